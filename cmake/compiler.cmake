@@ -1,0 +1,33 @@
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+# Asserts stay on: they are cheap, and none is in an inner loop.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    # With relative paths, two checkouts share their cache entries.
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+endif()
+
+# The compiler may not fuse a multiply and an add on its own: results must not depend on its choices.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-sign-compare)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # g++ 12 reports overlaps in correct std::string code (its bug 105329).
+    add_compile_options(-Wno-restrict)
+endif()
+if(TARUCA_WARNINGS_AS_ERRORS)
+    add_compile_options(-Werror)
+endif()
+if(TARUCA_SANITIZERS)
+    add_compile_options(-fsanitize=${TARUCA_SANITIZERS} -fno-sanitize-recover=all -g1 -O1)
+    add_link_options(-fsanitize=${TARUCA_SANITIZERS})
+endif()
+if(TARUCA_FUZZERS)
+    add_compile_options(-fsanitize=fuzzer-no-link)
+endif()

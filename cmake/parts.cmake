@@ -1,0 +1,33 @@
+# taruca_part(text/jinja LIBRARIES...) builds, from whatever files the folders hold:
+#   src/text/jinja/**.cpp          the library taruca_jinja
+#   tests/text/jinja/*_test.cpp    the program test_jinja
+#   tests/text/jinja/X_fuzzer.cpp  the program fuzz_X
+function(taruca_part folder)
+    cmake_path(GET folder FILENAME name)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
+    if(NOT sources)
+        add_library(taruca_${name} INTERFACE)
+        target_link_libraries(taruca_${name} INTERFACE ${ARGN})
+        return()
+    endif()
+    add_library(taruca_${name} STATIC ${sources})
+    target_include_directories(taruca_${name} PUBLIC src)
+    target_link_libraries(taruca_${name} PUBLIC ${ARGN})
+
+    file(GLOB tests CONFIGURE_DEPENDS tests/${folder}/*_test.cpp)
+    if(TARUCA_TESTS AND tests)
+        add_executable(test_${name} ${tests})
+        target_link_libraries(test_${name} PRIVATE test_support taruca_${name})
+        add_test(NAME ${name} COMMAND test_${name} --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    endif()
+
+    file(GLOB fuzzers CONFIGURE_DEPENDS tests/${folder}/*_fuzzer.cpp)
+    if(TARUCA_FUZZERS)
+        foreach(source IN LISTS fuzzers)
+            string(REGEX REPLACE ".*/(.*)_fuzzer.cpp" "fuzz_\\1" fuzzer ${source})
+            add_executable(${fuzzer} ${source})
+            target_include_directories(${fuzzer} PRIVATE tests)
+            target_link_libraries(${fuzzer} PRIVATE taruca_${name} -fsanitize=fuzzer)
+        endforeach()
+    endif()
+endfunction()

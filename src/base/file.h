@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace taruca {
+
+// A regular file, open for reading. Any number of threads may read at once.
+class InputFile {
+public:
+    explicit InputFile(std::filesystem::path path);
+    ~InputFile();
+    InputFile(const InputFile&) = delete;
+    InputFile& operator=(const InputFile&) = delete;
+
+    const std::filesystem::path& path() const { return path_; }
+    uint64_t size() const { return size_; }
+
+    // Fills all of `destination`, or throws.
+    void read(uint64_t offset, std::span<std::byte> destination) const;
+
+private:
+    std::filesystem::path path_;
+    int descriptor_;
+    uint64_t size_ = 0;
+};
+
+// A file that appears whole at commit(), or not at all.
+class OutputFile {
+public:
+    explicit OutputFile(std::filesystem::path path);
+    ~OutputFile();
+    OutputFile(const OutputFile&) = delete;
+    OutputFile& operator=(const OutputFile&) = delete;
+
+    void write(std::span<const std::byte> bytes);
+    void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+    void commit();
+
+private:
+    std::filesystem::path path_;
+    std::filesystem::path temporary_path_;  // empty if path_ is a device or a pipe, written directly
+    int descriptor_;
+};
+
+// All bytes, unchanged. Pipes work too.
+std::string read_file(const std::filesystem::path& path);
+std::string read_standard_input();
+
+// UTF-8 with \n line ends, from text that may have a byte-order mark (UTF-8 or UTF-16) or \r\n.
+std::string normalize_text(std::string_view bytes);
+
+inline std::string read_text_file(const std::filesystem::path& path) {
+    return normalize_text(read_file(path));
+}
+
+}  // namespace taruca

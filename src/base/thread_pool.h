@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace taruca {
+
+// Runs numbered tasks on a fixed set of threads, the caller among them.
+//
+// Each thread starts on its own run of consecutive tasks, so that it reads memory as one stream, and
+// then helps the others. A job ends when its tasks are done, not when every thread has shown up, so a
+// thread without a core holds nobody back. Idle threads spin briefly and then sleep.
+class ThreadPool {
+public:
+    explicit ThreadPool(int threads);
+    ~ThreadPool();
+    ThreadPool(const ThreadPool&) = delete;
+    ThreadPool& operator=(const ThreadPool&) = delete;
+
+    int size() const { return static_cast<int>(shares_.size()); }
+
+    // Calls task(index, thread) for each index below `count`, with thread < size(), and rethrows the
+    // first exception. One job at a time: a task may not start another.
+    template <class Task>
+    void for_each(int64_t count, const Task& task) {
+        run(count, &task, [](const void* context, int64_t index, int thread) {
+            (*static_cast<const Task*>(context))(index, thread);
+        });
+    }
+
+private:
+    using Call = void (*)(const void* context, int64_t index, int thread);
+
+    // The end of a thread's run in the high half, and its next task in the low half.
+    struct alignas(128) Share {
+        std::atomic<uint64_t> tasks;
+    };
+
+    void run(int64_t count, const void* context, Call call);
+    void serve(int thread);
+    void work(int thread);
+    void stop();
+
+    std::vector<Share> shares_;
+    alignas(128) std::atomic<uint32_t> job_number_ = 0;
+    std::atomic<bool> stopping_ = false;
+    std::atomic<bool> failed_ = false;
+    const void* context_ = nullptr;
+    Call call_ = nullptr;
+    alignas(128) std::atomic<uint32_t> unfinished_ = 0;
+    std::mutex failure_mutex_;
+    std::exception_ptr failure_;
+    std::vector<std::jthread> workers_;
+};
+
+}  // namespace taruca

@@ -1,0 +1,68 @@
+#include <cstdio>
+#include <new>
+#include <span>
+#include <string_view>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "cli/commands.h"
+
+namespace taruca {
+namespace {
+
+struct Command {
+    const char* name;
+    void (*run)(CommandLine&);
+    const char* summary;
+};
+
+const std::initializer_list<Command> commands = {};
+
+void print_help(std::FILE* stream) {
+    fmt::print(stream, "Taruca runs language models.\n\nUsage: taruca COMMAND [ARGUMENTS]\n\n");
+    for (const Command& command : commands) fmt::print(stream, "  {:<12}{}\n", command.name, command.summary);
+    fmt::print(stream,
+               "\nMODEL is a GGUF file, a Hugging Face folder or a hub name, owner/repo[:quant].\n"
+               "'taruca COMMAND --help' lists a command's options.\n");
+}
+
+void dispatch(std::string_view name, std::span<char*> arguments) {
+    if (name == "--help" || name == "-h" || name == "help") return print_help(stdout);
+    if (name == "--version") return fmt::print("taruca {}\n", TARUCA_VERSION);
+    for (const Command& command : commands) {
+        if (name != command.name) continue;
+        CommandLine line(command.name, command.summary, {arguments.begin(), arguments.end()});
+        return command.run(line);
+    }
+    throw UsageError(fmt::format("there is no command '{}'; see 'taruca --help'", name));
+}
+
+int run_program(std::span<char*> arguments) {
+    try {
+        if (arguments.size() < 2) {
+            print_help(stderr);
+            return 2;
+        }
+        dispatch(arguments[1], arguments.subspan(2));
+        if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("cannot write to standard output");
+        return 0;
+    } catch (const HelpShown&) {
+        return 0;
+    } catch (const UsageError& error) {
+        log_line("error: ", error.what());
+        return 2;
+    } catch (const std::bad_alloc&) {
+        log_line("error: ", "out of memory");
+        return 1;
+    } catch (const std::exception& error) {
+        log_line("error: ", error.what());
+        return 1;
+    }
+}
+
+}  // namespace
+}  // namespace taruca
+
+int main(int count, char** arguments) {
+    return taruca::run_program({arguments, static_cast<size_t>(count)});
+}

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plan/batch.h"
+#include "plan/plan.h"
+
+namespace taruca {
+
+// What a loaded plan must have room for.
+struct Capacity {
+    int rows = 512;        // in one batch
+    int output_rows = 64;  // of those, how many may want logits
+    int pages = 0;
+    TensorType cache_type = TensorType::f16;  // f32, f16, q8_0 or q4_0
+};
+
+// Bytes of memory.
+struct Footprint {
+    uint64_t weights;
+    uint64_t scratch;
+    uint64_t page;  // each; a page costs nothing until it is first written
+};
+
+// A plan with its weights and cache on a device. One thread at a time may use it.
+class Executor {
+public:
+    virtual ~Executor() = default;
+
+    // Returns [rows that want logits][the result's width], in batch order, valid until the next run.
+    virtual std::span<const float> run(const Batch& batch) = 0;
+
+    virtual void copy_page(Page from, Page to) = 0;
+
+    // The time spent in each of the plan's operations, over all runs.
+    virtual std::span<const double> operation_seconds() const = 0;
+};
+
+class Backend {
+public:
+    virtual ~Backend() = default;
+
+    // For people, such as "cpu (avx2, 8 threads)".
+    virtual std::string description() const = 0;
+
+    virtual bool supports(TensorType weights) const = 0;
+
+    // Reads no weights, and does not depend on capacity.pages. Throws if the plan cannot run here.
+    virtual Footprint footprint(const Plan& plan, const Capacity& capacity) const = 0;
+
+    // The plan must outlive the executor. The back end need not.
+    virtual std::unique_ptr<Executor> load(const Plan& plan, const Capacity& capacity) const = 0;
+};
+
+}  // namespace taruca

@@ -1,0 +1,46 @@
+#include "support/support.h"
+
+#include <cstdlib>
+#include <fstream>
+#include <string>
+
+#include "base/error.h"
+
+namespace taruca::testing {
+
+TemporaryFolder::TemporaryFolder() {
+    std::string name = std::filesystem::temp_directory_path() / "taruca tést XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) fail("cannot create {}", name);
+    path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+}
+
+std::filesystem::path TemporaryFolder::write(const std::filesystem::path& name,
+                                             std::string_view contents) const {
+    std::filesystem::path file = path_ / name;
+    std::filesystem::create_directories(file.parent_path());
+    std::ofstream(file, std::ios::binary) << contents;
+    return file;
+}
+
+::testing::AssertionResult fails_with(const std::function<void()>& action,
+                                      std::initializer_list<std::string_view> words) {
+    try {
+        action();
+    } catch (const Error& error) {
+        const std::string_view message = error.what();
+        for (const std::string_view word : words) {
+            if (message.find(word) == std::string_view::npos) {
+                return ::testing::AssertionFailure() << "'" << word << "' is not in: " << message;
+            }
+        }
+        return ::testing::AssertionSuccess();
+    }
+    return ::testing::AssertionFailure() << "nothing was thrown";
+}
+
+}  // namespace taruca::testing
