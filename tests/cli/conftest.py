@@ -1,0 +1,57 @@
+"""Fixtures for the tests that run the built program. TARUCA names another build of it."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def program():
+    return Path(os.environ.get("TARUCA", ROOT / "build" / "taruca"))
+
+
+@pytest.fixture(scope="session")
+def taruca(program):
+    """Runs the program and checks its exit status. The result's stdout and stderr are text, untranslated."""
+
+    def run(*arguments, stdin="", status=0, env=None):
+        result = subprocess.run(
+            [program, *map(str, arguments)],
+            input=stdin.encode() if isinstance(stdin, str) else stdin,
+            env=os.environ | (env or {}),
+            capture_output=True,
+            timeout=900,
+        )
+        result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
+        assert result.returncode == status, result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def data():
+    return ROOT / "tests" / "data"
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip(f"the public test data is not at {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def chat_model(program):
+    """The name of a small trained model, which is then in the cache."""
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    result = subprocess.run([program, "pull", name], capture_output=True, text=True)
+    if result.returncode != 0 and "CI" not in os.environ:
+        pytest.skip(f"cannot download {name}: {result.stderr}")
+    assert result.returncode == 0, result.stderr
+    return name
