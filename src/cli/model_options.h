@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/command_line.h"
+#include "formats/checkpoint.h"
+#include "runtime/options.h"
+
+namespace taruca {
+
+// Opens a command's MODEL: a file, a folder, or a hub name, which is downloaded if need be.
+Checkpoint open_model(const std::string& name);
+
+// The flags of every command that loads a model: -t, -c, --device, --memory, --kv and --quant.
+//
+//     ModelFlags flags(line);
+//     line.parse();
+//     const ModelOptions options = flags.options();
+class ModelFlags {
+public:
+    explicit ModelFlags(CommandLine& line);
+    ModelFlags(const ModelFlags&) = delete;
+    ModelFlags& operator=(const ModelFlags&) = delete;
+
+    // Call after the parse. Throws UsageError for a bad value.
+    ModelOptions options() const;
+
+private:
+    std::optional<int> threads_;
+    std::optional<int> context_;
+    std::string device_ = "auto";
+    std::optional<std::string> memory_;
+    std::string cache_type_ = "f16";
+    std::optional<std::string> quantize_;
+};
+
+}  // namespace taruca

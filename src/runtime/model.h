@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "formats/checkpoint.h"
+#include "plan/backend.h"
+#include "runtime/options.h"
+#include "runtime/placement.h"
+
+namespace taruca {
+
+// A model with its weights loaded, ready to run batches. It stays where it is made, since its
+// executor refers to its plan.
+class Model {
+public:
+    // Throws before reading any weights if the model is unsupported or does not fit.
+    Model(const Checkpoint& checkpoint, const ModelOptions& options);
+    Model(const Model&) = delete;
+    Model& operator=(const Model&) = delete;
+
+    Executor& executor() { return *executor_; }
+    const Plan& plan() const { return placement_.plan; }
+    const Capacity& capacity() const { return placement_.capacity; }
+    const Footprint& footprint() const { return placement_.footprint; }
+    int context_length() const { return placement_.context; }
+    int vocabulary_size() const { return plan().width(plan().result); }
+    std::string device_description() const { return placement_.backend->description(); }
+
+private:
+    Placement placement_;
+    std::unique_ptr<Executor> executor_;
+};
+
+}  // namespace taruca

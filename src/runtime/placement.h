@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "formats/checkpoint.h"
+#include "plan/backend.h"
+#include "runtime/options.h"
+
+namespace taruca {
+
+// Where a model would run and the memory that it would take, worked out from its header alone.
+struct Placement {
+    Plan plan;
+    std::unique_ptr<Backend> backend;
+    Capacity capacity;
+    Footprint footprint;
+    uint64_t budget;
+    int trained_context;
+    int context;  // as asked for, or else the most of trained_context that fits
+
+    uint64_t cache_bytes() const;
+    uint64_t total_bytes() const;
+    bool fits() const { return total_bytes() <= budget; }
+};
+
+// Throws if the model cannot run on the device. One that does not fit is no error yet.
+Placement place(const Checkpoint& checkpoint, const ModelOptions& options);
+
+// Throws an Error with the figures and the remedies, unless the placement fits.
+void require_fit(const Placement& placement);
+
+}  // namespace taruca
