@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/token.h"
+#include "formats/settings.h"
+#include "text/prompt.h"
+
+namespace taruca {
+
+struct EncodeOptions {
+    bool add_special = true;    // add the BOS and EOS that the model asks for, but never a second BOS
+    bool parse_special = true;  // read a control token's text as that token
+};
+
+// Text to tokens and back. It never changes once built, so any number of threads may share it.
+class Tokenizer {
+public:
+    explicit Tokenizer(const Settings& settings);
+    ~Tokenizer();
+    Tokenizer(Tokenizer&&) noexcept;
+    Tokenizer& operator=(Tokenizer&&) noexcept;
+
+    std::vector<Token> encode(std::string_view text, EncodeOptions options = {}) const;
+
+    // A rendered chat template. Control tokens count only where they lie wholly in the template's own text.
+    // As in transformers, nothing is added: the template writes BOS if the model wants one.
+    std::vector<Token> encode(const Prompt& prompt) const;
+
+    // Valid UTF-8. Control tokens give no text unless `show_control`.
+    std::string decode(std::span<const Token> tokens, bool show_control = false) const;
+
+    int32_t size() const;
+    std::optional<Token> bos() const;
+    std::optional<Token> eos() const;
+
+    // These accept ids past the vocabulary, which a padded model can emit.
+    bool ends_generation(Token token) const;
+    bool is_control(Token token) const;
+    std::string_view bytes(Token token) const;  // may be part of a character; a control token's own text
+
+private:
+    friend class Detokenizer;
+    struct Parts;
+    std::unique_ptr<const Parts> parts_;
+};
+
+struct DecodeOptions {
+    bool starts_text = true;  // false to continue a raw prompt: SentencePiece's leading space is then kept
+    bool show_control = false;
+};
+
+// Turns one stream of tokens into pieces of valid UTF-8, which join to exactly what decode() gives.
+// The tokenizer must outlive it.
+class Detokenizer {
+public:
+    explicit Detokenizer(const Tokenizer& tokenizer, DecodeOptions options = {});
+
+    std::string push(Token token);  // holds back an unfinished character
+    std::string finish();           // what was held back, as U+FFFD
+
+private:
+    const Tokenizer* tokenizer_;
+    DecodeOptions options_;
+    std::string pending_;
+};
+
+}  // namespace taruca
