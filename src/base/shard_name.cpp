@@ -1,0 +1,31 @@
+#include "base/shard_name.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace taruca {
+
+std::string ShardName::sibling(int other_number) const {
+    return fmt::format("{}-{:05}-of-{:05}{}", prefix, other_number, count, extension);
+}
+
+std::optional<ShardName> parse_shard_name(std::string_view name) {
+    constexpr std::string_view pattern = "-#####-of-#####";
+    const size_t dot = name.rfind('.');
+    if (dot == std::string_view::npos || dot < pattern.size()) return std::nullopt;
+    const std::string numbers(name.substr(dot - pattern.size(), pattern.size()));
+    const auto fits = [](char given, char wanted) {
+        return wanted == '#' ? given >= '0' && given <= '9' : given == wanted;
+    };
+    if (!std::ranges::equal(numbers, pattern, fits)) return std::nullopt;
+
+    ShardName shard{.prefix = std::string(name.substr(0, dot - pattern.size())),
+                    .number = std::stoi(numbers.substr(1)),
+                    .count = std::stoi(numbers.substr(10)),
+                    .extension = std::string(name.substr(dot))};
+    if (shard.number < 1 || shard.number > shard.count) return std::nullopt;
+    return shard;
+}
+
+}  // namespace taruca

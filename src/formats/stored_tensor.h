@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "formats/checkpoint.h"
+
+// What the readers of GGUF and safetensors share: from a header's claims to tensors that are safe to read.
+namespace taruca {
+
+// No size or offset in a file may pass this, so that sums and small multiples of them cannot overflow.
+constexpr uint64_t max_file_bytes = uint64_t{1} << 56;
+
+struct StoredTensor {
+    std::string name;
+    std::optional<TensorType> type;  // absent if Taruca lacks it
+    std::string type_name;
+    std::vector<int64_t> shape;  // fastest first
+    uint64_t offset = 0;         // from the start of the tensor data
+    uint64_t bytes = 0;          // 0 if unknown
+};
+
+// The product of `shape`. Throws if it is absurd.
+int64_t checked_value_count(const InputFile& file, const StoredTensor& tensor);
+
+// Throws if the tensors overlap, repeat a name or run past the end of the file.
+void add_stored_tensors(const std::shared_ptr<const InputFile>& file, uint64_t data_start,
+                        std::vector<StoredTensor> tensors, Checkpoint& checkpoint);
+
+// Moves the tensors of `shard`, which came from `path`, into `whole`. Throws if a name repeats.
+void merge_shard(Checkpoint shard, const std::filesystem::path& path, Checkpoint& whole);
+
+}  // namespace taruca
