@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/shard_name.h"
+#include "base/model_file_name.h"
 #include "base/units.h"
 #include "formats/gguf_types.h"
 #include "formats/stored_tensor.h"

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
 
 namespace taruca {
 
@@ -14,5 +17,10 @@ struct ModelPath {
 // A .safetensors or .json file means its folder. A folder without safetensors that holds one GGUF model
 // means that model. Any other file counts as GGUF, and read_gguf says what it is if it is not.
 ModelPath identify_model(const std::filesystem::path& path);
+
+// The sorted names in `folder` that end in `extension`. Hidden files, such as macOS's "._" ones, are left
+// out.
+std::vector<std::string> names_with_extension(const std::filesystem::path& folder,
+                                              std::string_view extension);
 
 }  // namespace taruca

@@ -1,4 +1,4 @@
-#include "base/shard_name.h"
+#include "base/model_file_name.h"
 
 #include <fmt/core.h>
 
@@ -26,6 +26,20 @@ std::optional<ShardName> parse_shard_name(std::string_view name) {
                     .extension = std::string(name.substr(dot))};
     if (shard.number < 1 || shard.number > shard.count) return std::nullopt;
     return shard;
+}
+
+bool is_gguf_companion(std::string_view name) {
+    name.remove_prefix(name.rfind('/') + 1);
+    // A model that was quantized with calibration data may be called "name-Q4_K_M-imatrix.gguf".
+    return name.find("mmproj") != std::string_view::npos || name.starts_with("imatrix") ||
+           name.ends_with(".imatrix.gguf") || name.starts_with("mtp-");
+}
+
+bool is_contained_path(std::string_view name) {
+    const std::string framed = fmt::format("/{}/", name);
+    const auto holds = [&](std::string_view part) { return framed.find(part) != std::string::npos; };
+    return !holds("//") && !holds("/../") && !holds("/./") &&
+           std::ranges::none_of(name, [](unsigned char byte) { return byte < ' ' || byte == '\\'; });
 }
 
 }  // namespace taruca

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+// Conventions in the names of model files, which both the readers and the hub client need.
 namespace taruca {
 
 // The name of one part of a split model: "model-00002-of-00003.gguf".
@@ -17,5 +18,11 @@ struct ShardName {
 };
 
 std::optional<ShardName> parse_shard_name(std::string_view name);
+
+// Whether a GGUF file so named only goes with a model: a projector, calibration data or a draft head.
+bool is_gguf_companion(std::string_view name);
+
+// Whether `name`, which a file or a server supplied, stays inside the folder that it is joined to.
+bool is_contained_path(std::string_view name);
 
 }  // namespace taruca

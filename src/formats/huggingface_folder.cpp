@@ -1,0 +1,202 @@
+#include "formats/huggingface_folder.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <limits>
+#include <set>
+#include <utility>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/model_file_name.h"
+#include "formats/model_path.h"
+#include "formats/safetensors.h"
+#include "formats/stored_tensor.h"
+#include "formats/tokenizer_json.h"
+#include "formats/wrong_file.h"
+
+namespace taruca {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t max_key_bytes = 1024;  // keeps flattening linear in the size of the file
+
+bool present(const fs::path& path) {
+    std::error_code error;
+    return fs::exists(path, error);
+}
+
+// Python writes Infinity and NaN, which JSON lacks. They become the largest number and null.
+std::string replace_non_finite_numbers(std::string_view text) {
+    std::string result;
+    bool in_string = false;
+    while (!text.empty()) {
+        size_t length = in_string && text.front() == '\\' ? 2 : 1;
+        if (!in_string && text.starts_with("Infinity")) {
+            result += fmt::format("{}", std::numeric_limits<double>::max());
+            length = 8;
+        } else if (!in_string && text.starts_with("NaN")) {
+            result += "null";
+            length = 3;
+        } else {
+            result += text.substr(0, length);
+            if (text.front() == '"') in_string = !in_string;
+        }
+        text.remove_prefix(std::min(length, text.size()));
+    }
+    return result;
+}
+
+Json read_json_object(const fs::path& path) {
+    const InputFile file(path);
+    const std::string text = read_text_file(path);
+    try {
+        Json object = parse_json(replace_non_finite_numbers(text), path.string());
+        if (!object.is_object())
+            fail("{} must hold a JSON object, not {}", path.string(), object.type_name());
+        return object;
+    } catch (const Error&) {
+        explain_wrong_file(file, "JSON");
+        throw;
+    }
+}
+
+bool is_whole(const Json& value) {
+    return value.is_number_integer() &&
+           !(value.is_number_unsigned() && value.get<uint64_t>() > std::numeric_limits<int64_t>::max());
+}
+
+// Nothing for what Settings cannot hold as one value.
+std::optional<Settings::Value> to_setting(const Json& value) {
+    if (value.is_boolean()) return value.get<bool>();
+    if (is_whole(value)) return value.get<int64_t>();
+    if (value.is_number()) return value.get<double>();
+    if (value.is_string()) return value.get<std::string>();
+    if (!value.is_array() || value.empty()) return std::nullopt;
+
+    const auto all = [&](auto test) { return std::all_of(value.begin(), value.end(), test); };
+    if (all(std::mem_fn(&Json::is_boolean))) {
+        const auto flags = value.get<std::vector<bool>>();
+        return Settings::Integers(flags.begin(), flags.end());
+    }
+    if (all(is_whole)) return value.get<Settings::Integers>();
+    if (all(std::mem_fn(&Json::is_number))) return value.get<Settings::Numbers>();
+    if (all(std::mem_fn(&Json::is_string))) return value.get<Settings::Texts>();
+    return std::nullopt;
+}
+
+void flatten(const Json& container, const std::string& prefix, const fs::path& path, Settings& settings) {
+    for (const auto& item : container.items()) {
+        const std::string key = prefix + item.key();
+        if (key.size() > max_key_bytes) {
+            fail("{} has a key longer than the limit of {} bytes: {:.80}", path.string(), max_key_bytes, key);
+        }
+        if (auto value = to_setting(item.value())) {
+            settings.set(key, std::move(*value));
+        } else if (item.value().is_structured()) {
+            flatten(item.value(), key + ".", path, settings);
+        }
+    }
+}
+
+void read_sampling(const fs::path& path, Settings& settings) {
+    const Json config = read_json_object(path);
+    const auto copy = [&](const char* name, const std::string& key, bool whole = false) {
+        const auto value = config.find(name);
+        if (value == config.end() || value->is_null()) return;
+        if (whole ? !is_whole(*value) : !value->is_number()) {
+            fail("{} in {} must be {}", name, path.string(), whole ? "a whole number" : "a number");
+        }
+        settings.set("general.sampling." + key,
+                     whole ? Settings::Value(value->get<int64_t>()) : Settings::Value(value->get<double>()));
+    };
+    copy("temperature", "temp");
+    copy("top_k", "top_k", true);
+    copy("top_p", "top_p");
+    copy("min_p", "min_p");
+    copy("repetition_penalty", "penalty_repeat");
+    if (config.value("do_sample", Json()) == Json(false)) settings.set("general.sampling.temp", 0.0);
+}
+
+Checkpoint read_shards(const fs::path& folder, const std::set<std::string>& names) {
+    Checkpoint checkpoint;
+    for (const std::string& name : names) {
+        const fs::path path = folder / name;
+        if (!present(path)) fail("a shard is missing: {}; download it into the same folder", path.string());
+        merge_shard(read_safetensors(path), path, checkpoint);
+    }
+    return checkpoint;
+}
+
+Checkpoint read_indexed_shards(const fs::path& index_path) {
+    const Json places = read_json_object(index_path).value("weight_map", Json());
+    if (!places.is_object()) fail("{} is damaged: its weight_map must be an object", index_path.string());
+    std::set<std::string> names;
+    for (const auto& place : places.items()) {
+        if (!place.value().is_string() || !is_contained_path(place.value().get<std::string>())) {
+            fail("{} is damaged: the weight_map entry for {:.200} must name a file inside the folder",
+                 index_path.string(), place.key());
+        }
+        names.insert(place.value().get<std::string>());
+    }
+    Checkpoint checkpoint = read_shards(index_path.parent_path(), names);
+    for (const auto& place : places.items()) {
+        if (checkpoint.tensors.contains(place.key()) || checkpoint.unreadable_tensors.contains(place.key())) {
+            continue;
+        }
+        fail("{} puts tensor {:.200} in {}, which lacks it; download the model again", index_path.string(),
+             place.key(), place.value().get<std::string>());
+    }
+    return checkpoint;
+}
+
+// The usual names come first, in transformers' order. Failing those, the folder must hold just one model.
+Checkpoint read_weights(const fs::path& folder) {
+    if (const fs::path path = folder / "model.safetensors"; present(path)) return read_safetensors(path);
+    if (const fs::path path = folder / "model.safetensors.index.json"; present(path)) {
+        return read_indexed_shards(path);
+    }
+    const std::vector<std::string> names = names_with_extension(folder, ".safetensors");
+    if (names.empty()) {
+        for (const std::string& name : names_with_extension(folder, ".bin")) {
+            if (!name.starts_with("pytorch_model")) continue;
+            fail(
+                "{} has its weights only as a PyTorch pickle, {}; get the model as safetensors or GGUF "
+                "(save_pretrained in transformers writes safetensors)",
+                folder.string(), name);
+        }
+        return {};
+    }
+    std::set<std::string> shards = {names.front()};
+    if (const auto shard = parse_shard_name(names.front())) {
+        for (int number = 1; number <= shard->count; ++number) shards.insert(shard->sibling(number));
+    }
+    if (!std::ranges::includes(shards, names)) {
+        fail("{} has several safetensors files and no model.safetensors.index.json to choose among them",
+             folder.string());
+    }
+    return read_shards(folder, shards);
+}
+
+}  // namespace
+
+HuggingFaceFolder read_huggingface_folder(const fs::path& folder) {
+    HuggingFaceFolder model{.checkpoint = read_weights(folder)};
+    read_huggingface_tokenizer(folder, model.checkpoint.settings);
+
+    const bool only_tokenizer = model.checkpoint.tensors.empty() && !model.checkpoint.settings.all().empty();
+    if (const fs::path path = folder / "config.json"; present(path)) {
+        flatten(read_json_object(path), "", path, model.config);
+    } else if (!only_tokenizer) {
+        fail("{} holds no model: it needs a GGUF file, or config.json beside safetensors files",
+             folder.string());
+    }
+    if (const fs::path path = folder / "generation_config.json"; present(path)) {
+        read_sampling(path, model.checkpoint.settings);
+    }
+    return model;
+}
+
+}  // namespace taruca
