@@ -88,6 +88,16 @@ constexpr bool is_quantized(TensorType type) {
     return type_info(type).block_values > 1;
 }
 
+// Calls `action.template operator()<type>()`, which turns a run-time type into a template argument.
+template <size_t index = 0, class Action>
+constexpr auto with_type(TensorType type, const Action& action) {
+    if constexpr (index + 1 < tensor_types.size()) {
+        constexpr TensorType candidate = tensor_types[index].type;
+        if (type != candidate) return with_type<index + 1>(type, action);
+    }
+    return action.template operator()<tensor_types[index].type>();
+}
+
 // In either case: "q4_0" or "Q4_0".
 std::optional<TensorType> find_tensor_type(std::string_view name);
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -26,6 +27,12 @@ struct Footprint {
     uint64_t page;  // each; a page costs nothing until it is first written
 };
 
+// What a device can do at best: decoding is bound by the first, and prompts by the second.
+struct Ceilings {
+    double bytes_per_second;
+    double multiply_adds_per_second;  // of 8-bit integers
+};
+
 // A plan with its weights and cache on a device. One thread at a time may use it.
 class Executor {
 public:
@@ -48,6 +55,9 @@ public:
     virtual std::string description() const = 0;
 
     virtual bool supports(TensorType weights) const = 0;
+
+    // Takes about a second. Nothing for a back end that makes no claim to speed.
+    virtual std::optional<Ceilings> measure_ceilings() const { return std::nullopt; }
 
     // Reads no weights, and does not depend on capacity.pages. Throws if the plan cannot run here.
     virtual Footprint footprint(const Plan& plan, const Capacity& capacity) const = 0;
