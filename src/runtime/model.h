@@ -15,7 +15,8 @@ namespace taruca {
 class Model {
 public:
     // Throws before reading any weights if the model is unsupported or does not fit.
-    Model(const Checkpoint& checkpoint, const ModelOptions& options);
+    Model(const Checkpoint& checkpoint, const ModelOptions& options) : Model(place(checkpoint, options)) {}
+    explicit Model(Placement placement);
     Model(const Model&) = delete;
     Model& operator=(const Model&) = delete;
 
@@ -24,7 +25,7 @@ public:
     const Capacity& capacity() const { return placement_.capacity; }
     const Footprint& footprint() const { return placement_.footprint; }
     int context_length() const { return placement_.context; }
-    int vocabulary_size() const { return plan().width(plan().result); }
+    int vocabulary_size() const { return placement_.vocabulary_size(); }
     std::string device_description() const { return placement_.backend->description(); }
 
 private:

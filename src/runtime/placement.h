@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "formats/checkpoint.h"
 #include "plan/backend.h"
@@ -18,7 +19,9 @@ struct Placement {
     uint64_t budget;
     int trained_context;
     int context;  // as asked for, or else the most of trained_context that fits
+    bool context_was_given;
 
+    int vocabulary_size() const { return plan.width(plan.result); }
     uint64_t cache_bytes() const;
     uint64_t total_bytes() const;
     bool fits() const { return total_bytes() <= budget; }
@@ -26,6 +29,9 @@ struct Placement {
 
 // Throws if the model cannot run on the device. One that does not fit is no error yet.
 Placement place(const Checkpoint& checkpoint, const ModelOptions& options);
+
+// Such as "8192 positions (all of the model's)".
+std::string describe_context(const Placement& placement);
 
 // Throws an Error with the figures and the remedies, unless the placement fits.
 void require_fit(const Placement& placement);

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "formats/tensor.h"
+
+// Rearrangements of a tensor's rows. Each wraps the reader, so nothing is read until it is needed, and
+// then only the rows asked for. A shape that does not suit throws an Error that names the tensor.
+namespace taruca {
+
+// In each group of `group` rows, row 2j comes from row j, and row 2j + 1 from row j + group / 2.
+// In a tensor of one dimension, the values move as the rows would.
+Tensor interleave_halves(const Tensor& tensor, int64_t group);
+
+// Matrices [n, m] of one type and shape, as one tensor [n, m, count].
+Tensor stack(std::vector<Tensor> matrices);
+
+// `count` rows from row `first` on, of a matrix or of each matrix in a stack.
+Tensor slice_rows(const Tensor& tensor, int64_t first, int64_t count);
+
+}  // namespace taruca

@@ -1,0 +1,41 @@
+// Llama 1 to 3, Mistral and Mixtral.
+
+#include "models/architecture.h"
+
+namespace taruca::architectures {
+namespace {
+
+ValueId build(const Scope& model) {
+    const RopeId rope = rotary_embedding(model, Rope::Pairing::adjacent);
+    const bool has_experts = model.size("expert_count", {.least = 0, .fallback = 0}) > 0;
+    Residual x = embed(model);
+    for (const Scope& layer : model.layers()) {
+        x += attention(layer, rms_norm(layer, "attn_norm", x), {.rope = rope});
+        const Input normed = rms_norm(layer, "ffn_norm", x);
+        x += has_experts ? experts(layer, normed, {.renormalize = true}) : feed_forward(layer, normed);
+    }
+    return logits(model, rms_norm(model, "output_norm", x));
+}
+
+void map(const Mapping& model) {
+    const std::string_view type = model.config().text("model_type");
+    map_decoder(model, type == "mixtral" ? ConfigDefaults{.epsilon = 1e-5, .rope_base = 1e6} : ConfigDefaults{});
+    if (type != "llama") map_sliding_window(model);
+    for (const Mapping& layer : model.layers()) {
+        map_attention(layer, {.adjacent_pairs = true});
+        if (type == "mixtral") {
+            map_experts(layer, model.size("intermediate_size"),
+                        {.block = "block_sparse_moe", .gate = "w1", .up = "w3", .down = "w2"});
+        } else {
+            map_feed_forward(layer);
+        }
+    }
+}
+
+}  // namespace
+
+Architecture llama() {
+    return {"llama", {"llama", "mistral", "ministral", "mixtral"}, build, map};
+}
+
+}  // namespace taruca::architectures

@@ -1,0 +1,35 @@
+// Qwen 1.5 to 2.5: Llama with biases on queries, keys and values.
+
+#include "models/architecture.h"
+
+namespace taruca::architectures {
+namespace {
+
+ValueId build(const Scope& model) {
+    const RopeId rope = rotary_embedding(model, Rope::Pairing::half);
+    Residual x = embed(model);
+    for (const Scope& layer : model.layers()) {
+        x += attention(layer, rms_norm(layer, "attn_norm", x), {.rope = rope});
+        x += feed_forward(layer, rms_norm(layer, "ffn_norm", x));
+    }
+    return logits(model, rms_norm(model, "output_norm", x));
+}
+
+void map(const Mapping& model) {
+    map_decoder(model);
+    if (model.config().flag("use_sliding_window", false)) {
+        map_sliding_window(model, model.size("max_window_layers", {.least = 0, .fallback = 28}));
+    }
+    for (const Mapping& layer : model.layers()) {
+        map_attention(layer, {.qkv_biases = true});
+        map_feed_forward(layer);
+    }
+}
+
+}  // namespace
+
+Architecture qwen2() {
+    return {"qwen2", {"qwen2"}, build, map};
+}
+
+}  // namespace taruca::architectures

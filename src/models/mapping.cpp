@@ -1,0 +1,102 @@
+#include "models/mapping.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace taruca {
+namespace {
+
+// 1 and 1.0 come out the same.
+std::string describe(const Settings::Value& value) {
+    if (const auto* flag = std::get_if<bool>(&value)) return fmt::format("{}", *flag);
+    if (const auto* integer = std::get_if<int64_t>(&value)) return fmt::format("{}", *integer);
+    if (const auto* number = std::get_if<double>(&value)) return fmt::format("{}", *number);
+    if (const auto* text = std::get_if<std::string>(&value)) return fmt::format("'{}'", *text);
+    return "a list";
+}
+
+}  // namespace
+
+std::vector<Mapping> Mapping::layers() const {
+    const int count = size_set("block_count");
+    std::vector<Mapping> layers;
+    layers.reserve(count);
+    for (int index = 0; index < count; ++index) layers.emplace_back(conversion_, index);
+    return layers;
+}
+
+std::vector<std::string_view> Mapping::keys_under(std::string_view object) const {
+    const std::string prefix = fmt::format("{}.", object);
+    std::vector<std::string_view> keys;
+    auto entry = config().all().lower_bound(prefix);
+    for (; entry != config().all().end() && entry->first.starts_with(prefix); ++entry) {
+        keys.push_back(std::string_view(entry->first).substr(prefix.size()));
+    }
+    return keys;
+}
+
+int Mapping::size(std::string_view key, const Allowed<int>& allowed) const {
+    return read_size(config(), key, allowed);
+}
+
+double Mapping::number(std::string_view key, const Allowed<double>& allowed) const {
+    return read_number(config(), key, allowed);
+}
+
+void Mapping::allow_only(std::string_view key, const std::vector<Settings::Value>& supported) const {
+    const auto entry = config().all().find(key);
+    if (entry == config().all().end() && keys_under(key).empty()) return;
+    const std::string found = entry == config().all().end() ? "an object" : describe(entry->second);
+    std::string choices;
+    for (const Settings::Value& value : supported) {
+        if (describe(value) == found) return;
+        choices += (choices.empty() ? "; it supports " : ", ") + describe(value);
+    }
+    fail("config.json sets {} to {}, which Taruca does not support{}", key, found, choices);
+}
+
+void Mapping::set(std::string_view key, Settings::Value value) const {
+    conversion_.result.settings.set(full_key(key), std::move(value));
+}
+
+int Mapping::size_set(std::string_view key) const {
+    return read_size(conversion_.result.settings, full_key(key), {}, layer_);
+}
+
+void Mapping::rename(std::string_view from, std::string_view to, const Transform& transform) const {
+    for (const std::string_view kind : {"weight", "bias"}) {
+        const std::string name = fmt::format("{}.{}", from, kind);
+        if (kind == "bias" && !has(name)) continue;
+        put(fmt::format("{}.{}", to, kind), transform ? transform(take(name)) : take(name));
+    }
+}
+
+bool Mapping::has(std::string_view from) const {
+    return holds_tensor(conversion_.source.checkpoint, source_name(from));
+}
+
+const Tensor& Mapping::take(std::string_view from) const {
+    const std::string name = source_name(from);
+    conversion_.used_tensors.insert(name);
+    return find_tensor(conversion_.source.checkpoint, name);
+}
+
+void Mapping::put(std::string_view to, Tensor tensor) const {
+    const std::string name = layer_ ? fmt::format("blk.{}.{}", *layer_, to) : std::string(to);
+    tensor.name = name;
+    conversion_.result.tensors.insert_or_assign(name, std::move(tensor));
+}
+
+std::string Mapping::full_key(std::string_view key) const {
+    return key.starts_with("taruca.") ? std::string(key) : fmt::format("{}.{}", conversion_.architecture, key);
+}
+
+// The output matrix has no "model.", and neither has any tensor of a model saved without that matrix.
+std::string Mapping::source_name(std::string_view from) const {
+    const std::string name = layer_ ? fmt::format("layers.{}.{}", *layer_, from) : std::string(from);
+    const bool bare = name.starts_with("lm_head.") || holds_tensor(conversion_.source.checkpoint, name);
+    return bare ? name : "model." + name;
+}
+
+}  // namespace taruca

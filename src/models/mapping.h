@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/huggingface_folder.h"
+#include "models/checks.h"
+
+namespace taruca {
+
+// A Hugging Face folder on its way to GGUF's names and values.
+struct Conversion {
+    const HuggingFaceFolder& source;
+    std::string architecture;
+    Checkpoint result;
+    Names used_tensors;  // under their Hugging Face names
+};
+
+// The whole of a conversion, or one layer of it: the counterpart of a Scope. Hugging Face names leave out
+// "model." and "layers.<layer>."; GGUF's leave out "<architecture>." and "blk.<layer>.".
+class Mapping {
+public:
+    using Transform = std::function<Tensor(const Tensor&)>;
+
+    explicit Mapping(Conversion& conversion, std::optional<int> layer = {})
+        : conversion_(conversion), layer_(layer) {}
+
+    std::vector<Mapping> layers() const;  // once block_count is set
+    int layer_index() const { return layer_.value(); }
+
+    // Reading config.json.
+    const Settings& config() const { return conversion_.source.config; }
+    std::vector<std::string_view> keys_under(std::string_view object) const;
+    int size(std::string_view key, const Allowed<int>& allowed = {}) const;
+    double number(std::string_view key, const Allowed<double>& allowed) const;
+
+    // Throws an Error that names the key, unless it is absent or holds one of the supported values.
+    void allow_only(std::string_view key, const std::vector<Settings::Value>& supported) const;
+    void forbid(std::string_view key) const { allow_only(key, {}); }
+
+    // Writing GGUF's settings. A key that starts with "taruca." is taken as it is.
+    void set(std::string_view key, Settings::Value value) const;
+    int size_set(std::string_view key) const;
+
+    // Moves "<from>.weight", and "<from>.bias" if there is one.
+    void rename(std::string_view from, std::string_view to, const Transform& transform = {}) const;
+
+    // For what rename() cannot do. These names keep their ".weight" or ".bias".
+    bool has(std::string_view from) const;
+    const Tensor& take(std::string_view from) const;
+    void put(std::string_view to, Tensor tensor) const;
+
+private:
+    std::string full_key(std::string_view key) const;
+    std::string source_name(std::string_view from) const;
+
+    Conversion& conversion_;
+    std::optional<int> layer_;
+};
+
+}  // namespace taruca

@@ -1,0 +1,125 @@
+#include "models/registry.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "models/architecture.h"
+
+// One line for each file in architectures/.
+// clang-format off
+#define TARUCA_ARCHITECTURES(ENTRY) \
+    ENTRY(llama) \
+    ENTRY(olmoe) \
+    ENTRY(qwen2) \
+    ENTRY(qwen3) \
+    ENTRY(qwen3moe)
+// clang-format on
+
+#define TARUCA_DECLARE(name) Architecture name();
+#define TARUCA_DESCRIBE(name) architectures::name(),
+
+namespace taruca {
+
+namespace architectures {
+TARUCA_ARCHITECTURES(TARUCA_DECLARE)
+}
+
+namespace {
+
+constexpr const char* architecture_key = "general.architecture";
+constexpr const char* mapping_error_key = "taruca.mapping_error";
+
+std::vector<Architecture> all_architectures() {
+    return {TARUCA_ARCHITECTURES(TARUCA_DESCRIBE)};
+}
+
+Architecture find_by_name(std::string_view name) {
+    std::vector<std::string_view> known;
+    for (const Architecture& architecture : all_architectures()) {
+        if (architecture.name == name) return architecture;
+        known.push_back(architecture.name);
+    }
+    fail("the model's architecture is '{}', which Taruca does not support; it supports {}", name,
+         fmt::join(known, ", "));
+}
+
+Architecture find_by_model_type(std::string_view type) {
+    std::vector<std::string_view> known;
+    for (const Architecture& architecture : all_architectures()) {
+        if (std::ranges::count(architecture.model_types, type) > 0) return architecture;
+        known.insert(known.end(), architecture.model_types.begin(), architecture.model_types.end());
+    }
+    fail("config.json has the model_type '{}', which Taruca does not support; it supports {}", type,
+         fmt::join(known, ", "));
+}
+
+void require_weights(const Checkpoint& checkpoint) {
+    if (checkpoint.tensors.empty() && checkpoint.unreadable_tensors.empty()) {
+        fail("the model holds no weights; a vocabulary alone serves only 'tokenize' and 'template'");
+    }
+}
+
+void warn_of_unused_tensors(const Network& network) {
+    std::vector<std::string_view> unused;
+    for (const auto& [name, tensor] : network.checkpoint.tensors) {
+        if (!network.used_tensors.contains(name)) unused.push_back(name);
+    }
+    if (unused.empty()) return;
+    log_warning("{} has no use for {} of the model's tensors, such as {}", network.architecture,
+                unused.size(), unused.front());
+}
+
+Checkpoint convert(const HuggingFaceFolder& folder) {
+    require_weights(folder.checkpoint);
+    const Architecture architecture = find_by_model_type(folder.config.text("model_type"));
+    Conversion conversion{folder, std::string(architecture.name), {.settings = folder.checkpoint.settings}};
+    conversion.result.settings.set(architecture_key, conversion.architecture);
+    const Mapping model(conversion);
+    if (!model.keys_under("quantization_config").empty()) {
+        fail("config.json has a quantization_config ({}), which Taruca does not support; use the "
+             "unquantized folder with --quant, or a GGUF file",
+             folder.config.text("quantization_config.quant_method", "of an unnamed method"));
+    }
+    architecture.map(model);
+    reject_unused_companions(folder.checkpoint, conversion.used_tensors);
+    // The rest keep their names, to be reported as unused. Old folders hold RoPE's frequencies too.
+    for (const auto& [name, tensor] : folder.checkpoint.tensors) {
+        if (conversion.used_tensors.contains(name) || name.ends_with("rotary_emb.inv_freq")) continue;
+        conversion.result.tensors.emplace(name, tensor);
+    }
+    return std::move(conversion.result);
+}
+
+}  // namespace
+
+Plan build_plan(const Checkpoint& checkpoint) {
+    if (checkpoint.settings.contains(mapping_error_key)) fail("{}", checkpoint.settings.text(mapping_error_key));
+    require_weights(checkpoint);
+    const Architecture architecture = find_by_name(checkpoint.settings.text(architecture_key));
+    Network network{checkpoint, std::string(architecture.name)};
+    network.plan.finish(architecture.build(Scope(network)));
+    reject_unused_companions(checkpoint, network.used_tensors);
+    warn_of_unused_tensors(network);
+    return std::move(network.plan);
+}
+
+int trained_context(const Checkpoint& checkpoint) {
+    const std::string_view architecture = checkpoint.settings.text(architecture_key);
+    return read_size(checkpoint.settings, fmt::format("{}.context_length", architecture), {});
+}
+
+Checkpoint map_huggingface_folder(const HuggingFaceFolder& folder) {
+    try {
+        return convert(folder);
+    } catch (const Error& error) {
+        Checkpoint unmapped = folder.checkpoint;
+        for (const auto& [key, value] : folder.config.all()) unmapped.settings.set("config." + key, value);
+        unmapped.settings.set(mapping_error_key, error.what());
+        return unmapped;
+    }
+}
+
+}  // namespace taruca

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "formats/huggingface_folder.h"
+#include "plan/plan.h"
+
+namespace taruca {
+
+// Throws an Error that names whatever is unknown, missing, misshapen or unsupported.
+Plan build_plan(const Checkpoint& checkpoint);
+
+// The length of sequence that the model was made for.
+int trained_context(const Checkpoint& checkpoint);
+
+// The folder under GGUF's names and values. A folder that cannot be mapped keeps its own names, since its
+// tokenizer and its header are still of use; build_plan() then throws the reason.
+Checkpoint map_huggingface_folder(const HuggingFaceFolder& folder);
+
+}  // namespace taruca

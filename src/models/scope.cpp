@@ -1,0 +1,87 @@
+#include "models/scope.h"
+
+#include <fmt/core.h>
+
+namespace taruca {
+
+std::vector<Scope> Scope::layers() const {
+    const int count = size("block_count", {.most = most_layers});
+    std::vector<Scope> layers;
+    layers.reserve(count);
+    for (int index = 0; index < count; ++index) layers.emplace_back(network_, index);
+    return layers;
+}
+
+std::string Scope::full_key(std::string_view key) const {
+    return key.starts_with("taruca.") ? std::string(key) : fmt::format("{}.{}", network_.architecture, key);
+}
+
+bool Scope::has_setting(std::string_view key) const {
+    return network_.checkpoint.settings.contains(full_key(key));
+}
+
+bool Scope::differs_by_layer(std::string_view key) const {
+    return has_setting(key) &&
+           std::holds_alternative<Settings::Integers>(network_.checkpoint.settings.all().at(full_key(key)));
+}
+
+int Scope::size(std::string_view key, const Allowed<int>& allowed) const {
+    return read_size(network_.checkpoint.settings, full_key(key), allowed, layer_);
+}
+
+double Scope::number(std::string_view key, const Allowed<double>& allowed) const {
+    return read_number(network_.checkpoint.settings, full_key(key), allowed);
+}
+
+bool Scope::flag(std::string_view key, bool fallback) const {
+    return network_.checkpoint.settings.flag(full_key(key), fallback);
+}
+
+std::string_view Scope::text(std::string_view key, std::string_view fallback) const {
+    return network_.checkpoint.settings.text(full_key(key), fallback);
+}
+
+bool Scope::has_tensor(std::string_view name) const {
+    return holds_tensor(network_.checkpoint, full_name(name));
+}
+
+const Tensor& Scope::tensor(std::string_view name) const {
+    return use(full_name(name));
+}
+
+MatrixId Scope::matrix(std::string_view name, std::vector<int64_t> shape) const {
+    Tensor weights = use(full_name(name), std::move(shape));
+    const auto [entry, is_new] = network_.matrix_ids.try_emplace(full_name(name));
+    if (is_new) entry->second = plan().matrices.add(std::move(weights));
+    return entry->second;
+}
+
+Linear Scope::linear(std::string_view name, int64_t inputs, int64_t outputs) const {
+    Linear linear{matrix(name, {inputs, outputs})};
+    const std::string bias = full_name(name, "bias");
+    if (holds_tensor(network_.checkpoint, bias)) linear.bias = plan().vectors.add(use(bias, {outputs}));
+    return linear;
+}
+
+Norm Scope::norm(std::string_view name, int64_t width) const {
+    const double epsilon = number("attention.layer_norm_rms_epsilon", {.least = 0, .most = 1});
+    return {plan().vectors.add(use(full_name(name), {width})), static_cast<float>(epsilon)};
+}
+
+std::string Scope::full_name(std::string_view name, std::string_view kind) const {
+    return layer_ ? fmt::format("blk.{}.{}.{}", *layer_, name, kind) : fmt::format("{}.{}", name, kind);
+}
+
+const Tensor& Scope::use(const std::string& name) const {
+    network_.used_tensors.insert(name);
+    return find_tensor(network_.checkpoint, name);
+}
+
+Tensor Scope::use(const std::string& name, std::vector<int64_t> shape) const {
+    Tensor found = use(name);
+    check_shape(found, shape);
+    found.shape = std::move(shape);
+    return found;
+}
+
+}  // namespace taruca

@@ -1,0 +1,21 @@
+#include "runtime/model.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "base/units.h"
+
+namespace taruca {
+
+Model::Model(Placement placement) : placement_(std::move(placement)) {
+    require_fit(placement_);
+    log_info("loading {} of weights on {}, with a context of {}", format_size(footprint().weights),
+             device_description(), describe_context(placement_));
+    if (placement_.context > placement_.trained_context) {
+        log_warning("the model was made for {} positions, and may write nonsense beyond them",
+                    placement_.trained_context);
+    }
+    executor_ = placement_.backend->load(plan(), capacity());
+}
+
+}  // namespace taruca

@@ -1,0 +1,15 @@
+#include "runtime/open_checkpoint.h"
+
+#include "formats/gguf.h"
+#include "formats/model_path.h"
+#include "models/registry.h"
+
+namespace taruca {
+
+Checkpoint open_checkpoint(const std::filesystem::path& path) {
+    const ModelPath model = identify_model(path);
+    if (model.kind == ModelKind::gguf) return read_gguf(model.path);
+    return map_huggingface_folder(read_huggingface_folder(model.path));
+}
+
+}  // namespace taruca
