@@ -1,0 +1,121 @@
+#include "text/tokenizer/steps.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/utf8.h"
+#include "formats/tokenizer_rules.h"
+#include "text/tokenizer/unicode.h"
+
+namespace taruca {
+namespace {
+
+constexpr size_t max_steps = 32;
+constexpr size_t max_prefix_length = 4;
+
+constexpr auto verb_names = std::to_array<std::string_view>(
+    {"nfc", "nfd", "nfkc", "nfkd", "mark_spaces", "spell_bytes", "prepend", "ensure_prefix",
+     "ensure_first_prefix", "isolate", "remove", "keep", "join_previous", "join_next", "join_runs"});
+
+}  // namespace
+
+Steps::Steps(std::span<const std::string> descriptions) {
+    if (descriptions.size() > max_steps)
+        fail("the tokenizer has {} steps, but the limit is {}", descriptions.size(), max_steps);
+    for (const std::string& description : descriptions) {
+        const std::string name = description.substr(0, description.find(' '));
+        const auto* const known = std::ranges::find(verb_names, name);
+        if (known == verb_names.end())
+            fail("the tokenizer has the step '{}', which Taruca does not know", name);
+        Step step{static_cast<Verb>(known - verb_names.begin()),
+                  description.substr(std::min(name.size() + 1, description.size()))};
+        if (step.verb >= Verb::isolate) {
+            step.pattern.emplace(step.argument);
+        } else if (step.verb >= Verb::spell_bytes) {
+            // These lengthen a text each time that they run.
+            if (std::ranges::count(steps_, step.verb, &Step::verb) > 0)
+                fail("the tokenizer has the step '{}' twice, which Taruca does not support", name);
+            if (step.argument.size() > max_prefix_length)
+                fail("the tokenizer's step '{}' must add at most {} bytes", description, max_prefix_length);
+        }
+        steps_.push_back(std::move(step));
+    }
+}
+
+std::string Steps::rewrite(std::string_view text) const {
+    std::string result;
+    run(text, true, [&](std::string_view piece) { result += piece; });
+    return result;
+}
+
+void Steps::run_from(size_t index, std::string_view text, bool is_first, const Sink& sink) const {
+    if (text.empty()) return;
+    if (index == steps_.size()) return sink(text);
+    const Step& step = steps_[index];
+    const auto pass_on = [&](std::string_view result) { run_from(index + 1, result, is_first, sink); };
+    const auto add_prefix = [&](bool wanted) { pass_on((wanted ? step.argument : "") + std::string(text)); };
+    switch (step.verb) {
+        case Verb::nfc:
+        case Verb::nfd:
+        case Verb::nfkc:
+        case Verb::nfkd:
+            return pass_on(normalize_unicode(text, step.verb == Verb::nfc || step.verb == Verb::nfkc,
+                                             step.verb == Verb::nfkc || step.verb == Verb::nfkd));
+        case Verb::mark_spaces:
+            return pass_on(replace_all(text, " ", space_mark));
+        case Verb::spell_bytes:
+            return pass_on(spell_bytes(text));
+        case Verb::prepend:
+            return add_prefix(true);
+        case Verb::ensure_prefix:
+            return add_prefix(!text.starts_with(step.argument));
+        case Verb::ensure_first_prefix:
+            return add_prefix(is_first && !text.starts_with(step.argument));
+        default:
+            return split(step, text, [&](std::string_view piece) {
+                run_from(index + 1, piece, is_first && piece.data() == text.data(), sink);
+            });
+    }
+}
+
+// The pattern cuts the text into parts: its matches, and the gaps between them. The verb says which parts
+// are dropped, and which neighbours make one piece.
+void Steps::split(const Step& step, std::string_view text, const Sink& sink) {
+    size_t piece_begin = 0;
+    size_t piece_end = 0;
+    bool after_match = false;
+    const auto add_part = [&](size_t end, bool is_match) {
+        const bool joins = (step.verb == Verb::join_previous && is_match && !after_match) ||
+                           (step.verb == Verb::join_next && !is_match && after_match) ||
+                           (step.verb == Verb::join_runs && is_match == after_match);
+        if (!joins) {
+            sink(text.substr(piece_begin, piece_end - piece_begin));
+            piece_begin = piece_end;
+        }
+        piece_end = end;
+        if (step.verb == (is_match ? Verb::remove : Verb::keep)) piece_begin = end;
+        after_match = is_match;
+    };
+
+    for (size_t offset = 0; offset < text.size();) {
+        const std::string_view valid = text.substr(offset, valid_prefix_length(text.substr(offset)));
+        if (valid.empty()) {
+            // A pattern cannot read invalid bytes. They are a piece of their own, and are never dropped.
+            sink(text.substr(piece_begin, piece_end - piece_begin));
+            const size_t length = decode_utf8(text.substr(offset)).length;
+            sink(text.substr(offset, length));
+            piece_begin = piece_end = offset += length;
+            continue;
+        }
+        step.pattern->find_all(valid, [&](size_t begin, size_t end) {
+            if (offset + begin > piece_end) add_part(offset + begin, false);
+            add_part(offset + end, true);
+        });
+        offset += valid.size();
+        if (offset > piece_end) add_part(offset, false);
+    }
+    sink(text.substr(piece_begin, piece_end - piece_begin));
+}
+
+}  // namespace taruca

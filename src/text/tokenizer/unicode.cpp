@@ -1,0 +1,130 @@
+#include "text/tokenizer/unicode.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "base/utf8.h"
+
+namespace taruca {
+namespace {
+
+// Printable Latin-1 bytes stand for themselves, and the 68 others take the codes from 256 up.
+constexpr auto code_of_byte = [] {
+    std::array<char16_t, 256> codes{};
+    char16_t next = 256;
+    for (int byte = 0; byte < 256; ++byte) {
+        const bool printable = (byte > ' ' && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
+        codes[byte] = printable ? byte : next++;
+    }
+    return codes;
+}();
+
+constexpr auto byte_of_code = [] {
+    std::array<int16_t, 256 + 68> bytes{};
+    bytes.fill(-1);
+    for (int byte = 0; byte < 256; ++byte) bytes[code_of_byte[byte]] = byte;
+    return bytes;
+}();
+
+int combining_class(int32_t code) {
+    return utf8proc_get_property(code)->combining_class;
+}
+
+// Orders and composes decomposed `codes`, and moves them to `text`. utf8proc's own ordering is quadratic.
+void flush_codes(std::vector<int32_t>& codes, bool compose, std::string& text) {
+    for (auto run = codes.begin(); run != codes.end();) {
+        const auto end =
+            std::find_if(run, codes.end(), [](int32_t code) { return combining_class(code) == 0; });
+        if (end - run > 1) std::ranges::stable_sort(run, end, {}, combining_class);
+        run = end == run ? end + 1 : end;
+    }
+    if (compose && codes.size() > 1) {
+        const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+        codes.resize(utf8proc_normalize_utf32(codes.data(), std::ssize(codes), options));
+    }
+    for (const int32_t code : codes) append_utf8(text, code);
+    codes.clear();
+}
+
+}  // namespace
+
+size_t valid_prefix_length(std::string_view text) {
+    size_t length = 0;
+    while (length < text.size()) {
+        const Utf8Character character = decode_utf8(text.substr(length));
+        if (character.status != Utf8Status::valid) break;
+        length += character.length;
+    }
+    return length;
+}
+
+std::string normalize_unicode(std::string_view text, bool compose, bool compatibility) {
+    const auto options =
+        static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | (compatibility ? UTF8PROC_COMPAT : 0));
+    std::string result;
+    result.reserve(text.size());
+    std::vector<int32_t> codes;
+    while (!text.empty()) {
+        const Utf8Character character = decode_utf8(text);
+        const bool valid = character.status == Utf8Status::valid;
+        // These never join what comes before, though utf8proc 2.8 would let a Hangul syllable swallow U+11A7.
+        if (!valid || character.code < 0x80 || character.code == 0x11A7) flush_codes(codes, compose, result);
+        if (valid) {
+            std::array<int32_t, 32> parts;  // the longest decomposition has 18
+            const auto count =
+                utf8proc_decompose_char(character.code, parts.data(), parts.size(), options, nullptr);
+            codes.insert(codes.end(), parts.begin(), parts.begin() + count);
+        } else {
+            result += text.substr(0, character.length);
+        }
+        text.remove_prefix(character.length);
+    }
+    flush_codes(codes, compose, result);
+    return result;
+}
+
+bool is_white_space(char32_t code) {
+    const utf8proc_category_t category = utf8proc_category(code);
+    return (code >= '\t' && code <= '\r') || code == 0x85 ||
+           (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
+}
+
+bool is_word_character(char32_t code) {
+    const utf8proc_category_t category = utf8proc_category(code);
+    const bool is_joiner = code == 0x200C || code == 0x200D;
+    // The range holds letters, marks, decimal digits and letter numbers.
+    return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
+           category == UTF8PROC_CATEGORY_PC || is_joiner;
+}
+
+std::string spell_bytes(std::string_view bytes) {
+    std::string spelling;
+    for (const unsigned char byte : bytes) append_utf8(spelling, code_of_byte[byte]);
+    return spelling;
+}
+
+std::string unspell_bytes(std::string_view spelling) {
+    std::string bytes;
+    for (std::string_view rest = spelling; !rest.empty();) {
+        const Utf8Character character = decode_utf8(rest);
+        if (character.code >= byte_of_code.size() || byte_of_code[character.code] < 0)
+            return std::string(spelling);
+        bytes += static_cast<char>(byte_of_code[character.code]);
+        rest.remove_prefix(character.length);
+    }
+    return bytes;
+}
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+    std::string result;
+    for (size_t place = text.find(from); place != std::string_view::npos; place = text.find(from)) {
+        result.append(text, 0, place).append(to);
+        text.remove_prefix(place + from.size());
+    }
+    return result.append(text);
+}
+
+}  // namespace taruca
