@@ -1,12 +1,30 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
+#include <vector>
 
+// Models by name, owner/repo[:quant], from the Hugging Face hub and the cache that its clients share.
 namespace taruca {
 
 // The GGUF file or Hugging Face folder that `name` means. A path that exists is returned as it is. A hub
-// name, owner/repo[:quant], comes from the cache with no use of the network, or else is downloaded.
+// name comes from the cache with no use of the network, or else is downloaded.
 std::filesystem::path locate_model(const std::string& name);
+
+// Downloads whatever the cache lacks of the model's newest version.
+std::filesystem::path pull_model(const std::string& name);
+
+struct CachedModel {
+    std::string name;
+    uint64_t bytes;
+    bool finished;  // false for the remains of an interrupted download
+};
+
+// In order of name.
+std::vector<CachedModel> list_models();
+
+// Removes one quant, or with none named the whole repository. Returns the bytes freed.
+uint64_t remove_model(const std::string& name);
 
 }  // namespace taruca

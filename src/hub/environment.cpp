@@ -1,0 +1,98 @@
+#include "hub/environment.h"
+
+#include <pwd.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <initializer_list>
+
+#include "base/error.h"
+#include "base/file.h"
+
+namespace taruca::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The first of these variables that is set and not empty.
+std::string variable(std::initializer_list<const char*> names) {
+    for (const char* name : names) {
+        if (const char* value = std::getenv(name); value != nullptr && *value != '\0') return value;
+    }
+    return {};
+}
+
+fs::path user_folder() {
+    if (std::string home = variable({"HOME"}); !home.empty()) return home;
+    if (const passwd* user = getpwuid(getuid())) return user->pw_dir;
+    fail("there is no home folder to keep models in; set HF_HOME");
+}
+
+fs::path path_variable(std::initializer_list<const char*> names) {
+    const std::string value = variable(names);
+    return value.starts_with("~/") ? user_folder() / value.substr(2) : fs::path(value);
+}
+
+fs::path hub_home() {
+    if (fs::path home = path_variable({"HF_HOME"}); !home.empty()) return home;
+    const fs::path caches = path_variable({"XDG_CACHE_HOME"});
+    return (caches.empty() ? user_folder() / ".cache" : caches) / "huggingface";
+}
+
+std::string read_token() {
+    std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+    if (token.empty()) {
+        fs::path path = path_variable({"HF_TOKEN_PATH"});
+        if (path.empty()) path = hub_home() / "token";
+        if (access(path.c_str(), R_OK) == 0) token = read_text_file(path);
+    }
+    constexpr const char* spaces = " \t\r\n";
+    token.erase(token.find_last_not_of(spaces) + 1);
+    token.erase(0, token.find_first_not_of(spaces));
+    if (std::ranges::any_of(token, [](unsigned char byte) { return byte <= ' ' || byte > '~'; })) {
+        fail("the hub token, from HF_TOKEN or the token file, must be one word of ASCII; copy it again");
+    }
+    return token;
+}
+
+}  // namespace
+
+fs::path cache_folder() {
+    const fs::path folder = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
+    return folder.empty() ? hub_home() / "hub" : folder;
+}
+
+bool is_offline() {
+    const std::string value = variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
+    return std::ranges::any_of(std::array{"1", "on", "yes", "true"},
+                               [&](const char* word) { return strcasecmp(value.c_str(), word) == 0; });
+}
+
+Connection connection_from_environment() {
+    Connection connection{
+        .endpoint = variable({"HF_ENDPOINT"}),
+        .token = read_token(),
+        .certificate_file = variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}),
+        .certificate_folder = variable({"SSL_CERT_DIR"}),
+        .stall_seconds = 30};
+
+    if (connection.endpoint.empty()) connection.endpoint = "https://huggingface.co";
+    connection.endpoint.erase(connection.endpoint.find_last_not_of('/') + 1);
+    if (!connection.endpoint.starts_with("https://") && !connection.endpoint.starts_with("http://")) {
+        fail("HF_ENDPOINT must start with https:// or http://");
+    }
+    if (const std::string text = variable({"HF_HUB_DOWNLOAD_TIMEOUT"}); !text.empty()) {
+        int& seconds = connection.stall_seconds;
+        if (std::from_chars(text.data(), text.data() + text.size(), seconds).ec != std::errc() ||
+            seconds < 1) {
+            fail("HF_HUB_DOWNLOAD_TIMEOUT is '{}', but must be a positive number of seconds", text);
+        }
+    }
+    return connection;
+}
+
+}  // namespace taruca::hub

@@ -1,0 +1,244 @@
+#include "hub/http.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <chrono>
+#include <exception>
+#include <thread>
+
+#include "base/log.h"
+#include "base/progress.h"
+
+namespace taruca::hub {
+namespace {
+
+constexpr int max_redirects = 10;
+constexpr size_t max_page_bytes = 64 << 20;
+constexpr uint64_t max_wait_seconds = 60;
+
+// A failure that may pass.
+class TransientError : public Error {
+public:
+    explicit TransientError(const std::string& message, uint64_t retry_after = 0)
+        : Error(message), wait_seconds(std::min(retry_after, max_wait_seconds)) {}
+
+    uint64_t wait_seconds;
+};
+
+// "https://host:443". Errors name only this, since the rest of a URL may hold a password or a signature.
+std::string origin_of(const std::string& url) {
+    const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
+    const auto part = [&](CURLUPart which) {
+        char* text = nullptr;
+        curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
+        const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
+        return std::string(text != nullptr ? text : "");
+    };
+    if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) {
+        fail("an address from HF_ENDPOINT or from the hub is not a valid URL");
+    }
+    return fmt::format("{}://{}:{}", part(CURLUPART_SCHEME), part(CURLUPART_HOST), part(CURLUPART_PORT));
+}
+
+std::string header(CURL* handle, const char* name) {
+    curl_header* found = nullptr;
+    return curl_easy_header(handle, name, 0, CURLH_HEADER, -1, &found) == CURLHE_OK ? found->value : "";
+}
+
+// The first number in `text`, or 0.
+uint64_t first_number(std::string_view text) {
+    text.remove_prefix(std::min(text.find_first_of("0123456789"), text.size()));
+    uint64_t number = 0;
+    std::from_chars(text.data(), text.data() + text.size(), number);
+    return number;
+}
+
+int status_of(CURL* handle) {
+    long status = 0;
+    curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
+    return static_cast<int>(status);
+}
+
+// Passes on a successful response's body from `offset`, whether or not the server honoured the range.
+struct Receiver {
+    CURL* handle;
+    uint64_t offset;
+    const HttpClient::Sink& sink;
+    uint64_t received = 0;
+    std::exception_ptr failure;  // exceptions may not pass through libcurl
+
+    void take(std::string_view bytes) {
+        const int status = status_of(handle);
+        if (status != 200 && status != 206) {
+            if (received > max_page_bytes) fail("the server sent status {} with an endless body", status);
+            return;
+        }
+        const uint64_t start = status == 206 ? first_number(header(handle, "Content-Range")) : 0;
+        if (start > offset) fail("the server resumed at byte {}, but was asked for {}", start, offset);
+        if (start + received < offset) bytes.remove_prefix(std::min(offset - start - received, bytes.size()));
+        sink(bytes);
+    }
+
+    static size_t callback(char* data, size_t /*one*/, size_t size, void* pointer) {
+        auto& receiver = *static_cast<Receiver*>(pointer);
+        try {
+            receiver.take({data, size});
+        } catch (...) {
+            receiver.failure = std::current_exception();
+            return CURL_WRITEFUNC_ERROR;
+        }
+        receiver.received += size;
+        return size;
+    }
+};
+
+void perform(CURL* handle, const std::string& url, uint64_t offset, const HttpClient::Sink& sink) {
+    Receiver receiver{handle, offset, sink};
+    std::array<char, CURL_ERROR_SIZE> detail{};
+    curl_easy_setopt(handle, CURLOPT_URL, url.c_str());
+    curl_easy_setopt(handle, CURLOPT_RANGE, offset > 0 ? fmt::format("{}-", offset).c_str() : nullptr);
+    curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, Receiver::callback);
+    curl_easy_setopt(handle, CURLOPT_WRITEDATA, &receiver);
+    curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, detail.data());
+    const CURLcode result = curl_easy_perform(handle);
+    curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, nullptr);
+    if (receiver.failure) std::rethrow_exception(receiver.failure);
+    if (result == CURLE_OK) return;
+
+    const std::string message = fmt::format("the connection to {} failed: {}", origin_of(url),
+                                            detail[0] != '\0' ? detail.data() : curl_easy_strerror(result));
+    if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE) {
+        fail("{}; set SSL_CERT_FILE to the certificates that your network needs", message);
+    }
+    if (result == CURLE_UNSUPPORTED_PROTOCOL) throw Error(message);
+    throw TransientError(message);
+}
+
+[[noreturn]] void fail_with_status(CURL* handle, const std::string& origin) {
+    const int status = status_of(handle);
+    std::string message = fmt::format("{} answered with status {}", origin, status);
+    if (const std::string reason = header(handle, "X-Error-Message"); !reason.empty()) {
+        message += fmt::format(": {:.300}", reason);
+    }
+    if (status == 408 || status == 429 || status >= 500) {
+        throw TransientError(message, first_number(header(handle, "Retry-After")));
+    }
+    throw HttpError(message, status, header(handle, "X-Error-Code"));
+}
+
+// From a header such as: <https://host/page2>; rel="next"
+std::string next_link(const std::string& links) {
+    const size_t relation = links.find("rel=\"next\"");
+    const size_t start = links.rfind('<', relation);
+    if (relation == std::string::npos || start == std::string::npos) return {};
+    return links.substr(start + 1, links.find('>', start) - start - 1);
+}
+
+}  // namespace
+
+// libcurl reads the proxy variables by itself, but not those for certificates.
+HttpClient::HttpClient(Connection connection, int attempts)
+    : connection_(std::move(connection)), attempts_(attempts), handle_(curl_easy_init(), curl_easy_cleanup) {
+    CURL* handle = handle_.get();
+    if (handle == nullptr) fail("cannot start libcurl");
+    const bool secure = connection_.endpoint.starts_with("https:");
+    curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, secure ? "https" : "http,https");
+    curl_easy_setopt(handle, CURLOPT_USERAGENT, "taruca");
+    curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 512L << 10);
+    curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, 15L);
+    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, static_cast<long>(connection_.stall_seconds));
+    if (!connection_.certificate_file.empty()) {
+        curl_easy_setopt(handle, CURLOPT_CAINFO, connection_.certificate_file.c_str());
+    }
+    if (!connection_.certificate_folder.empty()) {
+        curl_easy_setopt(handle, CURLOPT_CAPATH, connection_.certificate_folder.c_str());
+    }
+}
+
+// Redirects are followed here and not by libcurl, so that one rule covers them and links to further pages.
+void HttpClient::request(std::string url, uint64_t offset, const Sink& sink) {
+    CURL* handle = handle_.get();
+    const std::unique_ptr<curl_slist, void (*)(curl_slist*)> authorization(
+        curl_slist_append(nullptr, ("Authorization: Bearer " + connection_.token).c_str()),
+        curl_slist_free_all);
+    for (int redirects = 0; redirects <= max_redirects; ++redirects) {
+        const std::string origin = origin_of(url);
+        const bool send_token = !connection_.token.empty() && origin == origin_of(connection_.endpoint);
+        curl_easy_setopt(handle, CURLOPT_HTTPHEADER, send_token ? authorization.get() : nullptr);
+        perform(handle, url, offset, sink);
+
+        if (status_of(handle) == 200 || status_of(handle) == 206) return;
+        const char* location = nullptr;
+        curl_easy_getinfo(handle, CURLINFO_REDIRECT_URL, &location);
+        if (location == nullptr) fail_with_status(handle, origin);
+        url = location;
+    }
+    fail("{} redirected more than {} times", origin_of(url), max_redirects);
+}
+
+void HttpClient::retry(const std::function<void()>& action, const uint64_t& progress) const {
+    for (int failures = 0;;) {
+        const uint64_t before = progress;
+        try {
+            return action();
+        } catch (const TransientError& error) {
+            failures = progress > before ? 0 : failures + 1;
+            if (failures == attempts_) throw;
+            log_warning("{}; trying again", error.what());
+            const double seconds = std::max<double>(error.wait_seconds, 0.125 * (1 << failures));
+            std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+        }
+    }
+}
+
+HttpClient::Page HttpClient::get_page(const std::string& url) {
+    std::string body;
+    const auto append = [&](std::string_view bytes) {
+        body += bytes;
+        if (body.size() > max_page_bytes) fail("the hub's answer is over {}", format_size(max_page_bytes));
+    };
+    const auto attempt = [&] {
+        body.clear();
+        request(url, 0, append);
+    };
+    retry(attempt, 0);
+    return {std::move(body), next_link(header(handle_.get(), "Link"))};
+}
+
+void HttpClient::download(const std::string& url, uint64_t offset, uint64_t size, const std::string& label,
+                          const Sink& sink) {
+    const auto attempt = [&] {
+        if (offset == size) return;
+        ProgressBar bar(label, size, offset);
+        request(url, offset, [&](std::string_view bytes) {
+            if (bytes.size() > size - offset)
+                fail("the server sent more than the {} bytes of {}", size, label);
+            sink(bytes);
+            offset += bytes.size();
+            bar.update(offset);
+        });
+        if (offset < size) {
+            throw TransientError(
+                fmt::format("the server sent only {} of the {} bytes of {}", offset, size, label));
+        }
+    };
+    retry(attempt, offset);
+}
+
+std::string escape_path(std::string_view path) {
+    std::string escaped;
+    for (const unsigned char byte : path) {
+        const bool plain = byte < 0x80 && (std::isalnum(byte) != 0 ||
+                                           std::string_view("/-._~").find(byte) != std::string_view::npos);
+        escaped += plain ? std::string(1, byte) : fmt::format("%{:02X}", byte);
+    }
+    return escaped;
+}
+
+}  // namespace taruca::hub

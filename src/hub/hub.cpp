@@ -1,0 +1,208 @@
+#include "hub/hub.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "hub/cache.h"
+#include "hub/environment.h"
+#include "hub/model_name.h"
+#include "hub/remote.h"
+
+namespace taruca {
+namespace hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int download_attempts = 5;
+
+ModelName require_name(const std::string& text) {
+    if (auto name = parse_model_name(text)) return *name;
+    throw UsageError(fmt::format(
+        "'{}' is not a hub name; write owner/repo[:quant], such as HuggingFaceTB/SmolLM2-135M-Instruct",
+        text));
+}
+
+fs::path path_of(const Snapshot& snapshot, const Variant& variant) {
+    return variant.entry.empty() ? snapshot.folder : snapshot.folder / variant.entry;
+}
+
+// With no quant named, any variant that is here will do: it beats downloading the default.
+const Variant* find_whole(const Snapshot& snapshot, const std::string& quant) {
+    const Variant* named = choose_variant(snapshot.variants, quant);
+    for (const Variant& variant : snapshot.variants) {
+        if ((quant.empty() || &variant == named) && snapshot.holds(variant)) return &variant;
+    }
+    return nullptr;
+}
+
+const Variant& require_variant(const Snapshot& snapshot, const ModelName& name) {
+    if (snapshot.variants.empty()) {
+        fail("{} holds no model that Taruca reads: a GGUF file, or safetensors with a config.json",
+             name.repository);
+    }
+    const Variant* variant = choose_variant(snapshot.variants, name.quant);
+    if (variant == nullptr) {
+        std::string labels;
+        for (const Variant& other : snapshot.variants) labels += (labels.empty() ? "" : ", ") + other.label;
+        fail("{} has no quant '{}'; it has {:.2000}{}", name.repository, name.quant, labels,
+             labels == "safetensors" ? ", which --quant can quantize while loading" : "");
+    }
+    for (const std::string& path : variant->files) {
+        if (!snapshot.listing->contains(path))
+            fail("{} on the hub lacks its shard {}", name.repository, path);
+    }
+    return *variant;
+}
+
+fs::path download_commit(Remote& remote, const ModelName& name, const std::string& commit) {
+    const RepositoryCache cache(name.repository);
+    Snapshot snapshot = cache.snapshot(commit);
+    if (!snapshot.listing) {
+        snapshot.listing = remote.list(commit);
+        snapshot.variants = find_variants(paths_in(*snapshot.listing), snapshot.folder);
+        require_variant(snapshot, name);  // a wrong name leaves nothing in the cache
+        // Saved before any file, so that an interrupted download is always known for one.
+        cache.save_listing(commit, *snapshot.listing);
+    }
+    // Twice, because an index of safetensors names the shards only once it is here.
+    for (int pass = 0; pass < 2; ++pass) {
+        for (const std::string& path : require_variant(snapshot, name).files) {
+            cache.add(snapshot, path, [&](const fs::path& partial) {
+                remote.download(commit, path, snapshot.listing->at(path), partial);
+            });
+        }
+        snapshot.variants = find_variants(paths_in(*snapshot.listing), snapshot.folder);
+    }
+    return path_of(snapshot, require_variant(snapshot, name));
+}
+
+fs::path download_newest(const ModelName& name) {
+    Remote remote(name.repository, download_attempts);
+    try {
+        const std::string commit = remote.newest_commit();
+        fs::path path = download_commit(remote, name, commit);
+        RepositoryCache(name.repository).set_main(commit);
+        return path;
+    } catch (const HttpError& error) {
+        remote.explain(error);
+    }
+}
+
+// Safetensors that another client cached without a listing may lack a file that matters, such as the chat
+// template. Only the hub can say, and it need be asked only once.
+void complete_unlisted(const ModelName& name, const Snapshot& snapshot) {
+    try {
+        if (is_offline()) fail("HF_HUB_OFFLINE is set");
+        Remote remote(name.repository, 1);
+        download_commit(remote, {name.repository, "safetensors"}, snapshot.commit);
+    } catch (const Error& error) {
+        log_warning("using the cached {} without checking that it has every file: {}", name.repository,
+                    error.what());
+    }
+}
+
+std::optional<fs::path> find_cached(const ModelName& name) {
+    const RepositoryCache cache(name.repository);
+    for (Snapshot& snapshot : cache.snapshots()) {
+        const Variant* variant = find_whole(snapshot, name.quant);
+        if (variant != nullptr && variant->entry.empty() && !snapshot.listing) {
+            complete_unlisted(name, snapshot);
+            snapshot = cache.snapshot(snapshot.commit);
+            variant = find_whole(snapshot, name.quant);
+        }
+        if (variant != nullptr) return path_of(snapshot, *variant);
+    }
+    return std::nullopt;
+}
+
+fs::path require_cached(const std::optional<fs::path>& path, const std::string& name) {
+    if (!path)
+        fail("the cache has no whole copy of {}, and HF_HUB_OFFLINE is set; unset it to download", name);
+    return *path;
+}
+
+// Such as "models/llama.gguf", which is also a well-formed hub name.
+bool looks_like_path(const ModelName& name) {
+    const fs::path path = name.repository;
+    const auto has_extension = [&](const char* extension) { return path.extension() == extension; };
+    std::error_code error;
+    return name.quant.empty() &&
+           (fs::is_directory(path.parent_path(), error) ||
+            std::ranges::any_of(std::array{".gguf", ".safetensors", ".json", ".bin", ".jinja"},
+                                has_extension));
+}
+
+void list_repository(const std::string& repository, std::vector<CachedModel>& models) {
+    const RepositoryCache cache(repository);
+    std::set<std::string> labels;
+    for (const Snapshot& snapshot : cache.snapshots()) {
+        for (const Variant& variant : snapshot.variants) {
+            if (!snapshot.holds(variant) || !labels.insert(variant.label).second) continue;
+            const bool needs_label = !variant.entry.empty() || snapshot.variants.size() > 1;
+            CachedModel model{needs_label ? repository + ":" + variant.label : repository, 0, true};
+            for (const std::string& path : variant.files)
+                model.bytes += fs::file_size(snapshot.folder / path);
+            models.push_back(std::move(model));
+        }
+    }
+    if (const auto bytes = cache.unfinished_bytes()) models.push_back({repository, *bytes, false});
+}
+
+}  // namespace
+}  // namespace hub
+
+std::filesystem::path locate_model(const std::string& name) {
+    std::error_code error;
+    if (std::filesystem::exists(name, error)) return name;
+    if (error) fail("cannot open {}: {}", name, error.message());
+
+    const auto parsed = hub::parse_model_name(name);
+    if (!parsed)
+        fail("no such file or folder: {}; give a model's path, or a hub name, owner/repo[:quant]", name);
+    const auto cached = hub::find_cached(*parsed);
+    if (!cached && name == parsed->repository && hub::looks_like_path(*parsed)) {
+        fail("no such file or folder: {0}; if it is a hub name, fetch it with 'taruca pull {0}'", name);
+    }
+    return cached || hub::is_offline() ? hub::require_cached(cached, name) : hub::download_newest(*parsed);
+}
+
+std::filesystem::path pull_model(const std::string& name) {
+    const hub::ModelName parsed = hub::require_name(name);
+    return hub::is_offline() ? hub::require_cached(hub::find_cached(parsed), name)
+                             : hub::download_newest(parsed);
+}
+
+std::vector<CachedModel> list_models() {
+    std::vector<CachedModel> models;
+    for (const std::string& repository : hub::RepositoryCache::repositories()) {
+        try {
+            hub::list_repository(repository, models);
+        } catch (const Error& error) {
+            log_warning("{}", error.what());  // one damaged repository must not hide the others
+        }
+    }
+    std::ranges::stable_sort(models, {}, &CachedModel::name);
+    return models;
+}
+
+uint64_t remove_model(const std::string& name) {
+    const hub::ModelName parsed = hub::require_name(name);
+    const hub::RepositoryCache cache(parsed.repository);
+    if (parsed.quant.empty() && cache.exists()) return cache.remove_all();
+
+    uint64_t freed = 0;
+    bool found = false;
+    for (const hub::Snapshot& snapshot : cache.snapshots()) {
+        if (const hub::Variant* variant = hub::choose_variant(snapshot.variants, parsed.quant)) {
+            found = found || snapshot.holds(*variant);
+            freed += cache.remove(snapshot, *variant);
+        }
+    }
+    if (!found && freed == 0) fail("{} is not in the cache; 'taruca list' shows what is", name);
+    return freed;
+}
+
+}  // namespace taruca

@@ -1,0 +1,83 @@
+#include "hub/remote.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "base/units.h"
+#include "hub/partial_file.h"
+
+namespace taruca::hub {
+namespace {
+
+constexpr int max_pages = 1000;
+
+}  // namespace
+
+Remote::Remote(std::string repository, int attempts)
+    : repository_(std::move(repository)),
+      connection_(connection_from_environment()),
+      client_(connection_, attempts) {}
+
+std::string Remote::newest_commit() {
+    const std::string url = fmt::format("{}/api/models/{}/revision/main", connection_.endpoint, repository_);
+    return parse_commit(client_.get_page(url).body, "the hub's description of " + repository_);
+}
+
+Listing Remote::list(const std::string& commit) {
+    std::string url =
+        fmt::format("{}/api/models/{}/tree/{}?recursive=true", connection_.endpoint, repository_, commit);
+    Listing listing;
+    for (int pages = 0; !url.empty(); ++pages) {
+        if (pages == max_pages) fail("the hub's listing of {} has over {} pages", repository_, max_pages);
+        HttpClient::Page page = client_.get_page(url);
+        listing.merge(parse_tree_page(page.body, "the hub's listing of " + repository_));
+        url = std::move(page.next_url);
+    }
+    return listing;
+}
+
+void Remote::download(const std::string& commit, const std::string& path, const ListedFile& file,
+                      const std::filesystem::path& partial) {
+    PartialFile output(partial, file);
+    const uint64_t offset = output.size();
+    const std::filesystem::path folder = partial.parent_path();
+    // Some network file systems report no capacity at all.
+    if (const auto space = std::filesystem::space(folder);
+        space.capacity > 0 && file.size - offset > space.available) {
+        fail("{} needs {}, but {} has {} free; make room, or set HF_HOME to a folder on another disk", path,
+             format_size(file.size - offset), folder.string(), format_size(space.available));
+    }
+    log_info("{} {} ({})", offset > 0 ? "resuming" : "downloading", path, format_size(file.size));
+    client_.download(
+        fmt::format("{}/{}/resolve/{}/{}", connection_.endpoint, repository_, commit, escape_path(path)),
+        offset, file.size, path, [&](std::string_view bytes) { output.append(bytes); });
+
+    const std::string checksum = output.finish();
+    if (checksum == file.checksum()) return;
+    std::filesystem::remove(partial);
+    if (offset == 0) {
+        fail("{} arrived with checksum {}, but should have {}; it was deleted, so try again", path, checksum,
+             file.checksum());
+    }
+    log_warning("{} has the wrong checksum; starting it afresh", path);
+    download(commit, path, file, partial);
+}
+
+void Remote::explain(const HttpError& error) const {
+    const bool has_token = !connection_.token.empty();
+    if (error.code == "GatedRepo") {
+        fail("{0} is gated: accept its terms at https://huggingface.co/{0} and {1} ({2})", repository_,
+             has_token ? "check that your token may read gated repositories" : "set HF_TOKEN to your token",
+             error.what());
+    }
+    // To a stranger, the hub answers 401 for both a private repository and one that does not exist.
+    if (error.status == 401 || error.status == 403 || error.status == 404) {
+        fail("cannot find {} on the hub: check the spelling{} ({})", repository_,
+             has_token ? ", and that your token is valid and may read it"
+                       : ", or set HF_TOKEN if it is private",
+             error.what());
+    }
+    fail("cannot download {}: {}", repository_, error.what());
+}
+
+}  // namespace taruca::hub

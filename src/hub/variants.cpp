@@ -1,0 +1,133 @@
+#include "hub/variants.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <optional>
+#include <tuple>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/model_file_name.h"
+
+namespace taruca::hub {
+namespace {
+
+// Nearest first to the usual balance of size and quality. Anything else follows, in order of name.
+constexpr auto preferred_labels = std::to_array<std::string_view>(
+    {"Q4_K_M", "UD-Q4_K_M", "UD-Q4_K_XL", "Q4_K", "Q4_K_S", "IQ4_XS", "IQ4_NL", "Q4_0", "MXFP4", "MXFP4_MOE",
+     "Q5_K_M", "Q5_K_S", "Q6_K", "Q8_0", "safetensors", "BF16", "F16"});
+
+std::string upper_case(std::string text) {
+    for (char& character : text) character = static_cast<char>(std::toupper(static_cast<uint8_t>(character)));
+    return text;
+}
+
+// "Q4_K_M" from "model.q4_k_m.gguf", or "UD-IQ2_M" from "UD-IQ2_M/model.gguf". The last such word counts.
+std::string quant_in(const std::string& path) {
+    const std::string text = upper_case(path);
+    for (size_t start = text.size(); start-- > 0;) {
+        if (start > 0 && std::isalnum(static_cast<uint8_t>(text[start - 1])) != 0) continue;
+        const std::string_view rest = std::string_view(text).substr(start);
+        const auto starts_quant = [&](std::string_view stem) {
+            return rest.starts_with(stem) && rest.find_first_of("123456789") == stem.size();
+        };
+        if (std::ranges::any_of(std::array{"Q", "IQ", "TQ", "F", "BF", "FP", "MXFP", "NVFP"}, starts_quant)) {
+            const bool dynamic = std::string_view(text).substr(0, start).ends_with("UD-");
+            return (dynamic ? "UD-" : "") + std::string(rest.substr(0, rest.find_first_of("-./")));
+        }
+    }
+    return {};
+}
+
+std::vector<Variant> gguf_variants(const std::set<std::string>& paths) {
+    std::vector<Variant> variants;
+    for (const std::string& path : paths) {
+        if (!path.ends_with(".gguf") || is_gguf_companion(path)) continue;
+        Variant variant{.label = quant_in(path), .entry = path, .files = {path}};
+        if (const auto shard = parse_shard_name(path)) {
+            if (shard->number != 1) continue;
+            // The first missing shard is enough to show that the model is not whole.
+            for (int number = 2; number <= shard->count && paths.contains(variant.files.back()); ++number) {
+                variant.files.push_back(shard->sibling(number));
+            }
+        }
+        variants.push_back(std::move(variant));
+    }
+    // Where a quant repeats, the shortest path is the plain model.
+    std::ranges::stable_sort(variants, {}, [](const Variant& variant) { return variant.entry.size(); });
+    std::set<std::string> taken = {""};
+    for (Variant& variant : variants) {
+        if (!taken.insert(variant.label).second) variant.label = variant.entry;
+    }
+    return variants;
+}
+
+std::set<std::string> shards_in_index(const std::filesystem::path& path) {
+    if (std::error_code error; !std::filesystem::exists(path, error)) return {};
+    const Json index = parse_json(read_text_file(path), path.string());
+    if (!index.contains("weight_map")) fail("{} is damaged: it has no weight_map", path.string());
+    std::set<std::string> shards;
+    for (const Json& name : index["weight_map"]) {
+        if (!name.is_string() || !is_contained_path(name.get<std::string>())) {
+            fail("{} is damaged: its weight_map must name files inside the folder", path.string());
+        }
+        shards.insert(name.get<std::string>());
+    }
+    return shards;
+}
+
+std::optional<Variant> safetensors_variant(const std::set<std::string>& paths,
+                                           const std::filesystem::path& snapshot) {
+    Variant variant{.label = "safetensors"};
+    const auto take = [&](const std::string& path) {
+        if (paths.contains(path)) variant.files.push_back(path);
+        return paths.contains(path);
+    };
+    if (!take("config.json")) return std::nullopt;
+    for (const char* path : {"generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
+                             "added_tokens.json", "chat_template.jinja", "chat_template.json"}) {
+        take(path);
+    }
+    for (const std::string& path : paths) {
+        if (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja")) take(path);
+    }
+    if (!take("tokenizer.json")) {
+        for (const char* path : {"tokenizer.model", "vocab.json", "merges.txt"}) take(path);
+    }
+    if (take("model.safetensors")) return variant;
+    if (!take("model.safetensors.index.json")) return std::nullopt;
+    for (const std::string& shard : shards_in_index(snapshot / variant.files.back())) {
+        variant.files.push_back(shard);
+    }
+    return variant;
+}
+
+}  // namespace
+
+std::vector<Variant> find_variants(const std::set<std::string>& paths,
+                                   const std::filesystem::path& snapshot) {
+    std::vector<Variant> variants = gguf_variants(paths);
+    if (auto variant = safetensors_variant(paths, snapshot)) variants.push_back(std::move(*variant));
+    std::ranges::sort(variants, {}, [](const Variant& variant) {
+        return std::tuple(std::ranges::find(preferred_labels, variant.label),
+                          std::string_view(variant.label));
+    });
+    return variants;
+}
+
+const Variant* choose_variant(const std::vector<Variant>& variants, const std::string& quant) {
+    if (quant.empty()) return variants.empty() ? nullptr : &variants.front();
+    for (const std::string& wanted :
+         {upper_case(quant), upper_case("UD-" + quant), upper_case(quant + ".gguf")}) {
+        for (const Variant& variant : variants) {
+            if (upper_case(variant.label) == wanted || upper_case(variant.entry) == wanted) return &variant;
+        }
+    }
+    return nullptr;
+}
+
+}  // namespace taruca::hub

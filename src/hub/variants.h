@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <set>
+#include <string>
+#include <vector>
+
+// Which of a repository's files make up a model.
+namespace taruca::hub {
+
+// One form of a model: a GGUF with all its shards, or the safetensors with their config and tokenizer.
+struct Variant {
+    std::string label;  // "Q4_K_M" or "safetensors"; the file's path if it has no quant of its own
+    std::string entry;  // the GGUF file to open; empty for safetensors, which open as a folder
+    std::vector<std::string> files;
+};
+
+// The variants among `paths`, the default first. Only the index of sharded safetensors names their shards,
+// so those are among the files only once the index is in `snapshot`.
+std::vector<Variant> find_variants(const std::set<std::string>& paths, const std::filesystem::path& snapshot);
+
+// By label or by file name, in either case. An empty `quant` takes the first. Null if none matches.
+const Variant* choose_variant(const std::vector<Variant>& variants, const std::string& quant);
+
+}  // namespace taruca::hub
