@@ -3,4 +3,10 @@
 #include "cli/command_line.h"
 
 // Each command is in a file of its own, and has a row in main.cpp.
-namespace taruca {}  // namespace taruca
+namespace taruca {
+
+void pull_command(CommandLine& line);
+void list_command(CommandLine& line);
+void rm_command(CommandLine& line);
+
+}  // namespace taruca

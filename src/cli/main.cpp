@@ -16,7 +16,11 @@ struct Command {
     const char* summary;
 };
 
-const std::initializer_list<Command> commands = {};
+const std::initializer_list<Command> commands = {
+    {"pull", pull_command, "Download a model from the Hugging Face hub"},
+    {"list", list_command, "List the downloaded models"},
+    {"rm", rm_command, "Remove a downloaded model"},
+};
 
 void print_help(std::FILE* stream) {
     fmt::print(stream, "Taruca runs language models.\n\nUsage: taruca COMMAND [ARGUMENTS]\n\n");
