@@ -1,0 +1,74 @@
+#include "engine/sampling_options.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace taruca {
+namespace {
+
+template <class Number>
+void recommend(SamplingOptions& options, Number SamplingOptions::* field, const Settings& settings,
+               std::string_view key) {
+    if (!settings.contains(key)) return;
+    try {
+        SamplingOptions changed = options;
+        if constexpr (std::is_integral_v<Number>) {
+            changed.*field = std::clamp<int64_t>(settings.integer(key), std::numeric_limits<int>::min(),
+                                                 std::numeric_limits<int>::max());
+        } else {
+            changed.*field = static_cast<float>(settings.number(key));
+        }
+        validate(changed, 0);
+        options = changed;
+    } catch (const Error& error) {
+        log_warning("ignoring the model's {}: {}", key, error.what());
+    }
+}
+
+void require(bool valid, std::string_view name, auto value, std::string_view expected) {
+    if (!valid) fail("{} is {}, but must be {}", name, value, expected);
+}
+
+}  // namespace
+
+SamplingOptions recommended_sampling(const Settings& settings) {
+    SamplingOptions options;
+    recommend(options, &SamplingOptions::temperature, settings, "general.sampling.temp");
+    recommend(options, &SamplingOptions::top_k, settings, "general.sampling.top_k");
+    recommend(options, &SamplingOptions::top_p, settings, "general.sampling.top_p");
+    recommend(options, &SamplingOptions::min_p, settings, "general.sampling.min_p");
+    recommend(options, &SamplingOptions::repeat_penalty, settings, "general.sampling.penalty_repeat");
+    recommend(options, &SamplingOptions::penalty_window, settings, "general.sampling.penalty_last_n");
+    return options;
+}
+
+void validate(const SamplingOptions& options, int vocabulary_size) {
+    const auto within = [](std::string_view name, float value, float lowest, float highest) {
+        if (value >= lowest && value <= highest) return;
+        fail("{} is {}, but must be from {} to {}", name, value, lowest, highest);
+    };
+    // The wide limits only keep the arithmetic finite.
+    within("the temperature", options.temperature, 0, 1000);
+    within("top-p", options.top_p, 0, 1);
+    within("min-p", options.min_p, 0, 1);
+    within("the repeat penalty", options.repeat_penalty, 0.001F, 1000);
+    within("the presence penalty", options.presence_penalty, -1000, 1000);
+    within("the frequency penalty", options.frequency_penalty, -1000, 1000);
+    require(options.top_k >= 0, "top-k", options.top_k, "positive, or 0 for all tokens");
+    require(options.penalty_window >= -1, "the penalty window", options.penalty_window,
+            "0 or more, or -1 for all tokens");
+    for (const auto& [token, bias] : options.biases) {
+        if (token < 0 || token >= vocabulary_size) {
+            fail("a logit bias names token {}, but the model's tokens are 0 to {}", token,
+                 vocabulary_size - 1);
+        }
+        require(bias <= 1e6F, "a logit bias", bias, "a number up to 1000000, or -inf to ban the token");
+    }
+}
+
+}  // namespace taruca
