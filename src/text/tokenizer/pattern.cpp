@@ -3,6 +3,7 @@
 #include <oniguruma.h>
 
 #include <array>
+#include <climits>
 #include <new>
 
 #include "base/error.h"
@@ -64,7 +65,7 @@ void Pattern::find_all(std::string_view text, const std::function<void(size_t, s
     const std::unique_ptr<OnigMatchParam, void (*)(OnigMatchParam*)> limits(onig_new_match_param(),
                                                                             onig_free_match_param);
     if (!region || !limits) throw std::bad_alloc();
-    onig_set_retry_limit_in_match_of_match_param(limits.get(), 0);
+    onig_set_retry_limit_in_match_of_match_param(limits.get(), ULONG_MAX);
 
     // A search that hits its limit starts again with a higher one, paid from a budget for the whole text.
     size_t budget = 64 * first_retry_limit + retries_per_byte * text.size();
