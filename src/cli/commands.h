@@ -5,6 +5,8 @@
 // Each command is in a file of its own, and has a row in main.cpp.
 namespace taruca {
 
+void logits_command(CommandLine& line);
+void inspect_command(CommandLine& line);
 void pull_command(CommandLine& line);
 void list_command(CommandLine& line);
 void rm_command(CommandLine& line);

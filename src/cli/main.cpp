@@ -17,6 +17,8 @@ struct Command {
 };
 
 const std::initializer_list<Command> commands = {
+    {"logits", logits_command, "Write the logits of every position to a NumPy file"},
+    {"inspect", inspect_command, "Show a model's settings and tensors, and the memory that it needs"},
     {"pull", pull_command, "Download a model from the Hugging Face hub"},
     {"list", list_command, "List the downloaded models"},
     {"rm", rm_command, "Remove a downloaded model"},

@@ -90,10 +90,10 @@ Tensor slice_rows(const Tensor& tensor, int64_t first, int64_t count) {
     }
     Tensor slice = tensor;
     slice.shape[1] = count;
-    slice.read =
-        read_by_group(count, tensor.row_bytes(), [=](int64_t number, int64_t row, std::span<std::byte> bytes) {
-            tensor.read(number * tensor.shape[1] + first + row, bytes);
-        });
+    slice.read = read_by_group(count, tensor.row_bytes(),
+                               [=](int64_t number, int64_t row, std::span<std::byte> bytes) {
+                                   tensor.read(number * tensor.shape[1] + first + row, bytes);
+                               });
     return slice;
 }
 

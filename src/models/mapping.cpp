@@ -89,7 +89,8 @@ void Mapping::put(std::string_view to, Tensor tensor) const {
 }
 
 std::string Mapping::full_key(std::string_view key) const {
-    return key.starts_with("taruca.") ? std::string(key) : fmt::format("{}.{}", conversion_.architecture, key);
+    return key.starts_with("taruca.") ? std::string(key)
+                                      : fmt::format("{}.{}", conversion_.architecture, key);
 }
 
 // The output matrix has no "model.", and neither has any tensor of a model saved without that matrix.

@@ -79,9 +79,10 @@ Checkpoint convert(const HuggingFaceFolder& folder) {
     conversion.result.settings.set(architecture_key, conversion.architecture);
     const Mapping model(conversion);
     if (!model.keys_under("quantization_config").empty()) {
-        fail("config.json has a quantization_config ({}), which Taruca does not support; use the "
-             "unquantized folder with --quant, or a GGUF file",
-             folder.config.text("quantization_config.quant_method", "of an unnamed method"));
+        fail(
+            "config.json has a quantization_config ({}), which Taruca does not support; use the "
+            "unquantized folder with --quant, or a GGUF file",
+            folder.config.text("quantization_config.quant_method", "of an unnamed method"));
     }
     architecture.map(model);
     reject_unused_companions(folder.checkpoint, conversion.used_tensors);
@@ -96,7 +97,8 @@ Checkpoint convert(const HuggingFaceFolder& folder) {
 }  // namespace
 
 Plan build_plan(const Checkpoint& checkpoint) {
-    if (checkpoint.settings.contains(mapping_error_key)) fail("{}", checkpoint.settings.text(mapping_error_key));
+    if (checkpoint.settings.contains(mapping_error_key))
+        fail("{}", checkpoint.settings.text(mapping_error_key));
     require_weights(checkpoint);
     const Architecture architecture = find_by_name(checkpoint.settings.text(architecture_key));
     Network network{checkpoint, std::string(architecture.name)};

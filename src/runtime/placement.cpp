@@ -34,7 +34,8 @@ uint64_t default_budget() {
 
 int longest_context_that_fits(const Placement& placement, int sequences) {
     const Footprint& footprint = placement.footprint;
-    const uint64_t room = placement.budget - std::min(placement.budget, footprint.weights + footprint.scratch);
+    const uint64_t room =
+        placement.budget - std::min(placement.budget, footprint.weights + footprint.scratch);
     const uint64_t pages = std::min<uint64_t>(room / footprint.page, most_pages) / sequences;
     const uint64_t positions = std::max<uint64_t>(pages * page_positions, least_useful_context);
     return static_cast<int>(std::min<uint64_t>(positions, placement.trained_context));
@@ -88,12 +89,13 @@ void require_fit(const Placement& placement) {
     if (placement.fits()) return;
     const Footprint& footprint = placement.footprint;
     const bool cache_is_to_blame = footprint.weights + footprint.scratch + footprint.page <= placement.budget;
-    fail("the model does not fit in memory: it needs {} ({} of weights, {} of scratch and {} of cache for a "
-         "context of {}), but the budget is {}; use {}, or raise the budget with --memory",
-         format_size(placement.total_bytes()), format_size(footprint.weights), format_size(footprint.scratch),
-         format_size(placement.cache_bytes()), placement.context, format_size(placement.budget),
-         cache_is_to_blame ? "a shorter context (-c) or a smaller cache format (--kv q8_0)"
-                           : "a smaller model or quantization (--quant q4_0)");
+    fail(
+        "the model does not fit in memory: it needs {} ({} of weights, {} of scratch and {} of cache for a "
+        "context of {}), but the budget is {}; use {}, or raise the budget with --memory",
+        format_size(placement.total_bytes()), format_size(footprint.weights), format_size(footprint.scratch),
+        format_size(placement.cache_bytes()), placement.context, format_size(placement.budget),
+        cache_is_to_blame ? "a shorter context (-c) or a smaller cache format (--kv q8_0)"
+                          : "a smaller model or quantization (--quant q4_0)");
 }
 
 }  // namespace taruca

@@ -21,7 +21,7 @@ void quantize_plan(Plan& plan, TensorType type) {
     // The output matrix's errors reach the logits undamped.
     targets[made_by.at(plan.result)] = TensorType::q8_0;
 
-    for (size_t index = 0; Tensor& matrix : plan.matrices) {
+    for (size_t index = 0; Tensor & matrix : plan.matrices) {
         const std::optional<TensorType> target = targets.at(index++);
         if (target && matrix.row_length() % type_info(*target).block_values == 0 &&
             byte_count(*target, matrix.row_length()) < matrix.row_bytes()) {

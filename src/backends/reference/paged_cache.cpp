@@ -46,8 +46,8 @@ uint64_t PagedCache::page_bytes(const Plan& plan, TensorType type) {
 
 std::span<std::byte> PagedCache::bytes(Slot slot, int64_t first, int64_t count) const {
     assert(slot.page >= 0 && slot.page < pages_);
-    std::byte* position =
-        memory_.data() + slot.page * page_bytes_ + slot.index % page_positions * (page_bytes_ / page_positions);
+    std::byte* position = memory_.data() + slot.page * page_bytes_ +
+                          slot.index % page_positions * (page_bytes_ / page_positions);
     return {position + byte_count(type_, starts_[slot.cache] + first),
             static_cast<size_t>(byte_count(type_, count))};
 }

@@ -21,7 +21,7 @@ Branch attention(const Scope& layer, const Input& input, const AttentionOptions&
 int key_size(const Scope& scope);
 
 struct AttentionMapping {
-    bool qkv_biases = false;      // required whatever the config's attention_bias says
+    bool qkv_biases = false;  // required whatever the config's attention_bias says
     bool qk_norm = false;
     bool adjacent_pairs = false;  // reorder the rows of Q and K for Rope::Pairing::adjacent
 };

@@ -13,8 +13,8 @@ int64_t vocabulary_size(const Scope& model) {
 void map_sizes(const Mapping& model, const ConfigDefaults& defaults) {
     const int width = model.size("hidden_size");
     const int heads = model.size("num_attention_heads");
-    const int head_size =
-        model.size("head_dim", {.most = most_head_size, .fallback = defaults.head_size.value_or(width / heads)});
+    const int head_size = model.size(
+        "head_dim", {.most = most_head_size, .fallback = defaults.head_size.value_or(width / heads)});
     model.set("block_count", model.size("num_hidden_layers", {.most = most_layers}));
     model.set("context_length", model.size("max_position_embeddings", {.fallback = 2048}));
     model.set("embedding_length", width);

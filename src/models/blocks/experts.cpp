@@ -36,7 +36,8 @@ Branch experts(const Scope& layer, const Input& input, const ExpertsOptions& opt
 }
 
 void map_experts(const Mapping& layer, int hidden_width, const ExpertNames& names) {
-    const char* count_key = layer.config().contains("num_local_experts") ? "num_local_experts" : "num_experts";
+    const char* count_key =
+        layer.config().contains("num_local_experts") ? "num_local_experts" : "num_experts";
     const int count = layer.size(count_key, {.most = most_experts});
     layer.set("expert_count", count);
     layer.set("expert_used_count", layer.size("num_experts_per_tok", {.most = count}));
@@ -55,7 +56,8 @@ void map_experts(const Mapping& layer, int hidden_width, const ExpertNames& name
         std::vector<Tensor> matrices;
         matrices.reserve(count);
         for (int expert = 0; expert < count; ++expert) {
-            matrices.push_back(layer.take(fmt::format("{}.experts.{}.{}.weight", names.block, expert, matrix)));
+            matrices.push_back(
+                layer.take(fmt::format("{}.experts.{}.{}.weight", names.block, expert, matrix)));
         }
         return stack(std::move(matrices));
     };

@@ -42,7 +42,7 @@ void apply_yarn(const Scope& model, double base, double factor, std::span<double
     };
     double start = pair_turning(model.number("rope.scaling.yarn_beta_fast", positive(32)));
     double end = pair_turning(model.number("rope.scaling.yarn_beta_slow", positive(1)));
-    if (model.flag("taruca.rope.yarn_truncate", true)) {
+    if (model.flag("rope.scaling.yarn_truncate", true)) {
         start = std::floor(start);
         end = std::ceil(end);
     }
@@ -78,7 +78,8 @@ Tensor llama3_divisors(const Mapping& model, const std::string& group, double ba
 
 void map_yarn(const Mapping& model, const std::string& group, int context) {
     const Settings& config = model.config();
-    const double factor = model.number(group + "factor", positive(1.0 * model.size_set("context_length") / context));
+    const double factor =
+        model.number(group + "factor", positive(1.0 * model.size_set("context_length") / context));
     model.set("rope.scaling.type", "yarn");
     model.set("rope.scaling.factor", factor);
     model.set("rope.scaling.original_context_length", context);
@@ -86,32 +87,35 @@ void map_yarn(const Mapping& model, const std::string& group, int context) {
         if (config.number(group + name, 0) == 0) continue;
         model.set("rope.scaling.yarn_" + name, model.number(group + name, positive()));
     }
-    if (!config.flag(group + "truncate", true)) model.set("taruca.rope.yarn_truncate", false);
+    if (!config.flag(group + "truncate", true)) model.set("rope.scaling.yarn_truncate", false);
 
     const double strength = config.number(group + "mscale", 0);
     const double divisor_strength = config.number(group + "mscale_all_dim", 0);
-    if (config.contains(group + "attention_factor")) {
-        model.set("rope.scaling.yarn_attn_factor", model.number(group + "attention_factor", positive()));
-    } else if (strength != 0 && divisor_strength != 0) {
-        model.set("rope.scaling.yarn_attn_factor",
-                  yarn_magnitude(factor, strength) / yarn_magnitude(factor, divisor_strength));
-    }
+    const double usual = yarn_magnitude(factor);
+    const double implied = strength != 0 && divisor_strength != 0
+                               ? yarn_magnitude(factor, strength) / yarn_magnitude(factor, divisor_strength)
+                               : usual;
+    const double magnitude = model.number(group + "attention_factor", positive(implied));
+    if (magnitude != usual) model.set("rope.scaling.attn_factor", magnitude / usual);
 }
 
 }  // namespace
 
 RopeId rotary_embedding(const Scope& model, Rope::Pairing pairing) {
     const int head_size = key_size(model);
-    const int rotated = model.size("rope.dimension_count", {.least = 2, .most = head_size, .fallback = head_size});
+    const int rotated =
+        model.size("rope.dimension_count", {.least = 2, .most = head_size, .fallback = head_size});
     if (rotated % 2 != 0) {
-        fail("the model's setting {} is {}, but must be even", model.full_key("rope.dimension_count"), rotated);
+        fail("the model's setting {} is {}, but must be even", model.full_key("rope.dimension_count"),
+             rotated);
     }
     const double base = model.number("rope.freq_base", allowed_base(10000));
     std::vector<double> frequencies = plain_frequencies(base, rotated / 2);
     if (model.has_tensor("rope_freqs")) apply_divisors(model.tensor("rope_freqs"), frequencies);
 
     // The oldest files use another key, and some write 0 for no scaling.
-    const char* factor_key = model.has_setting("rope.scaling.factor") ? "rope.scaling.factor" : "rope.scale_linear";
+    const char* factor_key =
+        model.has_setting("rope.scaling.factor") ? "rope.scaling.factor" : "rope.scale_linear";
     const bool scaled = model.number(factor_key, {.least = 0, .fallback = 0}) != 0;
     const double factor = scaled ? model.number(factor_key, positive()) : 1;
     double magnitude = model.number("rope.scaling.attn_factor", positive(1));
@@ -120,7 +124,8 @@ RopeId rotary_embedding(const Scope& model, Rope::Pairing pairing) {
         for (double& frequency : frequencies) frequency /= factor;
     } else if (type == "yarn") {
         apply_yarn(model, base, factor, frequencies);
-        magnitude *= model.number("rope.scaling.yarn_attn_factor", positive(yarn_magnitude(factor)));
+        // Not yarn_attn_factor: converters fill that from two config keys that mean different things.
+        magnitude *= yarn_magnitude(factor);
     } else if (type != "none") {
         fail("the model's setting {} is '{}', which Taruca does not support; it supports none, linear, yarn",
              model.full_key("rope.scaling.type"), type);
@@ -144,7 +149,8 @@ void map_rope(const Mapping& model, double default_base) {
     const std::string type_key = first_present(group + "rope_type", group + "type");
     model.allow_only(type_key, {"default", "linear", "yarn", "llama3"});
 
-    const double base = model.number(first_present(group + "rope_theta", "rope_theta"), allowed_base(default_base));
+    const double base =
+        model.number(first_present(group + "rope_theta", "rope_theta"), allowed_base(default_base));
     const int context = model.size(
         first_present("original_max_position_embeddings", group + "original_max_position_embeddings"),
         {.fallback = model.size_set("context_length")});

@@ -1,0 +1,148 @@
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <map>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/model_options.h"
+#include "runtime/placement.h"
+
+namespace taruca {
+namespace {
+
+// Long enough for a value for each layer, and short enough to leave out a vocabulary.
+constexpr size_t longest_list = 256;
+constexpr size_t longest_line_value = 80;
+
+// What is known of a model's run. With a placement, the problem is that it does not fit.
+struct Verdict {
+    std::optional<Placement> placement;
+    std::optional<std::string> problem;
+};
+
+Verdict judge(const Checkpoint& checkpoint, const ModelOptions& options) {
+    Verdict verdict;
+    try {
+        verdict.placement = place(checkpoint, options);
+        require_fit(*verdict.placement);
+    } catch (const Error& error) {
+        verdict.problem = error.what();
+    }
+    return verdict;
+}
+
+std::string to_text(const Json& json, int indent = -1) {
+    return json.dump(indent, ' ', true, Json::error_handler_t::replace);
+}
+
+Json to_json(const Settings::Value& value) {
+    return std::visit(
+        []<class Type>(const Type& held) -> Json {
+            if constexpr (std::is_class_v<Type> && !std::is_same_v<Type, std::string>) {
+                if (held.size() > longest_list) return {{"length", held.size()}};
+            }
+            return held;
+        },
+        value);
+}
+
+Json to_json(const Placement& placement) {
+    return {{"device", placement.backend->description()},
+            {"context", placement.context},
+            {"trained_context", placement.trained_context},
+            {"cache_type", type_info(placement.capacity.cache_type).name},
+            {"weight_bytes", placement.footprint.weights},
+            {"scratch_bytes", placement.footprint.scratch},
+            {"cache_bytes", placement.cache_bytes()},
+            {"total_bytes", placement.total_bytes()},
+            {"budget_bytes", placement.budget},
+            {"fits", placement.fits()}};
+}
+
+void print_json(const Checkpoint& checkpoint, const Verdict& verdict) {
+    Json report = {{"settings", Json::object()},
+                   {"tensors", Json::array()},
+                   {"placement", verdict.placement ? to_json(*verdict.placement) : Json()},
+                   {"problem", verdict.problem ? Json(*verdict.problem) : Json()}};
+    for (const auto& [key, value] : checkpoint.settings.all()) report["settings"][key] = to_json(value);
+    for (const auto& [name, tensor] : checkpoint.tensors) {
+        report["tensors"].push_back({{"name", name},
+                                     {"type", type_info(tensor.type).name},
+                                     {"shape", tensor.shape},
+                                     {"bytes", tensor.bytes()}});
+    }
+    for (const auto& [name, type] : checkpoint.unreadable_tensors) {
+        report["tensors"].push_back({{"name", name}, {"type", type}, {"shape", nullptr}, {"bytes", nullptr}});
+    }
+    fmt::print("{}\n", to_text(report, 2));
+}
+
+void print_settings(const Settings& settings) {
+    fmt::print("Settings\n");
+    for (const auto& [key, value] : settings.all()) {
+        const Json json = to_json(value);
+        std::string text = json.is_object() ? to_text(json["length"]) + " entries" : to_text(json);
+        // GGUF's numbers are mostly float32, whose digits past the seventh are noise.
+        if (json.is_number_float()) text = fmt::format("{:.7g}", json.get<double>());
+        if (text.size() > longest_line_value) text = text.substr(0, longest_line_value) + "...";
+        fmt::print("  {:<46} {}\n", printable(key), text);
+    }
+}
+
+void print_tensors(const Checkpoint& checkpoint) {
+    fmt::print("\nTensors\n");
+    std::map<std::string_view, uint64_t> bytes_by_type;
+    uint64_t parameters = 0;
+    for (const auto& [name, tensor] : checkpoint.tensors) {
+        const std::string_view type = type_info(tensor.type).name;
+        fmt::print("  {:<46} {:<8} {}\n", printable(name), type, format_shape(tensor.shape));
+        bytes_by_type[type] += tensor.bytes();
+        parameters += tensor.row_count() * tensor.row_length();
+    }
+    for (const auto& [name, type] : checkpoint.unreadable_tensors) {
+        fmt::print("  {:<46} {:<8} (cannot be read)\n", printable(name), printable(type));
+    }
+    fmt::print("\nAs stored\n  {:<12}{}\n", "parameters", parameters);
+    for (const auto& [type, bytes] : bytes_by_type) fmt::print("  {:<12}{}\n", type, format_size(bytes));
+}
+
+void print_placement(const Placement& placement) {
+    const auto row = [](std::string_view name, const std::string& text) {
+        fmt::print("  {:<12}{}\n", name, text);
+    };
+    fmt::print("\nPlacement\n");
+    row("device", placement.backend->description());
+    row("context", describe_context(placement));
+    row("weights", format_size(placement.footprint.weights));
+    row("scratch", format_size(placement.footprint.scratch));
+    row("cache", fmt::format("{} of {}, once full", format_size(placement.cache_bytes()),
+                             type_info(placement.capacity.cache_type).name));
+    row("total", format_size(placement.total_bytes()));
+    row("budget", format_size(placement.budget));
+}
+
+}  // namespace
+
+void inspect_command(CommandLine& line) {
+    std::string name;
+    bool as_json = false;
+    line.add_required("MODEL", name, "The model");
+    line.add("--json", as_json, "Print one JSON object");
+    ModelFlags flags(line);
+    line.parse();
+    const ModelOptions options = flags.options();
+
+    const Checkpoint checkpoint = open_model(name);
+    const Verdict verdict = judge(checkpoint, options);
+    if (as_json) return print_json(checkpoint, verdict);
+    print_settings(checkpoint.settings);
+    print_tensors(checkpoint);
+    if (verdict.placement) print_placement(*verdict.placement);
+    if (verdict.problem) fmt::print("\nCannot run: {}\n", printable(*verdict.problem));
+}
+
+}  // namespace taruca

@@ -1,0 +1,75 @@
+#include "cli/model_options.h"
+
+#include <initializer_list>
+#include <utility>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "hub/hub.h"
+#include "models/checks.h"
+#include "runtime/open_checkpoint.h"
+
+namespace taruca {
+namespace {
+
+constexpr int most_threads = 1024;
+
+std::optional<int> check_count(std::string_view flag, std::optional<int> count, int most) {
+    if (!count || (*count >= 1 && *count <= most)) return count;
+    throw UsageError(fmt::format("{} is {}, but must be from 1 to {}", flag, *count, most));
+}
+
+TensorType parse_type(std::string_view flag, std::string_view name, std::initializer_list<TensorType> types) {
+    std::string choices;
+    for (const TensorType type : types) {
+        if (find_tensor_type(name) == type) return type;
+        choices += fmt::format("{}{}", choices.empty() ? "" : ", ", type_info(type).name);
+    }
+    throw UsageError(fmt::format("{} is '{}', but must be one of {}", flag, name, choices));
+}
+
+Device parse_device(std::string_view name) {
+    if (name == "auto") return Device::automatic;
+    if (name == "cpu") return Device::cpu;
+    if (name == "cuda") return Device::cuda;
+    if (name == "vulkan") return Device::vulkan;
+    if (name == "reference") return Device::reference;
+    throw UsageError(
+        fmt::format("--device is '{}', but must be one of auto, cpu, cuda, vulkan, reference", name));
+}
+
+uint64_t parse_memory(std::string_view text) {
+    try {
+        return parse_size(text);
+    } catch (const Error& error) {
+        throw UsageError(fmt::format("--memory: {}", error.what()));
+    }
+}
+
+}  // namespace
+
+Checkpoint open_model(const std::string& name) {
+    return open_checkpoint(locate_model(name));
+}
+
+ModelFlags::ModelFlags(CommandLine& line) {
+    line.add("-t,--threads", threads_, "Threads (default: from the cores, affinity and container quota)");
+    line.add("-c,--context", context_, "The longest sequence (default: the model's, or what fits)");
+    line.add("--device", device_, "Where to run: auto, cpu or reference (default: auto)");
+    line.add("--memory", memory_, "The memory budget, such as 6G (default: what is available)");
+    line.add("--kv", cache_type_, "The cache's format: f32, f16, q8_0 or q4_0 (default: f16)");
+    line.add("--quant", quantize_, "Quantize the weights while loading: q8_0 or q4_0");
+}
+
+ModelOptions ModelFlags::options() const {
+    using enum TensorType;
+    ModelOptions options{.device = parse_device(device_),
+                         .threads = check_count("-t", threads_, most_threads),
+                         .context = check_count("-c", context_, most_size),
+                         .cache_type = parse_type("--kv", cache_type_, {f32, f16, q8_0, q4_0})};
+    if (memory_) options.memory = parse_memory(*memory_);
+    if (quantize_) options.quantize = parse_type("--quant", *quantize_, {q8_0, q4_0});
+    return options;
+}
+
+}  // namespace taruca

@@ -1,0 +1,158 @@
+"""Small Hugging Face folders with seeded random weights, written with numpy alone.
+
+tests/oracle/make_expected_logits.py runs them through transformers; rerun it after a change here.
+"""
+
+import json
+import zlib
+
+import numpy as np
+
+VOCABULARY = 41
+TOKENS = np.random.RandomState(0).randint(VOCABULARY, size=101).tolist()
+KEPT = slice(0, None, 4)  # the positions whose expected logits are stored
+
+BASE = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 512,
+    "rms_norm_eps": 0.01,  # large enough to show in the logits
+    "hidden_act": "silu",
+}
+LLAMA = BASE | {"model_type": "llama", "head_dim": 32, "rope_theta": 500.0}
+QWEN2 = BASE | {"model_type": "qwen2", "sliding_window": 8, "use_sliding_window": False}
+QWEN3 = BASE | {"model_type": "qwen3", "head_dim": 32}
+QWEN3_MOE = QWEN3 | {"model_type": "qwen3_moe", "moe_intermediate_size": 32, "num_experts_per_tok": 3}
+LLAMA3 = {"rope_type": "llama3", "factor": 6.0, "low_freq_factor": 1.5, "high_freq_factor": 5.0}
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128}
+YARN_TUNED = YARN | {"beta_fast": 8, "beta_slow": 2, "truncate": False, "rope_theta": 300.0}
+
+CONFIGS = {
+    "llama": LLAMA,
+    "llama-tied": LLAMA | {"tie_word_embeddings": True},
+    "llama-biases": LLAMA | {"attention_bias": True, "mlp_bias": True},
+    "llama-bf16": LLAMA | {"torch_dtype": "bfloat16"},
+    "llama-f16": LLAMA | {"torch_dtype": "float16"},
+    "llama-odd-sizes": BASE
+    | {"model_type": "llama", "hidden_size": 30, "intermediate_size": 53}
+    | {"num_attention_heads": 3, "num_key_value_heads": None},
+    "llama-linear": LLAMA | {"rope_scaling": {"type": "linear", "factor": 2.5}},
+    "llama3": LLAMA | {"rope_scaling": LLAMA3 | {"original_max_position_embeddings": 64}},
+    "llama-yarn-mscale": LLAMA | {"rope_scaling": YARN | {"mscale": 2.0, "mscale_all_dim": 0.5}},
+    "mistral": LLAMA | {"model_type": "mistral", "sliding_window": 19},
+    "ministral": LLAMA
+    | {"model_type": "ministral", "sliding_window": 37}
+    | {"layer_types": ["sliding_attention", "full_attention"]},
+    "mixtral": BASE | {"model_type": "mixtral", "num_local_experts": 4, "num_experts_per_tok": 2},
+    "qwen2": QWEN2,
+    "qwen2-window": QWEN2 | {"use_sliding_window": True, "max_window_layers": 1},
+    "qwen2-yarn": QWEN2 | {"rope_scaling": YARN},
+    "qwen3": QWEN3 | {"rope_parameters": {"rope_type": "default", "rope_theta": 1000.0}},
+    "qwen3-yarn-tuned": QWEN3 | {"rope_parameters": YARN_TUNED},
+    "qwen3-yarn-magnitude": QWEN3 | {"rope_parameters": YARN | {"attention_factor": 0.8}},
+    "qwen3moe": QWEN3_MOE | {"num_experts": 7, "norm_topk_prob": True},
+    "qwen3moe-dense-layer": QWEN3_MOE | {"num_local_experts": 5, "mlp_only_layers": [0]},
+    "olmoe": BASE
+    | {"model_type": "olmoe", "num_key_value_heads": 4, "clip_qkv": None}
+    | {"num_experts": 6, "num_experts_per_tok": 2},
+}
+
+
+def feed_forward_shapes(config, layer):
+    width, mixtral = config["hidden_size"], config["model_type"] == "mixtral"
+
+    def gated(prefix, hidden):
+        gate, up, down = ("w1", "w3", "w2") if mixtral else ("gate_proj", "up_proj", "down_proj")
+        return {prefix + gate: (hidden, width), prefix + up: (hidden, width), prefix + down: (width, hidden)}
+
+    experts = config.get("num_experts") or config.get("num_local_experts")
+    if not experts or layer in config.get("mlp_only_layers", []):
+        return gated("mlp.", config["intermediate_size"])
+    block = "block_sparse_moe" if mixtral else "mlp"
+    shapes = {f"{block}.gate": (experts, width)}
+    for expert in range(experts):
+        hidden = config.get("moe_intermediate_size", config["intermediate_size"])
+        shapes |= gated(f"{block}.experts.{expert}.", hidden)
+    return shapes
+
+
+def layer_shapes(config, layer):
+    kind, width, heads = config["model_type"], config["hidden_size"], config["num_attention_heads"]
+    head = config.get("head_dim", width // heads)
+    queries, keys = heads * head, (config["num_key_value_heads"] or heads) * head
+    qkv = {f"self_attn.{x}_proj": (size, width) for x, size in {"q": queries, "k": keys, "v": keys}.items()}
+    attention = qkv | {"self_attn.o_proj": (width, queries)}
+    feed_forward = feed_forward_shapes(config, layer)
+    norms = {"input_layernorm": (width,), "post_attention_layernorm": (width,)}
+    if kind.startswith("qwen3"):
+        norms |= {"self_attn.q_norm": (head,), "self_attn.k_norm": (head,)}
+    if kind == "olmoe":
+        norms |= {"self_attn.q_norm": (queries,), "self_attn.k_norm": (keys,)}
+    biased = qkv if kind == "qwen2" else attention if config.get("attention_bias") else {}
+    biased = biased | (feed_forward if config.get("mlp_bias") else {})
+    weights = {f"{name}.weight": shape for name, shape in (attention | feed_forward | norms).items()}
+    return weights | {f"{name}.bias": shape[:1] for name, shape in biased.items()}
+
+
+def random_tensor(name, shape):
+    # Unlike numpy's newer generators, RandomState gives the same numbers in every version.
+    noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
+    if len(shape) == 1:
+        return (0.3 * noise + name.endswith(".weight")).astype(np.float32)
+    return (noise / np.sqrt(4 if "embed" in name else shape[1])).astype(np.float32)
+
+
+def random_weights(config):
+    table = (config["vocab_size"], config["hidden_size"])
+    shapes = {"model.embed_tokens.weight": table, "model.norm.weight": table[1:]}
+    if not config.get("tie_word_embeddings"):
+        shapes["lm_head.weight"] = table
+    for layer in range(config["num_hidden_layers"]):
+        shapes |= {f"model.layers.{layer}.{name}": s for name, s in layer_shapes(config, layer).items()}
+    return {name: random_tensor(name, shape) for name, shape in shapes.items()}
+
+
+def encode(array, dtype):
+    if array.dtype == np.int32:
+        return "I32", array.tobytes()
+    if dtype == "bfloat16":
+        return "BF16", (array.view(np.uint32) >> 16).astype(np.uint16).tobytes()
+    return ("F16", array.astype(np.float16).tobytes()) if dtype == "float16" else ("F32", array.tobytes())
+
+
+def write_safetensors(path, weights, dtype):
+    header, data = {"__metadata__": {"format": "pt"}}, b""
+    for name, array in weights.items():
+        kind, raw = encode(array, dtype)
+        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": [len(data), len(data + raw)]}
+        data += raw
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    path.write_bytes(len(text).to_bytes(8, "little") + text + data)
+
+
+def write_folder(folder, config, weights=None, shards=1):
+    """Returns the folder."""
+    weights = random_weights(config) if weights is None else weights
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    files = [f"model-{shard + 1:05}-of-{shards:05}.safetensors" for shard in range(shards)]
+    places = {name: files[index % shards] for index, name in enumerate(weights)}
+    for file in files:
+        held = {name: array for name, array in weights.items() if places[name] == file}
+        write_safetensors(
+            folder / (file if shards > 1 else "model.safetensors"), held, config.get("torch_dtype")
+        )
+    if shards > 1:
+        (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    return folder
+
+
+def relative_error(logits, expected):
+    """The largest difference, in standard deviations of the expected logits."""
+    assert logits.shape == expected.shape
+    return np.abs(logits - expected).max() / expected.std()

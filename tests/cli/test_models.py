@@ -1,0 +1,256 @@
+"""Architectures against transformers, and the commands `logits` and `inspect`."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from random_models import (
+    CONFIGS,
+    KEPT,
+    LLAMA,
+    TOKENS,
+    VOCABULARY,
+    YARN,
+    random_weights,
+    relative_error,
+    write_folder,
+)
+
+DEVICES = ["reference", "cpu"]
+QUERIES = "model.layers.1.self_attn.q_proj.weight"
+
+
+@pytest.fixture
+def logits(taruca, tmp_path):
+    def run(model, *flags):
+        taruca("logits", model, "--tokens", ",".join(map(str, TOKENS)), "-o", tmp_path / "out.npy", *flags)
+        return np.load(tmp_path / "out.npy")
+
+    return run
+
+
+@pytest.fixture
+def error_of(taruca, tmp_path):
+    def run(model, *flags, status=1):
+        result = taruca(
+            "logits", model, "--tokens", "1,2,3", "-o", tmp_path / "no.npy", *flags, status=status
+        )
+        assert not list(tmp_path.glob("*no.npy*"))
+        return result.stderr
+
+    return run
+
+
+@pytest.fixture
+def inspect(taruca):
+    return lambda model, *flags: json.loads(taruca("inspect", model, "--json", *flags).stdout)
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    return write_folder(tmp_path_factory.mktemp("llama"), LLAMA)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", CONFIGS)
+def test_logits_match_transformers(logits, data, tmp_path, name, device):
+    found = logits(write_folder(tmp_path, CONFIGS[name]), "--kv", "f32", "--device", device)
+    assert relative_error(found[KEPT], np.load(data / "logits" / f"{name}.npy")) < 1e-3
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "flags", ["--kv f32", "--kv f16", "--quant q8_0 --kv q8_0", "--quant q4_0 --kv q4_0"]
+)
+@pytest.mark.parametrize("name", ["llama-biases", "mistral", "qwen3moe"])
+def test_bits_depend_on_neither_chunks_nor_threads(logits, tmp_path, name, flags, device):
+    folder = write_folder(tmp_path, CONFIGS[name])
+    results = [
+        logits(folder, *flags.split(), "--device", device, "--chunk", chunk, "-t", threads)
+        for chunk, threads in [(1, 1), (7, 3), (33, 2), (2_000_000_000, 5)]
+    ]
+    assert np.isfinite(results[0]).all()
+    assert len({result.tobytes() for result in results}) == 1
+
+
+# Rounding to b bits a value leaves noise of some 2^-b of the signal in each of a dozen products.
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("flags", "bits"),
+    [("--kv f16", 11), ("--kv q8_0", 8), ("--kv q4_0", 4), ("--quant q8_0", 8), ("--quant q4_0", 4)],
+)
+def test_smaller_formats_cost_their_rounding_and_no_more(logits, llama, flags, bits, device):
+    exact = logits(llama, "--kv", "f32", "--device", device)
+    noise = (logits(llama, *flags.split(), "--device", device) - exact).std() / exact.std()
+    assert 2**-bits / 8 < noise < 2**-bits * 8
+
+
+def fuse_experts(weights):
+    """The layout of transformers 5."""
+    weights = {name.replace("block_sparse_moe", "mlp"): array for name, array in weights.items()}
+    for prefix in {name.split("experts.")[0] + "experts." for name in weights if "experts." in name}:
+        names = [name for name in weights if name.startswith(prefix)]
+        gate, up, down = (np.stack([weights.pop(name) for name in names[part::3]]) for part in range(3))
+        weights |= {prefix + "gate_up_proj": np.concatenate([gate, up], axis=1), prefix + "down_proj": down}
+    return weights
+
+
+@pytest.mark.parametrize("name", ["mixtral", "qwen3moe", "olmoe"])
+def test_experts_may_be_fused_or_spread_over_shards(logits, tmp_path, name):
+    config = CONFIGS[name]
+    plain = logits(write_folder(tmp_path / "plain", config))
+    fused = write_folder(tmp_path / "fused", config, fuse_experts(random_weights(config)))
+    assert np.array_equal(logits(fused), plain)
+    assert np.array_equal(logits(write_folder(tmp_path / "sharded", config, shards=3)), plain)
+
+
+@pytest.mark.parametrize("name", ["llama", "llama-linear", "llama3", "llama-yarn-mscale"])
+def test_both_spellings_of_rope_agree(logits, tmp_path, name):
+    new = dict(CONFIGS[name])
+    new["rope_parameters"] = new.pop("rope_scaling", {}) | {"rope_theta": new.pop("rope_theta")}
+    old = write_folder(tmp_path / "old", CONFIGS[name])
+    assert np.array_equal(logits(write_folder(tmp_path / "new", new)), logits(old))
+
+
+def test_bare_names_and_extra_tensors_load(taruca, logits, tmp_path):
+    config = CONFIGS["llama-tied"]
+    weights = {name.removeprefix("model."): array for name, array in random_weights(config).items()}
+    extras = ["layers.0.self_attn.rotary_emb.inv_freq", "score.weight"]
+    bare = write_folder(tmp_path / "bare", config, weights | dict.fromkeys(extras, np.ones(4, np.float32)))
+    assert np.array_equal(logits(bare), logits(write_folder(tmp_path / "plain", config)))
+    assert "1 of the model's tensors, such as score.weight" in taruca("inspect", bare).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "words"),
+    [
+        ("llama", {"model_type": "vicuña"}, ["vicuña", "qwen3_moe"]),
+        ("llama", {"hidden_act": "gelu"}, ["hidden_act", "gelu", "silu"]),
+        ("llama", {"quantization_config": {"quant_method": "awq"}}, ["quantization_config", "awq"]),
+        ("llama", {"rope_scaling": {"type": "dynamic", "factor": 2.0}}, ["rope_scaling.type", "dynamic"]),
+        ("llama", {"rope_parameters": {"full_attention": YARN}}, ["rope_parameters.full_attention"]),
+        ("llama", {"rope_scaling": YARN | {"factor": -1}}, ["rope_scaling.factor", "-1"]),
+        ("llama", {"partial_rotary_factor": 0.5}, ["partial_rotary_factor", "0.5"]),
+        ("llama", {"is_causal": False}, ["is_causal"]),
+        ("llama", {"num_hidden_layers": 10**12}, ["num_hidden_layers", "1000000000000"]),
+        ("llama", {"num_hidden_layers": 3}, ["lacks", "model.layers.2."]),
+        ("llama", {"num_attention_heads": 0}, ["num_attention_heads is 0"]),
+        ("llama", {"hidden_size": "wide"}, ["hidden_size", "string"]),
+        ("llama", {"head_dim": 24}, ["q_proj", "24"]),
+        ("llama", {"intermediate_size": 97}, ["blk.0.ffn_gate.weight", "[64, 96]", "[64, 97]"]),
+        ("llama", {"attention_bias": True}, ["lacks", "q_proj.bias"]),
+        ("llama", {"mlp_bias": True}, ["lacks", "gate_proj.bias"]),
+        ("llama-tied", {"tie_word_embeddings": False}, ["lacks", "lm_head.weight"]),
+        ("ministral", {"layer_types": ["full_attention", "chunked"]}, ["layer_types", "chunked"]),
+        ("mixtral", {"num_experts_per_tok": 5}, ["num_experts_per_tok is 5", "4"]),
+        ("olmoe", {"clip_qkv": 8.0}, ["clip_qkv"]),
+    ],
+)
+def test_a_bad_config_is_named(error_of, tmp_path, name, change, words):
+    message = error_of(write_folder(tmp_path, CONFIGS[name] | change, random_weights(CONFIGS[name])))
+    assert all(word in message for word in words), message
+
+
+@pytest.mark.parametrize(
+    ("name", "array", "words"),
+    [
+        (QUERIES, None, ["lacks", QUERIES]),
+        (QUERIES, np.zeros((64, 64), np.float32), ["blk.1.attn_q.weight", "[64, 64]", "[64, 128]"]),
+        (QUERIES, np.zeros((128, 64), np.int32), [QUERIES, "I32"]),
+        (QUERIES + "_scale", np.ones(1, np.float32), [QUERIES + "_scale"]),
+        ("model.layers.0.input_layernorm.bias", np.ones(64, np.float32), ["blk.0.attn_norm.bias"]),
+        (
+            "model.layers.0.mlp.experts.2.up_proj.weight",
+            np.zeros((31, 64), np.float32),
+            ["experts.2.up_proj"],
+        ),
+    ],
+)
+def test_a_bad_tensor_is_named(error_of, tmp_path, name, array, words):
+    weights = random_weights(CONFIGS["qwen3moe"]) | {name: array}
+    held = {name: array for name, array in weights.items() if array is not None}
+    message = error_of(write_folder(tmp_path, CONFIGS["qwen3moe"], held))
+    assert all(word.lower() in message.lower() for word in words), message
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-t 0",
+        "-t x",
+        "-c 0",
+        "-c 99999999",
+        "--device tpu",
+        "--memory lots",
+        "--kv bf16",
+        "--quant q4_k",
+        "--chunk 0",
+    ],
+)
+def test_a_bad_flag_is_a_usage_error(error_of, llama, flags):
+    assert flags.split()[0] in error_of(llama, *flags.split(), status=2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "words"),
+    [
+        (["--tokens", "1,two"], 2, "'two'"),
+        (["--tokens", "1,99999999999"], 2, "'99999999999'"),
+        (["--tokens", ","], 2, "empty"),
+        (["--tokens", f"1,{VOCABULARY}"], 1, f"0 to {VOCABULARY - 1}"),
+        (["--tokens", "1,-1"], 1, "holds -1"),
+        (["--tokens", "1,2,3", "-c", 2], 1, "3 ids, but the context is 2"),
+        (["--tokens", "1", "--device", "cuda"], 1, "no CUDA back end"),
+        (["--tokens", "1", "--memory", "10K"], 1, "the budget is 10.0 KiB"),
+    ],
+)
+def test_a_failed_run_leaves_the_old_file(taruca, llama, tmp_path, flags, status, words):
+    (tmp_path / "old.npy").write_text("old")
+    assert words in taruca("logits", llama, "-o", tmp_path / "old.npy", *flags, status=status).stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_block_cache_needs_whole_blocks(error_of, tmp_path, device):
+    message = error_of(write_folder(tmp_path, CONFIGS["qwen2"]), "--kv", "q8_0", "--device", device)
+    assert all(word in message for word in ["q8_0", "32", "16"]), message
+
+
+def test_tokens_may_come_from_standard_input(taruca, logits, llama, tmp_path):
+    taruca("logits", llama, "--tokens", "-", "-o", tmp_path / "piped.npy", stdin=json.dumps(TOKENS) + "\r\n")
+    assert np.array_equal(np.load(tmp_path / "piped.npy"), logits(llama))
+
+
+def test_the_context_is_what_fits(taruca, inspect, llama):
+    full = inspect(llama)["placement"]
+    assert (full["context"], full["fits"]) == (512, True)
+    assert inspect(llama, "--memory", full["total_bytes"])["placement"]["context"] == 512
+    tight = ["--memory", full["total_bytes"] - 1]
+    assert inspect(llama, *tight)["placement"]["context"] == 480
+    assert "cut from the model's 512" in taruca("inspect", llama, *tight).stdout
+    assert "shorter context" in inspect(llama, *tight, "-c", 512)["problem"]
+
+
+def test_inspect_lists_settings_and_tensors(taruca, inspect, llama):
+    report = inspect(llama)
+    assert report["problem"] is None
+    assert report["settings"]["llama.attention.head_count_kv"] == 2
+    assert {"name": "blk.1.attn_k.weight", "type": "f32", "shape": [64, 64], "bytes": 16384} in report[
+        "tensors"
+    ]
+    parameters = sum(array.size for array in random_weights(LLAMA).values())
+    assert re.search(rf"parameters +{parameters}\n", taruca("inspect", llama).stdout)
+
+
+def test_inspect_explains_a_model_that_cannot_run(taruca, inspect, llama, tmp_path):
+    too_big = inspect(llama, "--memory", "10K")
+    assert not too_big["placement"]["fits"] and "does not fit" in too_big["problem"]
+
+    unknown = write_folder(tmp_path, LLAMA | {"model_type": "new\x1b[2J", "note\x1b[2J": "\x9b"})
+    report = inspect(unknown)
+    assert report["placement"] is None and "model_type" in report["problem"]
+    assert report["settings"]["config.hidden_size"] == 64
+    text = taruca("inspect", unknown).stdout
+    assert QUERIES in text and "Cannot run" in text
+    assert text.replace("\n", "").isprintable()
