@@ -94,9 +94,12 @@ std::span<const Candidate> Sampler::candidates(std::span<const float> logits, st
     for (Candidate& candidate : candidates_) {
         candidate.weight = std::exp((candidate.logit - best) / options.temperature);
     }
-    // Both filters keep a run of the best, so the cheaper one can go first.
-    const double nucleus = options.top_p * total_weight(candidates_);
-    const float least = std::max(options.min_p, negligible_weight);
+    // Both filters keep a run of the best, so the cheaper one can go first. It also drops the candidates
+    // that are too light to reach into the nucleus even if all were as light.
+    const double total = total_weight(candidates_);
+    const double nucleus = options.top_p * total;
+    const double too_light = (total - nucleus) / static_cast<double>(candidates_.size());
+    const auto least = std::max<double>({options.min_p, too_light, negligible_weight});
     std::erase_if(candidates_, [&](const Candidate& candidate) { return candidate.weight < least; });
     if (options.top_p < 1) keep_weight(nucleus);
     return candidates_;
@@ -144,7 +147,7 @@ void Sampler::select(std::span<const float> logits, float floor, size_t limit) {
                     "overflow the cache (try --kv f32)",
                     token, logit);
             }
-            candidates_.push_back({static_cast<Token>(token), logit, 1});
+            candidates_.emplace_back() = {static_cast<Token>(token), logit, 1};
         }
         if (candidates_.size() >= 2 * limit) {
             keep_best(limit);
