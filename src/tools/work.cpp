@@ -1,0 +1,93 @@
+#include "tools/work.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace taruca {
+namespace {
+
+std::vector<MatrixId> matrices_of(const Operation& operation) {
+    if (const auto* embed = std::get_if<Embed>(&operation)) return {embed->table};
+    if (const auto* gated = std::get_if<GatedProject>(&operation))
+        return {gated->gate.matrix, gated->up.matrix};
+    if (const auto* experts = std::get_if<Experts>(&operation))
+        return {experts->gate, experts->up, experts->down};
+    std::vector<MatrixId> matrices;
+    if (const auto* project = std::get_if<Project>(&operation)) {
+        for (const Projection& projection : project->projections)
+            matrices.push_back(projection.linear.matrix);
+    }
+    return matrices;
+}
+
+Work attention_work(const Plan& plan, const Attend& attend, TensorType cache_type,
+                    std::span<const Row> rows) {
+    double pairs = 0;      // of a row and a position that it sees
+    double positions = 0;  // that any row sees
+    int sequence = -1;
+    int counted = 0;  // the sequence's positions below this are among them
+    for (const Row& row : rows) {
+        if (row.sequence != sequence) counted = 0;
+        sequence = row.sequence;
+        const int first = attend.window == 0 ? 0 : std::max(0, row.index - attend.window + 1);
+        pairs += row.last_visible + 1 - first;
+        positions += row.last_visible + 1 - std::max(first, counted);
+        counted = row.last_visible + 1;
+    }
+    const Cache& cache = plan.caches[attend.cache];
+    const int64_t position_bytes = byte_count(cache_type, cache.heads * (cache.key_size + cache.value_size));
+    return {positions * position_bytes, pairs * (plan.width(attend.queries) + plan.width(attend.output))};
+}
+
+Work matrix_work(const Plan& plan, const Operation& operation, double rows) {
+    Work whole;  // of one row through every weight
+    for (const MatrixId id : matrices_of(operation)) {
+        const Tensor& matrix = plan.matrices[id];
+        whole.bytes += matrix.bytes();
+        whole.multiply_adds += matrix.row_count() * matrix.row_length();
+    }
+    if (const auto* embed = std::get_if<Embed>(&operation)) {
+        return {rows * plan.matrices[embed->table].row_bytes(), 0};
+    }
+    double share = 1;  // of the weights, that a row uses
+    if (const auto* experts = std::get_if<Experts>(&operation)) {
+        share = static_cast<double>(plan.width(experts->choices)) / plan.matrices[experts->gate].shape.back();
+    }
+    return {whole.bytes * (1 - std::pow(1 - share, rows)), whole.multiply_adds * share * rows};
+}
+
+// "blk.7.ffn_up.weight" has the role "ffn_up".
+std::string_view role_of(std::string_view name) {
+    if (name.ends_with(".weight")) name = name.substr(0, name.rfind('.'));
+    return name.substr(name.rfind('.') + 1);
+}
+
+}  // namespace
+
+void count_work(const Plan& plan, TensorType cache_type, std::span<const Row> rows, std::span<Work> totals) {
+    std::vector<Row> kept(rows.begin(), rows.end());
+    for (size_t index = 0; index < plan.operations.size(); ++index) {
+        const Operation& operation = plan.operations[index];
+        if (std::holds_alternative<KeepOutputRows>(operation)) {
+            std::erase_if(kept, [](const Row& row) { return !row.wants_logits; });
+        } else if (const auto* attend = std::get_if<Attend>(&operation)) {
+            totals[index] += attention_work(plan, *attend, cache_type, kept);
+        } else {
+            totals[index] += matrix_work(plan, operation, static_cast<double>(kept.size()));
+        }
+    }
+}
+
+std::string describe_matrices(const Plan& plan, const Operation& operation) {
+    std::string text;
+    for (const MatrixId id : matrices_of(operation)) {
+        const Tensor& matrix = plan.matrices[id];
+        text += fmt::format("{}{} {}", text.empty() ? "" : ", ", role_of(matrix.name),
+                            type_info(matrix.type).name);
+    }
+    return text;
+}
+
+}  // namespace taruca
