@@ -1,0 +1,207 @@
+#include "backends/cpu/attention.h"
+
+#include <algorithm>
+#include <array>
+
+namespace taruca::cpu {
+namespace {
+
+constexpr int segment_pages = segment_positions / page_positions;
+constexpr int tasks_wanted_by_thread = 4;
+constexpr int64_t split_floats = 2 << 20;  // room for the partial results of segments taken in parallel
+
+// Queries of one sequence that meet the keys together. Counting over rows and then over the query heads
+// that share a cache head, they are `count` consecutive ones from `first`.
+struct QueryRun {
+    int first;
+    int count;
+    int first_segment;
+    int end_segment;
+    int64_t first_partial;  // when segments are split: [segments][count] of them, for each cache head
+};
+
+int64_t partial_floats(const Cache& shape) {
+    return round_up(shape.value_size, value_size_multiple) + partial_tail;
+}
+
+int64_t floats_by_thread(const Cache& shape) {
+    return most_segment_queries * (round_up(shape.key_size, 16) + 2 * partial_floats(shape));
+}
+
+// Each task merges a run's segments in order. With too few runs to fill the threads, as in decoding,
+// every segment is a task and a second pass does the same merges, so the bits are the same.
+class Attention {
+public:
+    Attention(Workspace& workspace, const Attend& operation, const Cache& shape, const KvCache& cache,
+              const Batch& batch, Rows queries, Rows output)
+        : workspace_(workspace),
+          operation_(operation),
+          shape_(shape),
+          cache_(cache),
+          batch_(batch),
+          queries_(queries),
+          output_(output),
+          group_(queries.width / shape.key_size / shape.heads),
+          partial_floats_(partial_floats(shape)),
+          runs_(workspace.scratch.take<QueryRun>(int64_t{queries.count} * group_)),
+          thread_scratch_(workspace.scratch.take<float>(workspace.pool.size() * floats_by_thread(shape))) {
+        find_runs();
+    }
+
+    void run() {
+        const int threads = workspace_.pool.size();
+        const bool split = threads > 1 && run_count_ * shape_.heads < tasks_wanted_by_thread * threads &&
+                           most_segments_ > 1 &&
+                           head_partials_ * shape_.heads * partial_floats_ <= split_floats;
+        split ? run_split() : run_whole();
+    }
+
+private:
+    Visible visible_to(int query) const {
+        const Row& row = batch_.rows[query / group_];
+        return {operation_.window > 0 ? std::max(row.index - operation_.window + 1, 0) : 0, row.last_visible};
+    }
+
+    int sequence_of(int query) const { return batch_.rows[query / group_].sequence; }
+
+    void find_runs() {
+        const int total = queries_.count * group_;
+        for (int query = 0; query < total;) {
+            QueryRun run{query, 0, INT32_MAX, 0, head_partials_};
+            for (; query < total && run.count < most_segment_queries &&
+                   sequence_of(query) == sequence_of(run.first);
+                 ++query) {
+                const Visible visible = visible_to(query);
+                run.first_segment = std::min(run.first_segment, visible.first / segment_positions);
+                run.end_segment = std::max(run.end_segment, visible.last / segment_positions + 1);
+                ++run.count;
+            }
+            most_segments_ = std::max(most_segments_, run.end_segment - run.first_segment);
+            head_partials_ += int64_t{run.end_segment - run.first_segment} * run.count;
+            runs_[run_count_++] = run;
+        }
+    }
+
+    // In rows that hold `size` floats for each query head.
+    float* place_of(Rows rows, int query, int head, int size) const {
+        return rows[query / group_] + int64_t{head * group_ + query % group_} * size;
+    }
+
+    float* gather_queries(const QueryRun& run, int head, int thread) const {
+        float* gathered = thread_scratch_ + thread * floats_by_thread(shape_);
+        for (int query = 0; query < run.count; ++query) {
+            float* scaled = gathered + query * shape_.key_size;
+            std::fill_n(scaled, shape_.key_size, 0.0F);
+            workspace_.kernels.add_scaled(place_of(queries_, run.first + query, head, shape_.key_size),
+                                          operation_.scale, shape_.key_size, scaled);
+        }
+        return gathered;
+    }
+
+    void attend_segment(const QueryRun& run, int head, int segment, const float* queries,
+                        float* partials) const {
+        const std::span<const Page> table = batch_.page_tables[sequence_of(run.first)];
+        std::array<const std::byte*, segment_pages + 1> pages;
+        for (int page = 0; page <= segment_pages; ++page) {
+            const size_t index = std::min<size_t>(segment * segment_pages + page, table.size() - 1);
+            pages[page] = cache_.head(table[index], operation_.cache, head);
+        }
+        std::array<Visible, most_segment_queries> visible;
+        for (int query = 0; query < run.count; ++query) {
+            const auto [first, last] = visible_to(run.first + query);
+            visible[query] = {first - segment * segment_positions, last - segment * segment_positions};
+        }
+        workspace_.kernels.attend_segment(
+            {cache_.layout(operation_.cache), pages.data(), queries, visible.data(), run.count, partials});
+    }
+
+    void merge(const QueryRun& run, const float* later, float* earlier) const {
+        for (int64_t query = 0; query < run.count; ++query) {
+            workspace_.kernels.merge_partial(later + query * partial_floats_,
+                                             static_cast<int>(partial_floats_ - partial_tail),
+                                             earlier + query * partial_floats_);
+        }
+    }
+
+    void write_output(const QueryRun& run, int head, const float* partials) const {
+        for (int query = 0; query < run.count; ++query, partials += partial_floats_) {
+            const auto& totals =
+                *reinterpret_cast<const SoftmaxTotals*>(partials + partial_floats_ - partial_tail);
+            float* output = place_of(output_, run.first + query, head, shape_.value_size);
+            std::fill_n(output, shape_.value_size, 0.0F);
+            workspace_.kernels.add_scaled(partials, 1 / totals.sum, shape_.value_size, output);
+        }
+    }
+
+    void run_whole() {
+        workspace_.pool.for_each(int64_t{shape_.heads} * run_count_, [&](int64_t task, int thread) {
+            const QueryRun& run = runs_[task % run_count_];
+            const auto head = static_cast<int>(task / run_count_);
+            float* queries = gather_queries(run, head, thread);
+            float* merged = queries + most_segment_queries * round_up(shape_.key_size, 16);
+            float* later = merged + most_segment_queries * partial_floats_;
+            attend_segment(run, head, run.first_segment, queries, merged);
+            for (int segment = run.first_segment + 1; segment < run.end_segment; ++segment) {
+                attend_segment(run, head, segment, queries, later);
+                merge(run, later, merged);
+            }
+            write_output(run, head, merged);
+        });
+    }
+
+    void run_split() {
+        float* const all = workspace_.scratch.take<float>(split_floats);
+        const auto partials = [&](const QueryRun& run, int head, int segment) {
+            const int64_t index =
+                head * head_partials_ + run.first_partial + int64_t{segment - run.first_segment} * run.count;
+            return all + index * partial_floats_;
+        };
+        workspace_.pool.for_each(
+            int64_t{shape_.heads} * run_count_ * most_segments_, [&](int64_t task, int thread) {
+                const QueryRun& run = runs_[task / most_segments_ % run_count_];
+                const auto head = static_cast<int>(task / most_segments_ / run_count_);
+                const auto segment = static_cast<int>(run.first_segment + task % most_segments_);
+                if (segment >= run.end_segment) return;
+                attend_segment(run, head, segment, gather_queries(run, head, thread),
+                               partials(run, head, segment));
+            });
+        workspace_.pool.for_each(int64_t{shape_.heads} * run_count_, [&](int64_t task, int) {
+            const QueryRun& run = runs_[task % run_count_];
+            const auto head = static_cast<int>(task / run_count_);
+            float* merged = partials(run, head, run.first_segment);
+            for (int segment = run.first_segment + 1; segment < run.end_segment; ++segment) {
+                merge(run, partials(run, head, segment), merged);
+            }
+            write_output(run, head, merged);
+        });
+    }
+
+    Workspace& workspace_;
+    const Attend& operation_;
+    const Cache& shape_;
+    const KvCache& cache_;
+    const Batch& batch_;
+    Rows queries_;
+    Rows output_;
+    int group_;  // query heads for each cache head
+    int64_t partial_floats_;
+    QueryRun* runs_;
+    float* thread_scratch_;
+    int run_count_ = 0;
+    int most_segments_ = 0;
+    int64_t head_partials_ = 0;
+};
+
+}  // namespace
+
+int64_t attend_scratch_bytes(const Cache& shape, int query_heads, int rows, int threads) {
+    return Arena::bytes_for<QueryRun>(int64_t{rows} * query_heads / shape.heads) +
+           Arena::bytes_for<float>(threads * floats_by_thread(shape)) + Arena::bytes_for<float>(split_floats);
+}
+
+void attend(Workspace& workspace, const Attend& operation, const Cache& shape, const KvCache& cache,
+            const Batch& batch, Rows queries, Rows output) {
+    Attention(workspace, operation, shape, cache, batch, queries, output).run();
+}
+
+}  // namespace taruca::cpu

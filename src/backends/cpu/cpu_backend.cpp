@@ -1,0 +1,91 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "backends/cpu/cpu_executor.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/memory.h"
+#include "base/thread_pool.h"
+#include "base/units.h"
+
+namespace taruca {
+namespace {
+
+template <class Task>
+double best_seconds(ThreadPool& pool, const Task& task) {
+    double best = 1e9;
+    for (int run = 0; run < 4; ++run) {
+        const Stopwatch stopwatch;
+        pool.for_each(pool.size(), [&](int64_t index, int) { task(index); });
+        best = std::min(best, stopwatch.seconds());
+    }
+    return best;
+}
+
+class CpuBackend final : public Backend {
+public:
+    CpuBackend(int threads, cpu::InstructionSet instruction_set)
+        : threads_(threads), name_(instruction_set.name), kernels_(*instruction_set.kernels) {}
+
+    std::string description() const override {
+        return fmt::format("cpu ({}, {} thread{})", name_, threads_, threads_ == 1 ? "" : "s");
+    }
+
+    bool supports(TensorType /*weights*/) const override { return true; }
+
+    std::optional<Ceilings> measure_ceilings() const override {
+        ThreadPool pool(threads_);
+        // Far more than any cache holds, if there is room.
+        const int64_t share = std::min<int64_t>(1 << 30, available_memory() / 4) / threads_ / 4096 * 4096;
+        const Memory memory(share * threads_);
+        pool.for_each(threads_,
+                      [&](int64_t index, int) { std::memset(memory.data() + index * share, 1, share); });
+        double read_seconds = 1e9;
+        for (const int streams : {1, 2, 4, 8}) {
+            const auto read = [&](int64_t index) {
+                kernels_.read_memory(memory.data() + index * share, share, streams);
+            };
+            read_seconds = std::min(read_seconds, best_seconds(pool, read));
+        }
+        constexpr int64_t rounds = 10'000'000;
+        const double multiply_seconds =
+            best_seconds(pool, [&](int64_t) { kernels_.run_multiply_adds(rounds); });
+        const auto multiply_adds = static_cast<double>(kernels_.run_multiply_adds(1) * rounds * threads_);
+        return Ceilings{static_cast<double>(share * threads_) / read_seconds,
+                        multiply_adds / multiply_seconds};
+    }
+
+    Footprint footprint(const Plan& plan, const Capacity& capacity) const override {
+        return cpu::footprint_of(plan, capacity, kernels_, threads_);
+    }
+
+    std::unique_ptr<Executor> load(const Plan& plan, const Capacity& capacity) const override {
+        return cpu::make_executor(plan, capacity, kernels_, threads_);
+    }
+
+private:
+    int threads_;
+    std::string_view name_;
+    const cpu::Kernels& kernels_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cpu_backend(int threads) {
+    const char* cap = std::getenv("TARUCA_ISA");
+    const auto usable = cpu::usable_instruction_sets(cap != nullptr ? cap : "");
+    if (usable.size() == 1 && cap == nullptr) {
+        log_warning("this processor has neither AVX2 nor Arm's dot product, so models will run slowly");
+    }
+    return make_cpu_backend(threads, usable.back());
+}
+
+std::unique_ptr<Backend> make_cpu_backend(int threads, cpu::InstructionSet instruction_set) {
+    return std::make_unique<CpuBackend>(threads, instruction_set);
+}
+
+}  // namespace taruca

@@ -1,0 +1,64 @@
+#include "backends/cpu/instruction_set.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+#include <string>
+
+#include "base/error.h"
+
+namespace taruca::cpu {
+
+// clang-format off
+namespace scalar { extern const Kernels kernels; }
+namespace avx2 { extern const Kernels kernels; }
+namespace avxvnni { extern const Kernels kernels; }
+namespace avx512 { extern const Kernels kernels; }
+namespace neon { extern const Kernels kernels; }
+// clang-format on
+
+namespace {
+
+struct Candidate {
+    InstructionSet set;
+    bool usable;
+};
+
+std::vector<Candidate> candidates() {
+    std::vector<Candidate> list{{{"scalar", &scalar::kernels}, true}};
+#if defined(__x86_64__)
+    // The built-in also checks that the system saves the registers. Not every compiler's knows AVX-VNNI.
+    unsigned a = 0;
+    unsigned unused = 0;
+    const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    const bool has_avxvnni =
+        __get_cpuid_count(7, 1, &a, &unused, &unused, &unused) != 0 && (a & bit_AVXVNNI) != 0;
+    const bool has_avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                            __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+    list.push_back({{"avx2", &avx2::kernels}, has_avx2});
+    list.push_back({{"avxvnni", &avxvnni::kernels}, has_avx2 && has_avxvnni});
+    list.push_back({{"avx512", &avx512::kernels}, has_avx2 && has_avx512});
+#elif defined(__aarch64__)
+    list.push_back({{"neon", &neon::kernels}, (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0});
+#endif
+    return list;
+}
+
+}  // namespace
+
+std::vector<InstructionSet> usable_instruction_sets(std::string_view cap) {
+    std::vector<InstructionSet> usable;
+    std::string names;
+    for (const Candidate& candidate : candidates()) {
+        if (candidate.usable) usable.push_back(candidate.set);
+        if (candidate.set.name == cap) return usable;
+        names += fmt::format("{}{}", names.empty() ? "" : ", ", candidate.set.name);
+    }
+    if (!cap.empty()) fail("TARUCA_ISA is '{}', but this build's instruction sets are {}", cap, names);
+    return usable;
+}
+
+}  // namespace taruca::cpu

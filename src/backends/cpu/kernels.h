@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "formats/tensor_type.h"
+
+// What kernels/kernels.cpp provides, once for each instruction set. Kernels are single-threaded and
+// allocate nothing. Every instruction set gives the same bits.
+namespace taruca::cpu {
+
+// A product's summed axis is walked in chunks of this many inputs; the last may be shorter.
+constexpr int chunk_values = 256;
+
+// Rows in the form that one type of weights is multiplied with: [chunks][rows][chunk_bytes].
+struct PreparedRows {
+    std::byte* data;
+    int64_t chunk_stride;  // bytes
+};
+
+struct TileProduct {
+    const std::byte* tile;
+    int inputs;
+    PreparedRows prepared;
+    int rows;
+    float* sums;  // [rows][tile columns]; added to
+};
+
+struct ProductKernels {
+    int chunk_bytes;
+    // Fills one row. Types that share this function can share prepared rows.
+    void (*prepare)(const float* values, int count, PreparedRows row);
+    void (*multiply)(const TileProduct& product);
+    void (*read_column)(const std::byte* tile, int inputs, int column, float* values);
+};
+
+struct TileOutput {
+    const float* sums;  // [rows][tile columns]
+    int rows;
+    int columns;  // fewer than a tile's at a matrix's edge
+    float* output;
+    int64_t output_stride;
+    bool accumulate;
+};
+
+// Attention takes its softmax over segments that start at multiples of this, and merges them in order.
+constexpr int segment_positions = 256;
+constexpr int most_segment_queries = 24;
+constexpr int largest_head_size = 1024;
+constexpr int value_size_multiple = 16;  // a cache pads its values to this
+
+// One head's part of a page: keys as [key_size][page_positions], then values as [page_positions][padded
+// size]. kv_cache.h has the quantized forms.
+struct HeadLayout {
+    TensorType type;
+    int key_size;
+    int value_size;  // padded
+    int64_t values_offset;
+    int64_t bytes;
+};
+
+struct Visible {
+    int first;
+    int last;
+};
+
+// A softmax in the making: for each query, value_size weighted sums and then this.
+struct SoftmaxTotals {
+    float largest;
+    float sum;  // of exp(score - largest); 0 if no position has been seen
+};
+constexpr int partial_tail = 16;  // floats; keeps the sums aligned
+
+struct SegmentAttention {
+    HeadLayout layout;
+    // The head's part of each page of the segment and of the next page. Pages that no query sees
+    // may be any valid page.
+    const std::byte* const* pages;
+    const float* queries;    // [query_count][key_size], already scaled
+    const Visible* visible;  // [query_count], counted from the segment's start; may reach outside it
+    int query_count;
+    float* partials;  // [query_count][value_size + partial_tail]
+};
+
+struct Kernels {
+    int tile_columns;
+    ProductKernels (*product)(TensorType weights);
+
+    // For sums of [rows][tile columns].
+    void (*add_bias)(float* sums, int rows, const float* bias);
+    void (*gate)(float* gates, const float* ups, int rows);  // gates = SiLU(gates) * ups
+    void (*store_tile)(const TileOutput& output);
+
+    void (*rms_norm)(const float* values, const float* weights, int count, float epsilon, float* output);
+    void (*rotate_adjacent)(float* head, const float* cosines, const float* sines, int pairs);
+    void (*rotate_halves)(float* head, const float* cosines, const float* sines, int pairs);
+    void (*to_halves)(const float* values, int count, uint16_t* halves);  // clamped to the finite range
+    void (*add_scaled)(const float* values, float scale, int count, float* sums);
+    void (*softmax)(float* values, int count);
+
+    void (*attend_segment)(const SegmentAttention& attention);
+    void (*merge_partial)(const float* later, int value_size, float* earlier);
+
+    // For measuring the machine.
+    void (*read_memory)(const std::byte* data, int64_t bytes, int streams);
+    int64_t (*run_multiply_adds)(int64_t rounds);  // returns how many it did
+};
+
+}  // namespace taruca::cpu

@@ -1,0 +1,78 @@
+#pragma once
+
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/kernels/vectors.h"
+#include "backends/cpu/packing.h"
+
+// How this instruction set multiplies a type's levels with 8-bit inputs. The integers that come out
+// are exact, so they are the same on every instruction set.
+namespace taruca::cpu::TARUCA_ISA {
+
+constexpr int tile_columns = tile_vectors * lanes;
+constexpr int largest_input = 127;
+
+// Types with the same Arithmetic share their prepared rows and the product of many rows.
+struct Arithmetic {
+    int block_values;
+    int sub_block_values;
+    bool has_sub_scales;
+    bool has_offset;
+
+    // dot() wants unsigned weights, so it gets level + bias, and a sum starts from -bias times its inputs.
+    int bias;
+    // How many steps add up before their sum is scaled. Narrow sums may wrap on the way, but must end in
+    // range.
+    int run_steps;
+    // Narrow sums cannot take whole bytes, which then go in as two 4-bit digits. That keeps the multipliers
+    // less busy than moving each weight's sign onto its input does. The high digit carries the bias.
+    int digits;
+
+    constexpr int blocks_in_chunk() const { return chunk_values / block_values; }
+    constexpr int sub_blocks_in_chunk() const { return chunk_values / sub_block_values; }
+    constexpr int run_values() const { return run_steps * step_values; }
+    // Kernels unroll over one group, which lies within one block.
+    constexpr int group_values() const { return smaller(block_values, 32); }
+    constexpr int group_steps() const { return group_values() / step_values; }
+};
+
+constexpr Arithmetic arithmetic_of(const Scheme& scheme) {
+    int lowest = 0;
+    int highest = 0;
+    for (int code = 0; code < (scheme.levels != nullptr ? 16 : 1 << scheme.code_bits); ++code) {
+        lowest = smaller(lowest, scheme.level(code));
+        highest = larger(highest, scheme.level(code));
+    }
+    const bool whole_bytes = highest - lowest > 127;
+    Arithmetic arithmetic{.block_values = scheme.block_values,
+                          .sub_block_values = scheme.sub_block_values,
+                          .has_sub_scales = scheme.has_sub_scales(),
+                          .has_offset = scheme.has_offset,
+                          .bias = whole_bytes ? 128 : -lowest,
+                          .run_steps = smaller(scheme.sub_block_values, 32) / step_values,
+                          .digits = whole_bytes && narrow_sums ? 2 : 1};
+    if (signed_weights && (whole_bytes || scheme.levels != nullptr)) arithmetic.bias = 0;
+    if (narrow_sums && !whole_bytes) {
+        // Each half of a narrow sum gets two products a step.
+        const int largest_step = 2 * larger(highest, -lowest) * largest_input;
+        while (arithmetic.run_steps * largest_step > INT16_MAX) arithmetic.run_steps /= 2;
+    }
+    return arithmetic;
+}
+
+// A small signed number in the form that scale_sums() takes.
+TARUCA_INLINE Words as_factor(int value) {
+    return broadcast_word(narrow_sums ? 0x00010001U * static_cast<uint16_t>(value) : value);
+}
+
+// Sums from dot(), times a factor, as 32-bit integers.
+TARUCA_INLINE Words scale_sums(Words sums, Words factor) {
+    return narrow_sums ? dot_halves(sums, factor) : sums * factor;
+}
+
+// For factors and for sums from dot(): value * multiplier + addend.
+TARUCA_INLINE Words affine(Words values, int multiplier, int addend) {
+    if (!narrow_sums) return values * static_cast<uint32_t>(multiplier) + static_cast<uint32_t>(addend);
+    return as<Words>(as<Shorts>(values) * static_cast<uint16_t>(multiplier) + static_cast<uint16_t>(addend));
+}
+
+}  // namespace taruca::cpu::TARUCA_ISA

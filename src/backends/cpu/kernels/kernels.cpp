@@ -1,0 +1,46 @@
+// Compiled once for each instruction set; cmake/kernels.cmake has the list.
+#include "backends/cpu/kernels.h"
+
+#include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/ceilings.h"
+#include "backends/cpu/kernels/float_product.h"
+#include "backends/cpu/kernels/quantized_product.h"
+#include "backends/cpu/kernels/rows.h"
+
+namespace taruca::cpu::TARUCA_ISA {
+namespace {
+
+ProductKernels product_kernels(TensorType weights) {
+    return with_type(weights, []<TensorType type>() -> ProductKernels {
+        if constexpr (is_quantized(type)) {
+            constexpr Arithmetic arithmetic = PackedChunk<type>::arithmetic;
+            return {sizeof(InputChunk<arithmetic>), prepare_quantized<arithmetic>, multiply_quantized<type>,
+                    read_quantized_column<type>};
+        } else {
+            return {chunk_values * sizeof(float), prepare_floats, multiply_float_tile<type>,
+                    read_float_column<type>};
+        }
+    });
+}
+
+}  // namespace
+
+extern const Kernels kernels{
+    .tile_columns = tile_columns,
+    .product = product_kernels,
+    .add_bias = add_bias,
+    .gate = gate,
+    .store_tile = store_tile,
+    .rms_norm = rms_norm,
+    .rotate_adjacent = rotate_adjacent,
+    .rotate_halves = rotate_halves,
+    .to_halves = to_halves,
+    .add_scaled = add_scaled,
+    .softmax = softmax,
+    .attend_segment = attend_segment,
+    .merge_partial = merge_partial,
+    .read_memory = read_memory,
+    .run_multiply_adds = run_multiply_adds,
+};
+
+}  // namespace taruca::cpu::TARUCA_ISA

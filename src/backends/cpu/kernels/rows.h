@@ -1,0 +1,119 @@
+#pragma once
+
+#include "backends/cpu/kernels/arithmetic.h"
+#include "base/half.h"
+
+// Kernels that take one pass over a row or a tile's sums.
+namespace taruca::cpu::TARUCA_ISA {
+
+inline void add_bias(float* sums, int rows, const float* bias) {
+    for (int index = 0; index < rows * tile_columns; index += lanes) {
+        store(sums + index, load<Floats>(sums + index) + load<Floats>(bias + index % tile_columns));
+    }
+}
+
+inline void gate(float* gates, const float* ups, int rows) {
+    for (int index = 0; index < rows * tile_columns; index += lanes) {
+        const auto value = load<Floats>(gates + index);
+        const Floats silu = value / (1.0F + exponential(smaller(-value, broadcast(88))));
+        store(gates + index, silu * load<Floats>(ups + index));
+    }
+}
+
+inline void store_tile(const TileOutput& given) {
+    const TileOutput tile = given;
+    for (int row = 0; row < tile.rows; ++row) {
+        float* output = tile.output + row * tile.output_stride;
+        for (int column = 0; column < tile.columns; column += lanes) {
+            auto sums = load<Floats>(tile.sums + row * tile_columns + column);
+            if (tile.accumulate) sums += load_some(output + column, tile.columns - column);
+            store_some(output + column, tile.columns - column, sums);
+        }
+    }
+}
+
+inline void rms_norm(const float* values, const float* weights, int count, float epsilon, float* output) {
+    SixteenSums squares;
+    for (int first = 0; first < count; first += SixteenSums::values) {
+        TARUCA_UNROLL for (int part = 0; part < SixteenSums::vectors; ++part) {
+            const Floats value = load_some(values + first + part * lanes, count - first - part * lanes);
+            squares.parts[part] = multiply_add(value, value, squares.parts[part]);
+        }
+    }
+    const float scale = 1 / __builtin_sqrtf(squares.total() / count + epsilon);
+    for (int first = 0; first < count; first += lanes) {
+        const int left = count - first;
+        store_some(output + first, left,
+                   load_some(values + first, left) * scale * load_some(weights + first, left));
+    }
+}
+
+// `cosines` and `sines` have an entry for each value, and the sine of a pair's first value is negated.
+inline void rotate_adjacent(float* head, const float* cosines, const float* sines, int pairs) {
+    for (int first = 0; first < 2 * pairs; first += lanes) {
+        const int left = 2 * pairs - first;
+        const Floats values = load_some(head + first, left);
+        const Floats partners = swap_lanes<1>(values, std::make_index_sequence<lanes>());
+        store_some(head + first, left,
+                   values * load_some(cosines + first, left) + partners * load_some(sines + first, left));
+    }
+}
+
+// `cosines` and `sines` have an entry for each pair.
+inline void rotate_halves(float* head, const float* cosines, const float* sines, int pairs) {
+    for (int first = 0; first < pairs; first += lanes) {
+        const int left = pairs - first;
+        const Floats x = load_some(head + first, left);
+        const Floats y = load_some(head + pairs + first, left);
+        const Floats cosine = load_some(cosines + first, left);
+        const Floats sine = load_some(sines + first, left);
+        store_some(head + first, left, x * cosine - y * sine);
+        store_some(head + pairs + first, left, y * cosine + x * sine);
+    }
+}
+
+// Writes whole vectors, so `halves` needs room for `count` rounded up to 16. NaN stays NaN.
+inline void to_halves(const float* values, int count, uint16_t* halves) {
+    for (int first = 0; first < count; first += lanes) {
+        const Floats value = load_some(values + first, count - first);
+        store_halves(halves + first,
+                     smaller(broadcast(largest_half), larger(broadcast(-largest_half), value)));
+    }
+}
+
+inline void add_scaled(const float* values, float scale, int count, float* sums) {
+    for (int first = 0; first < count; first += lanes) {
+        const int left = count - first;
+        store_some(
+            sums + first, left,
+            multiply_add(load_some(values + first, left), broadcast(scale), load_some(sums + first, left)));
+    }
+}
+
+// Replaces each value with exp(value - the largest).
+TARUCA_INLINE SoftmaxTotals exponentiate(float* values, int count) {
+    Floats largest_lanes = broadcast(-infinity);
+    for (int first = 0; first < count; first += lanes) {
+        largest_lanes = larger(load_some(values + first, count - first, -infinity), largest_lanes);
+    }
+    const float largest = largest_lane(largest_lanes);
+    SixteenSums sums;
+    for (int first = 0; first < count; first += SixteenSums::values) {
+        TARUCA_UNROLL for (int part = 0; part < SixteenSums::vectors; ++part) {
+            const int index = first + part * lanes;
+            const Floats weights = exponential(load_some(values + index, count - index, -infinity) - largest);
+            store_some(values + index, count - index, weights);
+            sums.parts[part] += weights;
+        }
+    }
+    return {largest, sums.total()};
+}
+
+inline void softmax(float* values, int count) {
+    const float sum = exponentiate(values, count).sum;
+    for (int first = 0; first < count; first += lanes) {
+        store_some(values + first, count - first, load_some(values + first, count - first) / sum);
+    }
+}
+
+}  // namespace taruca::cpu::TARUCA_ISA

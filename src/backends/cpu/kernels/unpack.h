@@ -1,0 +1,214 @@
+#pragma once
+
+#include "backends/cpu/kernels/arithmetic.h"
+
+// From a packed tile (packing.h) to the vectors that a product multiplies.
+namespace taruca::cpu::TARUCA_ISA {
+
+// Everything in one chunk of a tile but its levels.
+template <Arithmetic arithmetic>
+struct ChunkScales {
+    Floats scales[arithmetic.blocks_in_chunk()][tile_vectors];
+    Floats offsets[arithmetic.blocks_in_chunk()][tile_vectors];
+    Words sub_scales[arithmetic.sub_blocks_in_chunk()][tile_vectors];                  // as factors
+    Words sub_offset_pairs[(arithmetic.sub_blocks_in_chunk() + 1) / 2][tile_vectors];  // as 16-bit halves
+};
+
+// One chunk's levels, a byte each, ready for dot(). It stays in the first-level cache while rows pass by.
+template <Arithmetic arithmetic>
+struct Panel {
+    Words steps[chunk_values / step_values][tile_vectors][arithmetic.digits];
+
+    TARUCA_INLINE Words levels(int group, int step, int vector, int digit) const {
+        return (steps + group * arithmetic.group_steps())[step][vector][digit];
+    }
+};
+
+// One chunk of a packed tile.
+template <TensorType type>
+class PackedChunk {
+public:
+    static constexpr Scheme scheme = scheme_of(type);
+    static constexpr Arithmetic arithmetic = arithmetic_of(scheme);
+    static constexpr BlockLayout layout{scheme};
+    static constexpr int block_bytes = layout.column_bytes() * tile_columns;
+    static constexpr int bytes = block_bytes * arithmetic.blocks_in_chunk();
+    // Whether levels() exists. The others unpack several steps at once, so they need a Panel.
+    static constexpr bool unpacks_by_step = !scheme.has_codebook() && !scheme.ternary;
+
+    explicit PackedChunk(const std::byte* data) : data_(data) {}
+
+    TARUCA_INLINE Words levels(int group, int step, int vector, int digit) const {
+        return to_levels(read<layout.codes>(group / groups_in_block, group % groups_in_block, step, vector),
+                         digit);
+    }
+
+    TARUCA_INLINE void unpack_scales(int length, ChunkScales<arithmetic>& result) const {
+        for (int block = 0; block < length / scheme.block_values; ++block) {
+            const std::byte* scales = data_ + block * block_bytes;
+            const std::byte* offsets = scales + layout.scale_bytes * tile_columns;
+            TARUCA_UNROLL for (int vector = 0; vector < tile_vectors; ++vector) {
+                result.scales[block][vector] = read_scales(scales + vector * lanes * layout.scale_bytes);
+                if (scheme.has_offset)
+                    result.offsets[block][vector] = load_halves(offsets + vector * lanes * 2);
+            }
+        }
+        if constexpr (scheme.has_sub_scales()) {
+            for (int vector = 0; vector < tile_vectors; ++vector) unpack_sub_scales(vector, result);
+        }
+    }
+
+    void unpack_levels(int length, Panel<arithmetic>& panel) const {
+        if constexpr (scheme.ternary) {
+            unpack_ternary(panel);
+        } else if constexpr (scheme.has_codebook()) {
+            unpack_codebook(panel);
+        } else {
+            for (int group = 0; group < length / arithmetic.group_values(); ++group) {
+                for (int vector = 0; vector < tile_vectors; ++vector) unpack_group(group, vector, panel);
+            }
+        }
+    }
+
+private:
+    static constexpr int group_steps = arithmetic.group_steps();
+    static constexpr int groups_in_block = scheme.block_values / arithmetic.group_values();
+
+    TARUCA_INLINE Words line(int block, int number, int vector) const {
+        const std::byte* lines =
+            data_ + block * block_bytes + (layout.scale_bytes + layout.offset_bytes) * tile_columns;
+        return load<Words>(lines + static_cast<ptrdiff_t>(number) * tile_vectors * vector_bytes +
+                           vector * vector_bytes);
+    }
+
+    // Step 8 * group + step of a field. Eight steps fill whole lines of any plane, so only `step` need be
+    // known when compiling.
+    template <Field field, int width = 8>
+    TARUCA_INLINE Words read(int block, int group, int step, int vector) const {
+        Words items{};
+        if constexpr (field.has_plane(width)) {
+            constexpr int first_line = field.plane_line(width);
+            constexpr int shift = field.plane_shift(width);
+            const Words words = line(block, first_line + group * width + step * width / 8, vector);
+            const int place = step * width % 8;
+            items = place >= shift ? words >> (place - shift) : words << (shift - place);
+            items &= in_each_byte(((1 << width) - 1) << shift);
+        }
+        if constexpr (width > 1) items |= read<field, width / 2>(block, group, step, vector);
+        return items;
+    }
+
+    // Moves bytes within each lane. Each byte of `choice` is 0 to 3, or 0x80 for zero.
+    TARUCA_INLINE static Words choose_bytes(Words words, uint32_t choice) {
+        return shuffle_bytes(words, lane_numbers() % 4 * in_each_byte(4) + choice);
+    }
+
+    TARUCA_INLINE static Floats read_scales(const std::byte* source) {
+        if constexpr (scheme.scale_format == ScaleFormat::half) {
+            return scheme.unit == 1 ? load_halves(source) : load_halves(source) * scheme.unit;
+        } else if constexpr (scheme.scale_format == ScaleFormat::e8m0) {
+            return as<Floats>(load_bytes(source) << 23) * scheme.unit;
+        } else {
+            // With an exponent of 0 there is no leading 1, and the second form is the smaller one.
+            const auto normal = as<Floats>((load_bytes(source) << 20) + (120 << 23));
+            return smaller(normal, normal + normal - 0x1p-6F) * scheme.unit;
+        }
+    }
+
+    TARUCA_INLINE void unpack_sub_scales(int vector, ChunkScales<arithmetic>& result) const {
+        constexpr int steps = scheme.sub_blocks() / step_values;
+        TARUCA_UNROLL for (int step = 0; step < steps; ++step) {
+            const Words scales = read<layout.sub_scales>(0, 0, step, vector);
+            TARUCA_UNROLL for (uint32_t byte = 0; byte < step_values; ++byte) {
+                const Words stored =
+                    choose_bytes(scales, narrow_sums ? 0x80008000 + byte * 0x00010001 : 0x80808000 + byte);
+                result.sub_scales[step * step_values + byte][vector] =
+                    affine(stored, scheme.sub_scale_step, scheme.sub_scale_base);
+            }
+            if constexpr (scheme.has_offset) {
+                const Words offsets = read<layout.sub_scales>(0, 0, steps + step, vector);
+                result.sub_offset_pairs[2 * step][vector] = choose_bytes(offsets, 0x80018000);
+                result.sub_offset_pairs[2 * step + 1][vector] = choose_bytes(offsets, 0x80038002);
+            }
+        }
+    }
+
+    // What dot() should get for each code, repeated to fill a vector.
+    struct LevelTables {
+        uint8_t digits[arithmetic.digits][vector_bytes];
+    };
+    static constexpr LevelTables level_tables = [] {
+        LevelTables tables{};
+        for (int byte = 0; byte < vector_bytes; ++byte) {
+            const int biased = scheme.level(byte % 16) + arithmetic.bias;
+            tables.digits[0][byte] = arithmetic.digits == 1 ? biased : biased >> 4;
+            if (arithmetic.digits == 2) tables.digits[arithmetic.digits - 1][byte] = biased & 0xF;
+        }
+        return tables;
+    }();
+
+    TARUCA_INLINE static Words to_levels(Words codes, int digit) {
+        if (scheme.levels != nullptr) return shuffle_bytes(load<Words>(level_tables.digits[digit]), codes);
+        if (arithmetic.digits == 2) return (digit == 0 ? codes >> 4 : codes) & in_each_byte(0xF);
+        return arithmetic.bias == scheme.zero ? codes : codes ^ in_each_byte(0x80);
+    }
+
+    TARUCA_INLINE void unpack_group(int group, int vector, Panel<arithmetic>& __restrict panel) const {
+        TARUCA_UNROLL for (int step = 0; step < group_steps; ++step) {
+            TARUCA_UNROLL for (int digit = 0; digit < arithmetic.digits; ++digit) {
+                (panel.steps + group * group_steps)[step][vector][digit] = levels(group, step, vector, digit);
+            }
+        }
+    }
+
+    TARUCA_INLINE void unpack_ternary(Panel<arithmetic>& __restrict panel) const {
+        for (int vector = 0; vector < tile_vectors; ++vector) {
+            TARUCA_UNROLL for (int number = 0; number < layout.lines; ++number) {
+                // Less 128, for signed comparisons. Tripling keeps that so, since 3 * 128 wraps to 128.
+                auto fractions = as<Bytes>(line(0, number, vector) ^ in_each_byte(0x80));
+                const int first = number * ternary_steps_in_line;
+                TARUCA_UNROLL for (int step = first; step < first + ternary_steps_in_line; ++step) {
+                    if (step >= layout.codes.steps) break;
+                    const auto value = as<SignedBytes>(fractions);
+                    panel.steps[step][vector][0] = as<Words>(-(value > 85 - 128) - (value > 170 - 128));
+                    fractions += fractions + fractions;
+                }
+            }
+        }
+    }
+
+    TARUCA_INLINE void unpack_codebook(Panel<arithmetic>& __restrict panel) const {
+        constexpr int entry_steps = scheme.codebook.entry_values / step_values;
+        constexpr int words_in_group = group_steps / entry_steps / step_values;
+        for (int vector = 0; vector < tile_vectors; ++vector) {
+            TARUCA_UNROLL for (int word = 0; word < layout.low_indices.steps; ++word) {
+                const int group = word / words_in_group;
+                const Words low = read<layout.low_indices>(0, 0, word, vector);
+                const Words high = read<layout.high_indices>(0, 0, word, vector);
+                TARUCA_UNROLL for (uint32_t byte = 0; byte < step_values; ++byte) {
+                    Words indices = choose_bytes(low, 0x80808000 + byte);
+                    if (layout.high_indices.bits > 0) indices |= choose_bytes(high, 0x80800080 + (byte << 8));
+                    const Words entries = gather(scheme.codebook.entries, indices);
+                    TARUCA_UNROLL for (int part = 0; part < entry_steps; ++part) {
+                        const int step = ((word % words_in_group) * step_values + byte) * entry_steps + part;
+                        const Words codes =
+                            entry_steps == 1 ? entries : (entries >> (4 * part)) & in_each_byte(0xF);
+                        panel.steps[group * group_steps + step][vector][0] =
+                            to_levels(codes | signs(group, step, vector), 0);
+                    }
+                }
+            }
+        }
+    }
+
+    // In bit 3 of each byte.
+    TARUCA_INLINE Words signs(int group, int step, int vector) const {
+        if (scheme.code_bits == 0) return Words{};
+        const Words words = line(0, layout.codes.first_line + group, vector);
+        return (step >= 3 ? words >> (step - 3) : words << (3 - step)) & in_each_byte(8);
+    }
+
+    const std::byte* data_;
+};
+
+}  // namespace taruca::cpu::TARUCA_ISA

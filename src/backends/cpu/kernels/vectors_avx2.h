@@ -1,0 +1,68 @@
+#pragma once
+
+#include <immintrin.h>
+
+// Included by vectors.h, for AVX2 with and without AVX-VNNI.
+namespace taruca::cpu::TARUCA_ISA {
+
+constexpr int vector_registers = 16;
+constexpr bool signed_weights = false;
+
+TARUCA_INLINE void pin(Words& sums) {
+    asm("" : "+x"(sums));
+}
+
+TARUCA_INLINE Floats multiply_add(Floats left, Floats right, Floats addend) {
+    return _mm256_fmadd_ps(left, right, addend);
+}
+
+#if defined(TARUCA_ISA_avxvnni)
+constexpr bool narrow_sums = false;
+
+TARUCA_INLINE Words dot(Words sums, Words weights, Words inputs) {
+    return as<Words>(_mm256_dpbusd_avx_epi32(as<__m256i>(sums), as<__m256i>(weights), as<__m256i>(inputs)));
+}
+#else
+constexpr bool narrow_sums = true;
+
+TARUCA_INLINE Words dot(Words sums, Words weights, Words inputs) {
+    const __m256i pairs = _mm256_maddubs_epi16(as<__m256i>(weights), as<__m256i>(inputs));
+    return as<Words>(as<Shorts>(sums) + as<Shorts>(pairs));
+}
+#endif
+
+TARUCA_INLINE Words dot_halves(Words left, Words right) {
+    return as<Words>(_mm256_madd_epi16(as<__m256i>(left), as<__m256i>(right)));
+}
+
+TARUCA_INLINE Words shuffle_bytes(Words source, Words indices) {
+    return as<Words>(_mm256_shuffle_epi8(as<__m256i>(source), as<__m256i>(indices)));
+}
+
+TARUCA_INLINE Words gather(const uint32_t* table, Words indices) {
+    return as<Words>(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table), as<__m256i>(indices), 4));
+}
+
+TARUCA_INLINE Words load_bytes(const void* source) {
+    return as<Words>(_mm256_cvtepu8_epi32(_mm_loadu_si64(source)));
+}
+
+TARUCA_INLINE Words load_shorts(const void* source) {
+    return as<Words>(_mm256_cvtepu16_epi32(load<__m128i>(source)));
+}
+
+TARUCA_INLINE void store_low_bytes(void* destination, Words words) {
+    const auto gathered = as<__m256i>(shuffle_bytes(words, Words{} + 0x0C080400));
+    _mm_storeu_si64(destination, _mm_unpacklo_epi32(_mm256_castsi256_si128(gathered),
+                                                    _mm256_extracti128_si256(gathered, 1)));
+}
+
+TARUCA_INLINE Floats load_halves(const void* source) {
+    return _mm256_cvtph_ps(load<__m128i>(source));
+}
+
+TARUCA_INLINE void store_halves(uint16_t* destination, Floats values) {
+    store(destination, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+
+}  // namespace taruca::cpu::TARUCA_ISA

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <arm_neon.h>
+
+// Included by vectors.h, for 64-bit Arm with the dot product extension.
+namespace taruca::cpu::TARUCA_ISA {
+
+constexpr int vector_registers = 32;
+constexpr bool narrow_sums = false;
+constexpr bool signed_weights = true;
+
+TARUCA_INLINE void pin(Words& sums) {
+    asm("" : "+w"(sums));
+}
+
+TARUCA_INLINE Floats multiply_add(Floats left, Floats right, Floats addend) {
+    return as<Floats>(vfmaq_f32(as<float32x4_t>(addend), as<float32x4_t>(left), as<float32x4_t>(right)));
+}
+
+TARUCA_INLINE Words dot(Words sums, Words weights, Words inputs) {
+    return as<Words>(vdotq_s32(as<int32x4_t>(sums), as<int8x16_t>(weights), as<int8x16_t>(inputs)));
+}
+
+TARUCA_INLINE Words dot_halves(Words left, Words right) {
+    const auto left_halves = as<int16x8_t>(left);
+    const auto right_halves = as<int16x8_t>(right);
+    return as<Words>(vpaddq_s32(vmull_s16(vget_low_s16(left_halves), vget_low_s16(right_halves)),
+                                vmull_high_s16(left_halves, right_halves)));
+}
+
+TARUCA_INLINE Words shuffle_bytes(Words source, Words indices) {
+    return as<Words>(vqtbl1q_u8(as<uint8x16_t>(source), as<uint8x16_t>(indices)));
+}
+
+TARUCA_INLINE Words gather(const uint32_t* table, Words indices) {
+    return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+}
+
+TARUCA_INLINE Words load_bytes(const void* source) {
+    return as<Words>(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(load<uint32_t>(source))))));
+}
+
+TARUCA_INLINE Words load_shorts(const void* source) {
+    return as<Words>(vmovl_u16(load<uint16x4_t>(source)));
+}
+
+TARUCA_INLINE void store_low_bytes(void* destination, Words words) {
+    store(destination, shuffle_bytes(words, Words{} + 0x0C080400)[0]);
+}
+
+TARUCA_INLINE Floats load_halves(const void* source) {
+    return as<Floats>(vcvt_f32_f16(load<float16x4_t>(source)));
+}
+
+TARUCA_INLINE void store_halves(uint16_t* destination, Floats values) {
+    store(destination, vcvt_f16_f32(as<float32x4_t>(values)));
+}
+
+}  // namespace taruca::cpu::TARUCA_ISA

@@ -1,0 +1,86 @@
+#include "backends/cpu/kv_cache.h"
+
+#include <array>
+#include <cstring>
+
+#include "base/error.h"
+#include "formats/quantize.h"
+
+namespace taruca::cpu {
+namespace {
+
+HeadLayout layout_of(const Cache& cache, TensorType type) {
+    for (const int size : {cache.key_size, cache.value_size}) {
+        if (size > largest_head_size)
+            fail("heads of {} values are too large; the limit is {}", size, largest_head_size);
+        if (size % type_info(type).block_values != 0) {
+            fail(
+                "a {} cache needs a head size that is a multiple of {}, and this model's is {}; use --kv f16",
+                type_info(type).name, type_info(type).block_values, size);
+        }
+    }
+    const auto value_size = static_cast<int>(round_up(cache.value_size, value_size_multiple));
+    const int64_t key_bytes = page_positions * byte_count(type, cache.key_size);
+    return {type, cache.key_size, value_size, key_bytes,
+            key_bytes + page_positions * byte_count(type, value_size)};
+}
+
+// Writes `count` items to one position of [count][page_positions], and moves both pointers past them.
+template <int item_bytes>
+void transpose(const std::byte*& items, int64_t count, int position, std::byte*& keys) {
+#pragma GCC unroll 8
+    for (int64_t index = 0; index < count; ++index) {
+        std::memcpy(keys + (index * page_positions + position) * item_bytes, items + index * item_bytes,
+                    item_bytes);
+    }
+    items += count * item_bytes;
+    keys += count * item_bytes * page_positions;
+}
+
+void encode(const Kernels& kernels, TensorType type, std::span<const float> values, std::byte* bytes) {
+    if (type == TensorType::f16) {
+        kernels.to_halves(values.data(), static_cast<int>(values.size()), reinterpret_cast<uint16_t*>(bytes));
+    } else {
+        quantize(type, values, {bytes, static_cast<size_t>(byte_count(type, std::ssize(values)))});
+    }
+}
+
+}  // namespace
+
+PageLayout::PageLayout(const Plan& plan, TensorType type) {
+    for (const Cache& cache : plan.caches) {
+        const HeadLayout head = layout_of(cache, type);
+        caches_.add({head, bytes_});
+        bytes_ += cache.heads * head.bytes;
+    }
+    // With an even number of heads in a page, one head's pages would crowd into the same few cache sets.
+    if (!caches_.empty() && bytes_ % (2 * caches_.front().head.bytes) == 0)
+        bytes_ += caches_.front().head.bytes;
+}
+
+// Attention's last vector load may reach a little past the last value.
+KvCache::KvCache(const Plan& plan, const Capacity& capacity)
+    : layout_(plan, capacity.cache_type), pages_(capacity.pages), memory_(layout_.bytes() * pages_ + 64) {}
+
+void KvCache::copy_page(Page from, Page to) {
+    std::memmove(start_of(to), start_of(from), layout_.bytes());
+}
+
+void write_head(const Kernels& kernels, const HeadLayout& layout, std::span<const float> key,
+                std::span<const float> value, int position, std::byte* head) {
+    const int64_t value_bytes = (layout.bytes - layout.values_offset) / page_positions;
+    encode(kernels, layout.type, value, head + layout.values_offset + position * value_bytes);
+
+    alignas(64) std::array<std::byte, largest_head_size * sizeof(float)> encoded;
+    encode(kernels, layout.type, key, encoded.data());
+    const std::byte* items = encoded.data();
+    if (layout.type == TensorType::f16) return transpose<2>(items, layout.key_size, position, head);
+    if (layout.type == TensorType::f32) return transpose<4>(items, layout.key_size, position, head);
+    const TypeInfo& info = type_info(layout.type);
+    for (int first = 0; first < layout.key_size; first += info.block_values) {
+        transpose<2>(items, 1, position, head);
+        transpose<1>(items, info.block_bytes - 2, position, head);
+    }
+}
+
+}  // namespace taruca::cpu

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "backends/cpu/workspace.h"
+#include "plan/batch.h"
+#include "plan/plan.h"
+
+namespace taruca::cpu {
+
+// RoPE for the rows of a batch. Cosines and sines are found once, and serve every layer and head.
+class Rotation {
+public:
+    Rotation(const Rope& rope, int most_rows);
+
+    static int64_t bytes_needed(const Rope& rope, int most_rows);
+
+    void set_rows(Workspace& workspace, std::span<const Row> rows);
+    void rotate(const Kernels& kernels, int row, int head_size, std::span<float> heads) const;
+
+private:
+    const Rope& rope_;
+    int entries_;
+    std::vector<float>
+        table_;  // [rows]{cosines[entries], sines[entries]}, as the pairing's kernel takes them
+};
+
+}  // namespace taruca::cpu

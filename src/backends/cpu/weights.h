@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/workspace.h"
+#include "plan/plan.h"
+
+namespace taruca::cpu {
+
+// A matrix in the layout of packing.h. The last tile of each expert is padded with zero rows.
+struct Matrix {
+    Matrix(const Tensor& tensor, const Kernels& all_kernels);
+
+    int64_t bytes() const { return tile_bytes * tiles * experts; }
+    std::byte* tile(int64_t expert, int64_t index) const {
+        return data + (expert * tiles + index) * tile_bytes;
+    }
+
+    ProductKernels kernels;
+    int inputs;
+    int outputs;
+    int experts;
+    int tiles;
+    int64_t tile_bytes;
+    std::byte* data = nullptr;  // set once loaded
+};
+
+// A plan's matrices and vectors, read in parallel and packed on the way, so that they are held once.
+class Weights {
+public:
+    Weights(const Plan& plan, const Kernels& kernels, ThreadPool& pool);
+
+    static int64_t bytes_needed(const Plan& plan, const Kernels& kernels);
+
+    const Matrix& operator[](MatrixId id) const { return matrices_[id]; }
+    // Padded with zeros to whole tiles.
+    const float* operator[](VectorId id) const { return vectors_[id]; }
+
+private:
+    Arena memory_;
+    Table<MatrixId, Matrix> matrices_;
+    Table<VectorId, const float*> vectors_;
+};
+
+}  // namespace taruca::cpu
