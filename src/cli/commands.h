@@ -11,5 +11,6 @@ void inspect_command(CommandLine& line);
 void pull_command(CommandLine& line);
 void list_command(CommandLine& line);
 void rm_command(CommandLine& line);
+void ops_command(CommandLine& line);
 
 }  // namespace taruca

@@ -23,6 +23,7 @@ const std::initializer_list<Command> commands = {
     {"pull", pull_command, "Download a model from the Hugging Face hub"},
     {"list", list_command, "List the downloaded models"},
     {"rm", rm_command, "Remove a downloaded model"},
+    {"ops", ops_command, "List or check the operations and formats of a device"},
 };
 
 void print_help(std::FILE* stream) {

@@ -52,10 +52,17 @@ Checkpoint open_model(const std::string& name) {
     return open_checkpoint(locate_model(name));
 }
 
-ModelFlags::ModelFlags(CommandLine& line) {
+DeviceFlags::DeviceFlags(CommandLine& line) {
     line.add("-t,--threads", threads_, "Threads (default: from the cores, affinity and container quota)");
-    line.add("-c,--context", context_, "The longest sequence (default: the model's, or what fits)");
     line.add("--device", device_, "Where to run: auto, cpu or reference (default: auto)");
+}
+
+ModelOptions DeviceFlags::options() const {
+    return {.device = parse_device(device_), .threads = check_count("-t", threads_, most_threads)};
+}
+
+ModelFlags::ModelFlags(CommandLine& line) : device_flags_(line) {
+    line.add("-c,--context", context_, "The longest sequence (default: the model's, or what fits)");
     line.add("--memory", memory_, "The memory budget, such as 6G (default: what is available)");
     line.add("--kv", cache_type_, "The cache's format: f32, f16, q8_0 or q4_0 (default: f16)");
     line.add("--quant", quantize_, "Quantize the weights while loading: q8_0 or q4_0");
@@ -63,10 +70,9 @@ ModelFlags::ModelFlags(CommandLine& line) {
 
 ModelOptions ModelFlags::options() const {
     using enum TensorType;
-    ModelOptions options{.device = parse_device(device_),
-                         .threads = check_count("-t", threads_, most_threads),
-                         .context = check_count("-c", context_, most_size),
-                         .cache_type = parse_type("--kv", cache_type_, {f32, f16, q8_0, q4_0})};
+    ModelOptions options = device_flags_.options();
+    options.context = check_count("-c", context_, most_size);
+    options.cache_type = parse_type("--kv", cache_type_, {f32, f16, q8_0, q4_0});
     if (memory_) options.memory = parse_memory(*memory_);
     if (quantize_) options.quantize = parse_type("--quant", *quantize_, {q8_0, q4_0});
     return options;

@@ -12,6 +12,20 @@ namespace taruca {
 // Opens a command's MODEL: a file, a folder, or a hub name, which is downloaded if need be.
 Checkpoint open_model(const std::string& name);
 
+// -t and --device, which ModelFlags includes.
+class DeviceFlags {
+public:
+    explicit DeviceFlags(CommandLine& line);
+    DeviceFlags(const DeviceFlags&) = delete;
+    DeviceFlags& operator=(const DeviceFlags&) = delete;
+
+    ModelOptions options() const;
+
+private:
+    std::optional<int> threads_;
+    std::string device_ = "auto";
+};
+
 // The flags of every command that loads a model: -t, -c, --device, --memory, --kv and --quant.
 //
 //     ModelFlags flags(line);
@@ -27,9 +41,8 @@ public:
     ModelOptions options() const;
 
 private:
-    std::optional<int> threads_;
+    DeviceFlags device_flags_;
     std::optional<int> context_;
-    std::string device_ = "auto";
     std::optional<std::string> memory_;
     std::string cache_type_ = "f16";
     std::optional<std::string> quantize_;

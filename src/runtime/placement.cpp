@@ -4,6 +4,7 @@
 #include <cassert>
 #include <limits>
 
+#include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "base/error.h"
 #include "base/machine.h"
@@ -18,14 +19,6 @@ namespace {
 constexpr int least_useful_context = 256;
 
 constexpr int64_t most_pages = std::numeric_limits<Page>::max();
-
-std::unique_ptr<Backend> make_backend(const ModelOptions& options) {
-    if (options.device == Device::cuda || options.device == Device::vulkan) {
-        fail("this build of Taruca has no {} back end; use --device cpu",
-             options.device == Device::cuda ? "CUDA" : "Vulkan");
-    }
-    return make_reference_backend();
-}
 
 // The rest is for the tokenizer, the program itself and other processes' growth.
 uint64_t default_budget() {
@@ -42,6 +35,15 @@ int longest_context_that_fits(const Placement& placement, int sequences) {
 }
 
 }  // namespace
+
+std::unique_ptr<Backend> make_backend(const ModelOptions& options) {
+    if (options.device == Device::cuda || options.device == Device::vulkan) {
+        fail("this build of Taruca has no {} back end; use --device cpu",
+             options.device == Device::cuda ? "CUDA" : "Vulkan");
+    }
+    if (options.device == Device::reference) return make_reference_backend();
+    return make_cpu_backend(options.threads ? *options.threads : default_thread_count());
+}
 
 uint64_t Placement::cache_bytes() const {
     // Capped, so that a hostile header cannot wrap the total around to a figure that fits.

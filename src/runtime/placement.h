@@ -27,6 +27,9 @@ struct Placement {
     bool fits() const { return total_bytes() <= budget; }
 };
 
+// The back end for the options' device and threads.
+std::unique_ptr<Backend> make_backend(const ModelOptions& options);
+
 // Throws if the model cannot run on the device. One that does not fit is no error yet.
 Placement place(const Checkpoint& checkpoint, const ModelOptions& options);
 

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "plan/backend.h"
+
+// Small plans of awkward sizes that hold every back end to the reference. `taruca ops` and the tests
+// both run them.
+namespace taruca {
+
+// For relative_error(): float32 sums of some hundred terms, in another order. Back ends may round a quantized
+// product's inputs to 8 bits, so those inputs are always multiples of exact ones, which rounding leaves
+// alone.
+constexpr double operation_tolerance = 2e-5;
+
+struct OperationCase {
+    std::string operation;
+    TensorType type;  // of the weights, or for attention of the cache
+    std::function<Plan()> build;
+    std::vector<int> sequence_lengths;
+};
+
+std::vector<OperationCase> operation_cases();
+
+// The result for every row of every sequence. A step takes up to `chunk` rows from each sequence, or,
+// when not `together`, from one.
+std::vector<float> run_case(const OperationCase& check, const Plan& plan, const Backend& backend, int chunk,
+                            bool together);
+
+// The largest difference in any row, over that row's largest expected value. NaN gives infinity.
+double relative_error(std::span<const float> actual, std::span<const float> expected, int width);
+
+}  // namespace taruca

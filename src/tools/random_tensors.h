@@ -1,0 +1,27 @@
+#pragma once
+
+#include <random>
+
+#include "formats/tensor.h"
+
+namespace taruca {
+
+// Seeded tensors of any type, for checking back ends.
+class RandomTensors {
+public:
+    // Every bit of a quantized block is random. The first rows repeat blocks of extreme codes.
+    Tensor weights(TensorType type, std::vector<int64_t> shape);
+
+    Tensor normal(std::vector<int64_t> shape, float mean, float deviation);
+
+    // Rows that rounding to 8 bits leaves as they are, so that a quantized product can be held to
+    // float precision. Row 0 is all at the upper extreme, and row 1 at the lower.
+    Tensor exact_inputs(int64_t width, int64_t rows);
+
+private:
+    std::vector<std::byte> random_block(TensorType type);
+
+    std::mt19937 generator_{1};
+};
+
+}  // namespace taruca
