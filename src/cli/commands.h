@@ -12,5 +12,6 @@ void pull_command(CommandLine& line);
 void list_command(CommandLine& line);
 void rm_command(CommandLine& line);
 void ops_command(CommandLine& line);
+void template_command(CommandLine& line);
 
 }  // namespace taruca

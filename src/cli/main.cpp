@@ -20,6 +20,7 @@ const std::initializer_list<Command> commands = {
     {"bench", bench_command, "Measure a model's speed"},
     {"logits", logits_command, "Write the logits of every position to a NumPy file"},
     {"inspect", inspect_command, "Show a model's settings and tensors, and the memory that it needs"},
+    {"template", template_command, "Render a chat template, given its variables as JSON"},
     {"pull", pull_command, "Download a model from the Hugging Face hub"},
     {"list", list_command, "List the downloaded models"},
     {"rm", rm_command, "Remove a downloaded model"},

@@ -40,6 +40,8 @@ public:
     Prompt render_json(std::string_view variables) const;
 
 private:
+    Prompt render_as_given(std::span<const Message> messages, bool add_generation_prompt) const;
+
     std::shared_ptr<const jinja::Template> default_;
     std::shared_ptr<const jinja::Template> tool_use_;  // null unless the model has one for tools
     std::string bos_text_;
