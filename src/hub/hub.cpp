@@ -166,7 +166,9 @@ std::filesystem::path locate_model(const std::string& name) {
     if (!cached && name == parsed->repository && hub::looks_like_path(*parsed)) {
         fail("no such file or folder: {0}; if it is a hub name, fetch it with 'taruca pull {0}'", name);
     }
-    return cached || hub::is_offline() ? hub::require_cached(cached, name) : hub::download_newest(*parsed);
+    if (cached || hub::is_offline()) return hub::require_cached(cached, name);
+    log_info("{} is not a file here, nor in the cache; asking the hub for it", name);
+    return hub::download_newest(*parsed);
 }
 
 std::filesystem::path pull_model(const std::string& name) {

@@ -145,7 +145,8 @@ TEST_F(Gguf, RandomFilesRoundTrip) {
             while (file.data.size() % file.alignment != 0) file.data += '\0';
             file.tensors.push_back(tensor_entry(std::to_string(expected.size()), shape,
                                                 static_cast<uint32_t>(info.type), file.data.size()));
-            file.data += std::get<2>(expected.emplace_back(info.type, shape, noise(blocks * info.block_bytes)));
+            file.data +=
+                std::get<2>(expected.emplace_back(info.type, shape, noise(blocks * info.block_bytes)));
         }
         std::shuffle(file.tensors.begin(), file.tensors.end(), random);
 
@@ -159,12 +160,12 @@ TEST_F(Gguf, RandomFilesRoundTrip) {
 }
 
 TEST_F(Gguf, LoadsDespiteKeysAndTensorsThatItCannotUse) {
-    const GgufBytes file{
-        .keys = {text("nested") + u32(9) + u32(9) + u64(2) + u32(0) + u64(1) + "x" + u32(8) + u64(1) + text("y"),
-                 text("after") + u32(4) + u32(7)},
-        .tensors = {tensor_entry("ik", {256}, 144, 0), tensor_entry("future", {1}, 777, 32),
-                    tensor_entry("empty", {0, 5}, 0, 64), tensor_entry("scalar", {}, 0, 64)},
-        .data = std::string(64, '\0') + raw(2.5F)};
+    const GgufBytes file{.keys = {text("nested") + u32(9) + u32(9) + u64(2) + u32(0) + u64(1) + "x" + u32(8) +
+                                      u64(1) + text("y"),
+                                  text("after") + u32(4) + u32(7)},
+                         .tensors = {tensor_entry("ik", {256}, 144, 0), tensor_entry("future", {1}, 777, 32),
+                                     tensor_entry("empty", {0, 5}, 0, 64), tensor_entry("scalar", {}, 0, 64)},
+                         .data = std::string(64, '\0') + raw(2.5F)};
     const Checkpoint checkpoint = read(file.joined());
     EXPECT_EQ(checkpoint.settings.integer("after"), 7);
     EXPECT_EQ(read_floats(checkpoint.tensors.at("scalar")), std::vector<float>{2.5});
@@ -175,7 +176,8 @@ TEST_F(Gguf, LoadsDespiteKeysAndTensorsThatItCannotUse) {
 
 TEST_F(Gguf, SaysWhatAWrongFileIs) {
     EXPECT_TRUE(refuses("", {"model.gguf", "empty"}));
-    EXPECT_TRUE(refuses("version https://git-lfs.github.com/spec/v1\noid sha256:ab\n", {"LFS pointer", "git lfs pull"}));
+    EXPECT_TRUE(refuses("version https://git-lfs.github.com/spec/v1\noid sha256:ab\n",
+                        {"LFS pointer", "git lfs pull"}));
     EXPECT_TRUE(refuses("\xEF\xBB\xBF\r\n<!DOCTYPE html><html>", {"web page", "/resolve/"}));
     EXPECT_TRUE(refuses("Entry not found", {"error message"}));
     for (const char* magic : {"lmgg", "fmgg", "tjgg"}) EXPECT_TRUE(refuses(magic + u32(3), {"old GGML"}));
@@ -192,10 +194,11 @@ TEST_F(Gguf, SaysWhatAWrongFileIs) {
 }
 
 TEST_F(Gguf, ACutAnywhereIsReported) {
-    const std::string whole = GgufBytes{.keys = {text("texts") + u32(9) + u32(8) + u64(1) + text("abc")},
-                                        .tensors = {tensor_entry("a", {8}, 0, 0), tensor_entry("b", {8}, 0, 32)},
-                                        .data = std::string(64, 'x')}
-                                  .joined();
+    const std::string whole =
+        GgufBytes{.keys = {text("texts") + u32(9) + u32(8) + u64(1) + text("abc")},
+                  .tensors = {tensor_entry("a", {8}, 0, 0), tensor_entry("b", {8}, 0, 32)},
+                  .data = std::string(64, 'x')}
+            .joined();
     for (size_t size = 4; size < whole.size(); ++size) {
         EXPECT_TRUE(refuses(whole.substr(0, size), {"cut short", fmt::format(" {} bytes", size)}));
     }
@@ -205,7 +208,9 @@ TEST_F(Gguf, ACutAnywhereIsReported) {
 TEST_F(Gguf, NamesTheFieldThatIsWrong) {
     constexpr int64_t huge = int64_t{1} << 62;
     const std::string padding(256, '\0');
-    const auto with_keys = [&](const std::vector<std::string>& keys) { return GgufBytes{keys, {}, padding}.joined(); };
+    const auto with_keys = [&](const std::vector<std::string>& keys) {
+        return GgufBytes{keys, {}, padding}.joined();
+    };
     const auto with_tensors = [&](const std::vector<std::string>& tensors) {
         return GgufBytes{{}, tensors, padding}.joined();
     };
@@ -216,7 +221,8 @@ TEST_F(Gguf, NamesTheFieldThatIsWrong) {
     EXPECT_TRUE(refuses(with_keys({text("k") + u32(9) + u32(4) + u64(huge)}), {"array length of key k"}));
     EXPECT_TRUE(refuses(with_keys({text("k") + u32(13)}), {"value type of key k is 13"}));
     EXPECT_TRUE(refuses(with_keys({text("k") + u32(0) + "1", text("k") + u32(0) + "2"}), {"'k' repeats"}));
-    EXPECT_TRUE(refuses(with_keys({text("general.alignment") + u32(4) + u32(0)}), {"general.alignment is 0"}));
+    EXPECT_TRUE(
+        refuses(with_keys({text("general.alignment") + u32(4) + u32(0)}), {"general.alignment is 0"}));
     std::string deep = text("k") + u32(9);
     for (int level = 0; level < 1000; ++level) deep += u32(9) + u64(1);
     EXPECT_TRUE(refuses(with_keys({deep}), {"array nesting"}));
@@ -242,7 +248,8 @@ TEST_F(Gguf, AWrongCountInAHugeFileAllocatesNothing) {
 TEST_F(Gguf, NamesAShardThatIsMissingOrMisnamed) {
     copy_shard(1, 1);
     const fs::path second = copy_shard(2, 2);
-    EXPECT_TRUE(fails_with([&] { read_gguf(second); }, {"shard 3 of 3 is missing", "split-00003-of-00003.gguf"}));
+    EXPECT_TRUE(
+        fails_with([&] { read_gguf(second); }, {"shard 3 of 3 is missing", "split-00003-of-00003.gguf"}));
     copy_shard(2, 3);
     EXPECT_TRUE(fails_with([&] { read_gguf(second); }, {"named as shard 3 of 3", "split.no 1"}));
     EXPECT_TRUE(refuses(read_file(second), {"one of 3 shards", "-00001-of-00003.gguf"}));
@@ -251,15 +258,17 @@ TEST_F(Gguf, NamesAShardThatIsMissingOrMisnamed) {
 TEST_F(Gguf, FindsShardsBesideALinkAndNotBesideItsTarget) {
     for (const char digit : {'1', '2', '3'}) {
         const std::string name = "split-0000"s + digit + "-of-00003.gguf";
-        fs::create_symlink(folder.write("blob"s + digit, read_file(data_folder / name)), folder.path() / name);
+        fs::create_symlink(folder.write("blob"s + digit, read_file(data_folder / name)),
+                           folder.path() / name);
     }
     EXPECT_EQ(read_gguf(identify_model(folder.path()).path).tensors.size(), 3);
 }
 
 TEST(ModelFiles, MutationsGiveAResultOrAnError) {
     std::mt19937 random(2);
-    for (const auto& [reader, name] : {std::pair(&read_gguf, "whole.gguf"),
-                                       std::pair(&read_safetensors, "sharded/model-00001-of-00002.safetensors")}) {
+    for (const auto& [reader, name] :
+         {std::pair(&read_gguf, "whole.gguf"),
+          std::pair(&read_safetensors, "sharded/model-00002-of-00003.safetensors")}) {
         const std::string whole = read_file(data_folder / name);
         constexpr int trials = 3000;
         int accepted = 0;

@@ -75,7 +75,8 @@ TEST_F(Folder, RandomSafetensorsRoundTrip) {
         }
         header += "}" + std::string(random() % 8, ' ');
 
-        const Checkpoint checkpoint = read_safetensors(folder.write("a.safetensors", safetensors(header, data)));
+        const Checkpoint checkpoint =
+            read_safetensors(folder.write("a.safetensors", safetensors(header, data)));
         ASSERT_EQ(checkpoint.tensors.size(), expected.size());
         for (const auto& [name, tensor] : checkpoint.tensors) {
             EXPECT_EQ(std::pair(tensor.shape, read_floats(tensor)), expected.at(name));
@@ -84,7 +85,9 @@ TEST_F(Folder, RandomSafetensorsRoundTrip) {
 }
 
 TEST_F(Folder, NamesWhatIsWrongWithSafetensors) {
-    const auto entry = [](const std::string& fields) { return safetensors("{\"t\":{" + fields + "}}", "12345678"); };
+    const auto entry = [](const std::string& fields) {
+        return safetensors("{\"t\":{" + fields + "}}", "12345678");
+    };
     EXPECT_TRUE(refuses_weights("", {"empty"}));
     EXPECT_TRUE(refuses_weights("version https://git-lfs.github.com/spec/v1\n", {"LFS pointer"}));
     EXPECT_TRUE(refuses_weights(read_file(sharded / "../whole.gguf"), {"is a GGUF file"}));
@@ -92,11 +95,15 @@ TEST_F(Folder, NamesWhatIsWrongWithSafetensors) {
     EXPECT_TRUE(refuses_weights(safetensors("{oops}"), {"model.safetensors", "not valid JSON"}));
     EXPECT_TRUE(refuses_weights(safetensors("{\"t\":" + std::string(100'000, '[')), {"nests deeper"}));
     EXPECT_TRUE(refuses_weights(safetensors(R"({"t":5})"), {"dtype of tensor t"}));
-    EXPECT_TRUE(refuses_weights(entry(R"("dtype":"F32","shape":[-2],"data_offsets":[0,8])"), {"shape of tensor t"}));
-    EXPECT_TRUE(refuses_weights(entry(R"("dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0])"),
-                                {"impossible shape"}));
-    EXPECT_TRUE(refuses_weights(entry(R"("dtype":"F32","shape":[2],"data_offsets":[8,0])"), {"data_offsets"}));
-    EXPECT_TRUE(refuses_weights(entry(R"("dtype":"F32","shape":[3],"data_offsets":[0,8])"), {"12 bytes apart"}));
+    EXPECT_TRUE(
+        refuses_weights(entry(R"("dtype":"F32","shape":[-2],"data_offsets":[0,8])"), {"shape of tensor t"}));
+    EXPECT_TRUE(
+        refuses_weights(entry(R"("dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0])"),
+                        {"impossible shape"}));
+    EXPECT_TRUE(
+        refuses_weights(entry(R"("dtype":"F32","shape":[2],"data_offsets":[8,0])"), {"data_offsets"}));
+    EXPECT_TRUE(
+        refuses_weights(entry(R"("dtype":"F32","shape":[3],"data_offsets":[0,8])"), {"12 bytes apart"}));
 
     const std::string whole = entry(R"("dtype":"F32","shape":[2],"data_offsets":[0,8])");
     for (size_t size = 9; size < whole.size(); ++size) {
@@ -106,8 +113,9 @@ TEST_F(Folder, NamesWhatIsWrongWithSafetensors) {
 }
 
 TEST_F(Folder, FlattensTheConfig) {
-    folder.write("config.json", "\xEF\xBB\xBF{\r\n"
-                                R"("size": 8, "epsilon": 1e-5, "tied": false, "name": "NaN \"Infinity",
+    folder.write("config.json",
+                 "\xEF\xBB\xBF{\r\n"
+                 R"("size": 8, "epsilon": 1e-5, "tied": false, "name": "NaN \"Infinity",
         "absent": null, "none": [], "unknown": NaN, "limit": [0, Infinity], "huge": 18446744073709551615,
         "rope_scaling": {"factor": 8.0, "inner": {"kinds": ["a", "b"]}}, "windows": [true, false],
         "layers": [{"size": 1}, null, [2, 3]]})");
@@ -161,7 +169,7 @@ TEST_F(Folder, NamesWhatIsWrongWithTheFolder) {
 TEST_F(Folder, ChecksShardsAgainstTheIndexOrElseTheirNames) {
     fs::copy(sharded, folder.path());
     const std::string index = "model.safetensors.index.json";
-    const std::string first = "model-00001-of-00002.safetensors";
+    const std::string first = "model-00002-of-00003.safetensors";
     for (const char* outside : {"../x.safetensors", "/x.safetensors", "a/../../x", ""}) {
         folder.write(index, fmt::format(R"({{"weight_map": {{"t": "{}"}}}})", outside));
         EXPECT_TRUE(refuses({"inside the folder"})) << outside;

@@ -21,9 +21,17 @@ Paths chosen(const std::set<std::string>& paths, const std::string& quant) {
 }
 
 TEST(Variants, MatchAWholeQuantHoweverItIsSpelled) {
-    const std::set<std::string> paths = {"Qwen3-8B-Q4_K_M.gguf", "Qwen3-8B-Q4_K_M-imatrix.gguf", "Qwen3-8B-Q6_K.gguf", "Qwen3-8B-Q6_K_L.gguf",
-                                         "Qwen3-8B-BF16.gguf", "mmproj-F16.gguf", "qwen3.iq4_xs.gguf", "qwen3_q8_0.gguf",
-                                         "Qwen3-8B-UD-Q2_K_XL.gguf", "Q3_K_S/model.gguf", "plain.gguf"};
+    const std::set<std::string> paths = {"Qwen3-8B-Q4_K_M.gguf",
+                                         "Qwen3-8B-Q4_K_M-imatrix.gguf",
+                                         "Qwen3-8B-Q6_K.gguf",
+                                         "Qwen3-8B-Q6_K_L.gguf",
+                                         "Qwen3-8B-BF16.gguf",
+                                         "mmproj-F16.gguf",
+                                         "qwen3.iq4_xs.gguf",
+                                         "qwen3_q8_0.gguf",
+                                         "Qwen3-8B-UD-Q2_K_XL.gguf",
+                                         "Q3_K_S/model.gguf",
+                                         "plain.gguf"};
     for (const auto& [quant, path] : std::initializer_list<std::pair<std::string, std::string>>{
              {"", "Qwen3-8B-Q4_K_M.gguf"},
              {"q6_k", "Qwen3-8B-Q6_K.gguf"},
@@ -37,7 +45,8 @@ TEST(Variants, MatchAWholeQuantHoweverItIsSpelled) {
              {"Qwen3-8B-Q4_K_M-imatrix.gguf", "Qwen3-8B-Q4_K_M-imatrix.gguf"}}) {
         EXPECT_EQ(chosen(paths, quant), Paths{path});
     }
-    for (const char* quant : {"F16", "Q4_XS", "Q4_K", "Q6"}) EXPECT_EQ(chosen(paths, quant), Paths()) << quant;
+    for (const char* quant : {"F16", "Q4_XS", "Q4_K", "Q6"})
+        EXPECT_EQ(chosen(paths, quant), Paths()) << quant;
 }
 
 TEST(Variants, SafetensorsBeatOnlyAnUnusualOrUnquantizedGguf) {
@@ -81,7 +90,8 @@ protected:
 
 TEST_F(OfflineCache, APathIsNeverTakenForAHubName) {
     EXPECT_EQ(locate_model("tests/data"), "tests/data");
-    for (const char* path : {"model.gguf", "./a/b", "/absent/b", "a/b/c", "models/llama.gguf", "tests/dta", ""}) {
+    for (const char* path :
+         {"model.gguf", "./a/b", "/absent/b", "a/b/c", "models/llama.gguf", "tests/dta", ""}) {
         EXPECT_TRUE(fails_with([&] { locate_model(path); }, {"no such file", path}));
     }
 }
