@@ -289,7 +289,9 @@ def test_a_pull_waits_for_another_client_and_uses_its_file(hub, cache, program):
     lock.parent.mkdir(parents=True)
     with lock.open("w") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
-        process = subprocess.Popen([program, "pull", REPOSITORY], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        process = subprocess.Popen(
+            [program, "pull", REPOSITORY], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        )
         assert b"waiting" in process.stderr.readline()
         (cache / "blobs").mkdir()
         (cache / "blobs" / CHECKSUM).write_bytes(WEIGHTS)
