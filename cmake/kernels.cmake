@@ -1,7 +1,7 @@
 # The CPU kernels are one source, compiled for each instruction set. instruction_set.cpp chooses among them.
 function(taruca_kernels name vector_bytes)
-    add_library(kernels_${name} OBJECT src/backends/cpu/kernels/kernels.cpp)
-    target_include_directories(kernels_${name} PRIVATE src)
+    add_library(kernels_${name} OBJECT ${repository}/src/backends/cpu/kernels/kernels.cpp)
+    target_include_directories(kernels_${name} PRIVATE ${repository}/src)
     target_compile_definitions(kernels_${name} PRIVATE
         TARUCA_ISA=${name} TARUCA_ISA_${name} TARUCA_VECTOR_BYTES=${vector_bytes})
     target_compile_options(kernels_${name} PRIVATE -fno-math-errno ${ARGN})
@@ -18,4 +18,4 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 endif()
 
 # Transposing a model's blocks as it loads needs the vectoriser.
-set_source_files_properties(src/backends/cpu/packing.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(${repository}/src/backends/cpu/packing.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "backends/reference/reference_backend.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/commands.h"
@@ -25,7 +24,7 @@ void list_operations(const Backend& backend, const std::vector<OperationCase>& c
 }
 
 void check_operations(const Backend& backend, const std::vector<OperationCase>& cases) {
-    const auto reference = make_reference_backend();
+    const auto reference = make_backend({.device = Device::reference});
     int checked = 0;
     int failed = 0;
     fmt::print("{:<29}{:<9}{:<10}{}\n", "operation", "type", "error", "allowed");

@@ -118,11 +118,11 @@ private:
     void execute(const Embed& embed) {
         const Matrix& table = weights_[embed.table];
         const Rows output = rows(embed.output);
-        const int columns = workspace_.kernels.tile_columns;
+        const int columns = table.strip_columns;
         workspace_.for_each_row(output.count, [&](int row, int) {
             const Token token = batch_.rows[row].token;
             assert(token >= 0 && token < table.outputs);
-            table.kernels.read_column(table.tile(0, token / columns), table.inputs, token % columns,
+            table.kernels.read_column(table.strip(0, token / columns), table.inputs, token % columns,
                                       output[row]);
         });
     }

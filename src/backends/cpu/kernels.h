@@ -18,8 +18,14 @@ struct PreparedRows {
     int64_t chunk_stride;  // bytes
 };
 
+// See packing.h.
+struct Tile {
+    const std::byte* first_strip;
+    int64_t strip_stride;  // bytes
+};
+
 struct TileProduct {
-    const std::byte* tile;
+    Tile tile;
     int inputs;
     PreparedRows prepared;
     int rows;
@@ -31,7 +37,7 @@ struct ProductKernels {
     // Fills one row. Types that share this function can share prepared rows.
     void (*prepare)(const float* values, int count, PreparedRows row);
     void (*multiply)(const TileProduct& product);
-    void (*read_column)(const std::byte* tile, int inputs, int column, float* values);
+    void (*read_column)(const std::byte* strip, int inputs, int column, float* values);
 };
 
 struct TileOutput {

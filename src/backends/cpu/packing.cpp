@@ -94,7 +94,7 @@ void pack_column(const Block& block, int column, int columns, std::byte* packed)
 }
 
 template <TensorType type>
-[[gnu::flatten]] void pack_blocks(const std::byte* rows, int64_t inputs, int columns, std::byte* tile) {
+[[gnu::flatten]] void pack_blocks(const std::byte* rows, int64_t inputs, int columns, std::byte* strip) {
     constexpr Scheme scheme = scheme_of(type);
     constexpr int64_t column_bytes = BlockLayout(scheme).column_bytes();
     const int64_t row_bytes = byte_count(type, inputs);
@@ -102,21 +102,21 @@ template <TensorType type>
     for (int64_t index = 0; index < inputs / scheme.block_values; ++index) {
         for (int column = 0; column < columns; ++column) {
             read_block<type>(rows + column * row_bytes, index, block);
-            pack_column<type>(block, column, columns, tile + index * columns * column_bytes);
+            pack_column<type>(block, column, columns, strip + index * columns * column_bytes);
         }
     }
 }
 
-// In strips of inputs, so that the lines being written stay in the cache.
+// In runs of inputs, so that the lines being written stay in the cache.
 template <int element_bytes>
-void transpose(const std::byte* rows, int64_t inputs, int columns, std::byte* tile) {
-    constexpr int64_t strip = 64;
-    for (int64_t first = 0; first < inputs; first += strip) {
-        const int64_t end = std::min(first + strip, inputs);
+void transpose(const std::byte* rows, int64_t inputs, int columns, std::byte* strip) {
+    constexpr int64_t run = 64;
+    for (int64_t first = 0; first < inputs; first += run) {
+        const int64_t end = std::min(first + run, inputs);
         for (int column = 0; column < columns; ++column) {
 #pragma GCC unroll 8
             for (int64_t input = first; input < end; ++input) {
-                std::memcpy(tile + (input * columns + column) * element_bytes,
+                std::memcpy(strip + (input * columns + column) * element_bytes,
                             rows + (column * inputs + input) * element_bytes, element_bytes);
             }
         }
@@ -131,12 +131,12 @@ int64_t packed_column_bytes(TensorType type, int64_t inputs) {
     return inputs / scheme.block_values * BlockLayout(scheme).column_bytes();
 }
 
-void pack_tile(TensorType type, const std::byte* rows, int64_t inputs, int columns, std::byte* tile) {
+void pack_strip(TensorType type, const std::byte* rows, int64_t inputs, int columns, std::byte* strip) {
     with_type(type, [&]<TensorType known>() {
         if constexpr (is_quantized(known)) {
-            pack_blocks<known>(rows, inputs, columns, tile);
+            pack_blocks<known>(rows, inputs, columns, strip);
         } else {
-            transpose<type_info(known).block_bytes>(rows, inputs, columns, tile);
+            transpose<type_info(known).block_bytes>(rows, inputs, columns, strip);
         }
     });
 }

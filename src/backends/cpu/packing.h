@@ -7,10 +7,12 @@
 
 // How the CPU back end lays out a matrix.
 //
-// The outputs are cut into tiles, four vectors wide, and each lane is one output (a "column"), so that a
-// product needs no horizontal sum. A tile is one run of memory, read front to back.
+// Each vector lane is one output (a "column"), so that a product needs no horizontal sum. One vector's
+// worth of columns is a "strip", and four strips are a "tile", which kernels multiply at once. A matrix
+// keeps all its tiles' first strips together, then their second ones, and so on. A thread that walks
+// through tiles thus reads four long streams, which draws more bandwidth than one does.
 //
-// A float tile is [inputs][columns]. A quantized tile is a list of blocks. A block holds each column's
+// A float strip is [inputs][columns]. A quantized strip is a list of blocks. A block holds each column's
 // scale, then each column's offset, then "lines" of one 32-bit word for each column. A word carries
 // bits of four consecutive inputs, one in each byte: those four are a "step".
 namespace taruca::cpu {
@@ -67,10 +69,10 @@ struct BlockLayout {
     constexpr int column_bytes() const { return scale_bytes + offset_bytes + 4 * lines; }
 };
 
-// The size of a tile, over its number of columns.
+// The size of a strip, over its number of columns.
 int64_t packed_column_bytes(TensorType type, int64_t inputs);
 
-// Packs `columns` rows of a file's matrix, each `inputs` long, into one tile.
-void pack_tile(TensorType type, const std::byte* rows, int64_t inputs, int columns, std::byte* tile);
+// Packs `columns` rows of a file's matrix, each `inputs` long, into one strip.
+void pack_strip(TensorType type, const std::byte* rows, int64_t inputs, int columns, std::byte* strip);
 
 }  // namespace taruca::cpu

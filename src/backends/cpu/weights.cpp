@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "backends/cpu/packing.h"
-
 namespace taruca::cpu {
 namespace {
 
@@ -20,7 +18,10 @@ void load_tile(const Tensor& tensor, const Matrix& matrix, int64_t number, int c
     staging.resize(columns * tensor.row_bytes());
     tensor.read(expert * matrix.outputs + first_output, std::span(staging).first(stored_bytes));
     std::fill(staging.begin() + stored_bytes, staging.end(), std::byte{0});
-    pack_tile(tensor.type, staging.data(), matrix.inputs, columns, matrix.tile(0, number));
+    for (int strip = 0; strip < tile_vectors; ++strip) {
+        pack_strip(tensor.type, &staging[strip * matrix.strip_columns * tensor.row_bytes()], matrix.inputs,
+                   matrix.strip_columns, matrix.strip(0, number * tile_vectors + strip));
+    }
 }
 
 }  // namespace
@@ -31,7 +32,10 @@ Matrix::Matrix(const Tensor& tensor, const Kernels& all_kernels)
       outputs(static_cast<int>(tensor.shape[1])),
       experts(static_cast<int>(tensor.row_count() / outputs)),
       tiles(static_cast<int>(divide_rounding_up(outputs, all_kernels.tile_columns))),
-      tile_bytes(packed_column_bytes(tensor.type, inputs) * all_kernels.tile_columns) {}
+      strip_columns(all_kernels.tile_columns / tile_vectors),
+      strip_bytes(packed_column_bytes(tensor.type, inputs) * strip_columns),
+      // An odd number of kibibytes, so that the four streams fall into different cache sets.
+      strip_stride(round_up(strip_bytes * tiles * experts, 2048) + 1024) {}
 
 int64_t Weights::bytes_needed(const Plan& plan, const Kernels& kernels) {
     int64_t bytes = 0;

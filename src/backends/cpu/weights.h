@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "backends/cpu/packing.h"
 #include "backends/cpu/workspace.h"
 #include "plan/plan.h"
 
@@ -11,9 +12,14 @@ namespace taruca::cpu {
 struct Matrix {
     Matrix(const Tensor& tensor, const Kernels& all_kernels);
 
-    int64_t bytes() const { return tile_bytes * tiles * experts; }
-    std::byte* tile(int64_t expert, int64_t index) const {
-        return data + (expert * tiles + index) * tile_bytes;
+    int64_t bytes() const { return strip_stride * tile_vectors; }
+    // `index` counts the strips of one expert.
+    std::byte* strip(int64_t expert, int64_t index) const {
+        return data + index % tile_vectors * strip_stride +
+               (expert * tiles + index / tile_vectors) * strip_bytes;
+    }
+    Tile tile(int64_t expert, int64_t index) const {
+        return {strip(expert, index * tile_vectors), strip_stride};
     }
 
     ProductKernels kernels;
@@ -21,7 +27,9 @@ struct Matrix {
     int outputs;
     int experts;
     int tiles;
-    int64_t tile_bytes;
+    int strip_columns;
+    int64_t strip_bytes;
+    int64_t strip_stride;
     std::byte* data = nullptr;  // set once loaded
 };
 

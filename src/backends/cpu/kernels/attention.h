@@ -81,7 +81,7 @@ private:
 
     void multiply(FloatProduct product) {
         if (quantized) product.right = reinterpret_cast<const std::byte*>(unpacked_);
-        multiply_floats<quantized ? TensorType::f32 : type>(product);
+        multiply_floats<quantized ? TensorType::f32 : type, Order::rows>(product);
     }
 
     void score(int page) {

@@ -23,22 +23,43 @@ struct FloatProduct {
     const float* left;
     int64_t left_stride;
     const std::byte* right;
+    int64_t strip_stride;  // bytes, if `right` is a tile's strips
     int rows;
     int depth;
-    int width;  // a multiple of 16, and the stride of `right`
+    int width;  // a multiple of 16
     float* sums;
     int64_t sums_stride;
     bool from_zero;             // ignore what `sums` holds
-    const std::byte* upcoming;  // as many bytes as `right` has are prefetched from here
+    const std::byte* upcoming;  // the next `right`, which is prefetched
 };
 
-template <TensorType type, int rows, int vectors>
-TARUCA_INLINE void multiply_strip(const FloatProduct& product, int first_row, int first_column) {
-    constexpr int strip_bytes = vectors * lanes * element_bytes<type>;
+enum class Order { rows, strips };  // of `right`
+
+// Sums for `rows` rows and `vectors` vectors of columns, which stay in registers.
+template <TensorType type, Order order, int rows, int vectors>
+TARUCA_INLINE void multiply_registers(const FloatProduct& product, int first_row, int first_column) {
+    constexpr int64_t loaded_bytes = lanes * element_bytes<type>;
+    const int64_t vector_stride = order == Order::strips ? product.strip_stride : loaded_bytes;
+    const int64_t depth_stride = order == Order::strips ? loaded_bytes : product.width * element_bytes<type>;
     const float* left = product.left + first_row * product.left_stride;
-    const std::byte* right = product.right + first_column * element_bytes<type>;
-    const std::byte* upcoming = product.upcoming + first_column * product.depth * element_bytes<type>;
+    const std::byte* right = product.right + first_column / lanes * vector_stride;
     float* const stored = product.sums + first_row * product.sums_stride + first_column;
+
+    // Each pass over some of the columns asks for its share of what is upcoming, at an even pace.
+    const std::byte* upcoming =
+        product.upcoming +
+        first_column / lanes * (order == Order::strips ? vector_stride : product.depth * loaded_bytes);
+    const auto prefetch = [&](int64_t index) TARUCA_INLINE_LAMBDA {
+        if (order == Order::rows) {
+            TARUCA_UNROLL for (int byte = 0; byte < vectors * loaded_bytes; byte += cache_line_bytes) {
+                __builtin_prefetch(upcoming + index * vectors * loaded_bytes + byte);
+            }
+        } else if (index * loaded_bytes % cache_line_bytes == 0) {
+            TARUCA_UNROLL for (int vector = 0; vector < vectors; ++vector) {
+                __builtin_prefetch(upcoming + vector * vector_stride + index * loaded_bytes);
+            }
+        }
+    };
 
     Floats sums[rows][vectors];
     TARUCA_UNROLL for (int row = 0; row < rows; ++row) {
@@ -48,12 +69,11 @@ TARUCA_INLINE void multiply_strip(const FloatProduct& product, int first_row, in
                                     : load<Floats>(stored + row * product.sums_stride + vector * lanes);
         }
     }
-    _Pragma("GCC unroll 2") for (int64_t index = 0; index < product.depth; ++index) {
-        TARUCA_UNROLL for (int byte = 0; byte < strip_bytes; byte += cache_line_bytes)
-            __builtin_prefetch(upcoming + byte);
+    _Pragma("GCC unroll 2") for (int64_t index = 0; index < product.depth; ++index, right += depth_stride) {
+        prefetch(index);
         Floats values[vectors];
         TARUCA_UNROLL for (int vector = 0; vector < vectors; ++vector) {
-            values[vector] = load_floats<type>(right + vector * lanes * element_bytes<type>);
+            values[vector] = load_floats<type>(right + vector * vector_stride);
         }
         TARUCA_UNROLL for (int row = 0; row < rows; ++row) {
             const Floats factor = broadcast(left[row * product.left_stride + index]);
@@ -61,8 +81,6 @@ TARUCA_INLINE void multiply_strip(const FloatProduct& product, int first_row, in
                 sums[row][vector] = multiply_add(factor, values[vector], sums[row][vector]);
             }
         }
-        right += product.width * element_bytes<type>;
-        upcoming += strip_bytes;
     }
     TARUCA_UNROLL for (int row = 0; row < rows; ++row) {
         TARUCA_UNROLL for (int vector = 0; vector < vectors; ++vector) {
@@ -71,25 +89,25 @@ TARUCA_INLINE void multiply_strip(const FloatProduct& product, int first_row, in
     }
 }
 
-// Takes the widest strips whose sums fit the registers, then narrower ones for what is left.
-template <TensorType type, int rows, int vectors = tile_vectors>
-TARUCA_INLINE void multiply_strips(const FloatProduct& product, int first_row, int column = 0) {
-    constexpr int strip = vectors * lanes;
-    if constexpr ((rows + 1) * vectors < vector_registers) {
-        for (; column + strip <= product.width; column += strip) {
-            multiply_strip<type, rows, vectors>(product, first_row, column);
+// Takes as many columns at once as fit the registers, then fewer for what is left.
+template <TensorType type, Order order, int rows, int vectors = tile_vectors>
+TARUCA_INLINE void multiply_columns(const FloatProduct& product, int first_row, int column = 0) {
+    constexpr bool fits = (rows + 1) * vectors < vector_registers;
+    if constexpr (fits) {
+        for (; column + vectors * lanes <= product.width; column += vectors * lanes) {
+            multiply_registers<type, order, rows, vectors>(product, first_row, column);
         }
     }
-    if constexpr (strip > value_size_multiple || (rows + 1) * vectors >= vector_registers) {
-        multiply_strips<type, rows, vectors / 2>(product, first_row, column);
+    if constexpr (!fits || (order == Order::rows && vectors * lanes > value_size_multiple)) {
+        multiply_columns<type, order, rows, vectors / 2>(product, first_row, column);
     }
 }
 
-template <TensorType type>
+template <TensorType type, Order order>
 [[gnu::noinline]] void multiply_floats(const FloatProduct& given) {
     const FloatProduct product = given;  // a copy cannot be changed by stores, so it stays in registers
     for_each_run<most_float_rows>(product.rows, [&]<int rows>(int first) TARUCA_INLINE_LAMBDA {
-        multiply_strips<type, rows>(product, first);
+        multiply_columns<type, order, rows>(product, first);
     });
 }
 
@@ -101,29 +119,30 @@ inline void prepare_floats(const float* values, int count, PreparedRows row) {
 
 template <TensorType type>
 void multiply_float_tile(const TileProduct& product) {
-    constexpr int line_bytes = tile_columns * element_bytes<type>;
+    constexpr int line_bytes = lanes * element_bytes<type>;
     for (int64_t first = 0; first < product.inputs; first += chunk_values) {
-        const std::byte* right = product.tile + first * line_bytes;
+        const std::byte* right = product.tile.first_strip + first * line_bytes;
         const std::byte* prepared =
             product.prepared.data + first / chunk_values * product.prepared.chunk_stride;
-        multiply_floats<type>({.left = reinterpret_cast<const float*>(prepared),
-                               .left_stride = chunk_values,
-                               .right = right,
-                               .rows = product.rows,
-                               .depth = smaller<int>(product.inputs - first, chunk_values),
-                               .width = tile_columns,
-                               .sums = product.sums,
-                               .sums_stride = tile_columns,
-                               .from_zero = false,
-                               .upcoming = right + (product.rows <= 2 ? 4096 : chunk_values * line_bytes)});
+        multiply_floats<type, Order::strips>(
+            {.left = reinterpret_cast<const float*>(prepared),
+             .left_stride = chunk_values,
+             .right = right,
+             .strip_stride = product.tile.strip_stride,
+             .rows = product.rows,
+             .depth = smaller<int>(product.inputs - first, chunk_values),
+             .width = tile_columns,
+             .sums = product.sums,
+             .sums_stride = tile_columns,
+             .from_zero = false,
+             .upcoming = right + (product.rows <= 2 ? 1024 : chunk_values * line_bytes)});
     }
 }
 
 template <TensorType type>
-void read_float_column(const std::byte* tile, int inputs, int column, float* values) {
-    tile += (column - column % lanes) * element_bytes<type>;
-    for (int input = 0; input < inputs; ++input, tile += tile_columns * element_bytes<type>) {
-        values[input] = load_floats<type>(tile)[column % lanes];
+void read_float_column(const std::byte* strip, int inputs, int lane, float* values) {
+    for (int input = 0; input < inputs; ++input, strip += lanes * element_bytes<type>) {
+        values[input] = load_floats<type>(strip)[lane];
     }
 }
 

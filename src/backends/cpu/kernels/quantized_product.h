@@ -12,7 +12,22 @@
 namespace taruca::cpu::TARUCA_ISA {
 
 constexpr int most_quantized_rows = 4;
-constexpr int prefetch_distance = 4096;  // bytes
+
+// Asks for each strip's coming bytes a few at a time, so that they arrive while a chunk is multiplied.
+struct Prefetcher {
+    Tile next;
+    int bytes_at_once;
+    int owed = 0;
+
+    TARUCA_INLINE void advance() {
+        for (owed += bytes_at_once; owed > 0;
+             owed -= cache_line_bytes, next.first_strip += cache_line_bytes) {
+            TARUCA_UNROLL for (int strip = 0; strip < tile_vectors; ++strip) {
+                __builtin_prefetch(next.first_strip + strip * next.strip_stride);
+            }
+        }
+    }
+};
 
 // Sums for `rows` rows and `vectors` of a tile's vectors, which stay in registers.
 template <Arithmetic arithmetic, int rows, int vectors>
@@ -22,16 +37,16 @@ public:
                                int first_vector)
         : scales_(scales), inputs_(inputs), first_vector_(first_vector) {}
 
-    // Adds one chunk to `sums`, [rows][tile_columns]. `weights` is a Panel or a PackedChunk.
-    template <class Weights, class Prefetch>
-    TARUCA_INLINE void multiply(const Weights& weights, int length, float* sums, Prefetch prefetch) {
+    // Adds one chunk to `sums`, [rows][tile_columns].
+    template <class Weights>
+    TARUCA_INLINE void multiply(const Weights& weights, int length, float* sums, Prefetcher& prefetcher) {
         constexpr int groups_in_block = arithmetic.block_values / arithmetic.group_values();
         const int blocks = arithmetic.blocks_in_chunk() == 1 ? 1 : length / arithmetic.block_values;
         for (int block = 0; block < blocks; ++block) {
             Totals totals = {};
             _Pragma("GCC unroll 1") for (int group = block * groups_in_block;
                                          group < (block + 1) * groups_in_block; ++group) {
-                prefetch();
+                prefetcher.advance();
                 TARUCA_UNROLL for (int step = 0; step < group_steps; step += arithmetic.run_steps) {
                     add_run(weights, group, step, totals);
                 }
@@ -120,30 +135,16 @@ constexpr int vectors_at_once(const Arithmetic& arithmetic, int rows) {
     return vectors;
 }
 
-// Asks for the next chunk a little at a time, so that it arrives while this one is multiplied.
-struct Prefetcher {
-    const std::byte* next;
-    const std::byte* end;
-    int bytes_at_once;
-
-    TARUCA_INLINE void advance() {
-        for (const std::byte* stop = smaller(next + bytes_at_once, end); next < stop;
-             next += cache_line_bytes) {
-            __builtin_prefetch(next);
-        }
-    }
-};
-
-template <Arithmetic arithmetic>
-[[gnu::noinline]] void multiply_panel(const Panel<arithmetic>& panel, const ChunkScales<arithmetic>& scales,
+// `weights` is a Panel or a PackedChunk.
+template <Arithmetic arithmetic, int most_rows, class Weights>
+[[gnu::noinline]] void multiply_chunk(const Weights& weights, const ChunkScales<arithmetic>& scales,
                                       int length, const InputChunk<arithmetic>* inputs, int row_count,
                                       float* sums, Prefetcher prefetcher) {
-    for_each_run<most_quantized_rows>(row_count, [&]<int rows>(int first) TARUCA_INLINE_LAMBDA {
+    for_each_run<most_rows>(row_count, [&]<int rows>(int first) TARUCA_INLINE_LAMBDA {
         constexpr int vectors = vectors_at_once(arithmetic, rows);
         _Pragma("GCC unroll 1") for (int vector = 0; vector < tile_vectors; vector += vectors) {
             RegisterTile<arithmetic, rows, vectors>(scales, inputs + first, vector)
-                .multiply(panel, length, sums + first * tile_columns,
-                          [&]() TARUCA_INLINE_LAMBDA { prefetcher.advance(); });
+                .multiply(weights, length, sums + first * tile_columns, prefetcher);
         }
     });
 }
@@ -152,6 +153,8 @@ template <TensorType type>
 void multiply_quantized(const TileProduct& product) {
     using Chunk = PackedChunk<type>;
     constexpr Arithmetic arithmetic = Chunk::arithmetic;
+    // Up to here, unpacking in registers for each pass is quicker than filling a panel once.
+    constexpr int most_direct_rows = Chunk::scheme.code_bits == 4 ? 8 : Chunk::scheme.code_bits == 8 ? 4 : 1;
     constexpr int groups = chunk_values / arithmetic.group_values();
     const int passes =
         (product.rows + most_quantized_rows - 1) / most_quantized_rows *
@@ -160,63 +163,57 @@ void multiply_quantized(const TileProduct& product) {
 
     ChunkScales<arithmetic> scales;
     Panel<arithmetic> panel;
-    const std::byte* packed = product.tile;
+    Tile packed = product.tile;
     const std::byte* prepared = product.prepared.data;
     for (int left = product.inputs; left > 0; left -= chunk_values) {
         const int length = smaller(left, chunk_values);
         const Chunk chunk(packed);
         const auto* inputs = reinterpret_cast<const InputChunk<arithmetic>*>(prepared);
-        const std::byte* ahead = packed + prefetch_distance;
-        packed += Chunk::bytes;
+        packed.first_strip += Chunk::bytes;
         prepared += product.prepared.chunk_stride;
-        chunk.unpack_scales(length, scales);
+        const Prefetcher prefetcher{packed, prefetch_bytes};
 
+        chunk.unpack_scales(length, scales);
         if constexpr (Chunk::unpacks_by_step) {
-            if (product.rows == 1) {  // nothing would reuse a panel
-                RegisterTile<arithmetic, 1, tile_vectors>(scales, inputs, 0)
-                    .multiply(chunk, length, product.sums, [&]() TARUCA_INLINE_LAMBDA {
-                        TARUCA_UNROLL for (int byte = 0; byte < Chunk::bytes / groups;
-                                           byte += cache_line_bytes) {
-                            __builtin_prefetch(ahead + byte);
-                        }
-                        ahead += Chunk::bytes / groups;
-                    });
+            if (product.rows <= most_direct_rows) {
+                multiply_chunk<arithmetic, smaller(most_direct_rows, most_quantized_rows)>(
+                    chunk, scales, length, inputs, product.rows, product.sums, prefetcher);
                 continue;
             }
         }
         chunk.unpack_levels(length, panel);
-        multiply_panel(panel, scales, length, inputs, product.rows, product.sums,
-                       {packed, packed + Chunk::bytes, prefetch_bytes});
+        multiply_chunk<arithmetic, most_quantized_rows>(panel, scales, length, inputs, product.rows,
+                                                        product.sums, prefetcher);
     }
 }
 
 // Embeddings are read from the same tiles, so that a tied matrix is held once.
 template <TensorType type>
-void read_quantized_column(const std::byte* tile, int inputs, int column, float* values) {
+void read_quantized_column(const std::byte* strip, int inputs, int lane, float* values) {
     using Chunk = PackedChunk<type>;
     constexpr Arithmetic arithmetic = Chunk::arithmetic;
-    const int vector = column / lanes;
-    const int lane = column % lanes;
+
     ChunkScales<arithmetic> scales;
     Panel<arithmetic> panel;
-    for (; inputs > 0; inputs -= chunk_values, tile += Chunk::bytes) {
+    for (; inputs > 0; inputs -= chunk_values, strip += Chunk::bytes) {
         const int length = smaller(inputs, chunk_values);
-        Chunk(tile).unpack_scales(length, scales);
-        Chunk(tile).unpack_levels(length, panel);
+        const Chunk chunk({strip, 0});
+        chunk.unpack_scales(length, scales);
+        chunk.unpack_levels(length, panel);
         for (int step = 0; step < length / step_values; ++step) {
             const int block = step * step_values / arithmetic.block_values;
             const int sub_block = step * step_values / arithmetic.sub_block_values;
-            float scale = scales.scales[block][vector][lane];
-            float offset = arithmetic.has_offset ? scales.offsets[block][vector][lane] : 0;
+            float scale = scales.scales[block][0][lane];
+            float offset = arithmetic.has_offset ? scales.offsets[block][0][lane] : 0;
             if constexpr (arithmetic.has_sub_scales) {
-                scale *= static_cast<int16_t>(scales.sub_scales[sub_block][vector][lane]);
+                scale *= static_cast<int16_t>(scales.sub_scales[sub_block][0][lane]);
                 if constexpr (arithmetic.has_offset) {
-                    offset *= (scales.sub_offset_pairs[sub_block / 2][vector][lane] >> (sub_block % 2 * 16)) &
-                              0xFFFF;
+                    offset *=
+                        (scales.sub_offset_pairs[sub_block / 2][0][lane] >> (sub_block % 2 * 16)) & 0xFFFF;
                 }
             }
-            uint32_t bytes = panel.steps[step][vector][0][lane];
-            if constexpr (arithmetic.digits == 2) bytes = bytes << 4 | panel.steps[step][vector][1][lane];
+            uint32_t bytes = panel.steps[step][0][0][lane];
+            if constexpr (arithmetic.digits == 2) bytes = bytes << 4 | panel.steps[step][0][1][lane];
             for (int place = 0; place < step_values; ++place, bytes >>= 8) {
                 *values++ = scale * static_cast<int8_t>(bytes - arithmetic.bias) + offset;
             }

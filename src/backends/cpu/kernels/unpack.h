@@ -31,12 +31,12 @@ public:
     static constexpr Scheme scheme = scheme_of(type);
     static constexpr Arithmetic arithmetic = arithmetic_of(scheme);
     static constexpr BlockLayout layout{scheme};
-    static constexpr int block_bytes = layout.column_bytes() * tile_columns;
+    static constexpr int block_bytes = layout.column_bytes() * lanes;  // in each strip
     static constexpr int bytes = block_bytes * arithmetic.blocks_in_chunk();
     // Whether levels() exists. The others unpack several steps at once, so they need a Panel.
     static constexpr bool unpacks_by_step = !scheme.has_codebook() && !scheme.ternary;
 
-    explicit PackedChunk(const std::byte* data) : data_(data) {}
+    explicit PackedChunk(Tile start) : start_(start) {}
 
     TARUCA_INLINE Words levels(int group, int step, int vector, int digit) const {
         return to_levels(read<layout.codes>(group / groups_in_block, group % groups_in_block, step, vector),
@@ -45,12 +45,11 @@ public:
 
     TARUCA_INLINE void unpack_scales(int length, ChunkScales<arithmetic>& result) const {
         for (int block = 0; block < length / scheme.block_values; ++block) {
-            const std::byte* scales = data_ + block * block_bytes;
-            const std::byte* offsets = scales + layout.scale_bytes * tile_columns;
             TARUCA_UNROLL for (int vector = 0; vector < tile_vectors; ++vector) {
-                result.scales[block][vector] = read_scales(scales + vector * lanes * layout.scale_bytes);
+                const std::byte* scales = start_of(block, vector);
+                result.scales[block][vector] = read_scales(scales);
                 if (scheme.has_offset)
-                    result.offsets[block][vector] = load_halves(offsets + vector * lanes * 2);
+                    result.offsets[block][vector] = load_halves(scales + layout.scale_bytes * lanes);
             }
         }
         if constexpr (scheme.has_sub_scales()) {
@@ -74,11 +73,13 @@ private:
     static constexpr int group_steps = arithmetic.group_steps();
     static constexpr int groups_in_block = scheme.block_values / arithmetic.group_values();
 
-    TARUCA_INLINE Words line(int block, int number, int vector) const {
-        const std::byte* lines =
-            data_ + block * block_bytes + (layout.scale_bytes + layout.offset_bytes) * tile_columns;
-        return load<Words>(lines + static_cast<ptrdiff_t>(number) * tile_vectors * vector_bytes +
-                           vector * vector_bytes);
+    TARUCA_INLINE const std::byte* start_of(ptrdiff_t block, ptrdiff_t vector) const {
+        return start_.first_strip + vector * start_.strip_stride + block * block_bytes;
+    }
+
+    TARUCA_INLINE Words line(int block, ptrdiff_t number, int vector) const {
+        return load<Words>(start_of(block, vector) + (layout.scale_bytes + layout.offset_bytes) * lanes +
+                           number * vector_bytes);
     }
 
     // Step 8 * group + step of a field. Eight steps fill whole lines of any plane, so only `step` need be
@@ -208,7 +209,7 @@ private:
         return (step >= 3 ? words >> (step - 3) : words << (3 - step)) & in_each_byte(8);
     }
 
-    const std::byte* data_;
+    Tile start_;
 };
 
 }  // namespace taruca::cpu::TARUCA_ISA

@@ -13,10 +13,16 @@
 // function from outside it at run time: the linker keeps one copy of such a function for the whole
 // program, and might choose the one that needs AVX-512.
 
+#if defined(TARUCA_ISA_scalar)  // which would gain little from the time that this takes to compile
+#define TARUCA_INLINE inline
+#define TARUCA_INLINE_LAMBDA
+#define TARUCA_UNROLL
+#else
 #define TARUCA_INLINE [[gnu::always_inline]] inline
 #define TARUCA_INLINE_LAMBDA __attribute__((always_inline))
 // Loops over a register tile must unroll fully, or its sums end up in memory.
 #define TARUCA_UNROLL _Pragma("GCC unroll 32")
+#endif
 
 namespace taruca::cpu::TARUCA_ISA {
 

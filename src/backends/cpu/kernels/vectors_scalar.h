@@ -10,10 +10,10 @@ constexpr bool narrow_sums = false;     // whether dot() adds into two 16-bit ha
 constexpr bool signed_weights = false;  // whether dot() reads its weights as signed
 
 // Stops the compiler from regrouping a chain of sums, which would spill them from registers.
-TARUCA_INLINE void pin(Words& /*sums*/) {}
+inline void pin(Words& /*sums*/) {}
 
 // left * right + addend, rounded once.
-[[gnu::noinline]] inline Floats multiply_add(Floats left, Floats right, Floats addend) {
+inline Floats multiply_add(Floats left, Floats right, Floats addend) {
     for (int lane = 0; lane < lanes; ++lane)
         addend[lane] = __builtin_fmaf(left[lane], right[lane], addend[lane]);
     return addend;
@@ -21,7 +21,7 @@ TARUCA_INLINE void pin(Words& /*sums*/) {}
 
 // Adds to each lane the four products of its bytes. Inputs are signed. With narrow sums, a weight may
 // not exceed 127.
-[[gnu::noinline]] inline Words dot(Words sums, Words weights, Words inputs) {
+inline Words dot(Words sums, Words weights, Words inputs) {
     const auto weight_bytes = as<Bytes>(weights);
     const auto input_bytes = as<SignedBytes>(inputs);
     for (int byte = 0; byte < vector_bytes; ++byte) sums[byte / 4] += weight_bytes[byte] * input_bytes[byte];
@@ -29,14 +29,14 @@ TARUCA_INLINE void pin(Words& /*sums*/) {}
 }
 
 // In each lane, the sum of the two products of its signed 16-bit halves.
-[[gnu::noinline]] inline Words dot_halves(Words left, Words right) {
+inline Words dot_halves(Words left, Words right) {
     const auto low = [](Words words) { return as<Words>(as<SignedWords>(words << 16) >> 16); };
     const auto high = [](Words words) { return as<Words>(as<SignedWords>(words) >> 16); };
     return low(left) * low(right) + high(left) * high(right);
 }
 
 // Within each 16 bytes, byte i becomes source[indices[i]]. An index is below 16, or from 128 for zero.
-[[gnu::noinline]] inline Words shuffle_bytes(Words source, Words indices) {
+inline Words shuffle_bytes(Words source, Words indices) {
     Bytes result;
     for (int byte = 0; byte < vector_bytes; ++byte) {
         const int index = as<Bytes>(indices)[byte];
@@ -45,34 +45,34 @@ TARUCA_INLINE void pin(Words& /*sums*/) {}
     return as<Words>(result);
 }
 
-TARUCA_INLINE Words gather(const uint32_t* table, Words indices) {
+inline Words gather(const uint32_t* table, Words indices) {
     return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
 }
 
 // One unsigned byte for each lane.
-TARUCA_INLINE Words load_bytes(const void* source) {
+inline Words load_bytes(const void* source) {
     using Narrow [[gnu::vector_size(lanes)]] = uint8_t;
     return __builtin_convertvector(load<Narrow>(source), Words);
 }
 
 // One unsigned 16-bit number for each lane.
-TARUCA_INLINE Words load_shorts(const void* source) {
+inline Words load_shorts(const void* source) {
     using Narrow [[gnu::vector_size(2 * lanes)]] = uint16_t;
     return __builtin_convertvector(load<Narrow>(source), Words);
 }
 
-TARUCA_INLINE void store_low_bytes(void* destination, Words words) {
+inline void store_low_bytes(void* destination, Words words) {
     for (int lane = 0; lane < lanes; ++lane) static_cast<uint8_t*>(destination)[lane] = words[lane];
 }
 
-[[gnu::noinline]] inline Floats load_halves(const void* source) {
+inline Floats load_halves(const void* source) {
     const Words halves = load_shorts(source);
     Floats values;
     for (int lane = 0; lane < lanes; ++lane) values[lane] = half_to_float(halves[lane]);
     return values;
 }
 
-TARUCA_INLINE void store_halves(uint16_t* destination, Floats values) {
+inline void store_halves(uint16_t* destination, Floats values) {
     for (int lane = 0; lane < lanes; ++lane) destination[lane] = float_to_half(values[lane]);
 }
 

@@ -1,0 +1,158 @@
+#!/usr/bin/env python3
+"""Time Taruca beside ik_llama.cpp and llama.cpp, and write a Markdown table and a chart.
+
+Machines are noisy, so the programs take turns and their medians are compared. ik_llama.cpp runs with
+and without -rtr, and its better mode counts. Run nothing else meanwhile.
+
+    compare.py --ik ik/build/bin --llama llama.cpp/build/bin --chart speed.svg a.gguf:p512,g32 b.gguf:g32x8
+"""
+
+import argparse
+import json
+import re
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from chart import bar_chart
+
+Samples = dict[str, dict[str, list[float]]]  # tokens a second, by "file case" and then by program
+PROGRAMS = ("Taruca", "ik_llama.cpp", "llama.cpp")
+
+
+@dataclass(frozen=True)
+class Case:
+    model: Path
+    name: str
+    prompt: int
+    generated: int
+    depth: int
+    sequences: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.model.stem} {self.name}"
+
+
+def parse_cases(text: str) -> list[Case]:
+    model, _, names = text.rpartition(":")
+    cases = []
+    for name in names.split(","):
+        match = re.fullmatch(r"p(\d+)|g(\d+)(?:@(\d+)|x(\d+))?", name)
+        if not model or not match:
+            raise SystemExit(f"'{text}' is not FILE:CASE,CASE... with cases like p512, g32, g32@8192, g32x8")
+        prompt, generated, depth, sequences = (int(group or 0) for group in match.groups())
+        cases.append(Case(Path(model), name, prompt, generated, depth, sequences or 1))
+    return cases
+
+
+def output_of(*command: object) -> subprocess.CompletedProcess[str]:
+    words = [str(word) for word in command]
+    result = subprocess.run(words, capture_output=True, text=True, errors="replace")
+    if result.returncode != 0:
+        raise SystemExit(f"{' '.join(words)} failed:\n{result.stderr[-2000:]}")
+    return result
+
+
+def repetitions(case: Case) -> int:
+    """Very short cases repeat within a run, so that the first touch of memory does not count."""
+    return 5 if 0 < case.prompt <= 32 else 1
+
+
+def time_taruca(options: argparse.Namespace, case: Case) -> float:
+    flags = ["--json", "--no-ceilings", "-r", repetitions(case), "-t", options.threads, "--kv", options.kv]
+    result = output_of(options.taruca, "bench", case.model, case.name, *flags)
+    return float(json.loads(result.stdout)[0]["tokens_per_second"])
+
+
+def time_rival(options: argparse.Namespace, folder: Path, is_ik: bool, repack: bool, case: Case) -> float:
+    flags = ["-m", case.model, "-t", options.threads, "-ctk", options.kv, "-ctv", options.kv]
+    if case.sequences > 1:
+        flags += ["-c", 4096, "-npp", 1, "-ntg", case.generated, "-npl", case.sequences]
+        result = output_of(folder / "llama-batched-bench", *flags, *(["-rtr"] if repack else []))
+        row = re.findall(r"^\|[ \d.|]+\|$", result.stdout + result.stderr, re.MULTILINE)[-1]
+        return float(row.split("|")[8])
+    if case.depth and is_ik:
+        flags += ["-p", 0, "-n", 0, "-gp", f"{case.depth},{case.generated}"]
+    else:
+        flags += ["-p", case.prompt, "-n", case.generated, *(["-d", case.depth] if case.depth else [])]
+    flags += ["-fa", 1, "-r", repetitions(case), "-o", "json", *(["-rtr", 1] if repack else [])]
+    stdout = output_of(folder / "llama-bench", *flags).stdout
+    return float(statistics.median(json.loads(stdout[stdout.index("[") :])[0]["samples_ts"]))
+
+
+def contestants(options: argparse.Namespace) -> dict[str, Callable[[Case], float]]:
+    timers: dict[str, Callable[[Case], float]] = {"Taruca": partial(time_taruca, options)}
+    if options.ik:
+        timers["ik_llama.cpp"] = partial(time_rival, options, options.ik, True, False)
+        timers["ik_llama.cpp -rtr"] = partial(time_rival, options, options.ik, True, True)
+    if options.llama:
+        timers["llama.cpp"] = partial(time_rival, options, options.llama, False, False)
+    return timers
+
+
+def measure(options: argparse.Namespace, cases: list[Case]) -> Samples:
+    samples: Samples = {}
+    if options.record and options.record.exists():
+        samples = json.loads(options.record.read_text())
+    for case in cases:
+        for turn in range(options.rounds):
+            for name, timer in contestants(options).items():
+                rates = samples.setdefault(case.label, {}).setdefault(name, [])
+                if len(rates) > turn:
+                    continue
+                rates.append(timer(case))
+                print(f"{case.label}: {name}: {rates[-1]:.1f}", file=sys.stderr)
+                if options.record:
+                    options.record.write_text(json.dumps(samples))
+    return samples
+
+
+def best_medians(by_mode: dict[str, list[float]]) -> dict[str, float]:
+    best: dict[str, float] = {}
+    for mode, rates in by_mode.items():
+        program = mode.split()[0]
+        if rates:
+            best[program] = max(best.get(program, 0), statistics.median(rates))
+    return best
+
+
+def table(results: dict[str, dict[str, float]]) -> str:
+    rivals = [name for name in PROGRAMS[1:] if any(name in row for row in results.values())]
+    lines = [["File", "Case", "Taruca", *(title for name in rivals for title in (name, "Ratio"))]]
+    lines.append(["---", "---"] + ["--:"] * (len(lines[0]) - 2))
+    for label, row in results.items():
+        line = [*label.rsplit(" ", 1), f"{row['Taruca']:.1f}"]
+        for name in rivals:
+            line += [f"{row[name]:.1f}", f"{row['Taruca'] / row[name]:.2f}"] if name in row else ["", ""]
+        lines.append(line)
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("cases", nargs="+", metavar="FILE:CASE,CASE")
+    parser.add_argument("--taruca", type=Path, default=Path(__file__).parents[1] / "build" / "taruca")
+    parser.add_argument("--ik", type=Path, help="the folder of ik_llama.cpp's llama-bench")
+    parser.add_argument("--llama", type=Path, help="the folder of llama.cpp's llama-bench")
+    parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--kv", default="f16", help="the cache's format")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--record", type=Path, help="keep every run here, and go on from what it holds")
+    parser.add_argument("--chart", type=Path, help="an SVG file to write")
+    options = parser.parse_args()
+
+    cases = [case for text in options.cases for case in parse_cases(text)]
+    samples = measure(options, cases)
+    results = {case.label: best_medians(samples[case.label]) for case in cases}
+    print(table(results), end="")
+    if options.chart:
+        options.chart.write_text(bar_chart(results, PROGRAMS))
+
+
+if __name__ == "__main__":
+    main()

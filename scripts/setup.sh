@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# Shared by ./start, ./check and .ci/run, which source it. Everything here reports on standard error.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+# shellcheck disable=SC2034  # for the scripts that source this one
+build_packages=(ca-certificates cmake g++ ninja-build pkg-config libcli11-dev libcurl4-openssl-dev libedit-dev
+    libfmt-dev libonig-dev libssl-dev libutf8proc-dev nlohmann-json3-dev)
+
+say() {
+    echo "$*" >&2
+}
+
+# Installs those of the named Debian packages that are missing.
+install_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        [ -e "$root/build/build.ninja" ] || say "This is not Debian or Ubuntu. Please have the equivalents of: $*"
+        return
+    fi
+    local package missing=() as_root=()
+    for package in "$@"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    if [ "$(id -u)" -ne 0 ]; then
+        if ! command -v sudo >/dev/null; then
+            say "Packages are missing, and there is no sudo. As root, run: apt-get install ${missing[*]}"
+            exit 1
+        fi
+        as_root=(sudo)
+    fi
+    say "Installing ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq >&2 </dev/null
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
+}
+
+# Makes .venv hold tests/requirements.txt.
+install_python_tools() {
+    local wanted=$root/tests/requirements.txt held=$root/.venv/requirements.txt
+    cmp -s "$wanted" "$held" && return
+    say "Installing into .venv: $(xargs <"$wanted")"
+    python3 -m venv "$root/.venv"
+    "$root/.venv/bin/pip" install -q -r "$wanted" >&2
+    cp "$wanted" "$held"
+}
+
+# A compiler may need a gigabyte, so a small machine runs fewer of them than it has cores.
+build_jobs() {
+    local gigabytes cores
+    gigabytes=$(awk '/^MemAvailable/ { print int($2 / 1048576) }' /proc/meminfo)
+    cores=$(nproc)
+    echo $((gigabytes < 1 ? 1 : gigabytes < cores ? gigabytes : cores))
+}

@@ -1,0 +1,28 @@
+# The back ends and their suite alone, which need no library that would have to be built for Arm.
+cmake_minimum_required(VERSION 3.25)
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
+project(taruca_arm LANGUAGES CXX)
+
+set(TARUCA_WARNINGS_AS_ERRORS ON)
+include(../../cmake/compiler.cmake)
+
+file(GLOB backends CONFIGURE_DEPENDS ${repository}/src/backends/*/*.cpp ${repository}/src/plan/*.cpp)
+set(others base/log base/machine base/memory base/thread_pool base/units base/utf8 formats/codebooks
+    formats/dequantize formats/quantize formats/tensor tools/operation_cases tools/random_tensors)
+list(TRANSFORM others REPLACE "(.+)" "${repository}/src/\\1.cpp")
+add_library(taruca_cpu STATIC ${backends} ${others})
+include(../../cmake/kernels.cmake)
+
+# The host's include folder would hide Arm's C library, so fmt's headers get a folder of their own.
+file(CREATE_LINK /usr/include/fmt ${CMAKE_BINARY_DIR}/fmt SYMBOLIC)
+target_include_directories(taruca_cpu PUBLIC ${repository}/src ${repository}/tests)
+target_include_directories(taruca_cpu SYSTEM PUBLIC ${CMAKE_BINARY_DIR})
+target_compile_definitions(taruca_cpu PUBLIC FMT_HEADER_ONLY)
+
+set(googletest /usr/src/googletest/googletest)
+add_executable(test_backends ../tools/backends_test.cpp ${googletest}/src/gtest-all.cc ${googletest}/src/gtest_main.cc)
+target_include_directories(test_backends SYSTEM PRIVATE ${googletest} ${googletest}/include)
+target_compile_options(test_backends PRIVATE -O0)
+target_link_libraries(test_backends PRIVATE taruca_cpu -static)

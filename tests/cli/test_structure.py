@@ -1,0 +1,52 @@
+"""Rules about the source tree and the build, as docs/architecture.md states them."""
+
+import re
+import subprocess
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2] / "src"
+
+# What each folder may include, besides itself.
+LOWEST = {"base", "formats"}
+ALLOWED = {
+    "base": set(),
+    "formats": {"base"},
+    "hub": {"base"},
+    "text": LOWEST,
+    "plan": LOWEST,
+    "backends": LOWEST | {"plan"},
+    "models": LOWEST | {"plan"},
+    "runtime": LOWEST | {"plan", "backends", "models"},
+    "engine": LOWEST | {"text", "plan", "runtime"},
+    "tools": LOWEST | {"text", "plan", "backends", "models", "runtime", "engine"},
+    "cli": LOWEST | {"hub", "text", "plan", "models", "runtime", "engine", "tools"},
+}
+
+
+def test_folders_depend_one_way():
+    includes = [
+        (file.relative_to(SOURCE), name)
+        for file in SOURCE.rglob("*.[ch]*")
+        for name in re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE)
+    ]
+    assert len(includes) > 100
+    wrong = [
+        f"{file} includes {name}"
+        for file, name in includes
+        if name.split("/")[0] not in ALLOWED[file.parts[0]] | {file.parts[0]}
+    ]
+    assert wrong == []
+
+
+def test_vector_kernels_share_no_function_with_the_rest_of_the_program(program):
+    """The linker could give everyone a copy that needs an instruction set which the processor lacks."""
+    folders = [
+        path for path in (program.parent / "CMakeFiles").glob("kernels_*.dir") if "scalar" not in path.name
+    ]
+    assert folders
+    for folder in folders:
+        namespace = folder.stem.replace("kernels_", "taruca::cpu::")
+        command = ["nm", "--defined-only", "--extern-only", "--demangle", *folder.rglob("*.o")]
+        symbols = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+        assert any(f"{namespace}::kernels" in symbol for symbol in symbols)
+        assert [symbol for symbol in symbols if symbol.split()[1] in "TW" and namespace not in symbol] == []
