@@ -5,6 +5,7 @@
 // Each command is in a file of its own, and has a row in main.cpp.
 namespace taruca {
 
+void run_command(CommandLine& line);
 void bench_command(CommandLine& line);
 void logits_command(CommandLine& line);
 void inspect_command(CommandLine& line);

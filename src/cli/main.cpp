@@ -17,6 +17,7 @@ struct Command {
 };
 
 const std::initializer_list<Command> commands = {
+    {"run", run_command, "Chat with a model, or answer one prompt"},
     {"bench", bench_command, "Measure a model's speed"},
     {"logits", logits_command, "Write the logits of every position to a NumPy file"},
     {"inspect", inspect_command, "Show a model's settings and tensors, and the memory that it needs"},

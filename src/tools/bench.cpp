@@ -170,7 +170,7 @@ BenchResult run_bench_case(Model& model, const BenchCase& bench_case, int repeti
         unaccounted -= entry.seconds;
     }
     result.profile.push_back({.operation = "engine", .seconds = unaccounted});
-    std::ranges::stable_sort(result.profile, std::greater(), &ProfileEntry::seconds);
+    std::ranges::sort(result.profile, std::greater(), &ProfileEntry::seconds);
     return result;
 }
 

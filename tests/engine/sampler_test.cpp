@@ -38,7 +38,7 @@ Distribution distribution(std::span<const float> logits, const SamplingOptions& 
 Distribution plain_distribution(const std::vector<float>& logits, const SamplingOptions& options) {
     std::vector<Token> order(logits.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, [&](Token left, Token right) { return logits[left] > logits[right]; });
+    std::ranges::sort(order, {}, [&](Token token) { return std::pair(-logits[token], token); });
     if (options.top_k > 0 && options.top_k < std::ssize(order)) order.resize(options.top_k);
     Distribution all;
     for (const Token token : order) all[token] = std::exp(double{logits[token]} / options.temperature);

@@ -1,0 +1,158 @@
+#include "cli/chat.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/log.h"
+#include "cli/line_editor.h"
+#include "cli/terminal.h"
+
+namespace taruca {
+namespace {
+
+constexpr std::string_view help = R"(/clear         Start a new conversation
+/retry         Answer the last message again
+/undo          Forget the last message and its reply
+/trim          Forget the older half of the conversation, to make room
+/system TEXT   Set the system message; without TEXT, remove it
+/exit          Leave; so does Ctrl-D
+
+Ctrl-C stops a reply, or drops what you have typed. Up recalls a message, and Ctrl-R searches for one.
+Alt-Enter, or \ before Enter, starts a new line. A paste is one message.
+)";
+
+// "/word", but not "/usr/bin" or "// a comment".
+bool is_command(std::string_view word) {
+    return word.size() > 1 && word.front() == '/' &&
+           word.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == std::string_view::npos;
+}
+
+class Chat {
+public:
+    Chat(Responder responder, std::optional<std::string> system)
+        : responder_(std::move(responder)), system_(std::move(system)) {
+        responder_.interruptible = true;
+    }
+
+    // False to leave.
+    bool handle(const std::string& input) {
+        const size_t word_end = std::min(input.find_first_of(" \n"), input.size());
+        const std::string word = input.substr(0, word_end);
+        const std::string rest =
+            input.substr(std::min(input.find_first_not_of(" \n", word_end), input.size()));
+        if (!is_command(word)) {
+            answer(input, turns_.size());
+        } else if (word == "/system") {
+            set_system(rest);
+        } else if (rest.empty() && (word == "/exit" || word == "/quit" || word == "/bye")) {
+            return false;
+        } else if (!rest.empty() || !obey(word)) {
+            print_note("That is not a command; see /help. To send it as a message, put a space before it.");
+        }
+        return true;
+    }
+
+private:
+    struct Turn {
+        std::string message;
+        std::string reply;
+    };
+
+    bool obey(std::string_view word) {
+        if (word == "/help" || word == "/?") {
+            fmt::print(stderr, "{}", help);
+        } else if (word == "/clear") {
+            forget(0, turns_.size());
+        } else if (word == "/trim") {
+            forget(0, (turns_.size() + 1) / 2);
+        } else if (word == "/undo") {
+            forget(turns_.empty() ? 0 : turns_.size() - 1, turns_.size());
+        } else if (word == "/retry") {
+            retry();
+        } else {
+            return false;
+        }
+        return true;
+    }
+
+    // Answers `message` as if only the first `earlier` turns had come before it.
+    void answer(const std::string& message, size_t earlier) {
+        std::vector<Message> messages;
+        if (system_) messages.push_back({"system", *system_});
+        for (const Turn& turn : std::span(turns_).first(earlier)) {
+            messages.push_back({"user", turn.message});
+            messages.push_back({"assistant", turn.reply});
+        }
+        messages.push_back({"user", message});
+
+        try {
+            Reply reply = responder_.respond(messages);
+            if (reply.outcome.finish == Finish::context_full) explain_full_context(true);
+            if (reply.outcome.finish == Finish::cancelled && reply.text.empty()) return;
+            turns_.resize(earlier);
+            turns_.push_back({std::move(messages.back().content), std::move(reply.text)});
+        } catch (const PromptTooLong& error) {
+            log_line("error: ", error.what());
+            explain_full_context(earlier > 0);
+        } catch (const Error& error) {
+            if (!responder_.engine.idle()) throw;  // the device or the output failed, not this one message
+            log_line("error: ", error.what());
+        }
+    }
+
+    void explain_full_context(bool has_turns) const {
+        if (has_turns && responder_.chat_template) {
+            log_info(
+                "The context is full. /trim forgets the older half of the conversation, and /clear all of "
+                "it.");
+        }
+        log_info("Up recalls your message. A larger -c allows more, if the model and the memory do.");
+    }
+
+    void retry() {
+        if (turns_.empty()) return print_note("There is no message to answer again.");
+        ++responder_.request.sampling.seed;
+        answer(turns_.back().message, turns_.size() - 1);
+    }
+
+    void forget(size_t first, size_t last) {
+        print_note(fmt::format("Forgot {} of {} turns.", last - first, turns_.size()));
+        turns_.erase(turns_.begin() + first, turns_.begin() + last);
+    }
+
+    void set_system(const std::string& text) {
+        if (!responder_.chat_template)
+            return print_note("Without a chat template there is no system message.");
+        system_ = text.empty() ? std::nullopt : std::optional(text);
+        print_note(system_ ? "The system message is set." : "The system message is removed.");
+    }
+
+    Responder responder_;
+    std::optional<std::string> system_;
+    std::vector<Turn> turns_;
+};
+
+}  // namespace
+
+void chat(Responder responder, std::optional<std::string> system) {
+    print_note(responder.chat_template
+                   ? "Type a message. /help lists the commands, and Ctrl-D leaves."
+                   : "Type a text for the model to continue. Ctrl-C stops it, and Ctrl-D leaves.");
+    Chat conversation(std::move(responder), std::move(system));
+    const Interrupts interrupts;
+    LineEditor editor;
+    for (;;) {
+        std::fputs("\n", stderr);
+        Interrupts::take();  // one that came too late for the last reply must not stop the next
+        const std::optional<std::string> input = editor.read();
+        if (!input) break;
+        if (input->find_first_not_of(" \t\n") == std::string::npos) {
+            print_note("Ctrl-D or /exit leaves.");
+        } else if (!conversation.handle(*input)) {
+            return;
+        }
+    }
+    std::fputs("\n", stderr);
+}
+
+}  // namespace taruca

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/responder.h"
+
+namespace taruca {
+
+// Talks with the user at the terminal, until they leave.
+void chat(Responder responder, std::optional<std::string> system);
+
+}  // namespace taruca

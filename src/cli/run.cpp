@@ -1,0 +1,121 @@
+#include "base/file.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "base/utf8.h"
+#include "cli/chat.h"
+#include "cli/commands.h"
+#include "cli/model_options.h"
+#include "cli/sampling_flags.h"
+#include "cli/terminal.h"
+#include "runtime/model.h"
+
+namespace taruca {
+namespace {
+
+// Guessing at another encoding would give the model a garbled text without a word.
+void require_utf8(std::string_view text, std::string_view source) {
+    for (int line = 1; !text.empty();) {
+        const Utf8Character character = decode_utf8(text);
+        if (character.status != Utf8Status::valid) {
+            fail("line {} of {} has the byte 0x{:02x}, which is not UTF-8; convert the text to UTF-8", line,
+                 source, static_cast<uint8_t>(text.front()));
+        }
+        if (character.code == '\n') ++line;
+        text.remove_prefix(character.length);
+    }
+}
+
+// "-" is standard input. The line end that editors and `echo` put last is no part of the prompt.
+std::string read_prompt_file(const std::string& path) {
+    const std::string source = path == "-" ? "standard input" : path;
+    std::string text = path == "-" ? normalize_text(read_standard_input()) : read_text_file(path);
+    require_utf8(text, source);
+    if (text.ends_with('\n')) text.pop_back();
+    if (text.empty()) fail("{} is empty; give a prompt there or with -p, or chat from a terminal", source);
+    return text;
+}
+
+// Nothing if the user is to be asked.
+std::optional<std::string> gather_prompt(std::optional<std::string> text,
+                                         const std::optional<std::string>& path) {
+    if (text) require_utf8(*text, "-p");
+    if (path) return (text ? *text + "\n\n" : "") + read_prompt_file(*path);
+    if (!text && !is_terminal(stdin)) return read_prompt_file("-");
+    return text;
+}
+
+std::optional<ChatTemplate> find_chat_template(const Settings& settings, bool has_system) {
+    if (has_chat_template(settings)) return ChatTemplate(settings);
+    if (has_system) fail("--system needs a chat template, and this model has none; use an instruction model");
+    log_warning(
+        "this model has no chat template, so it continues your text, as with --raw; for a chat, use "
+        "an instruction model");
+    return std::nullopt;
+}
+
+}  // namespace
+
+void run_command(CommandLine& line) {
+    std::string name;
+    std::optional<std::string> text;
+    std::optional<std::string> path;
+    std::optional<std::string> system;
+    bool raw = false;
+    int max_tokens = -1;
+    Request request;
+    line.add_required("MODEL", name, "A GGUF file, a Hugging Face folder or a hub name");
+    line.add("-p,--prompt", text, "Answer this and exit");
+    line.add("-f,--file", path, "Answer this file's text, after any -p; - is standard input");
+    line.add("--system,--system-prompt", system, "The system message");
+    line.add("--raw", raw, "Continue the prompt as it is, with no chat template");
+    line.add("-n,--n-predict", max_tokens, "The most tokens in a reply (default: -1, up to the context)");
+    line.add("--stop", request.stop_strings, "End a reply before this text; repeatable");
+    line.add("--ignore-eos", request.ignore_eos, "Never let the model end a reply");
+    const SamplingFlags sampling_flags(line);
+    const ModelFlags model_flags(line);
+    line.parse();
+
+    // All that can be wrong with the command line shows before the model is fetched.
+    if (max_tokens < -1) throw UsageError(fmt::format("-n is {}, but must be 0 or more, or -1", max_tokens));
+    if (max_tokens >= 0) request.max_tokens = max_tokens;
+    if (raw && system)
+        throw UsageError("--system needs the chat template, which --raw skips; drop one of them");
+    if (system) require_utf8(*system, "--system");
+    for (const std::string& stop : request.stop_strings) {
+        if (stop.empty() || !is_valid_utf8(stop)) throw UsageError("--stop needs some text, in UTF-8");
+    }
+    sampling_flags.options({});
+    ModelOptions options = model_flags.options();
+    options.output_rows = 1;
+    const std::optional<std::string> prompt = gather_prompt(text, path);
+
+    const Checkpoint checkpoint = open_model(name);
+    const Stopwatch stopwatch;
+    const Tokenizer tokenizer(checkpoint.settings);
+    std::optional<ChatTemplate> chat_template;
+    if (!raw) chat_template = find_chat_template(checkpoint.settings, system.has_value());
+    request.sampling = sampling_flags.options(recommended_sampling(checkpoint.settings));
+    Model model(checkpoint, options);
+    validate(request.sampling, model.vocabulary_size());
+    Engine engine(model, &tokenizer);
+    print_note(fmt::format("loaded in {:.1f} s, seed {}", stopwatch.seconds(),
+                           static_cast<int64_t>(request.sampling.seed)));
+
+    Responder responder{engine, tokenizer, std::move(chat_template), std::move(request)};
+    if (!prompt) return chat(std::move(responder), std::move(system));
+
+    std::vector<Message> messages;
+    if (system) messages.push_back({"system", *system});
+    messages.push_back({"user", *prompt});
+    constexpr std::string_view remedy = "shorten the prompt, or raise -c if the model and the memory allow";
+    try {
+        if (responder.respond(messages).outcome.finish == Finish::context_full) {
+            log_warning("the reply was cut short by the context of {} tokens; {}", model.context_length(),
+                        remedy);
+        }
+    } catch (const PromptTooLong& error) {
+        fail("{}; {}", error.what(), remedy);
+    }
+}
+
+}  // namespace taruca

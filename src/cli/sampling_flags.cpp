@@ -1,0 +1,63 @@
+#include "cli/sampling_flags.h"
+
+#include <charconv>
+#include <limits>
+#include <random>
+
+#include "base/error.h"
+
+namespace taruca {
+namespace {
+
+LogitBias parse_bias(const std::string& text) {
+    LogitBias result{};
+    const char* end = text.data() + text.size();
+    const auto [sign, token_error] = std::from_chars(text.data(), end, result.token);
+    if (token_error == std::errc() && sign != end && (*sign == '+' || *sign == '-')) {
+        const auto [rest, error] = std::from_chars(*sign == '+' ? sign + 1 : sign, end, result.bias);
+        if (error == std::errc() && rest == end && result.token >= 0) return result;
+    }
+    throw UsageError(fmt::format(
+        "--logit-bias is '{}', but must be a token's id, a sign and a number, such as 15043+1.5 or 15043-inf",
+        text));
+}
+
+}  // namespace
+
+SamplingFlags::SamplingFlags(CommandLine& line) {
+    line.add("--temp,--temperature", temperature_,
+             "0 takes the most likely token (default: the model's, or 0.8)");
+    line.add("--top-k", top_k_, "Keep this many tokens; 0 for all (default: the model's, or 40)");
+    line.add("--top-p", top_p_,
+             "Keep the best tokens up to this probability (default: the model's, or 0.95)");
+    line.add("--min-p", min_p_, "Drop tokens below this share of the best (default: the model's, or 0.05)");
+    line.add("--repeat-penalty", repeat_penalty_,
+             "Scale down recent tokens' logits (default: the model's, or 1)");
+    line.add("--presence-penalty", presence_penalty_, "Subtract this from recent tokens' logits");
+    line.add("--frequency-penalty", frequency_penalty_, "Subtract this for each recent use of a token");
+    line.add("--repeat-last-n", penalty_window_, "How many tokens are recent; -1 for all (default: 64)");
+    line.add("-l,--logit-bias", biases_, "ID+BIAS or ID-BIAS, such as 15043-inf; repeatable");
+    line.add("-s,--seed", seed_, "The same seed gives the same reply (default: -1, a random one)");
+}
+
+SamplingOptions SamplingFlags::options(SamplingOptions defaults) const {
+    SamplingOptions options = std::move(defaults);
+    options.temperature = temperature_.value_or(options.temperature);
+    options.top_k = top_k_.value_or(options.top_k);
+    options.top_p = top_p_.value_or(options.top_p);
+    options.min_p = min_p_.value_or(options.min_p);
+    options.repeat_penalty = repeat_penalty_.value_or(options.repeat_penalty);
+    options.presence_penalty = presence_penalty_.value_or(options.presence_penalty);
+    options.frequency_penalty = frequency_penalty_.value_or(options.frequency_penalty);
+    options.penalty_window = penalty_window_.value_or(options.penalty_window);
+    for (const std::string& text : biases_) options.biases.push_back(parse_bias(text));
+    options.seed = seed_.value_or(-1) == -1 ? std::random_device()() : static_cast<uint64_t>(*seed_);
+    try {
+        validate(options, std::numeric_limits<int>::max());  // the engine checks tokens against the model
+    } catch (const Error& error) {
+        throw UsageError(error.what());
+    }
+    return options;
+}
+
+}  // namespace taruca

@@ -1,0 +1,63 @@
+#include "cli/terminal.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+
+#include "base/log.h"
+
+namespace taruca {
+namespace {
+
+std::atomic<bool> interrupted = false;  // a signal handler can reach nothing but a global
+
+std::string_view environment(const char* name) {
+    const char* value = std::getenv(name);
+    return value == nullptr ? "" : value;
+}
+
+}  // namespace
+
+bool is_terminal(std::FILE* stream) {
+    return isatty(fileno(stream)) != 0;
+}
+
+bool understands_escapes(std::FILE* stream) {
+    return is_terminal(stream) && environment("TERM") != "dumb";
+}
+
+std::string printable_lines(std::string_view text) {
+    std::string result;
+    while (!text.empty()) {
+        const size_t end = std::min(text.find_first_of("\n\t\r"), text.size());
+        result += printable(text.substr(0, end));
+        if (end == text.size()) break;
+        if (text[end] != '\r') result += text[end];  // \r would let later text overwrite the line
+        text.remove_prefix(end + 1);
+    }
+    return result;
+}
+
+void print_note(std::string_view text) {
+    const bool dim = understands_escapes(stderr) && environment("NO_COLOR").empty();
+    fmt::print(stderr, "{}{}{}\n", dim ? "\033[2m" : "", printable(text), dim ? "\033[0m" : "");
+}
+
+Interrupts::Interrupts() {
+    struct sigaction action{};
+    action.sa_handler = [](int) { interrupted = true; };
+    action.sa_flags = SA_RESTART;
+    sigaction(SIGINT, &action, &previous_);
+}
+
+Interrupts::~Interrupts() {
+    sigaction(SIGINT, &previous_, nullptr);
+}
+
+bool Interrupts::take() {
+    return interrupted.exchange(false);
+}
+
+}  // namespace taruca

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <signal.h>
+
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+namespace taruca {
+
+bool is_terminal(std::FILE* stream);
+bool understands_escapes(std::FILE* stream);
+
+// Like printable(), but keeps lines and tabs.
+std::string printable_lines(std::string_view text);
+
+// One line on standard error: dim on a terminal, unless NO_COLOR is set.
+void print_note(std::string_view text);
+
+// While one exists, Ctrl-C raises a flag and does not end the program.
+class Interrupts {
+public:
+    Interrupts();
+    ~Interrupts();
+    Interrupts(const Interrupts&) = delete;
+    Interrupts& operator=(const Interrupts&) = delete;
+
+    // Whether there was one since the last call.
+    static bool take();
+
+private:
+    struct sigaction previous_{};
+};
+
+}  // namespace taruca
