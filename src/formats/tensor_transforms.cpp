@@ -42,27 +42,37 @@ Tensor::Reader interleave_rows(const Tensor& source, int64_t group) {
     });
 }
 
-Tensor::Reader interleave_values(const Tensor& source, int64_t group) {
+Tensor::Reader rows_from(const Tensor& source, int64_t first, int64_t count) {
+    return read_by_group(count, source.row_bytes(),
+                         [=](int64_t number, int64_t row, std::span<std::byte> bytes) {
+                             source.read(number * source.shape[1] + first + row, bytes);
+                         });
+}
+
+// Applies `rearrange`, which makes a reader from a matrix. A vector passes as a matrix of one column.
+template <class Rearrange>
+Tensor::Reader rearranged(const Tensor& source, Rearrange rearrange) {
+    if (row_axis(source) == 1) return rearrange(source);
+    if (is_quantized(source.type)) {
+        fail("the tensor {} is {}, but must be f32, f16 or bf16", source.name, type_info(source.type).name);
+    }
     return [=](int64_t, std::span<std::byte> bytes) {
-        std::vector<std::byte> stored(bytes.size());
+        std::vector<std::byte> stored(source.bytes());
         source.read(0, stored);
-        const Tensor column =
-            tensor_from_bytes(source.name, source.type, {1, source.row_length()}, std::move(stored));
-        interleave_rows(column, group)(0, bytes);
+        rearrange(tensor_from_bytes(source.name, source.type, {1, source.row_length()}, std::move(stored)))(
+            0, bytes);
     };
 }
 
 }  // namespace
 
 Tensor interleave_halves(const Tensor& tensor, int64_t group) {
-    const bool is_vector = tensor.shape.size() == 1;
-    assert(!is_vector || !is_quantized(tensor.type));
-    if (group < 2 || group % 2 != 0 || tensor.shape[is_vector ? 0 : 1] % group != 0) {
+    if (group < 2 || group % 2 != 0 || tensor.shape[row_axis(tensor)] % group != 0) {
         fail("the tensor {} has the shape {}, which does not divide into the halves of heads of {}",
              tensor.name, format_shape(tensor.shape), group);
     }
     return {tensor.name, tensor.type, tensor.shape,
-            is_vector ? interleave_values(tensor, group) : interleave_rows(tensor, group)};
+            rearranged(tensor, [=](const Tensor& matrix) { return interleave_rows(matrix, group); })};
 }
 
 Tensor stack(std::vector<Tensor> matrices) {
@@ -84,16 +94,13 @@ Tensor stack(std::vector<Tensor> matrices) {
 }
 
 Tensor slice_rows(const Tensor& tensor, int64_t first, int64_t count) {
-    if (tensor.shape.size() < 2 || first + count > tensor.shape[1]) {
+    if (first + count > tensor.shape[row_axis(tensor)]) {
         fail("the tensor {} has the shape {}, but must have at least {} rows", tensor.name,
              format_shape(tensor.shape), first + count);
     }
     Tensor slice = tensor;
-    slice.shape[1] = count;
-    slice.read = read_by_group(count, tensor.row_bytes(),
-                               [=](int64_t number, int64_t row, std::span<std::byte> bytes) {
-                                   tensor.read(number * tensor.shape[1] + first + row, bytes);
-                               });
+    slice.shape[row_axis(tensor)] = count;
+    slice.read = rearranged(tensor, [=](const Tensor& matrix) { return rows_from(matrix, first, count); });
     return slice;
 }
 

@@ -9,14 +9,18 @@
 // then only the rows asked for. A shape that does not suit throws an Error that names the tensor.
 namespace taruca {
 
+// The axis that these functions treat as rows. In a bias, the values move as the matrix's rows do.
+inline size_t row_axis(const Tensor& tensor) {
+    return tensor.shape.size() == 1 ? 0 : 1;
+}
+
 // In each group of `group` rows, row 2j comes from row j, and row 2j + 1 from row j + group / 2.
-// In a tensor of one dimension, the values move as the rows would.
 Tensor interleave_halves(const Tensor& tensor, int64_t group);
 
 // Matrices [n, m] of one type and shape, as one tensor [n, m, count].
 Tensor stack(std::vector<Tensor> matrices);
 
-// `count` rows from row `first` on, of a matrix or of each matrix in a stack.
+// `count` rows from row `first` on, of each matrix if there are several.
 Tensor slice_rows(const Tensor& tensor, int64_t first, int64_t count);
 
 }  // namespace taruca

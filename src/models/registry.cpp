@@ -64,7 +64,7 @@ void require_weights(const Checkpoint& checkpoint) {
 
 void warn_of_unused_tensors(const Network& network) {
     std::vector<std::string_view> unused;
-    for (const auto& [name, tensor] : network.checkpoint.tensors) {
+    for (const auto& [name, tensor] : network.weights.tensors) {
         if (!network.used_tensors.contains(name)) unused.push_back(name);
     }
     if (unused.empty()) return;
@@ -101,7 +101,9 @@ Plan build_plan(const Checkpoint& checkpoint) {
         fail("{}", checkpoint.settings.text(mapping_error_key));
     require_weights(checkpoint);
     const Architecture architecture = find_by_name(checkpoint.settings.text(architecture_key));
-    Network network{checkpoint, std::string(architecture.name)};
+    Network network{checkpoint.settings,
+                    {.tensors = checkpoint.tensors, .unreadable_tensors = checkpoint.unreadable_tensors},
+                    std::string(architecture.name)};
     network.plan.finish(architecture.build(Scope(network)));
     reject_unused_companions(checkpoint, network.used_tensors);
     warn_of_unused_tensors(network);

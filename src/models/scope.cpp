@@ -1,6 +1,7 @@
 #include "models/scope.h"
 
-#include <fmt/core.h>
+#include "base/error.h"
+#include "formats/tensor_transforms.h"
 
 namespace taruca {
 
@@ -17,36 +18,53 @@ std::string Scope::full_key(std::string_view key) const {
 }
 
 bool Scope::has_setting(std::string_view key) const {
-    return network_.checkpoint.settings.contains(full_key(key));
+    return network_.settings.contains(full_key(key));
 }
 
 bool Scope::differs_by_layer(std::string_view key) const {
     return has_setting(key) &&
-           std::holds_alternative<Settings::Integers>(network_.checkpoint.settings.all().at(full_key(key)));
+           std::holds_alternative<Settings::Integers>(network_.settings.all().at(full_key(key)));
 }
 
 int Scope::size(std::string_view key, const Allowed<int>& allowed) const {
-    return read_size(network_.checkpoint.settings, full_key(key), allowed, layer_);
+    return read_size(network_.settings, full_key(key), allowed, layer_);
 }
 
 double Scope::number(std::string_view key, const Allowed<double>& allowed) const {
-    return read_number(network_.checkpoint.settings, full_key(key), allowed);
+    return read_number(network_.settings, full_key(key), allowed);
 }
 
 bool Scope::flag(std::string_view key, bool fallback) const {
-    return network_.checkpoint.settings.flag(full_key(key), fallback);
+    return network_.settings.flag(full_key(key), fallback);
 }
 
 std::string_view Scope::text(std::string_view key, std::string_view fallback) const {
-    return network_.checkpoint.settings.text(full_key(key), fallback);
+    return network_.settings.text(full_key(key), fallback);
 }
 
 bool Scope::has_tensor(std::string_view name) const {
-    return holds_tensor(network_.checkpoint, full_name(name));
+    return holds_tensor(network_.weights, full_name(name));
 }
 
 const Tensor& Scope::tensor(std::string_view name) const {
     return use(full_name(name));
+}
+
+void Scope::split(std::string_view fused, const std::vector<Part>& parts) const {
+    for (const std::string_view kind : {"weight", "bias"}) {
+        if (!holds_tensor(network_.weights, full_name(fused, kind))) return;
+        const Tensor& whole = use(full_name(fused, kind));
+        int64_t first = 0;
+        for (const auto& [name, rows] : parts) {
+            Tensor part = slice_rows(whole, first, rows);
+            part.name = full_name(name, kind);
+            network_.weights.tensors.insert_or_assign(full_name(name, kind), std::move(part));
+            first += rows;
+        }
+        if (first == whole.shape[row_axis(whole)]) continue;
+        fail("the tensor {} has the shape {}, but the model's settings call for {} rows", whole.name,
+             format_shape(whole.shape), first);
+    }
 }
 
 MatrixId Scope::matrix(std::string_view name, std::vector<int64_t> shape) const {
@@ -59,7 +77,7 @@ MatrixId Scope::matrix(std::string_view name, std::vector<int64_t> shape) const 
 Linear Scope::linear(std::string_view name, int64_t inputs, int64_t outputs) const {
     Linear linear{matrix(name, {inputs, outputs})};
     const std::string bias = full_name(name, "bias");
-    if (holds_tensor(network_.checkpoint, bias)) linear.bias = plan().vectors.add(use(bias, {outputs}));
+    if (holds_tensor(network_.weights, bias)) linear.bias = plan().vectors.add(use(bias, {outputs}));
     return linear;
 }
 
@@ -74,7 +92,7 @@ std::string Scope::full_name(std::string_view name, std::string_view kind) const
 
 const Tensor& Scope::use(const std::string& name) const {
     network_.used_tensors.insert(name);
-    return find_tensor(network_.checkpoint, name);
+    return find_tensor(network_.weights, name);
 }
 
 Tensor Scope::use(const std::string& name, std::vector<int64_t> shape) const {

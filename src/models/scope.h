@@ -14,7 +14,8 @@ namespace taruca {
 
 // A plan under construction, and the checkpoint that it is built from.
 struct Network {
-    const Checkpoint& checkpoint;
+    const Settings& settings;
+    Checkpoint weights;  // the checkpoint's tensors, and the parts that are split from them
     std::string architecture;
     Plan plan;
     Names used_tensors;
@@ -42,6 +43,13 @@ public:
 
     bool has_tensor(std::string_view name) const;
     const Tensor& tensor(std::string_view name) const;
+
+    // If there is a tensor `fused`, its rows and its bias become these parts, in order.
+    struct Part {
+        std::string_view name;
+        int64_t rows;
+    };
+    void split(std::string_view fused, const std::vector<Part>& parts) const;
 
     // These enter weights into the plan. Shapes are fastest first.
     MatrixId matrix(std::string_view name, std::vector<int64_t> shape) const;

@@ -58,7 +58,7 @@ CONFIGS = {
     "qwen3moe-dense-layer": QWEN3_MOE | {"num_local_experts": 5, "mlp_only_layers": [0]},
     "olmoe": BASE
     | {"model_type": "olmoe", "num_key_value_heads": 4, "clip_qkv": None}
-    | {"num_experts": 6, "num_experts_per_tok": 2},
+    | {"num_experts": 6, "num_experts_per_tok": 2, "rms_norm_eps": 1e-5},  # as llama.cpp's converter assumes
 }
 
 

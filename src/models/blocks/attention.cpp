@@ -47,14 +47,17 @@ Branch attention(const Scope& layer, const Input& input, const AttentionOptions&
              layer.full_key("attention.causal"));
     }
 
+    const std::vector<Scope::Part> parts = {{"attn_q", int64_t{heads} * cache.key_size},
+                                            {"attn_k", int64_t{cache.heads} * cache.key_size},
+                                            {"attn_v", int64_t{cache.heads} * cache.value_size}};
+    layer.split("attn_qkv", parts);
     Project qkv{input};
-    const auto projection = [&](std::string_view name, int64_t count, int size) {
-        const Linear linear = layer.linear(name, plan.width(input.value), count * size);
-        return qkv.projections.emplace_back(Projection{linear, plan.add_value(count * size)}).output;
-    };
-    PrepareAttention prepare{.queries = projection("attn_q", heads, cache.key_size),
-                             .keys = projection("attn_k", cache.heads, cache.key_size),
-                             .values = projection("attn_v", cache.heads, cache.value_size),
+    for (const auto& [name, rows] : parts) {
+        qkv.projections.push_back({layer.linear(name, plan.width(input.value), rows), plan.add_value(rows)});
+    }
+    PrepareAttention prepare{.queries = qkv.projections[0].output,
+                             .keys = qkv.projections[1].output,
+                             .values = qkv.projections[2].output,
                              .rope = options.rope,
                              .cache = plan.caches.add(cache)};
     if (options.qk_norm != QkNorm::none) {
