@@ -65,7 +65,7 @@ def main() -> None:
     PASSES.mkdir(parents=True, exist_ok=True)
     version = subprocess.run([TIDY, "--version"], capture_output=True, check=True).stdout
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda job: passes(*job, version), find_jobs()))
+        results = list(pool.map(lambda job: passes(job[0], job[1], version), find_jobs()))
     print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
     sys.exit(0 if all(results) else 1)
 
