@@ -104,7 +104,7 @@ std::vector<TokenizerRule> make_rules() {
                    spaces})}},
         {"jais-2", {}, {isolate({contraction, word, three_digits, symbols, spaces_in_powers_of_two})}},
         {"bailingmoe bailingmoe2", {}, {isolate({contraction, word, digit, symbols, spaces_one_newline})}},
-        {"laguna", {}, {R"(isolate \n+)", qwen2}},
+        {"laguna", {}, {R"(join_next (?:\r?\n)+(?!\r?\n))", qwen2}},
         {"afmoe",
          {},
          {isolate({R"(\G(?<=\p{N})\p{N}{3})", R"((?<!\p{N})\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N})))"}),

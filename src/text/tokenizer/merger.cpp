@@ -84,7 +84,8 @@ void Merger::fall_back(std::string_view character, Token previous, const Functio
 
 void Merger::encode(std::string_view piece, Scratch& scratch, std::vector<Token>& tokens) const {
     if (options_.ignore_merges) {
-        if (const Token whole = find_plain(piece); whole != no_token) return tokens.push_back(whole);
+        const Token whole = vocabulary_.find(piece);
+        if (whole != no_token && vocabulary_.type(whole) == TokenType::normal) return tokens.push_back(whole);
     }
     std::vector<Symbol>& symbols = scratch.symbols_;
     symbols.clear();
@@ -97,7 +98,8 @@ void Merger::encode(std::string_view piece, Scratch& scratch, std::vector<Token>
         fail("the text has a word of {} bytes, but the limit is 2 GiB", piece.size());
     while (begin < piece.size()) {
         const std::string_view character = piece.substr(begin, decode_utf8(piece.substr(begin)).length);
-        const Token token = vocabulary_.find(character);
+        // Without byte tokens, a control token of one character is the only way to write that character.
+        const Token token = byte_tokens_[0] != no_token ? find_plain(character) : vocabulary_.find(character);
         // SentencePiece falls back to bytes after merging, and tokenizer.json before.
         if (token != no_token || options_.by_score) {
             add_symbol(token);
