@@ -7,7 +7,7 @@
 namespace taruca {
 namespace {
 
-// The patterns are those of the models' own tokenizer.json files.
+// Where llama.cpp only approximates a model's own patterns, these follow the model.
 std::vector<TokenizerRule> make_rules() {
     const auto isolate = [](std::initializer_list<std::string> alternatives) {
         std::string step = "isolate ";
@@ -62,11 +62,11 @@ std::vector<TokenizerRule> make_rules() {
         R"(\x{FB00}-\x{FB06}\x{FB13}-\x{FB17}\x{FF21}-\x{FF3A}\x{FF41}-\x{FF5A}\x{10400}-\x{1044F})"
         R"(\x{104B0}-\x{104D3}\x{104D8}-\x{104FB}\x{10C80}-\x{10CB2}\x{10CC0}-\x{10CF2})"
         R"(\x{118A0}-\x{118DF}\x{1E900}-\x{1E943}]+)";
-    const std::string afmoe_asian =
-        R"(isolate [\x{4E00}-\x{9FFF}\x{3400}-\x{4DBF}\x{8C48}-\x{FAFF}\x{3040}-\x{309F})"
-        R"(\x{30A0}-\x{30FF}\x{FF65}-\x{FF9F}\x{2F00}-\x{2FDF}\x{E40}-\x{E7F}\x{E80}-\x{EFF})"
-        R"(\x{1780}-\x{17FF}\x{1000}-\x{109F}\x{AA60}-\x{AA7F}\x{A9E0}-\x{A9FF}\x{AC00}-\x{D7AF})"
-        R"(\x{1100}-\x{11FF}]+)";
+    const std::string afmoe_asian = isolate(
+        {R"([\x{4E00}-\x{9FFF}\x{3040}-\x{30FF}\x{3400}-\x{4DBF}\x{F900}-\x{FAFF}\x{FF65}-\x{FF9F})"
+         R"(\x{2F00}-\x{2FDF}]+)",
+         R"([\x{E00}-\x{E7F}]+|[\x{E80}-\x{EFF}]+|[\x{1780}-\x{17FF}]+)",
+         R"([\x{1000}-\x{109F}\x{AA60}-\x{AA7F}\x{A9E0}-\x{A9FF}]+|[\x{AC00}-\x{D7AF}\x{1100}-\x{11FF}]+)"});
 
     std::vector<TokenizerRule> rules = {
         {"gpt-2 phi-2 jais roberta-bpe exaone4 gigachat mellum trillion granite-docling", {}, {gpt2}},
@@ -107,8 +107,7 @@ std::vector<TokenizerRule> make_rules() {
         {"laguna", {}, {R"(join_next (?:\r?\n)+(?!\r?\n))", qwen2}},
         {"afmoe",
          {},
-         {isolate({R"(\G(?<=\p{N})\p{N}{3})", R"((?<!\p{N})\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N})))"}),
-          afmoe_asian, deepseek3}},
+         {isolate({R"(\G(?<=\d)\d{3})", R"((?<!\d)\d{1,3}(?=(?:\d{3})*(?!\d)))"}), afmoe_asian, deepseek3}},
         {"exaone-moe",
          {},
          {isolate({contraction, lead + R"((?:\p{L}\p{M}*(?: \p{L}\p{M}*)*)+)", digit,

@@ -8,14 +8,24 @@
 #include "base/utf8.h"
 
 namespace taruca {
+namespace {
+
+size_t pair_index(uint8_t first, uint8_t second) {
+    return first * 256 + second;
+}
+
+}  // namespace
 
 Merger::Merger(const Settings& settings, const Vocabulary& vocabulary, Options options)
     : vocabulary_(vocabulary), options_(options) {
+    if (options.fallback != no_token && vocabulary.spelling(options.fallback).empty())
+        fail("the tokenizer's unknown token, {}, has no text", options.fallback);
     byte_tokens_.fill(no_token);
     for (Token token = 0; token < vocabulary.size(); ++token) {
         if (vocabulary.type(token) == TokenType::byte)
             byte_tokens_[*byte_of_token(vocabulary.spelling(token))] = token;
     }
+    find_inner_pairs();
     if (options.by_score) {
         read_scores(settings);
     } else {
@@ -25,22 +35,53 @@ Merger::Merger(const Settings& settings, const Vocabulary& vocabulary, Options o
 
 void Merger::read_merges(const Settings::Texts& merges) {
     merges_.resize(std::bit_ceil(merges.size() * 3 / 2 + 2));
-    std::string joined;
-    for (uint32_t rank = 0; rank < merges.size(); ++rank) {
-        const std::string_view text = merges[rank];
+    constexpr size_t block = 64;  // the time goes in cache misses, and those of one block overlap
+    for (size_t first = 0; first < merges.size(); first += block)
+        add_merges(std::span(merges).subspan(first, std::min(block, merges.size() - first)), first);
+}
+
+void Merger::add_merges(std::span<const std::string> merges, uint32_t first_rank) {
+    std::vector<std::string> wholes(merges.size());
+    std::vector<std::string_view> spellings;  // left, right and whole of each
+    spellings.reserve(3 * merges.size());
+    for (uint32_t index = 0; index < merges.size(); ++index) {
+        const std::string_view text = merges[index];
         const size_t space = text.find(' ', 1);
         if (space == std::string_view::npos)
-            fail("the tokenizer's merge {} is '{}', but must be two tokens with a space between", rank, text);
-        const Merge merge{vocabulary_.find(text.substr(0, space)), vocabulary_.find(text.substr(space + 1)),
-                          rank, vocabulary_.find(joined.assign(text).erase(space, 1))};
+            fail("the tokenizer's merge {} is '{}', but must be two tokens with a space between",
+                 first_rank + index, text);
+        spellings.push_back(text.substr(0, space));
+        spellings.push_back(text.substr(space + 1));
+        spellings.emplace_back(wholes[index].assign(text).erase(space, 1));
+    }
+    const std::vector<Token> found = vocabulary_.find_all(spellings);
+    for (size_t index = 0; index < found.size(); index += 3)
+        __builtin_prefetch(&merges_[first_slot(found[index], found[index + 1])]);
+    for (uint32_t index = 0; index < merges.size(); ++index) {
+        const Merge merge{found[3 * index], found[3 * index + 1], first_rank + index, found[3 * index + 2]};
         if (merge.left == no_token || merge.right == no_token || merge.result == no_token) {
             if (options_.strict)
-                fail("the tokenizer's merge {} is '{}', but the vocabulary lacks a half or the whole", rank,
-                     text);
+                fail("the tokenizer's merge {} is '{}', but the vocabulary lacks a half or the whole",
+                     merge.rank, merges[index]);
         } else if (vocabulary_.type(merge.result) != TokenType::control) {
             merges_[slot_of(merge.left, merge.right)] = merge;
         }
     }
+}
+
+void Merger::find_inner_pairs() {
+    for (Token token = 0; token < vocabulary_.size(); ++token) {
+        const std::string_view spelling = vocabulary_.spelling(token);
+        for (size_t index = 1; index < spelling.size(); ++index)
+            inner_pairs_.set(pair_index(spelling[index - 1], spelling[index]));
+    }
+}
+
+// False if no merge, now or later, can cross between two neighbours.
+bool Merger::may_join(std::string_view piece, const Symbol& left, const Symbol& right) const {
+    if (options_.by_score) return inner_pairs_[pair_index(piece[right.begin - 1], piece[right.begin])];
+    return inner_pairs_[pair_index(vocabulary_.spelling(left.token).back(),
+                                   vocabulary_.spelling(right.token).front())];
 }
 
 void Merger::read_scores(const Settings& settings) {
@@ -56,10 +97,14 @@ void Merger::read_scores(const Settings& settings) {
     }
 }
 
+size_t Merger::first_slot(Token left, Token right) const {
+    const uint64_t pair = uint64_t{static_cast<uint32_t>(left)} << 32 | static_cast<uint32_t>(right);
+    return pair * 0x9E3779B97F4A7C15 >> std::countl_zero(uint64_t{merges_.size() - 1});
+}
+
 size_t Merger::slot_of(Token left, Token right) const {
     const size_t mask = merges_.size() - 1;
-    const uint64_t pair = uint64_t{static_cast<uint32_t>(left)} << 32 | static_cast<uint32_t>(right);
-    size_t slot = pair * 0x9E3779B97F4A7C15 >> std::countl_zero(uint64_t{mask});
+    size_t slot = first_slot(left, right);
     while (merges_[slot].left != no_token && (merges_[slot].left != left || merges_[slot].right != right))
         slot = (slot + 1) & mask;
     return slot;
@@ -148,19 +193,27 @@ void Merger::merge(std::string_view piece, Scratch& scratch) const {
         std::push_heap(heap.begin(), heap.end(), merges_later);
     };
 
-    for (int32_t left = 0; left < end; ++left) consider(left);
-    while (!heap.empty()) {
+    const auto merge_best = [&] {
         std::pop_heap(heap.begin(), heap.end(), merges_later);
         const Candidate best = heap.back();
         heap.pop_back();
         Symbol& left = symbols[best.left];
-        if (left.next < 0 || symbols[left.next].next != best.after) continue;
+        if (left.next < 0 || symbols[left.next].next != best.after) return;
         symbols[left.next].next = -1;
         left.token = best.result;
         left.next = best.after;
         symbols[best.after].previous = best.left;
         consider(left.previous);
         consider(best.left);
+    };
+
+    // SentencePiece's piece is the whole text. Finishing it a stretch at a time keeps the heap in the cache.
+    for (int32_t left = 0; left < end; ++left) {
+        if (left + 1 < end && (heap.size() < 32 || may_join(piece, symbols[left], symbols[left + 1]))) {
+            consider(left);
+        } else {
+            while (!heap.empty()) merge_best();
+        }
     }
 }
 

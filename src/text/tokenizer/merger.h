@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -59,6 +60,10 @@ private:
     };
 
     void read_merges(const Settings::Texts& merges);
+    void add_merges(std::span<const std::string> merges, uint32_t first_rank);
+    void find_inner_pairs();
+    bool may_join(std::string_view piece, const Symbol& left, const Symbol& right) const;
+    size_t first_slot(Token left, Token right) const;
     void read_scores(const Settings& settings);
     size_t slot_of(Token left, Token right) const;
     Token find_plain(std::string_view spelling) const;
@@ -71,6 +76,7 @@ private:
     std::vector<Merge> merges_;    // a hash table of pairs, with open addressing
     std::vector<uint32_t> ranks_;  // of each token's score
     std::array<Token, 256> byte_tokens_;
+    std::bitset<65536> inner_pairs_;  // pairs of bytes that are neighbours in some token's spelling
 };
 
 }  // namespace taruca

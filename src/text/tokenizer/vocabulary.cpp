@@ -27,6 +27,8 @@ constexpr auto turn_spellings =
     std::to_array<std::string_view>({"<start_of_turn>", "<|turn>", "[INST]", "[/INST]", "[SYSTEM_PROMPT]",
                                      "[/SYSTEM_PROMPT]", "[TOOL_RESULTS]", "[/TOOL_RESULTS]"});
 
+constexpr std::hash<std::string_view> hash_of;
+
 // Such as <|im_start|> and <｜User｜>.
 bool looks_like_marker(std::string_view spelling) {
     for (const auto& [open, close] :
@@ -68,8 +70,11 @@ Vocabulary::Vocabulary(const Settings& settings, bool byte_level) {
     for (const std::string& token : tokens) spellings_.push_back(token);
     read_types(settings);
 
-    slots_.resize(std::bit_ceil(2 * tokens.size()), no_token);
-    for (Token token = 0; token < size(); ++token) slots_[slot_of(tokens[token])] = token;
+    slots_.resize(std::bit_ceil(tokens.size() * 3 / 2 + 1));
+    for (Token token = 0; token < size(); ++token) {
+        const size_t hash = hash_of(tokens[token]);
+        slots_[slot_of(tokens[token], hash)] = {token, static_cast<uint32_t>(hash >> 32)};
+    }
 
     bos_ = read_id(settings, "tokenizer.ggml.bos_token_id");
     eos_ = read_id(settings, "tokenizer.ggml.eos_token_id");
@@ -84,11 +89,32 @@ Vocabulary::Vocabulary(const Settings& settings, bool byte_level) {
         bytes_.push_back(bytes_of(tokens[token], type(token), byte_level));
 }
 
-size_t Vocabulary::slot_of(std::string_view spelling) const {
+size_t Vocabulary::slot_of(std::string_view spelling, size_t hash) const {
+    for (size_t index = hash;; ++index) {
+        index &= slots_.size() - 1;
+        const Slot slot = slots_[index];
+        if (slot.token == no_token || (slot.tag == hash >> 32 && spellings_[slot.token] == spelling))
+            return index;
+    }
+}
+
+Token Vocabulary::find(std::string_view spelling) const {
+    return slots_[slot_of(spelling, hash_of(spelling))].token;
+}
+
+std::vector<Token> Vocabulary::find_all(std::span<const std::string_view> spellings) const {
     const size_t mask = slots_.size() - 1;
-    size_t slot = std::hash<std::string_view>()(spelling) & mask;
-    while (slots_[slot] != no_token && spellings_[slots_[slot]] != spelling) slot = (slot + 1) & mask;
-    return slot;
+    std::vector<size_t> hashes(spellings.size());
+    for (size_t index = 0; index < spellings.size(); ++index) {
+        hashes[index] = hash_of(spellings[index]);
+        __builtin_prefetch(&slots_[hashes[index] & mask]);
+    }
+    for (const size_t hash : hashes)
+        __builtin_prefetch(spellings_[std::max(slots_[hash & mask].token, 0)].data());
+    std::vector<Token> tokens(spellings.size());
+    for (size_t index = 0; index < spellings.size(); ++index)
+        tokens[index] = slots_[slot_of(spellings[index], hashes[index])].token;
+    return tokens;
 }
 
 Token Vocabulary::checked_id(int64_t id, std::string_view key) const {

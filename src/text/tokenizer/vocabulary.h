@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,7 +41,10 @@ public:
     TokenType type(Token token) const { return types_[token]; }  // never `unknown`, which counts as control
     bool ends_generation(Token token) const { return ends_[token]; }
 
-    Token find(std::string_view spelling) const { return slots_[slot_of(spelling)]; }  // or no_token
+    Token find(std::string_view spelling) const;  // or no_token
+
+    // As find() for each, but their cache misses overlap.
+    std::vector<Token> find_all(std::span<const std::string_view> spellings) const;
 
     // A setting that holds one id or a list of them, checked. Absent gives none.
     std::optional<Token> read_id(const Settings& settings, std::string_view key) const;
@@ -50,17 +54,22 @@ public:
     std::optional<Token> eos() const { return eos_; }
 
 private:
-    size_t slot_of(std::string_view spelling) const;
+    size_t slot_of(std::string_view spelling, size_t hash) const;
     Token checked_id(int64_t id, std::string_view key) const;
     void read_types(const Settings& settings);
     void find_end_tokens(const Settings& settings);
     void correct_types();
 
+    struct Slot {
+        Token token = no_token;
+        uint32_t tag = 0;  // the hash's high half, which spares most comparisons
+    };
+
     PackedTexts spellings_;
     PackedTexts bytes_;
     std::vector<TokenType> types_;
     std::vector<bool> ends_;
-    std::vector<Token> slots_;  // a hash table of spellings, with open addressing
+    std::vector<Slot> slots_;  // a hash table of spellings, with open addressing
     std::optional<Token> bos_;
     std::optional<Token> eos_;
 };
