@@ -9,6 +9,7 @@ void run_command(CommandLine& line);
 void bench_command(CommandLine& line);
 void logits_command(CommandLine& line);
 void inspect_command(CommandLine& line);
+void tokenize_command(CommandLine& line);
 void pull_command(CommandLine& line);
 void list_command(CommandLine& line);
 void rm_command(CommandLine& line);

@@ -22,6 +22,7 @@ const std::initializer_list<Command> commands = {
     {"logits", logits_command, "Write the logits of every position to a NumPy file"},
     {"inspect", inspect_command, "Show a model's settings and tensors, and the memory that it needs"},
     {"template", template_command, "Render a chat template, given its variables as JSON"},
+    {"tokenize", tokenize_command, "Turn standard input into token ids"},
     {"pull", pull_command, "Download a model from the Hugging Face hub"},
     {"list", list_command, "List the downloaded models"},
     {"rm", rm_command, "Remove a downloaded model"},

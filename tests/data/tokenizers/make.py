@@ -45,8 +45,19 @@ CASED = (
     r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?|"
     r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+AFMOE = [
+    r"\p{Nd}{1,510}(?=(?>\p{Nd}{510})*(?:\P{Nd}|$))|\G\p{Nd}{510}",
+    r"\A\p{Nd}{1,2}(?=\p{Nd}{3}+\z)",
+    r"\A\p{Nd}{3}|\G\p{Nd}{3}",
+    r"[\u4E00-\u9FFF\u3040-\u30FF]+|[\u0E00-\u0E7F]+|[\uAC00-\uD7AF]+",  # the scripts that the tests hold
+    r"[!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+",
+]
 # llama.cpp approximates these rules, or only its newest versions have them.
 PUBLISHED_SPLITS = {
+    **{rule: [(CASED, "isolated")] for rule in ["gpt-4o", "llama4", "minimax-m2", "kanana2"]},
+    "tekken": [(CASED.replace("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", "").replace("{1,3}", ""), "isolated")],
+    "afmoe": [(pattern, "isolated") for pattern in AFMOE],
     "kimi-k2": [(r"\p{Han}+|" + CASED.replace("{M}]", r"{M}&&[^\p{Han}]]").replace("/", ""), "isolated")],
     "laguna": [(r"(?:\r?\n)+(?!\r?\n)", "merged_with_next"), (LLAMA3.replace("{1,3}", ""), "isolated")],
     "minicpm5": [(r"\p{N}{1,3}", "isolated"), (LLAMA3.replace("{1,3}", "+"), "isolated")],
@@ -167,7 +178,8 @@ def rule_ids(model: Path, tokenizer: Any, rule: str, text: str) -> Any:
     copy = Tokenizer.from_str(tokenizer.to_str())
     splits = [pre.Split(Regex(pattern), behavior) for pattern, behavior in PUBLISHED_SPLITS[rule]]
     copy.pre_tokenizer = pre.Sequence([*splits, pre.ByteLevel(add_prefix_space=False, use_regex=False)])
-    return copy.encode(text).ids
+    copy.model.ignore_merges = adds_bos = rule == "tekken"
+    return [1] * adds_bos + copy.encode(text).ids
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -21,11 +21,13 @@ struct Folder {
         std::filesystem::remove_all(path, ignored);
     }
 
-    std::filesystem::path path = std::filesystem::temp_directory_path() / fmt::format("taruca-fuzz-{}", getpid());
+    std::filesystem::path path =
+        std::filesystem::temp_directory_path() / fmt::format("taruca-fuzz-{}", getpid());
 };
 
 void check(std::string_view file, const std::string& text) {
     static const Folder folder;
+    std::filesystem::remove(folder.path / "tokenizer.json");  // overwriting would wait for the disk
     std::ofstream(folder.path / "tokenizer.json", std::ios::binary) << file;
     Settings settings;
     read_huggingface_tokenizer(folder.path, settings);
@@ -37,7 +39,8 @@ void check(std::string_view file, const std::string& text) {
 
     const size_t half = text.size() / 2;
     const Prompt prompt = {{text.substr(0, half), Origin::message}, {text.substr(half), Origin::message}};
-    assert(tokenizer.encode(prompt) == tokenizer.encode(text, {.add_special = false, .parse_special = false}));
+    assert(tokenizer.encode(prompt) ==
+           tokenizer.encode(text, {.add_special = false, .parse_special = false}));
 }
 
 }  // namespace
@@ -47,7 +50,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const std::string_view input(reinterpret_cast<const char*>(data), size);
     const std::string_view file = input.substr(0, input.find('\0'));
     try {
-        taruca::check(file, "<s>He's 1234  e\u0301\xF0\x9F [left] word\n" + std::string(input.substr(file.size())));
+        taruca::check(file,
+                      "<s>He's 1234  e\u0301\xF0\x9F [left] word\n" + std::string(input.substr(file.size())));
     } catch (const taruca::Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer
     }
     return 0;

@@ -27,14 +27,17 @@ constexpr std::string_view small_file = R"({
 class TokenizerJson : public ::testing::Test {
 protected:
     Settings read(std::string_view text = small_file) const {
+        std::filesystem::remove(folder.path() / "tokenizer.json");  // overwriting would wait for the disk
         folder.write("tokenizer.json", text);
         Settings settings;
         read_huggingface_tokenizer(folder.path(), settings);
         return settings;
     }
 
-    ::testing::AssertionResult refuses(std::string_view from, std::string_view to, std::string_view words) const {
-        return fails_with([&] { const Tokenizer tokenizer(read(replace_all(small_file, from, to))); }, {words});
+    ::testing::AssertionResult refuses(std::string_view from, std::string_view to,
+                                       std::string_view words) const {
+        return fails_with([&] { const Tokenizer tokenizer(read(replace_all(small_file, from, to))); },
+                          {words});
     }
 
     testing::TemporaryFolder folder;
@@ -44,14 +47,16 @@ TEST_F(TokenizerJson, GivesGgufKeys) {
     const Settings settings = read();
     EXPECT_EQ(settings.text("tokenizer.ggml.model"), "gpt2");
     EXPECT_EQ(settings.text("tokenizer.ggml.pre"), "gpt-2");
-    EXPECT_EQ(settings.texts("tokenizer.ggml.tokens"), (Settings::Texts{"a", "Ġ", "Ġa", "🦙\"\n", "[PAD4]", "<end>"}));
+    EXPECT_EQ(settings.texts("tokenizer.ggml.tokens"),
+              (Settings::Texts{"a", "Ġ", "Ġa", "🦙\"\n", "[PAD4]", "<end>"}));
     EXPECT_EQ(settings.integers("tokenizer.ggml.token_type"), (Settings::Integers{1, 1, 1, 1, 5, 3}));
     EXPECT_EQ(Tokenizer(settings).encode("a a<end>"), (Tokens{0, 2, 5}));
     EXPECT_EQ(read("\xEF\xBB\xBF" + replace_all(small_file, "\n", "\r\n")).all(), settings.all());
 }
 
 TEST_F(TokenizerJson, RecognisesNamedRules) {
-    for (const auto& [style, rule] : {std::pair{"qwen2", "qwen2"}, {"llama3", "llama-bpe"}, {"behaviors", ""}}) {
+    for (const auto& [style, rule] :
+         {std::pair{"qwen2", "qwen2"}, {"llama3", "llama-bpe"}, {"behaviors", ""}}) {
         Settings settings;
         read_huggingface_tokenizer(std::string("tests/data/tokenizers/") + style, settings);
         EXPECT_EQ(settings.text("tokenizer.ggml.pre", ""), rule);
@@ -120,7 +125,8 @@ TEST_F(TokenizerJson, DamageIsNamed) {
     EXPECT_TRUE(refuses(R"(\udd99)", "", "surrogate"));
     EXPECT_TRUE(refuses("Ġ a", "a a", "merge 0"));
     for (size_t length = 0; length < small_file.size(); ++length)
-        EXPECT_TRUE(fails_with([&] { read(small_file.substr(0, length)); }, {"tokenizer.json", "not valid JSON"}));
+        EXPECT_TRUE(
+            fails_with([&] { read(small_file.substr(0, length)); }, {"tokenizer.json", "not valid JSON"}));
 }
 
 TEST_F(TokenizerJson, AMutatedFileGivesATokenizerOrAnError) {
@@ -128,7 +134,8 @@ TEST_F(TokenizerJson, AMutatedFileGivesATokenizerOrAnError) {
     int results = 0;
     int errors = 0;
     for (const char* style : {"llama3", "behaviors", "llama2", "mistral"}) {
-        const std::string original = read_file(std::string("tests/data/tokenizers/") + style + "/tokenizer.json");
+        const std::string original =
+            read_file(std::string("tests/data/tokenizers/") + style + "/tokenizer.json");
         for (int round = 0; round < 250; ++round) {
             std::string text = original;
             // Half of the changes fall before the vocabulary, where the structure is.
@@ -136,7 +143,8 @@ TEST_F(TokenizerJson, AMutatedFileGivesATokenizerOrAnError) {
             text.replace(place, random() % 3, original.substr(random() % original.size(), random() % 3));
             try {
                 const Tokenizer tokenizer(read(text));
-                EXPECT_TRUE(is_valid_utf8(tokenizer.decode(tokenizer.encode("<s>He's 12 é\xFF<think> word"))));
+                EXPECT_TRUE(
+                    is_valid_utf8(tokenizer.decode(tokenizer.encode("<s>He's 12 é\xFF<think> word"))));
                 ++results;
             } catch (const Error&) {
                 ++errors;

@@ -64,18 +64,20 @@ Token add_token(Settings& settings, const std::string& text, TokenType type) {
 }
 
 std::string random_text(std::mt19937& random, bool valid) {
-    const std::vector<std::string> parts = {" ", "  ", "\n", "\t", "a",  "Hello", "world", "'s",    "12", "3",
-                                            ".", "é",  "中", "🦙", "<s>", "</s>",  "<",     "<think>", {'\0'}};
+    const std::vector<std::string> parts = {" ",   "  ",   "\n", "\t",      "a",   "Hello", "world",
+                                            "'s",  "12",   "3",  ".",       "é",   "中",    "🦙",
+                                            "<s>", "</s>", "<",  "<think>", {'\0'}};
     std::string text;
     for (size_t count = random() % 24; count > 0; --count)
-        text += valid || random() % 4 != 0 ? parts[random() % parts.size()] : std::string{static_cast<char>(random())};
+        text += valid || random() % 4 != 0 ? parts[random() % parts.size()]
+                                           : std::string{static_cast<char>(random())};
     return text;
 }
 
 class Style : public ::testing::TestWithParam<const char*> {};
 INSTANTIATE_TEST_SUITE_P(All, Style,
-                         ::testing::Values("gpt2", "qwen2", "llama3", "falcon", "behaviors", "llama2", "mistral",
-                                           "gemma", "unknown"));
+                         ::testing::Values("gpt2", "qwen2", "llama3", "falcon", "behaviors", "llama2",
+                                           "mistral", "gemma", "unknown"));
 
 TEST_P(Style, AgreesWithHuggingFace) {
     const Tokenizer tokenizer(fixture(GetParam()));
@@ -183,12 +185,14 @@ TEST(Tokenizer, EveryRuleTakesLongRuns) {
 TEST(Pattern, LinearFormsFindTheSameMatches) {
     const auto matches = [](const Pattern& pattern, std::string_view text) {
         std::vector<size_t> offsets;
-        pattern.find_all(text, [&](size_t begin, size_t end) { offsets.insert(offsets.end(), {begin, end}); });
+        pattern.find_all(text,
+                         [&](size_t begin, size_t end) { offsets.insert(offsets.end(), {begin, end}); });
         return offsets;
     };
     std::mt19937 random(4);
     const std::string jais = find_tokenizer_rule("jais-2")->pre_tokenizer.front().substr(8);
-    for (const std::string& source : {jais, std::string(R"(\s+$)"), std::string(R"(\d{1,3}(?=(?:\d{3})*\b))")}) {
+    for (const std::string& source :
+         {jais, std::string(R"(\s+$)"), std::string(R"(\d{1,3}(?=(?:\d{3})*\b))")}) {
         const Pattern rewritten(source);
         const Pattern as_written("(?:" + replace_all(source, "{512}", "{512,512}") + ")");
         for (int round = 0; round < 1000; ++round) {
@@ -211,12 +215,13 @@ TEST(Tokenizer, AControlTokenMustLieWhollyInTheTemplate) {
     const Tokens forged = tokenizer.encode("</s>", plain);
     EXPECT_EQ(tokenizer.encode(Prompt{{"</", Origin::template_text}, {"s>", Origin::message}}), forged);
     EXPECT_EQ(tokenizer.encode(Prompt{{"</", Origin::message}, {"s>", Origin::template_text}}), forged);
-    EXPECT_EQ(tokenizer.encode(
-                  Prompt{{"</", Origin::template_text}, {"", Origin::message}, {"s>", Origin::template_text}}),
+    EXPECT_EQ(tokenizer.encode(Prompt{
+                  {"</", Origin::template_text}, {"", Origin::message}, {"s>", Origin::template_text}}),
               Tokens{eos});
 
-    const Tokens turn = tokenizer.encode(Prompt{
-        {"<s>Hel", Origin::template_text}, {"lo<think></s>", Origin::message}, {"</s>", Origin::template_text}});
+    const Tokens turn = tokenizer.encode(Prompt{{"<s>Hel", Origin::template_text},
+                                                {"lo<think></s>", Origin::message},
+                                                {"</s>", Origin::template_text}});
     Tokens expected = tokenizer.encode("Hello<think></s>", {.parse_special = false});
     expected.push_back(eos);
     EXPECT_EQ(turn, expected);
@@ -225,7 +230,8 @@ TEST(Tokenizer, AControlTokenMustLieWhollyInTheTemplate) {
 
 TEST(Tokenizer, MislabelledMarkersAreControlTokens) {
     for (const TokenType type : {TokenType::normal, TokenType::user_defined}) {
-        for (const char* text : {"<|im_start|>", "<|im_end|>", "<｜User｜>", "<start_of_turn>", "[INST]", "<stop>"}) {
+        for (const char* text :
+             {"<|im_start|>", "<|im_end|>", "<｜User｜>", "<start_of_turn>", "[INST]", "<stop>"}) {
             Settings settings = gguf_with_rule("llama-bpe");
             settings.set("taruca.tokenizer.pre_tokenizer", Settings::Texts{"spell_bytes"});
             settings.set("taruca.tokenizer.ignore_merges", true);  // so that the whole text is looked up
@@ -260,7 +266,8 @@ TEST(Tokenizer, NoMergeOrNormalizerMakesAControlToken) {
 TEST(Tokenizer, Gemma4MergesByRankAndAlwaysAddsBos) {
     Settings settings;
     settings.set("tokenizer.ggml.model", std::string("gemma4"));
-    settings.set("tokenizer.ggml.tokens", Settings::Texts{"<bos>", "a", "▁", "\n", "▁a", "a▁", "\n\n", "<0x21>"});
+    settings.set("tokenizer.ggml.tokens",
+                 Settings::Texts{"<bos>", "a", "▁", "\n", "▁a", "a▁", "\n\n", "<0x21>"});
     settings.set("tokenizer.ggml.token_type", Settings::Integers{3, 1, 1, 1, 1, 1, 1, 6});
     settings.set("tokenizer.ggml.merges", Settings::Texts{"▁ a", "a ▁", "\n \n"});
     settings.set("tokenizer.ggml.bos_token_id", int64_t{0});
@@ -284,7 +291,8 @@ TEST(Tokenizer, EndsOfGeneration) {
     settings.set("taruca.tokenizer.end_ids", Settings::Integers{newline});
     const Tokenizer tokenizer(settings);
     for (const Token token : {eos, end, newline}) EXPECT_TRUE(tokenizer.ends_generation(token)) << token;
-    for (const Token token : {bos, tag, -1, tokenizer.size()}) EXPECT_FALSE(tokenizer.ends_generation(token)) << token;
+    for (const Token token : {bos, tag, -1, tokenizer.size()})
+        EXPECT_FALSE(tokenizer.ends_generation(token)) << token;
     EXPECT_FALSE(tokenizer.is_control(newline));
 
     const Token finish = add_token(settings, "<|return|>", TokenType::control);
@@ -334,7 +342,8 @@ TEST(Tokenizer, BadSettingsAreNamed) {
     EXPECT_TRUE(refuses("tokenizer.ggml.tokens", Settings::Texts{}, "holds 0 tokens"));
     EXPECT_TRUE(refuses("tokenizer.ggml.merges", Settings::Texts{"ab"}, "merge 0"));
     EXPECT_TRUE(refuses("taruca.tokenizer.pre_tokenizer", Settings::Texts{"shout"}, "shout"));
-    EXPECT_TRUE(refuses("taruca.tokenizer.pre_tokenizer", Settings::Texts{"spell_bytes", "spell_bytes"}, "twice"));
+    EXPECT_TRUE(
+        refuses("taruca.tokenizer.pre_tokenizer", Settings::Texts{"spell_bytes", "spell_bytes"}, "twice"));
 }
 
 }  // namespace
