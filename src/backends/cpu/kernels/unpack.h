@@ -180,21 +180,25 @@ private:
 
     TARUCA_INLINE void unpack_codebook(Panel<arithmetic>& __restrict panel) const {
         constexpr int entry_steps = scheme.codebook.entry_values / step_values;
-        constexpr int words_in_group = group_steps / entry_steps / step_values;
+        constexpr int group_entries = group_steps / entry_steps;
+        alignas(vector_bytes) uint16_t indices[groups_in_block * group_entries / 2][lanes][2];
         for (int vector = 0; vector < tile_vectors; ++vector) {
-            TARUCA_UNROLL for (int word = 0; word < layout.low_indices.steps; ++word) {
-                const int group = word / words_in_group;
-                const Words low = read<layout.low_indices>(0, 0, word, vector);
-                const Words high = read<layout.high_indices>(0, 0, word, vector);
-                TARUCA_UNROLL for (uint32_t byte = 0; byte < step_values; ++byte) {
-                    Words indices = choose_bytes(low, 0x80808000 + byte);
-                    if (layout.high_indices.bits > 0) indices |= choose_bytes(high, 0x80800080 + (byte << 8));
-                    const Words entries = gather(scheme.codebook.entries, indices);
+            TARUCA_UNROLL for (int step = 0; step < layout.low_indices.steps; ++step) {
+                const Words low = read<layout.low_indices>(0, 0, step, vector);
+                const Words high = read<layout.high_indices>(0, 0, step, vector);
+                store(indices[2 * step], choose_bytes(low, 0x80018000) | choose_bytes(high, 0x01800080));
+                store(indices[2 * step + 1], choose_bytes(low, 0x80038002) | choose_bytes(high, 0x03800280));
+            }
+            _Pragma("GCC unroll 1") for (int group = 0; group < groups_in_block; ++group) {
+                TARUCA_UNROLL for (int entry = 0; entry < group_entries; ++entry) {
+                    const uint16_t* first =
+                        &indices[group * (group_entries / 2) + entry / 2][0][0] + entry % 2;
+                    const Words entries = gather(scheme.codebook.entries, first, LaneSequence());
                     TARUCA_UNROLL for (int part = 0; part < entry_steps; ++part) {
-                        const int step = ((word % words_in_group) * step_values + byte) * entry_steps + part;
+                        const int step = entry * entry_steps + part;
                         const Words codes =
                             entry_steps == 1 ? entries : (entries >> (4 * part)) & in_each_byte(0xF);
-                        panel.steps[group * group_steps + step][vector][0] =
+                        (panel.steps + group * group_steps)[step][vector][0] =
                             to_levels(codes | signs(group, step, vector), 0);
                     }
                 }

@@ -36,6 +36,8 @@ using Shorts [[gnu::vector_size(vector_bytes)]] = uint16_t;
 using Bytes [[gnu::vector_size(vector_bytes)]] = uint8_t;
 using SignedBytes [[gnu::vector_size(vector_bytes)]] = int8_t;
 
+using LaneSequence = std::make_index_sequence<lanes>;
+
 template <class To, class From>
 TARUCA_INLINE To as(From value) {
     return __builtin_bit_cast(To, value);
@@ -121,13 +123,19 @@ TARUCA_INLINE Vector swap_lanes(Vector values, std::index_sequence<lane...>) {
     return __builtin_shufflevector(values, values, (lane ^ distance)...);
 }
 
+// Lane i gets table[indices[2 * i]]. Zen 3's gather instruction takes three times as long.
+template <size_t... lane>
+TARUCA_INLINE Words gather(const uint32_t* table, const uint16_t* indices, std::index_sequence<lane...>) {
+    return Words{table[indices[2 * lane]]...};
+}
+
 // Combines all lanes as a tree, the farthest apart first.
 template <int distance = lanes / 2, class Vector, class Combine>
 TARUCA_INLINE auto reduce(Vector values, Combine combine) {
     if constexpr (distance == 0) {
         return values[0];
     } else {
-        const Vector swapped = swap_lanes<distance>(values, std::make_index_sequence<lanes>());
+        const Vector swapped = swap_lanes<distance>(values, LaneSequence());
         return reduce<distance / 2>(combine(values, swapped), combine);
     }
 }

@@ -39,10 +39,6 @@ TARUCA_INLINE Words shuffle_bytes(Words source, Words indices) {
     return as<Words>(_mm256_shuffle_epi8(as<__m256i>(source), as<__m256i>(indices)));
 }
 
-TARUCA_INLINE Words gather(const uint32_t* table, Words indices) {
-    return as<Words>(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table), as<__m256i>(indices), 4));
-}
-
 TARUCA_INLINE Words load_bytes(const void* source) {
     return as<Words>(_mm256_cvtepu8_epi32(_mm_loadu_si64(source)));
 }

@@ -34,10 +34,6 @@ TARUCA_INLINE Words shuffle_bytes(Words source, Words indices) {
     return as<Words>(_mm512_shuffle_epi8(as<__m512i>(source), as<__m512i>(indices)));
 }
 
-TARUCA_INLINE Words gather(const uint32_t* table, Words indices) {
-    return as<Words>(_mm512_mask_i32gather_epi32(__m512i{}, all_lanes, as<__m512i>(indices), table, 4));
-}
-
 TARUCA_INLINE Words load_bytes(const void* source) {
     return as<Words>(_mm512_maskz_cvtepu8_epi32(all_lanes, load<__m128i>(source)));
 }

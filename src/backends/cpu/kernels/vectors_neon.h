@@ -32,10 +32,6 @@ TARUCA_INLINE Words shuffle_bytes(Words source, Words indices) {
     return as<Words>(vqtbl1q_u8(as<uint8x16_t>(source), as<uint8x16_t>(indices)));
 }
 
-TARUCA_INLINE Words gather(const uint32_t* table, Words indices) {
-    return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
-}
-
 TARUCA_INLINE Words load_bytes(const void* source) {
     return as<Words>(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(load<uint32_t>(source))))));
 }

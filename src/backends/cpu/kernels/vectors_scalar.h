@@ -45,10 +45,6 @@ inline Words shuffle_bytes(Words source, Words indices) {
     return as<Words>(result);
 }
 
-inline Words gather(const uint32_t* table, Words indices) {
-    return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
-}
-
 // One unsigned byte for each lane.
 inline Words load_bytes(const void* source) {
     using Narrow [[gnu::vector_size(lanes)]] = uint8_t;
