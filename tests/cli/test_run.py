@@ -27,13 +27,14 @@ def run(taruca, chat_model):
     return lambda *arguments, **options: taruca("run", chat_model, *arguments, **options)
 
 
-@pytest.fixture
-def token_id(taruca, chat_model):
-    def find(text):
-        [token] = json.loads(taruca("tokenize", chat_model, stdin=text).stdout)
-        return token
+@pytest.fixture(scope="module")
+def folder(taruca, chat_model):
+    return Path(taruca("pull", chat_model).stdout.strip())
 
-    return find
+
+@pytest.fixture(scope="module")
+def vocabulary(folder):
+    return json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
 
 
 @pytest.mark.parametrize("case", GREEDY, ids=lambda case: case["prompt"][:12])
@@ -70,11 +71,11 @@ def test_a_seed_fixes_the_reply_whatever_the_threads(run):
     assert run(*options, "--seed", 1).stdout != run(*options, "--seed", 2).stdout
 
 
-def test_stop_strings_biases_and_ignore_eos(run, token_id):
+def test_stop_strings_biases_and_ignore_eos(run, vocabulary):
     options = ["-p", FRANCE, "--temp", 0, "-n", 12]
     assert run(*options, "--stop", "never", "--stop", "nce is P").stdout == "The capital of Fra\n"
-    assert run(*options, "--logit-bias", f"{token_id('!')}+100").stdout == "!" * 12 + "\n"
-    assert not run(*options, "--logit-bias", f"{token_id('The')}-inf").stdout.startswith("The ")
+    assert run(*options, "--logit-bias", f"{vocabulary['!']}+100").stdout == "!" * 12 + "\n"
+    assert not run(*options, "--logit-bias", f"{vocabulary['The']}-inf").stdout.startswith("The ")
     assert counts(run(*options, "--ignore-eos").stderr)["reply"] == 12
 
 
@@ -91,12 +92,12 @@ def test_the_context_is_never_passed_in_silence(run):
     assert "cut short by the context of 40" in result.stderr
 
 
-def test_a_model_without_a_template_continues_the_text(taruca, chat_model, tmp_path):
-    folder = Path(taruca("pull", chat_model).stdout.strip())
+def test_a_model_without_a_template_continues_the_text(taruca, folder, tmp_path):
     for name in ["config.json", "model.safetensors", "tokenizer.json"]:
         (tmp_path / name).symlink_to(folder / name)
-    result = taruca("run", tmp_path, "-p", "one two three", "-n", 2, "--temp", 0)
-    assert result.stdout == " four five\n"
+    case = next(case for case in GREEDY if case.get("raw"))
+    result = taruca("run", tmp_path, "-p", case["prompt"], "-n", 4, "--temp", 0)
+    assert result.stdout.split() == case["text"].split()[:4]
     assert "no chat template" in result.stderr
     assert "needs a chat template" in taruca("run", tmp_path, "-p", "a", "--system", "b", status=1).stderr
 
@@ -264,8 +265,9 @@ def test_a_full_context_leaves_a_way_on(chat):
     assert "Rome" in terminal.say("\x1b[A\x1b[A")
 
 
-def test_the_model_cannot_steer_the_terminal(chat, run, token_id):
-    options = ["-n", 2, "--logit-bias", f"{token_id(chr(27))}+100"]
+def test_the_model_cannot_steer_the_terminal(chat, run, vocabulary):
+    escape = vocabulary[chr(256 + 0x1B)]  # as byte-level BPE spells that byte
+    options = ["-n", 2, "--logit-bias", f"{escape}+100"]
     output = chat(*options, NO_COLOR="1").say("Hello")
     assert "\\x1b\\x1b\r\nprompt" in output
     assert "\x1b[2m" not in output
