@@ -13,7 +13,7 @@ namespace {
 // A reader that cuts each request where a group of rows ends, and passes the pieces to
 // read_piece(the group's number, the first row within it, bytes).
 template <class ReadPiece>
-Tensor::Reader read_by_group(int64_t group, int64_t row_bytes, ReadPiece read_piece) {
+Tensor::Reader read_by_group(int64_t group, int64_t row_bytes, const ReadPiece& read_piece) {
     return [=](int64_t row, std::span<std::byte> bytes) {
         while (!bytes.empty()) {
             const int64_t rows = std::min(group - row % group, std::ssize(bytes) / row_bytes);
