@@ -1,4 +1,4 @@
-"""Compares `taruca tokenize` with Hugging Face's tokenizers and with llama.cpp, on much varied and random text.
+"""Compares `taruca tokenize` with Hugging Face's tokenizers and with llama.cpp, on varied and random text.
 
 Needs the tokenizers, huggingface_hub and gguf packages, and llama-tokenize on the PATH.
 """
@@ -27,7 +27,17 @@ OLD = [
     for code in range(0x30000)
     if unicodedata.ucd_3_2_0.category(chr(code)) == unicodedata.category(chr(code)) not in ("Cn", "Cs", "Co")
 ]
-SIMPLE = [*" \t\r\n.,!?/$'\"-_()aAbZ019中かな한", "  ", "\n\n", "'s", "'LL", "Hello", " world", "1234567", "🦙"]
+SIMPLE = [
+    *" \t\r\n.,!?/$'\"-_()aAbZ019中かな한",
+    "  ",
+    "\n\n",
+    "'s",
+    "'LL",
+    "Hello",
+    " world",
+    "1234567",
+    "🦙",
+]
 AWKWARD = [
     *SIMPLE,
     *"\0\x0b\x1c\x7f\x85\xa0\u2003\u2028\u3000\u200d\ufeff\ufffd▁Ġé½²٣ſKǅ\u0301\u0323\u1112\u1161\u11ab\u11a7",
@@ -126,5 +136,9 @@ def test_sentencepiece_scores(name):
     model = ROOT.parent / "shared" / "data" / "tokenizers" / f"ggml-vocab-{name}.gguf"
     if not model.exists():
         pytest.skip(f"the public test data is not at {model}")
-    texts = ["x" + text for text in random_texts([part for part in AWKWARD if part.isprintable()] + SIMPLE, 2000)]
-    check(lambda text: taruca_ids(model, text), lambda text: MAKE["llama_cpp_ids"](model, text), texts, "</s>")
+    texts = [
+        "x" + text for text in random_texts([part for part in AWKWARD if part.isprintable()] + SIMPLE, 2000)
+    ]
+    check(
+        lambda text: taruca_ids(model, text), lambda text: MAKE["llama_cpp_ids"](model, text), texts, "</s>"
+    )

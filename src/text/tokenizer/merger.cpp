@@ -122,7 +122,7 @@ template <class Function>
 void Merger::fall_back(std::string_view character, Token previous, const Function& add) const {
     if (std::ranges::none_of(character, [&](uint8_t byte) { return byte_tokens_[byte] == no_token; })) {
         for (const uint8_t byte : character) add(byte_tokens_[byte]);
-    } else if (options_.fallback != no_token && !(options_.fuse_fallback && previous == options_.fallback)) {
+    } else if (options_.fallback != no_token && (!options_.fuse_fallback || previous != options_.fallback)) {
         add(options_.fallback);
     }
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <vector>
 
 #include "base/utf8.h"
@@ -38,8 +39,10 @@ void flush_codes(std::vector<int32_t>& codes, bool compose, std::string& text) {
     for (auto run = codes.begin(); run != codes.end();) {
         const auto end =
             std::find_if(run, codes.end(), [](int32_t code) { return combining_class(code) == 0; });
-        if (end - run > 1) std::ranges::stable_sort(run, end, {}, combining_class);
-        run = end == run ? end + 1 : end;
+        std::multimap<int, int32_t> marks;  // those of one class keep their order
+        for (auto mark = run; mark != end; ++mark) marks.emplace(combining_class(*mark), *mark);
+        for (const auto& [order, mark] : marks) *run++ = mark;
+        if (run != codes.end()) ++run;
     }
     if (compose && codes.size() > 1) {
         const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);

@@ -78,7 +78,10 @@ def train(byte_level: bool, **options: Any) -> Any:
         corpus = [*corpus, RULES_TEXT[:70], " Hello"]
     pairs = [text[start : start + 2] for text in corpus for start in range(len(text))]
     trainer = trainers.BpeTrainer(
-        vocab_size=440 if byte_level else 380, special_tokens=first, initial_alphabet=alphabet, show_progress=False
+        vocab_size=440 if byte_level else 380,
+        special_tokens=first,
+        initial_alphabet=alphabet,
+        show_progress=False,
     )
     tokenizer.train_from_iterator(corpus + pairs, trainer)
     model = json.loads(tokenizer.to_str())["model"]
@@ -142,8 +145,12 @@ def styles() -> dict[str, Any]:
         ),
         "llama2": build(pieces, normalizers.Sequence([normalizers.Prepend("▁"), mark]), [], strip, bos),
         "mistral": build(pieces, None, [pre.Metaspace(prepend_scheme="first", split=False)], strip, bos),
-        "gemma": build(pieces, mark, [pre.Split(" ", "merged_with_previous")], decoders.Sequence(unmark), bos),
-        "unknown": build(train(False, unk_token="<unk>", fuse_unk=True), normalizers.NFD(), [pre.Metaspace()], strip),
+        "gemma": build(
+            pieces, mark, [pre.Split(" ", "merged_with_previous")], decoders.Sequence(unmark), bos
+        ),
+        "unknown": build(
+            train(False, unk_token="<unk>", fuse_unk=True), normalizers.NFD(), [pre.Metaspace()], strip
+        ),
     }
     result["behaviors"].add_tokens([AddedToken("fine", normalized=True)])
     return result
