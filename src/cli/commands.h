@@ -8,6 +8,7 @@ namespace taruca {
 void run_command(CommandLine& line);
 void bench_command(CommandLine& line);
 void logits_command(CommandLine& line);
+void perplexity_command(CommandLine& line);
 void inspect_command(CommandLine& line);
 void tokenize_command(CommandLine& line);
 void pull_command(CommandLine& line);

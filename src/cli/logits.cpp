@@ -1,13 +1,12 @@
 #include <algorithm>
 #include <charconv>
-#include <numeric>
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/model_options.h"
 #include "runtime/model.h"
+#include "tools/text_feeder.h"
 
 namespace taruca {
 namespace {
@@ -51,17 +50,8 @@ std::string npy_header(size_t rows, int columns) {
 }
 
 void write_logits(Model& model, std::span<const Token> tokens, OutputFile& file) {
-    const int count = static_cast<int>(tokens.size());
-    std::vector<Page> pages(divide_rounding_up(count, page_positions));
-    std::iota(pages.begin(), pages.end(), 0);
-    Batch batch{.page_tables = {pages}};
     file.write(npy_header(tokens.size(), model.vocabulary_size()));
-    for (int index = 0; index < count; ++index) {
-        batch.rows.push_back(text_row(tokens[index], 0, index, true));
-        if (std::ssize(batch.rows) < model.capacity().rows && index + 1 < count) continue;
-        file.write(std::as_bytes(model.executor().run(batch)));
-        batch.rows.clear();
-    }
+    for (TextFeeder feeder(model, tokens); !feeder.done();) file.write(std::as_bytes(feeder.step()));
 }
 
 }  // namespace

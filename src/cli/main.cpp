@@ -20,6 +20,7 @@ const std::initializer_list<Command> commands = {
     {"run", run_command, "Chat with a model, or answer one prompt"},
     {"bench", bench_command, "Measure a model's speed"},
     {"logits", logits_command, "Write the logits of every position to a NumPy file"},
+    {"perplexity", perplexity_command, "Score a text, or compare two models' predictions of it"},
     {"inspect", inspect_command, "Show a model's settings and tensors, and the memory that it needs"},
     {"template", template_command, "Render a chat template, given its variables as JSON"},
     {"tokenize", tokenize_command, "Turn standard input into token ids"},

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "plan/batch.h"
+#include "runtime/model.h"
+
+namespace taruca {
+
+// Runs known tokens through a model from position 0, in steps as large as its capacity allows.
+// It takes over the model's cache. The model and the tokens must outlive it.
+class TextFeeder {
+public:
+    // Positions from `first_output` on give logits. The tokens must fit the context and the vocabulary.
+    TextFeeder(Model& model, std::span<const Token> tokens, int first_output = 0);
+
+    int position() const { return position_; }  // how many tokens have been fed
+    bool done() const { return position_ == std::ssize(tokens_); }
+
+    // Returns [rows][vocabulary] for the last positions fed, valid until the next step.
+    // There are no rows before `first_output` is reached.
+    std::span<const float> step();
+
+private:
+    Model* model_;
+    std::span<const Token> tokens_;
+    int first_output_;
+    int position_ = 0;
+    std::vector<Page> pages_;
+};
+
+}  // namespace taruca
