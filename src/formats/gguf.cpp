@@ -99,6 +99,7 @@ Settings::Value read_numbers(HeaderReader& reader, bool is_array) {
     if (!is_array) return static_cast<Kept>(reader.number<Stored>("value"));
     std::vector<std::conditional_t<std::is_same_v<Kept, bool>, int64_t, Kept>> values(
         reader.count("array length", sizeof(Stored)));
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 is a number here, not a character
     for (auto& value : values) value = static_cast<Kept>(reader.number<Stored>("value"));
     return values;
 }

@@ -1,7 +1,9 @@
 #include "hub/hub.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -186,7 +188,8 @@ std::vector<CachedModel> list_models() {
             log_warning("{}", error.what());  // one damaged repository must not hide the others
         }
     }
-    std::ranges::stable_sort(models, {}, &CachedModel::name);
+    std::ranges::sort(models, {},
+                      [](const CachedModel& model) { return std::tie(model.name, model.finished); });
     return models;
 }
 

@@ -58,7 +58,9 @@ std::vector<Variant> gguf_variants(const std::set<std::string>& paths) {
         variants.push_back(std::move(variant));
     }
     // Where a quant repeats, the shortest path is the plain model.
-    std::ranges::stable_sort(variants, {}, [](const Variant& variant) { return variant.entry.size(); });
+    std::ranges::sort(variants, {}, [](const Variant& variant) {
+        return std::tuple(variant.entry.size(), std::string_view(variant.entry));
+    });
     std::set<std::string> taken = {""};
     for (Variant& variant : variants) {
         if (!taken.insert(variant.label).second) variant.label = variant.entry;
