@@ -65,7 +65,7 @@ Json read_json_object(const fs::path& path) {
 
 bool is_whole(const Json& value) {
     return value.is_number_integer() &&
-           !(value.is_number_unsigned() && value.get<uint64_t>() > std::numeric_limits<int64_t>::max());
+           (!value.is_number_unsigned() || value.get<uint64_t>() <= std::numeric_limits<int64_t>::max());
 }
 
 // Nothing for what Settings cannot hold as one value.
