@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <cctype>
 #include <cstdio>
 
 #include "base/error.h"
@@ -13,10 +14,15 @@ namespace taruca {
 namespace {
 
 ChatTemplate open_template(const std::string& name) {
-    for (const char* extension : {".jinja", ".jinja2", ".j2"}) {
-        if (name.ends_with(extension)) return {read_text_file(name), "", ""};
+    std::string extension = std::filesystem::path(name).extension();
+    for (char& letter : extension)
+        letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    if (extension != ".jinja" && extension != ".jinja2" && extension != ".j2") {
+        return ChatTemplate(open_model(name).settings);
     }
-    return ChatTemplate(open_model(name).settings);
+    const std::string source = read_text_file(name);
+    if (source.empty()) fail("{} is empty; expected a Jinja template", name);
+    return {source, "", ""};
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ def prepare(message):
 @pytest.fixture
 def render(taruca, tmp_path):
     def run(source, variables, *options, status=0):
-        path = tmp_path / "plantilla ñ.jinja"
+        path = tmp_path / "plantilla ñ.Jinja"
         path.write_bytes(source.encode() if isinstance(source, str) else source)
         stdin = json.dumps(variables) if isinstance(variables, dict) else variables
         return taruca("template", path, *options, stdin=stdin, status=status)
@@ -151,7 +151,8 @@ def test_bad_input(render, stdin, words):
     assert words in render("a", stdin, status=1).stderr
 
 
-def test_missing_file_and_wrong_usage(taruca):
+def test_missing_file_and_wrong_usage(taruca, render):
+    assert "is empty" in render("", {}, status=1).stderr
     assert "absent.jinja" in taruca("template", "absent.jinja", status=1).stderr
     assert "MODEL" in taruca("template", status=2).stderr
 

@@ -23,7 +23,7 @@ bool has_chat_template(const Settings& settings);
 
 // Turns a conversation into a prompt, as transformers' apply_chat_template does. The prompt holds the
 // BOS token if the template writes it, so tokenize it without adding special tokens.
-// Any number of threads may render at once.
+// Any number of threads may render at once; each needs 2 MiB of stack.
 class ChatTemplate {
 public:
     // These throw an Error if there is no template, or if its syntax is wrong.
