@@ -19,8 +19,10 @@ TARUCA_INLINE Floats multiply_add(Floats left, Floats right, Floats addend) {
 #if defined(TARUCA_ISA_avxvnni)
 constexpr bool narrow_sums = false;
 
+// With the intrinsic, g++ 12 keeps copying the sums from one register to another.
 TARUCA_INLINE Words dot(Words sums, Words weights, Words inputs) {
-    return as<Words>(_mm256_dpbusd_avx_epi32(as<__m256i>(sums), as<__m256i>(weights), as<__m256i>(inputs)));
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(weights), "x"(inputs));
+    return sums;
 }
 #else
 constexpr bool narrow_sums = true;

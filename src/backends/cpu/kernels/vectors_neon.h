@@ -9,16 +9,19 @@ constexpr int vector_registers = 32;
 constexpr bool narrow_sums = false;
 constexpr bool signed_weights = true;
 
+// Volatile, so that g++ does not hoist a whole group's loads above it and then run out of registers.
 TARUCA_INLINE void pin(Words& sums) {
-    asm("" : "+w"(sums));
+    asm volatile("" : "+w"(sums));
 }
 
 TARUCA_INLINE Floats multiply_add(Floats left, Floats right, Floats addend) {
     return as<Floats>(vfmaq_f32(as<float32x4_t>(addend), as<float32x4_t>(left), as<float32x4_t>(right)));
 }
 
+// With the intrinsic, g++ 12 keeps copying the sums from one register to another.
 TARUCA_INLINE Words dot(Words sums, Words weights, Words inputs) {
-    return as<Words>(vdotq_s32(as<int32x4_t>(sums), as<int8x16_t>(weights), as<int8x16_t>(inputs)));
+    asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(weights), "w"(inputs));
+    return sums;
 }
 
 TARUCA_INLINE Words dot_halves(Words left, Words right) {
