@@ -1,4 +1,4 @@
-# The back ends and their suite alone, which need no library that would have to be built for Arm.
+# The back ends and their cases alone, which need no library that would have to be built for Arm.
 cmake_minimum_required(VERSION 3.25)
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
@@ -19,10 +19,9 @@ include(../../cmake/kernels.cmake)
 file(CREATE_LINK /usr/include/fmt ${CMAKE_BINARY_DIR}/fmt SYMBOLIC)
 target_include_directories(taruca_cpu PUBLIC ${repository}/src ${repository}/tests)
 target_include_directories(taruca_cpu SYSTEM PUBLIC ${CMAKE_BINARY_DIR})
-target_compile_definitions(taruca_cpu PUBLIC FMT_HEADER_ONLY)
 
-set(googletest /usr/src/googletest/googletest)
-add_executable(test_backends ../tools/backends_test.cpp ${googletest}/src/gtest-all.cc ${googletest}/src/gtest_main.cc)
-target_include_directories(test_backends SYSTEM PRIVATE ${googletest} ${googletest}/include)
-target_compile_options(test_backends PRIVATE -O0)
-target_link_libraries(test_backends PRIVATE taruca_cpu -static)
+add_executable(test_neon main.cpp)
+target_link_libraries(test_neon PRIVATE taruca_cpu -static)
+# Unoptimised, this one file keeps fmt's functions for the others, which then need not compile them.
+target_compile_definitions(test_neon PRIVATE FMT_HEADER_ONLY)
+target_compile_options(test_neon PRIVATE -O0)
