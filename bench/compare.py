@@ -8,7 +8,9 @@ and without -rtr, and its better mode counts. Run nothing else meanwhile.
 """
 
 import argparse
+import hashlib
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -96,19 +98,25 @@ def contestants(options: argparse.Namespace) -> dict[str, Callable[[Case], float
 
 
 def measure(options: argparse.Namespace, cases: list[Case]) -> Samples:
+    """Whole rounds are recorded, under the settings that they were taken with."""
+    programs = [options.taruca, *(folder / "llama-bench" for folder in (options.ik, options.llama) if folder)]
+    digests = [hashlib.sha256(program.read_bytes()).hexdigest() for program in programs]
+    settings = [options.threads, options.kv, os.environ.get("TARUCA_ISA"), digests]
     samples: Samples = {}
     if options.record and options.record.exists():
-        samples = json.loads(options.record.read_text())
+        recorded_settings, samples = json.loads(options.record.read_text())
+        if recorded_settings != settings:
+            raise SystemExit(f"{options.record} holds runs of other programs or settings; name a new file")
+    timers = list(contestants(options).items())
     for case in cases:
-        for turn in range(options.rounds):
-            for name, timer in contestants(options).items():
-                rates = samples.setdefault(case.label, {}).setdefault(name, [])
-                if len(rates) > turn:
-                    continue
-                rates.append(timer(case))
-                print(f"{case.label}: {name}: {rates[-1]:.1f}", file=sys.stderr)
-                if options.record:
-                    options.record.write_text(json.dumps(samples))
+        rates = samples.setdefault(case.label, {name: [] for name, _ in timers})
+        for turn in range(len(rates["Taruca"]), options.rounds):
+            first = turn % len(timers)
+            for name, timer in timers[first:] + timers[:first]:
+                rates[name].append(timer(case))
+                print(f"{case.label}: {name}: {rates[name][-1]:.1f}", file=sys.stderr)
+            if options.record:
+                options.record.write_text(json.dumps([settings, samples]))
     return samples
 
 
@@ -116,8 +124,7 @@ def best_medians(by_mode: dict[str, list[float]]) -> dict[str, float]:
     best: dict[str, float] = {}
     for mode, rates in by_mode.items():
         program = mode.split()[0]
-        if rates:
-            best[program] = max(best.get(program, 0), statistics.median(rates))
+        best[program] = max(best.get(program, 0), statistics.median(rates))
     return best
 
 

@@ -60,7 +60,7 @@ std::vector<path> control_groups(const path& root, const std::string& controller
 
 }  // namespace
 
-int default_thread_count() {
+std::vector<int> allowed_cpus() {
     std::vector<cpu_set_t> mask(8);  // room for 8,192 CPUs
     const size_t mask_bytes = mask.size() * sizeof(cpu_set_t);
     std::vector<int> allowed;
@@ -69,12 +69,12 @@ int default_thread_count() {
             if (CPU_ISSET_S(cpu, mask_bytes, mask.data())) allowed.push_back(static_cast<int>(cpu));
         }
     }
-    return thread_count_for(allowed, "/");
+    return allowed;
 }
 
-int thread_count_for(std::span<const int> allowed_cpus, const path& root) {
+int default_thread_count(std::span<const int> cpus, const path& root) {
     std::set<std::string> cores;
-    for (const int cpu : allowed_cpus) {
+    for (const int cpu : cpus) {
         const auto siblings =
             words_of(root / fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
         cores.insert(siblings.empty() ? std::to_string(cpu) : siblings.front());
@@ -88,6 +88,20 @@ int thread_count_for(std::span<const int> allowed_cpus, const path& root) {
         obey(number_in(group / "cpu.cfs_quota_us"), number_in(group / "cpu.cfs_period_us"));
     }
     return std::max(static_cast<int>(count), 1);
+}
+
+std::set<int> numa_nodes(std::span<const int> cpus, const path& root) {
+    std::set<int> nodes;
+    std::error_code absent;
+    for (const int cpu : cpus) {
+        const path folder = root / fmt::format("sys/devices/system/cpu/cpu{}", cpu);
+        for (const auto& entry : std::filesystem::directory_iterator(folder, absent)) {
+            const std::string name = entry.path().filename();
+            if (!name.starts_with("node")) continue;
+            if (const auto node = number_at({name.substr(4)}, 0)) nodes.insert(static_cast<int>(*node));
+        }
+    }
+    return nodes;
 }
 
 uint64_t available_memory(const path& root) {

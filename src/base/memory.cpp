@@ -6,10 +6,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <array>
-#include <bit>
+#include <vector>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/units.h"
 
 namespace taruca {
@@ -17,18 +17,16 @@ namespace {
 
 constexpr size_t huge_page_bytes = size_t{2} << 20;
 
-// Any thread may take any tile of a matrix, so the weights should draw on every node's bandwidth.
-// A policy that the user chose, with numactl for instance, stays. A refusal costs only speed.
+// Any thread may take any tile of a matrix, so the weights should draw on the bandwidth of all its threads'
+// nodes. A policy that the user chose, with numactl for instance, stays. A refusal costs only speed.
 void spread_over_nodes(void* start, size_t bytes) {
-    std::array<unsigned long, 16> nodes{};
-    constexpr unsigned long node_limit = sizeof nodes * 8;
     int policy = MPOL_DEFAULT;
     if (syscall(SYS_get_mempolicy, &policy, nullptr, 0, nullptr, 0) != 0 || policy != MPOL_DEFAULT) return;
-    if (syscall(SYS_get_mempolicy, nullptr, nodes.data(), node_limit, nullptr, MPOL_F_MEMS_ALLOWED) != 0)
-        return;
-    int node_count = 0;
-    for (const unsigned long word : nodes) node_count += std::popcount(word);
-    if (node_count > 1) syscall(SYS_mbind, start, bytes, MPOL_INTERLEAVE, nodes.data(), node_limit, 0);
+    const std::set<int> nodes = numa_nodes();
+    if (nodes.size() < 2) return;
+    std::vector<uint64_t> mask(*nodes.rbegin() / 64 + 2);
+    for (const int node : nodes) mask[node / 64] |= uint64_t{1} << (node % 64);
+    syscall(SYS_mbind, start, bytes, MPOL_INTERLEAVE, mask.data(), mask.size() * 64, 0);
 }
 
 }  // namespace

@@ -1,17 +1,19 @@
 #include "base/thread_pool.h"
 
 #include <cassert>
-#include <system_error>
 #include <utility>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/units.h"
 
 namespace taruca {
 namespace {
 
 // Longer than the gaps within a step and the sampling between two steps.
-constexpr double spin_seconds = 2e-3;
+constexpr double long_spin_seconds = 2e-3;
+// With more threads than cores or quota, a spinning thread takes its time from a working one.
+constexpr double short_spin_seconds = 2e-5;
 constexpr int spins_between_yields = 64;
 
 void relax() {
@@ -24,7 +26,7 @@ void relax() {
 
 // Yielding gives the core to a thread with work, should there be more threads than cores.
 template <class Condition>
-uint32_t wait_until(const std::atomic<uint32_t>& value, Condition holds) {
+uint32_t wait_until(const std::atomic<uint32_t>& value, double spin_seconds, Condition holds) {
     const Stopwatch waited;
     for (int spin = 1;; ++spin) {
         const uint32_t seen = value.load(std::memory_order_acquire);
@@ -45,12 +47,14 @@ bool has_task(uint64_t tasks) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : shares_(threads) {
+ThreadPool::ThreadPool(int threads)
+    : shares_(threads),
+      spin_seconds_(threads > default_thread_count() ? short_spin_seconds : long_spin_seconds) {
     assert(threads >= 1);
     try {
         for (int thread = 1; thread < threads; ++thread)
             workers_.emplace_back([this, thread] { serve(thread); });
-    } catch (const std::system_error& error) {
+    } catch (const std::exception& error) {
         stop();
         fail("cannot start {} threads: {}; ask for fewer", threads, error.what());
     }
@@ -83,7 +87,7 @@ void ThreadPool::run(int64_t count, const void* context, Call call) {
     ++job_number_;
     job_number_.notify_all();
     work(0);
-    wait_until(unfinished_, [](uint32_t unfinished) { return unfinished == 0; });
+    wait_until(unfinished_, spin_seconds_, [](uint32_t unfinished) { return unfinished == 0; });
     if (failed_) {
         failed_ = false;
         std::rethrow_exception(std::exchange(failure_, nullptr));
@@ -92,7 +96,7 @@ void ThreadPool::run(int64_t count, const void* context, Call call) {
 
 void ThreadPool::serve(int thread) {
     for (uint32_t last = 0; !stopping_;) {
-        last = wait_until(job_number_, [last](uint32_t number) { return number != last; });
+        last = wait_until(job_number_, spin_seconds_, [last](uint32_t number) { return number != last; });
         work(thread);
     }
 }
@@ -100,8 +104,8 @@ void ThreadPool::serve(int thread) {
 // A late thread may claim a task of the next job. That is harmless, since it reads the job's function
 // only while it holds a task, which keeps the job from ending.
 void ThreadPool::work(int thread) {
-    uint32_t done = 0;
-    for (int offset = 0; offset < size(); ++offset) {
+    for (int offset = 0; offset < size() && unfinished_.load(std::memory_order_relaxed) != 0; ++offset) {
+        uint32_t done = 0;
         std::atomic<uint64_t>& share = shares_[(thread + offset) % size()].tasks;
         while (has_task(share.load(std::memory_order_relaxed))) {
             const uint64_t claim = share.fetch_add(1, std::memory_order_acquire);
@@ -114,8 +118,8 @@ void ThreadPool::work(int thread) {
                 if (!failed_.exchange(true)) failure_ = std::current_exception();
             }
         }
+        if (done > 0 && unfinished_.fetch_sub(done) == done) unfinished_.notify_one();
     }
-    if (done > 0 && unfinished_.fetch_sub(done) == done) unfinished_.notify_one();
 }
 
 }  // namespace taruca

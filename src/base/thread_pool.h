@@ -13,7 +13,7 @@ namespace taruca {
 //
 // Each thread starts on its own run of consecutive tasks, so that it reads memory as one stream, and
 // then helps the others. A job ends when its tasks are done, not when every thread has shown up, so a
-// thread without a core holds nobody back. Idle threads spin briefly and then sleep.
+// thread without a core delays a job only if it holds a task. Idle threads spin briefly and then sleep.
 class ThreadPool {
 public:
     explicit ThreadPool(int threads);
@@ -46,6 +46,7 @@ private:
     void stop();
 
     std::vector<Share> shares_;
+    double spin_seconds_;
     alignas(128) std::atomic<uint32_t> job_number_ = 0;
     std::atomic<bool> stopping_ = false;
     std::atomic<bool> failed_ = false;

@@ -14,7 +14,8 @@ namespace {
 
 constexpr int most_tokens = 1 << 24;
 constexpr int most_sequences = 512;
-constexpr int warm_up_steps = 4;
+// As short as llama-bench's, so that single runs compare. The median leaves out a slow first run.
+constexpr int warm_up_tokens = 2;
 
 // Takes `mark` and a number from the front of `text`, if they are there.
 bool take_number(std::string_view& text, char mark, int lowest, int highest, int& number) {
@@ -146,7 +147,6 @@ BenchResult run_bench_case(Model& model, const BenchCase& bench_case, int repeti
     const Plan& plan = model.plan();
     Workload workload(model, bench_case);
     std::vector<Work> work(plan.operations.size());
-    const int warm_up_tokens = bench_case.generates ? warm_up_steps : model.capacity().rows;
     workload.run(std::min(bench_case.tokens, warm_up_tokens), work);
 
     std::ranges::fill(work, Work{});

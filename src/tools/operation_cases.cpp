@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/units.h"
+#include "formats/scheme.h"
 #include "tools/random_tensors.h"
 
 namespace taruca {
@@ -19,6 +20,11 @@ constexpr int outputs = 75;  // more than one tile, and no whole number of vecto
 int awkward_width(TensorType type) {
     const int block = type_info(type).block_values;
     return 512 + (block == 1 ? 37 : block);
+}
+
+// How many inputs may share a scale when they meet weights of this type.
+int input_block(TensorType type) {
+    return is_quantized(type) ? scheme_of(type).block_values : 16;
 }
 
 class CaseBuilder {
@@ -35,7 +41,7 @@ public:
 
     // A projection with a bias, then one that adds to it beside one of another type.
     Plan projection(TensorType type) {
-        const ValueId input = exact_inputs(awkward_width(type));
+        const ValueId input = exact_inputs(awkward_width(type), type);
         const ValueId output = plan_.add_value(outputs);
         plan_.operations.emplace_back(Project{{input}, {{linear(type, input, true), output}}});
         plan_.operations.emplace_back(
@@ -46,21 +52,18 @@ public:
     }
 
     Plan normalized_projection(TensorType type) {
-        const ValueId input = exact_inputs(awkward_width(type));
+        const ValueId input = exact_inputs(awkward_width(type), type);
         const ValueId output = plan_.add_value(outputs);
-        std::vector<float> weights(plan_.width(input), 1.5F);
-        for (size_t index = 0; index < weights.size(); index += 3) weights[index] = -1.5F;
-        const Norm signs{plan_.vectors.add(tensor_from_floats("signs", {std::ssize(weights)}, weights)),
-                         1e-2F};
-        plan_.operations.emplace_back(Project{{input, signs}, {{linear(type, input, false), output}}});
+        plan_.operations.emplace_back(Project{with_norm(input), {{linear(type, input, false), output}}});
         return finish(output);
     }
 
+    // The gate and up matrices are of different types, so they need differently prepared inputs.
     Plan gated_projection(TensorType type) {
-        const ValueId input = exact_inputs(awkward_width(type));
+        const ValueId input = exact_inputs(awkward_width(type), type);
         const ValueId output = plan_.add_value(outputs);
-        plan_.operations.emplace_back(
-            GatedProject{{input}, linear(type, input, true), linear(type, input, true), output});
+        plan_.operations.emplace_back(GatedProject{with_norm(input), linear(type, input, true),
+                                                   linear(TensorType::f32, input, true), output});
         return finish(output);
     }
 
@@ -80,8 +83,8 @@ public:
         std::vector<float> gate(int64_t{width} * width * expert_count);
         std::vector<float> up(gate.size());
         for (int64_t row = 0; row < width * expert_count; ++row) {
-            gate[row * width + row / width] = 20;
-            up[row * width + row % width] = 50;
+            gate[row * width + row / width] = 1;
+            up[row * width + row % width] = 2;
         }
         return experts(tensor_from_floats("gate", {width, width, expert_count}, gate),
                        tensor_from_floats("up", {width, width, expert_count}, up),
@@ -121,7 +124,18 @@ public:
     }
 
 private:
-    ValueId exact_inputs(int width) { return embed(random_.exact_inputs(width, vocabulary)); }
+    ValueId exact_inputs(int width, TensorType type) {
+        return embed(random_.exact_inputs(width, vocabulary, input_block(type)));
+    }
+
+    // Weights of one size, which keep inputs exact.
+    Input with_norm(ValueId input) {
+        std::vector<float> weights(plan_.width(input), 1.5F);
+        for (size_t index = 0; index < weights.size(); index += 3) weights[index] = -1.5F;
+        return {input,
+                Norm{plan_.vectors.add(tensor_from_floats("signs", {std::ssize(weights)}, weights)), 1e-2F}};
+    }
+
     ValueId normal_inputs(int width) { return embed(random_.normal({width, vocabulary}, 0, 1)); }
     Norm norm(int size) { return {plan_.vectors.add(random_.normal({size}, 1, 0.2F)), 1e-2F}; }
 
@@ -140,15 +154,12 @@ private:
 
     Plan experts(const Tensor& gate, const Tensor& up, const Tensor& down) {
         const Route chosen = route(expert_count, 2, true);
-        const ValueId input = exact_inputs(static_cast<int>(gate.row_length()));
+        const ValueId input = exact_inputs(static_cast<int>(gate.row_length()),
+                                           is_quantized(gate.type) ? gate.type : down.type);
         const ValueId output = normal_inputs(outputs);
-        plan_.operations.emplace_back(Experts{{input},
-                                              chosen.choices,
-                                              chosen.weights,
-                                              plan_.matrices.add(gate),
-                                              plan_.matrices.add(up),
-                                              plan_.matrices.add(down),
-                                              output});
+        plan_.operations.emplace_back(Experts{with_norm(input), chosen.choices, chosen.weights,
+                                              plan_.matrices.add(gate), plan_.matrices.add(up),
+                                              plan_.matrices.add(down), output});
         return finish(output);
     }
 
@@ -180,12 +191,13 @@ void add_attention_cases(std::vector<OperationCase>& cases) {
     using enum Rope::Pairing;
     const auto add = [&](std::string name, TensorType type, CaseBuilder::AttentionOptions options) {
         cases.push_back(
-            {std::move(name), type, [=] { return CaseBuilder().attention(options); }, {530, 1, 45}});
+            {std::move(name), type, [=] { return CaseBuilder().attention(options); }, {530, 1, 270}});
     };
     for (const TensorType type : {f32, f16, q8_0, q4_0}) {
         add("attend", type, {.cache = {2, 64, 32}, .group = 3});
         add("attend with window", type, {.cache = {1, 32, 96}, .group = 1, .window = 70});
     }
+    add("attend, wide heads", f16, {.cache = {1, 256, 128}, .group = 2, .window = 40});
     add("attend, odd sizes", f16, {.cache = {1, 10, 21}, .group = 29, .window = 300});
     add("prepare_attention, by head", f32,
         {.cache = {2, 22, 22}, .group = 2, .pairing = half, .rotated_pairs = 11, .norms = true});

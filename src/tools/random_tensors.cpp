@@ -65,16 +65,15 @@ Tensor RandomTensors::normal(std::vector<int64_t> shape, float mean, float devia
     return tensor_from_floats("random", std::move(shape), values);
 }
 
-Tensor RandomTensors::exact_inputs(int64_t width, int64_t rows) {
-    constexpr int smallest_block = 16;
-    constexpr int largest_block = 256;
+Tensor RandomTensors::exact_inputs(int64_t width, int64_t rows, int block, float blur) {
     std::vector<float> values;
     for (int64_t row = 0; row < rows; ++row) {
         for (int64_t index = 0; index < width; ++index) {
-            int level = static_cast<int>(generator_() % 255) - 127;
-            if (index % smallest_block == row % smallest_block) level = level < 0 ? -127 : 127;
+            float level = static_cast<float>(generator_() % 253) - 126;
+            level += blur * (static_cast<float>(generator_() % 3) - 1);
+            if (index % block == row * 13 % block) level = level < 0 ? -127 : 127;
             if (row < 2) level = row == 0 ? 127 : -127;
-            values.push_back(std::ldexp(static_cast<float>(level), -10 - (row + index / largest_block) % 3));
+            values.push_back(std::ldexp(level, -10 - static_cast<int>((row + index / block) % 3)));
         }
     }
     return tensor_from_floats("inputs", {width, rows}, values);

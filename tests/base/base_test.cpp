@@ -118,18 +118,25 @@ TEST(Machine, ThreadsFollowCoresAffinityAndQuota) {
         root.write(fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu),
                    fmt::format("{},{}\n", cpu % 8, cpu % 8 + 8));
     }
-    EXPECT_EQ(thread_count_for(cpus, root.path()), 8);
-    EXPECT_EQ(thread_count_for(std::vector{0, 1, 2, 8, 9}, root.path()), 3);
+    EXPECT_EQ(default_thread_count(cpus, root.path()), 8);
+    EXPECT_EQ(default_thread_count(std::vector{0, 1, 2, 8, 9}, root.path()), 3);
 
     root.write("proc/self/cgroup", "3:cpu,cpuacct:/old\n0::/outer/inner\n");
     root.write("sys/fs/cgroup/outer/inner/cpu.max", "max 100000\n");
     root.write("sys/fs/cgroup/cpu/old/cpu.cfs_quota_us", "-1\n");
     root.write("sys/fs/cgroup/cpu/old/cpu.cfs_period_us", "100000\n");
-    EXPECT_EQ(thread_count_for(cpus, root.path()), 8);
+    EXPECT_EQ(default_thread_count(cpus, root.path()), 8);
     root.write("sys/fs/cgroup/outer/cpu.max", "400000 100000\n");
-    EXPECT_EQ(thread_count_for(cpus, root.path()), 4);
+    EXPECT_EQ(default_thread_count(cpus, root.path()), 4);
     root.write("sys/fs/cgroup/cpu/old/cpu.cfs_quota_us", "20000\n");
-    EXPECT_EQ(thread_count_for(cpus, root.path()), 1);
+    EXPECT_EQ(default_thread_count(cpus, root.path()), 1);
+}
+
+TEST(Machine, OnlyTheNodesOfAllowedCpusCount) {
+    const TemporaryFolder root;
+    for (int cpu = 0; cpu < 6; ++cpu)
+        root.write(fmt::format("sys/devices/system/cpu/cpu{}/node{}", cpu, cpu / 2 * 5), "");
+    EXPECT_EQ(numa_nodes(std::vector{0, 1, 5, 9}, root.path()), (std::set{0, 10}));
 }
 
 TEST(Machine, MemoryFollowsTheContainerAndCountsItsFileCacheAsFree) {

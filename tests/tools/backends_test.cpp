@@ -1,11 +1,13 @@
 // The one suite that compares every instruction set with the reference.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "support/support.h"
 #include "tools/operation_cases.h"
+#include "tools/random_tensors.h"
 
 namespace taruca {
 namespace {
@@ -53,6 +55,91 @@ TEST(Tasks, ManyRowsSplitIntoTasksKeepTheirBits) {
                 << check.operation << " on " << threads << " threads";
         }
     }
+}
+
+std::vector<float> run_once(const Plan& plan, const Backend& backend, const Batch& batch,
+                            Capacity capacity = {}) {
+    const auto executor = backend.load(plan, capacity);
+    const auto result = executor->run(batch);
+    return {result.begin(), result.end()};
+}
+
+TEST(Products, RoundInputsToTheNearestLevel) {
+    for (const TensorType type : {TensorType::q4_0, TensorType::q4_k}) {
+        const auto run = [type](float blur, const Backend& backend) {
+            RandomTensors random;
+            Plan plan;
+            const ValueId input = plan.add_value(512);
+            const ValueId output = plan.add_value(40);
+            const Tensor table = random.exact_inputs(512, 9, type_info(type).block_values, blur);
+            plan.operations.emplace_back(Embed{plan.matrices.add(table), input});
+            plan.operations.emplace_back(
+                Project{{input}, {{{plan.matrices.add(random.weights(type, {512, 40}))}, output}}});
+            plan.finish(output);
+            return run_once(plan, backend, {{text_row(5, 0, 0, true), text_row(8, 0, 1, true)}});
+        };
+        EXPECT_LE(relative_error(run(0.45F, *make_cpu_backend(1)), run(0, *make_reference_backend()), 40),
+                  operation_tolerance);
+    }
+}
+
+// Token 0's keys and values are NaN.
+Plan attention_plan(int group, int window) {
+    RandomTensors random;
+    Plan plan;
+    const auto embed = [&](int width) {
+        std::vector<float> values = read_floats(random.normal({width, 50}, 0, 1));
+        std::fill_n(values.begin(), width, NAN);
+        const ValueId output = plan.add_value(width);
+        plan.operations.emplace_back(
+            Embed{plan.matrices.add(tensor_from_floats("", {width, 50}, values)), output});
+        return output;
+    };
+    const PrepareAttention prepare{.queries = embed(32 * group),
+                                   .keys = embed(32),
+                                   .values = embed(32),
+                                   .cache = plan.caches.add({1, 32, 32})};
+    const ValueId output = plan.add_value(32 * group);
+    plan.operations.emplace_back(prepare);
+    plan.operations.emplace_back(Attend{prepare.queries, prepare.cache, 0.3F, window, output});
+    plan.finish(output);
+    return plan;
+}
+
+TEST(Attention, IgnoresWhatAReusedPageHeldAndTakesSparseRowsThatSeeAhead) {
+    std::vector<Page> pages(20);
+    std::iota(pages.begin(), pages.end(), 0);
+    Batch poison{.page_tables = {pages}};
+    Batch batch = poison;
+    for (int index = 0; index < 640; ++index) poison.rows.push_back(text_row(0, 0, index, false));
+    for (int index = 0; index < 601; ++index) {
+        batch.rows.push_back(text_row(1 + index * index % 49, 0, index, index % 50 == 0));
+        batch.rows.back().last_visible = std::min(index + 70, 600);
+    }
+    for (const TensorType type : {TensorType::f32, TensorType::f16, TensorType::q8_0, TensorType::q4_0}) {
+        for (const int window : {0, 9}) {
+            const Plan plan = attention_plan(2, window);
+            const Capacity capacity{640, 64, 20, type};
+            const auto expected = run_once(plan, *make_reference_backend(), batch, capacity);
+            const auto executor = make_cpu_backend(2)->load(plan, capacity);
+            executor->run(poison);
+            EXPECT_LE(relative_error(executor->run(batch), expected, 64), operation_tolerance)
+                << type_info(type).name;
+        }
+    }
+}
+
+// So many queries that the partial results of only three segments fit at once.
+TEST(Attention, KeepsItsBitsInWavesOfSegments) {
+    const Plan plan = attention_plan(160, 0);
+    std::vector<Page> pages(64);
+    std::iota(pages.begin(), pages.end(), 0);
+    Batch batch{.page_tables = {pages}};
+    for (int index = 0; index < 2000; ++index)
+        batch.rows.push_back(text_row(1 + index * index % 49, 0, index, index % 64 == 15));
+    const Capacity capacity{2000, 64, 64};
+    EXPECT_TRUE(same_bits(run_once(plan, *make_cpu_backend(1), batch, capacity),
+                          run_once(plan, *make_cpu_backend(64), batch, capacity)));
 }
 
 TEST(RelativeError, SeesOneWrongValueAndNan) {

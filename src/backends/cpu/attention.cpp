@@ -8,7 +8,7 @@ namespace {
 
 constexpr int segment_pages = segment_positions / page_positions;
 constexpr int tasks_wanted_by_thread = 4;
-constexpr int64_t split_floats = 2 << 20;  // room for the partial results of segments taken in parallel
+constexpr int64_t split_floats = 1 << 20;  // room for the partial results of segments taken in parallel
 
 // Queries of one sequence that meet the keys together. Counting over rows and then over the query heads
 // that share a cache head, they are `count` consecutive ones from `first`.
@@ -17,7 +17,6 @@ struct QueryRun {
     int count;
     int first_segment;
     int end_segment;
-    int64_t first_partial;  // when segments are split: [segments][count] of them, for each cache head
 };
 
 int64_t partial_floats(const Cache& shape) {
@@ -50,13 +49,17 @@ public:
 
     void run() {
         const int threads = workspace_.pool.size();
-        const bool split = threads > 1 && run_count_ * shape_.heads < tasks_wanted_by_thread * threads &&
-                           most_segments_ > 1 &&
-                           head_partials_ * shape_.heads * partial_floats_ <= split_floats;
-        split ? run_split() : run_whole();
+        const bool few_runs = threads > 1 && run_count_ * shape_.heads < tasks_wanted_by_thread * threads;
+        // One slot is for the merged result.
+        const int wave =
+            static_cast<int>(std::min<int64_t>(most_segments_, split_floats / slot_floats() - 1));
+        few_runs&& wave > 1 ? run_in_waves(wave) : run_whole();
     }
 
 private:
+    // One partial result for every query of every head.
+    int64_t slot_floats() const { return int64_t{queries_.count} * group_ * shape_.heads * partial_floats_; }
+
     Visible visible_to(int query) const {
         const Row& row = batch_.rows[query / group_];
         return {operation_.window > 0 ? std::max(row.index - operation_.window + 1, 0) : 0, row.last_visible};
@@ -67,7 +70,7 @@ private:
     void find_runs() {
         const int total = queries_.count * group_;
         for (int query = 0; query < total;) {
-            QueryRun run{query, 0, INT32_MAX, 0, head_partials_};
+            QueryRun run{query, 0, INT32_MAX, 0};
             for (; query < total && run.count < most_segment_queries &&
                    sequence_of(query) == sequence_of(run.first);
                  ++query) {
@@ -77,7 +80,7 @@ private:
                 ++run.count;
             }
             most_segments_ = std::max(most_segments_, run.end_segment - run.first_segment);
-            head_partials_ += int64_t{run.end_segment - run.first_segment} * run.count;
+
             runs_[run_count_++] = run;
         }
     }
@@ -149,31 +152,37 @@ private:
         });
     }
 
-    void run_split() {
-        float* const all = workspace_.scratch.take<float>(split_floats);
-        const auto partials = [&](const QueryRun& run, int head, int segment) {
-            const int64_t index =
-                head * head_partials_ + run.first_partial + int64_t{segment - run.first_segment} * run.count;
-            return all + index * partial_floats_;
+    // Takes `wave` segments of each run at a time, which bounds the memory at any context length.
+    void run_in_waves(int wave) {
+        float* const slots = workspace_.scratch.take<float>(split_floats);
+        const auto partials = [&](int slot, const QueryRun& run, int head) {
+            return slots + slot * slot_floats() +
+                   (int64_t{head} * queries_.count * group_ + run.first) * partial_floats_;
         };
-        workspace_.pool.for_each(
-            int64_t{shape_.heads} * run_count_ * most_segments_, [&](int64_t task, int thread) {
-                const QueryRun& run = runs_[task / most_segments_ % run_count_];
-                const auto head = static_cast<int>(task / most_segments_ / run_count_);
-                const auto segment = static_cast<int>(run.first_segment + task % most_segments_);
+        const int64_t merges = int64_t{shape_.heads} * run_count_;
+        for (int done = 0; done < most_segments_; done += wave) {
+            // A run's very first segment goes straight to slot 0, which the others then merge into.
+            const auto slot_of = [done](int index) { return done + index == 0 ? 0 : index + 1; };
+            workspace_.pool.for_each(merges * wave, [&](int64_t task, int thread) {
+                const QueryRun& run = runs_[task / wave % run_count_];
+                const auto head = static_cast<int>(task / wave / run_count_);
+                const auto index = static_cast<int>(task % wave);
+                const int segment = run.first_segment + done + index;
                 if (segment >= run.end_segment) return;
                 attend_segment(run, head, segment, gather_queries(run, head, thread),
-                               partials(run, head, segment));
+                               partials(slot_of(index), run, head));
             });
-        workspace_.pool.for_each(int64_t{shape_.heads} * run_count_, [&](int64_t task, int) {
-            const QueryRun& run = runs_[task % run_count_];
-            const auto head = static_cast<int>(task / run_count_);
-            float* merged = partials(run, head, run.first_segment);
-            for (int segment = run.first_segment + 1; segment < run.end_segment; ++segment) {
-                merge(run, partials(run, head, segment), merged);
-            }
-            write_output(run, head, merged);
-        });
+            workspace_.pool.for_each(merges, [&](int64_t task, int) {
+                const QueryRun& run = runs_[task % run_count_];
+                const auto head = static_cast<int>(task / run_count_);
+                for (int index = 0; index < std::min(wave, run.end_segment - run.first_segment - done);
+                     ++index) {
+                    if (slot_of(index) != 0)
+                        merge(run, partials(slot_of(index), run, head), partials(0, run, head));
+                }
+                if (done + wave >= most_segments_) write_output(run, head, partials(0, run, head));
+            });
+        }
     }
 
     Workspace& workspace_;
@@ -189,7 +198,6 @@ private:
     float* thread_scratch_;
     int run_count_ = 0;
     int most_segments_ = 0;
-    int64_t head_partials_ = 0;
 };
 
 }  // namespace

@@ -147,28 +147,39 @@ private:
         multiply(workspace_, {&product, 1});
     }
 
+    // A task is one cache head for a page's worth of rows, so threads seldom write to the same cache line.
     void execute(const PrepareAttention& prepare) {
-        const Kernels& kernels = workspace_.kernels;
         const Cache& shape = plan_.caches[prepare.cache];
-        const Source queries = source({prepare.queries, prepare.query_norm});
-        const Source keys = source({prepare.keys, prepare.key_norm});
+        std::array sources{source({prepare.queries, prepare.query_norm}),
+                           source({prepare.keys, prepare.key_norm})};
+        const Rows keys = rows(prepare.keys);
         const Rows values = rows(prepare.values);
-        workspace_.for_each_row(values.count, [&](int row, int) {
-            for (const Source& heads : {queries, keys}) {
-                if (heads.norm_weights != nullptr) normalize_row(kernels, heads, row, heads.rows[row]);
-                if (prepare.rope)
-                    rotations_[*prepare.rope].rotate(kernels, row, shape.key_size,
-                                                     {heads.rows[row], heads.rows[row + 1]});
-            }
-            const int index = batch_.rows[row].index;
-            const Page page = batch_.page_of(batch_.rows[row], index);
-            for (int head = 0; head < shape.heads; ++head) {
-                const std::span key(keys.rows[row] + head * shape.key_size, shape.key_size);
-                const std::span value(values[row] + head * shape.value_size, shape.value_size);
-                write_head(kernels, cache_.layout(prepare.cache), key, value, index % page_positions,
-                           cache_.head(page, prepare.cache, head));
-            }
-        });
+        for (Source& whole : sources) {
+            if (whole.norm_size <= shape.key_size) continue;
+            workspace_.for_each_row(keys.count, [&](int row, int) {
+                normalize(workspace_.kernels, whole, whole.rows.part(row, 0, 1), whole.rows[row]);
+            });
+            whole.norm_weights = nullptr;
+        }
+        workspace_.pool.for_each(
+            divide_rounding_up(keys.count, page_positions) * shape.heads, [&](int64_t task, int) {
+                const auto head = static_cast<int>(task % shape.heads);
+                const auto first = static_cast<int>(task / shape.heads * page_positions);
+                for (int row = first; row < std::min(first + page_positions, keys.count); ++row) {
+                    for (const Source& own : sources) {
+                        const std::span heads = own.rows.part(row, head, shape.heads);
+                        if (own.norm_weights != nullptr)
+                            normalize(workspace_.kernels, own, heads, heads.data());
+                        if (prepare.rope)
+                            rotations_[*prepare.rope].rotate(workspace_.kernels, row, shape.key_size, heads);
+                    }
+                    const int index = batch_.rows[row].index;
+                    write_head(workspace_.kernels, cache_.layout(prepare.cache),
+                               keys.part(row, head, shape.heads), values.part(row, head, shape.heads),
+                               index % page_positions,
+                               cache_.head(batch_.page_of(batch_.rows[row], index), prepare.cache, head));
+                }
+            });
     }
 
     void execute(const Attend& operation) {

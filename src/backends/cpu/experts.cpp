@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <memory>
 #include <numeric>
+#include <utility>
 
 namespace taruca::cpu {
 namespace {
@@ -48,23 +50,27 @@ void multiply_experts(Workspace& workspace, const Slots& slots, const Factor& fa
 }  // namespace
 
 int64_t route_scratch_bytes(int experts, int threads) {
-    return Arena::bytes_for<float>(int64_t{threads} * experts);
+    return Arena::bytes_for<float>(int64_t{2} * threads * experts);
 }
 
 void route(Workspace& workspace, Rows logits, bool renormalize, Rows choices, Rows weights) {
     const int threads = workspace.pool.size();
-    const Rows scratch{workspace.scratch.take<float>(int64_t{threads} * logits.width), threads, logits.width};
+    const Rows scratch{workspace.scratch.take<float>(int64_t{2} * threads * logits.width), 2 * threads,
+                       logits.width};
     workspace.for_each_row(logits.count, [&](int row, int thread) {
-        float* scores = scratch[thread];
-        std::copy_n(logits[row], logits.width, scores);
-        workspace.kernels.softmax(scores, logits.width);
+        // The choice goes by logits, since different ones can round to the same probability.
+        float* left = scratch[2 * thread];
+        float* probabilities = scratch[2 * thread + 1];
+        std::copy_n(logits[row], logits.width, left);
+        std::copy_n(logits[row], logits.width, probabilities);
+        workspace.kernels.softmax(probabilities, logits.width);
         float total = 0;
         for (int rank = 0; rank < choices.width; ++rank) {
-            float* best = std::max_element(scores, scores + logits.width);  // the first of equals
-            choices[row][rank] = static_cast<float>(best - scores);
-            weights[row][rank] = *best;
-            total += *best;
-            *best = -1;
+            const auto best = std::max_element(left, left + logits.width) - left;  // the first of equals
+            choices[row][rank] = static_cast<float>(best);
+            weights[row][rank] = std::exchange(probabilities[best], 0.0F);
+            total += weights[row][rank];
+            left[best] = -std::numeric_limits<float>::infinity();
         }
         for (int rank = 0; renormalize && rank < choices.width; ++rank) weights[row][rank] /= total;
     });

@@ -30,10 +30,13 @@ struct Candidate {
 std::vector<Candidate> candidates() {
     std::vector<Candidate> list{{{"scalar", &scalar::kernels}, true}};
 #if defined(__x86_64__)
-    // The built-in also checks that the system saves the registers. Not every compiler's knows AVX-VNNI.
+    // The built-in also checks that the system saves the registers. Not every compiler's knows the two
+    // others.
     unsigned a = 0;
+    unsigned c = 0;
     unsigned unused = 0;
-    const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    const bool has_f16c = __get_cpuid(1, &unused, &unused, &c, &unused) != 0 && (c & bit_F16C) != 0;
+    const bool has_avx2 = has_f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     const bool has_avxvnni =
         __get_cpuid_count(7, 1, &a, &unused, &unused, &unused) != 0 && (a & bit_AVXVNNI) != 0;
     const bool has_avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&

@@ -73,9 +73,9 @@ int64_t sums_by_thread(const Kernels& kernels) {
 
 }  // namespace
 
-void normalize_row(const Kernels& kernels, const Source& source, int row, float* output) {
-    for (int first = 0; first < source.rows.width; first += source.norm_size) {
-        kernels.rms_norm(source.rows[row] + first, source.norm_weights, source.norm_size, source.epsilon,
+void normalize(const Kernels& kernels, const Source& source, std::span<const float> values, float* output) {
+    for (size_t first = 0; first < values.size(); first += source.norm_size) {
+        kernels.rms_norm(&values[first], source.norm_weights, source.norm_size, source.epsilon,
                          output + first);
     }
 }
@@ -101,7 +101,7 @@ void prepare(Workspace& workspace, const Source& source, std::span<Factor> facto
     workspace.for_each_row(source.rows.count, [&](int row, int thread) {
         const float* values = source.rows[row];
         if (source.norm_weights != nullptr) {
-            normalize_row(workspace.kernels, source, row, normalized[thread]);
+            normalize(workspace.kernels, source, source.rows.part(row, 0, 1), normalized[thread]);
             values = normalized[thread];
         }
         const std::span<const int> places =

@@ -16,8 +16,8 @@ struct Source {
     float epsilon = 0;
 };
 
-// Normalises each run of `source.norm_size` values of one row. `output` may be the row itself.
-void normalize_row(const Kernels& kernels, const Source& source, int row, float* output);
+// Applies the source's norm to each `norm_size` of `values`. `output` may be `values` itself.
+void normalize(const Kernels& kernels, const Source& source, std::span<const float> values, float* output);
 
 // A matrix and the rows that it multiplies.
 struct Factor {

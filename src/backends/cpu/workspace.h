@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cassert>
 #include <cstdint>
+#include <span>
 
 #include "backends/cpu/kernels.h"
 #include "base/memory.h"
@@ -18,6 +19,10 @@ struct Rows {
     int width;
 
     float* operator[](int64_t row) const { return data + row * width; }
+    // One of a row's equal parts.
+    std::span<float> part(int64_t row, int index, int parts) const {
+        return {(*this)[row] + index * (width / parts), static_cast<size_t>(width / parts)};
+    }
 };
 
 // Hands out parts of one block of memory, each on cache lines of its own.

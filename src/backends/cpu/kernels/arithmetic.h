@@ -6,6 +6,15 @@
 
 // How this instruction set multiplies a type's levels with 8-bit inputs. The integers that come out
 // are exact, so they are the same on every instruction set.
+//
+// The summed axis is divided like this; the sizes are q4_k's and q4_0's on AVX2:
+//
+//     chunk      256  256   is unpacked at once
+//     block      256   32   shares a float scale
+//     group       32   32   is one turn of a kernel's loop
+//     sub-block   32   32   shares an integer scale
+//     run         32   32   adds up before it is scaled
+//     step         4    4   is one dot()
 namespace taruca::cpu::TARUCA_ISA {
 
 constexpr int tile_columns = tile_vectors * lanes;

@@ -5,7 +5,7 @@
 #include "plan/batch.h"
 
 // Attention over one segment of one cache head. All its queries form one small matrix product, so keys
-// and values are read once. A position that a query does not see adds exactly zero.
+// and values are read once. A position that a query does not see adds exactly zero, if its value is finite.
 namespace taruca::cpu::TARUCA_ISA {
 
 constexpr int cache_block_values = 32;  // of a quantized cache

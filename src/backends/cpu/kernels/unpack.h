@@ -99,9 +99,17 @@ private:
         return items;
     }
 
-    // Moves bytes within each lane. Each byte of `choice` is 0 to 3, or 0x80 for zero.
-    TARUCA_INLINE static Words choose_bytes(Words words, uint32_t choice) {
+    // Rearranges each lane: its bytes, from the lowest, become these bytes of it.
+    static constexpr uint32_t zero = 0x80;
+    TARUCA_INLINE static Words choose_bytes(Words words, uint32_t first, uint32_t second, uint32_t third,
+                                            uint32_t fourth) {
+        const uint32_t choice = first | second << 8 | third << 16 | fourth << 24;
         return shuffle_bytes(words, lane_numbers() % 4 * in_each_byte(4) + choice);
+    }
+
+    // Bytes 2 * pair and 2 * pair + 1 of each lane, as its 16-bit halves.
+    TARUCA_INLINE static Words widen_pair(Words words, uint32_t pair) {
+        return choose_bytes(words, 2 * pair, zero, 2 * pair + 1, zero);
     }
 
     TARUCA_INLINE static Floats read_scales(const std::byte* source) {
@@ -121,15 +129,14 @@ private:
         TARUCA_UNROLL for (int step = 0; step < steps; ++step) {
             const Words scales = read<layout.sub_scales>(0, 0, step, vector);
             TARUCA_UNROLL for (uint32_t byte = 0; byte < step_values; ++byte) {
-                const Words stored =
-                    choose_bytes(scales, narrow_sums ? 0x80008000 + byte * 0x00010001 : 0x80808000 + byte);
+                const Words stored = choose_bytes(scales, byte, zero, narrow_sums ? byte : zero, zero);
                 result.sub_scales[step * step_values + byte][vector] =
                     affine(stored, scheme.sub_scale_step, scheme.sub_scale_base);
             }
             if constexpr (scheme.has_offset) {
                 const Words offsets = read<layout.sub_scales>(0, 0, steps + step, vector);
-                result.sub_offset_pairs[2 * step][vector] = choose_bytes(offsets, 0x80018000);
-                result.sub_offset_pairs[2 * step + 1][vector] = choose_bytes(offsets, 0x80038002);
+                result.sub_offset_pairs[2 * step][vector] = widen_pair(offsets, 0);
+                result.sub_offset_pairs[2 * step + 1][vector] = widen_pair(offsets, 1);
             }
         }
     }
@@ -186,8 +193,8 @@ private:
             TARUCA_UNROLL for (int step = 0; step < layout.low_indices.steps; ++step) {
                 const Words low = read<layout.low_indices>(0, 0, step, vector);
                 const Words high = read<layout.high_indices>(0, 0, step, vector);
-                store(indices[2 * step], choose_bytes(low, 0x80018000) | choose_bytes(high, 0x01800080));
-                store(indices[2 * step + 1], choose_bytes(low, 0x80038002) | choose_bytes(high, 0x03800280));
+                store(indices[2 * step], widen_pair(low, 0) | widen_pair(high, 0) << 8);
+                store(indices[2 * step + 1], widen_pair(low, 1) | widen_pair(high, 1) << 8);
             }
             _Pragma("GCC unroll 1") for (int group = 0; group < groups_in_block; ++group) {
                 TARUCA_UNROLL for (int entry = 0; entry < group_entries; ++entry) {
