@@ -45,10 +45,19 @@ install_python_tools() {
     cp "$wanted" "$held"
 }
 
-# A compiler may need a gigabyte, so a small machine runs fewer of them than it has cores.
+# Configures build/ with a preset. A folder that another generator made is started afresh.
+configure() {
+    local fresh=()
+    [ -e "$root/build/build.ninja" ] || fresh=(--fresh)
+    cmake -S "$root" --preset "$1" "${fresh[@]}" --log-level=WARNING >&2
+}
+
+# A compiler may need a gigabyte, so a small machine or container runs fewer of them than it has cores.
 build_jobs() {
-    local gigabytes cores
+    local gigabytes limit cores
     gigabytes=$(awk '/^MemAvailable/ { print int($2 / 1048576) }' /proc/meminfo)
+    limit=$(cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes 2>/dev/null | head -n 1 || true)
+    if [[ $limit =~ ^[0-9]+$ ]] && ((limit >> 30 < gigabytes)); then gigabytes=$((limit >> 30)); fi
     cores=$(nproc)
     echo $((gigabytes < 1 ? 1 : gigabytes < cores ? gigabytes : cores))
 }

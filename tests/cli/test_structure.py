@@ -38,6 +38,15 @@ def test_folders_depend_one_way():
     assert wrong == []
 
 
+def test_links_between_documents_lead_somewhere():
+    documents = [SOURCE.parent / "README.md", *(SOURCE.parent / "docs").glob("*.md")]
+    links = [
+        (page, link) for page in documents for link in re.findall(r"\]\(([\w./-]+)[)#]", page.read_text())
+    ]
+    assert len(links) > 20
+    assert [f"{page.name}: {link}" for page, link in links if not (page.parent / link).exists()] == []
+
+
 def test_vector_kernels_share_no_function_with_the_rest_of_the_program(program):
     """The linker could give everyone a copy that needs an instruction set which the processor lacks."""
     folders = [

@@ -13,7 +13,8 @@
 // function from outside it at run time: the linker keeps one copy of such a function for the whole
 // program, and might choose the one that needs AVX-512.
 
-#if defined(TARUCA_ISA_scalar)  // which would gain little from the time that this takes to compile
+// Forced inlining and unrolling take long to compile, and gain little for scalar code or under sanitizers.
+#if defined(TARUCA_ISA_scalar) || defined(TARUCA_SANITIZED)
 #define TARUCA_INLINE inline
 #define TARUCA_INLINE_LAMBDA
 #define TARUCA_UNROLL
