@@ -63,6 +63,7 @@ struct GatedProject {
 };
 
 // Normalises and rotates queries and keys in place, then writes keys and values to the cache.
+// Afterwards the three values are in the back end's own form, and only Attend may read the queries.
 struct PrepareAttention {
     static constexpr std::string_view name = "prepare_attention";
     ValueId queries;  // [heads][key_size]

@@ -10,7 +10,7 @@ include(../../cmake/compiler.cmake)
 
 file(GLOB backends CONFIGURE_DEPENDS ${repository}/src/backends/*/*.cpp ${repository}/src/plan/*.cpp)
 set(others base/log base/machine base/memory base/thread_pool base/units base/utf8 formats/codebooks
-    formats/dequantize formats/quantize formats/tensor tools/operation_cases tools/random_tensors)
+    formats/dequantize formats/hadamard formats/quantize formats/tensor tools/operation_cases tools/random_tensors)
 list(TRANSFORM others REPLACE "(.+)" "${repository}/src/\\1.cpp")
 add_library(taruca_cpu STATIC ${backends} ${others})
 include(../../cmake/kernels.cmake)

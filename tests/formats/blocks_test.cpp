@@ -1,10 +1,12 @@
 // The expected values come from the gguf package, by way of tests/oracle/make_expected_blocks.py.
+#include <bit>
 #include <cmath>
 #include <cstring>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "formats/dequantize.h"
+#include "formats/hadamard.h"
 #include "formats/quantize.h"
 #include "support/support.h"
 
@@ -38,6 +40,18 @@ TEST(Blocks, QuantizingGivesTheGgufPackagesBytes) {
         std::string bytes(byte_count(type, count), '\0');
         quantize(type, floats_at(file, 0), std::as_writable_bytes(std::span(bytes)));
         EXPECT_EQ(bytes, file.substr(count * sizeof(float))) << type_info(type).name;
+    }
+}
+
+TEST(Hadamard, MultipliesEachRunBySylvestersMatrix) {
+    for (const auto& [head_size, run] : {std::pair{64, 64U}, std::pair{96, 32U}}) {
+        std::vector<float> values(192);
+        values[run + 5] = 1;
+        hadamard_transform(values, head_size);
+        for (unsigned index = 0; index < values.size(); ++index) {
+            const float sign = std::popcount(index % run & 5U) % 2 == 0 ? 1 : -1;
+            EXPECT_FLOAT_EQ(values[index], index / run == 1 ? sign / std::sqrt(run) : 0) << index;
+        }
     }
 }
 

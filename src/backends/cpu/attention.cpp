@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "formats/hadamard.h"
+
 namespace taruca::cpu {
 namespace {
 
@@ -133,6 +135,8 @@ private:
             float* output = place_of(output_, run.first + query, head, shape_.value_size);
             std::fill_n(output, shape_.value_size, 0.0F);
             workspace_.kernels.add_scaled(partials, 1 / totals.sum, shape_.value_size, output);
+            if (is_quantized(cache_.layout(operation_.cache).type))
+                hadamard_transform({output, output + shape_.value_size}, shape_.value_size);
         }
     }
 

@@ -6,6 +6,7 @@
 #include "backends/cpu/attention.h"
 #include "backends/cpu/experts.h"
 #include "backends/cpu/rotation.h"
+#include "formats/hadamard.h"
 
 namespace taruca::cpu {
 namespace {
@@ -154,6 +155,7 @@ private:
                            source({prepare.keys, prepare.key_norm})};
         const Rows keys = rows(prepare.keys);
         const Rows values = rows(prepare.values);
+        const bool quantized = is_quantized(capacity_.cache_type);
         for (Source& whole : sources) {
             if (whole.norm_size <= shape.key_size) continue;
             workspace_.for_each_row(keys.count, [&](int row, int) {
@@ -172,7 +174,9 @@ private:
                             normalize(workspace_.kernels, own, heads, heads.data());
                         if (prepare.rope)
                             rotations_[*prepare.rope].rotate(workspace_.kernels, row, shape.key_size, heads);
+                        if (quantized) hadamard_transform(heads, shape.key_size);
                     }
+                    if (quantized) hadamard_transform(values.part(row, head, shape.heads), shape.value_size);
                     const int index = batch_.rows[row].index;
                     write_head(workspace_.kernels, cache_.layout(prepare.cache),
                                keys.part(row, head, shape.heads), values.part(row, head, shape.heads),

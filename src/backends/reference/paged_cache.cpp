@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/half.h"
 #include "formats/dequantize.h"
+#include "formats/hadamard.h"
 #include "formats/quantize.h"
 
 namespace taruca {
@@ -57,18 +58,26 @@ void PagedCache::write(Slot slot, std::span<const float> keys, std::span<const f
     numbers.insert(numbers.end(), values.begin(), values.end());
     if (type_ == TensorType::f16) {
         for (float& number : numbers) number = std::clamp(number, -largest_half, largest_half);
+    } else if (is_quantized(type_)) {
+        hadamard_transform(std::span(numbers).first(keys.size()), plan_.caches[slot.cache].key_size);
+        hadamard_transform(std::span(numbers).last(values.size()), plan_.caches[slot.cache].value_size);
     }
     quantize(type_, numbers, bytes(slot, 0, std::ssize(numbers)));
 }
 
+void PagedCache::read(Slot slot, int64_t first, std::span<float> head) const {
+    dequantize(type_, bytes(slot, first, std::ssize(head)), head);
+    if (is_quantized(type_)) hadamard_transform(head, static_cast<int>(head.size()));
+}
+
 void PagedCache::read_key(Slot slot, int head, std::span<float> key) const {
-    dequantize(type_, bytes(slot, head * std::ssize(key), std::ssize(key)), key);
+    read(slot, head * std::ssize(key), key);
 }
 
 void PagedCache::read_value(Slot slot, int head, std::span<float> value) const {
     const Cache& cache = plan_.caches[slot.cache];
     const int64_t first = int64_t{cache.heads} * cache.key_size + head * std::ssize(value);
-    dequantize(type_, bytes(slot, first, std::ssize(value)), value);
+    read(slot, first, value);
 }
 
 void PagedCache::copy_page(Page from, Page to) {

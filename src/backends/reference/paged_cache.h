@@ -31,6 +31,7 @@ public:
 private:
     // The bytes of `count` numbers, from the slot's number `first` on.
     std::span<std::byte> bytes(Slot slot, int64_t first, int64_t count) const;
+    void read(Slot slot, int64_t first, std::span<float> head) const;
 
     const Plan& plan_;
     TensorType type_;
