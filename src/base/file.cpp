@@ -12,15 +12,11 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "base/utf8.h"
 
 namespace taruca {
 namespace {
-
-[[noreturn]] void fail_to(std::string_view verb, const std::filesystem::path& path) {
-    const int code = errno;
-    fail("cannot {} {}: {}", verb, path.string(), std::generic_category().message(code));
-}
 
 std::string read_to_end(std::FILE* stream, const std::filesystem::path& name) {
     std::string bytes;
@@ -47,6 +43,23 @@ std::string utf16_to_utf8(std::string_view bytes, bool big_endian) {
         append_utf8(text, code);
     }
     return text;
+}
+
+// A file with no name vanishes however the program ends. Negative if the file system has no such files, or
+// if there is no /proc through which to name it later.
+int open_unnamed_beside(const std::filesystem::path& path) {
+    if (!present("/proc/self/fd")) return -1;
+    const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
+    return open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+}
+
+bool name_if_unnamed(int descriptor, const std::filesystem::path& name) {
+    struct stat status{};
+    if (fstat(descriptor, &status) != 0) return false;
+    if (status.st_nlink > 0) return true;
+    unlink(name.c_str());  // a link cannot replace what an earlier run left
+    const std::string source = fmt::format("/proc/self/fd/{}", descriptor);
+    return linkat(AT_FDCWD, source.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
 }  // namespace
@@ -88,7 +101,10 @@ OutputFile::OutputFile(std::filesystem::path path) : path_(std::move(path)) {
         // Renaming onto a symbolic link would replace the link, not the file that it names.
         if (auto target = std::filesystem::canonical(path_, error); !error) path_ = std::move(target);
         temporary_path_ = fmt::format("{}.{}.partial", path_.string(), gettid());
-        descriptor_ = open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+        descriptor_ = open_unnamed_beside(path_);
+        if (descriptor_ < 0) {
+            descriptor_ = open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+        }
     }
     if (descriptor_ < 0) fail_to("write", path_);
 }
@@ -109,7 +125,8 @@ void OutputFile::write(std::span<const std::byte> bytes) {
 
 void OutputFile::commit() {
     if (temporary_path_.empty()) return;
-    if (fsync(descriptor_) != 0 || rename(temporary_path_.c_str(), path_.c_str()) != 0) {
+    if (fsync(descriptor_) != 0 || !name_if_unnamed(descriptor_, temporary_path_) ||
+        rename(temporary_path_.c_str(), path_.c_str()) != 0) {
         fail_to("write", path_);
     }
     temporary_path_.clear();

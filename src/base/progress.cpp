@@ -5,19 +5,14 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
 #include <utility>
 
 #include "base/log.h"
+#include "base/system.h"
 #include "base/utf8.h"
 
 namespace taruca {
 namespace {
-
-bool can_redraw_line() {
-    const char* terminal = std::getenv("TERM");
-    return isatty(STDERR_FILENO) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
-}
 
 size_t terminal_columns() {
     winsize size{};
@@ -27,7 +22,10 @@ size_t terminal_columns() {
 }  // namespace
 
 ProgressBar::ProgressBar(std::string label, uint64_t total, uint64_t already_done)
-    : label_(std::move(label)), total_(total), done_at_start_(already_done), visible_(can_redraw_line()) {
+    : label_(std::move(label)),
+      total_(total),
+      done_at_start_(already_done),
+      visible_(understands_escapes(stderr)) {
     update(already_done);
 }
 

@@ -3,11 +3,55 @@
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
+#include <cctype>
+#include <charconv>
 #include <utility>
 
 #include "base/error.h"
 
 namespace taruca {
+namespace {
+
+// What to write in place of llama.cpp's flags.
+constexpr std::pair<std::string_view, std::string_view> hints[] = {
+    {"-ngl", "drop it, and choose where to run with --device"},
+    {"-fa", "drop it, as attention needs no switch"},
+    {"-ctk", "--kv sets the format of both keys and values"},
+    {"-ctv", "--kv sets the format of both keys and values"},
+    {"-sys", "the system message is --system"},
+    {"-cnv", "drop it, as 'taruca run' with no prompt opens a chat"},
+    {"-hf", "give owner/repo[:quant] as MODEL, with no flag"},
+    {"-m", "give the file as MODEL, with no flag"}};
+
+// CLI11 would read -fa as -f with the value "a". An attached number, as in -t4, is still a value.
+void reject_foreign_flags(const CLI::App& parser, const std::vector<std::string>& words) {
+    for (size_t index = 0; index < words.size() && words[index] != "--"; ++index) {
+        const std::string& word = words[index];
+        if (!word.starts_with('-')) continue;
+        if (const CLI::Option* option = parser.get_option_no_throw(word)) {
+            if (option->get_items_expected_min() > 0) ++index;  // its value may look like a flag
+            continue;
+        }
+        for (const auto& [flag, hint] : hints) {
+            if (word == flag) throw UsageError(fmt::format("there is no option {}; {}", word, hint));
+        }
+        if (word.size() > 2 && word[1] != '-' && std::isalpha(static_cast<unsigned char>(word[2])) != 0) {
+            throw UsageError(fmt::format("there is no option {}; see '{} --help'", word, parser.get_name()));
+        }
+    }
+}
+
+// CLI11 would read 010 as octal.
+std::string as_decimal(const std::string& names, const std::string& text) {
+    const char* end = text.data() + text.size();
+    int64_t value = 0;
+    const auto [rest, error] = std::from_chars(text.data() + (text.starts_with('+') ? 1 : 0), end, value);
+    if (error == std::errc() && rest == end) return std::to_string(value);
+    throw UsageError(
+        fmt::format("{} is '{}', but must be a decimal integer of up to 18 digits", names, text));
+}
+
+}  // namespace
 
 struct CommandLine::Parser : CLI::App {
     using CLI::App::App;
@@ -28,6 +72,12 @@ void CommandLine::add(const std::string& names, Type& target, const std::string&
     } else if constexpr (std::is_same_v<Type, std::vector<std::string>>) {
         // A repeated option takes one value each time, so that it cannot swallow MODEL.
         parser_->add_option(names, target, help)->allow_extra_args(!names.starts_with('-'));
+    } else if constexpr (std::is_same_v<Type, int> || std::is_same_v<Type, std::optional<int>> ||
+                         std::is_same_v<Type, std::optional<int64_t>>) {
+        const std::function<std::string(std::string)> decimal = [names](const std::string& text) {
+            return as_decimal(names, text);
+        };
+        parser_->add_option(names, target, help)->take_last()->transform(decimal);
     } else {
         parser_->add_option(names, target, help)->take_last();
     }
@@ -47,6 +97,7 @@ void CommandLine::add_required(const std::string& names, std::string& target, co
 }
 
 void CommandLine::parse() {
+    reject_foreign_flags(*parser_, arguments_);
     std::ranges::reverse(arguments_);  // CLI11 takes them from the back
     try {
         parser_->parse(arguments_);

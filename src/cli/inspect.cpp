@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/model_options.h"
+#include "formats/tokenizer_rules.h"
 #include "runtime/placement.h"
 
 namespace taruca {
@@ -18,7 +19,7 @@ namespace {
 constexpr size_t longest_list = 256;
 constexpr size_t longest_line_value = 80;
 
-// What is known of a model's run. With a placement, the problem is that it does not fit.
+// What is known of a model's run. With a placement, the problem is that it does not fit, or its tokenizer.
 struct Verdict {
     std::optional<Placement> placement;
     std::optional<std::string> problem;
@@ -29,6 +30,9 @@ Verdict judge(const Checkpoint& checkpoint, const ModelOptions& options) {
     try {
         verdict.placement = place(checkpoint, options);
         require_fit(*verdict.placement);
+        if (checkpoint.settings.contains(tokenizer_error_key)) {
+            verdict.problem = std::string(checkpoint.settings.text(tokenizer_error_key));
+        }
     } catch (const Error& error) {
         verdict.problem = error.what();
     }
@@ -136,7 +140,7 @@ void inspect_command(CommandLine& line) {
     line.parse();
     const ModelOptions options = flags.options();
 
-    const Checkpoint checkpoint = open_model(name);
+    const Checkpoint checkpoint = open_model(name, Needs::header);
     const Verdict verdict = judge(checkpoint, options);
     if (as_json) return print_json(checkpoint, verdict);
     print_settings(checkpoint.settings);

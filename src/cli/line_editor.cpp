@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "cli/terminal.h"
 
 namespace taruca {

@@ -5,16 +5,22 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "formats/model_path.h"
+#include "formats/tokenizer_json.h"
 #include "hub/hub.h"
 #include "models/checks.h"
+#include "models/registry.h"
 #include "runtime/open_checkpoint.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace taruca {
 namespace {
 
 constexpr int most_threads = 1024;
 
-std::optional<int> check_count(std::string_view flag, std::optional<int> count, int most) {
+// `automatic` is how llama.cpp's users ask for the default.
+std::optional<int> check_count(std::string_view flag, std::optional<int> count, int most, int automatic) {
+    if (count == automatic) return std::nullopt;
     if (!count || (*count >= 1 && *count <= most)) return count;
     throw UsageError(fmt::format("{} is {}, but must be from 1 to {}", flag, *count, most));
 }
@@ -46,10 +52,29 @@ uint64_t parse_memory(std::string_view text) {
     }
 }
 
+Settings read_folder_vocabulary(const std::filesystem::path& folder) {
+    Settings settings;
+    read_huggingface_tokenizer(folder, settings);
+    return settings;
+}
+
 }  // namespace
 
-Checkpoint open_model(const std::string& name) {
-    return open_checkpoint(locate_model(name));
+Checkpoint open_model(const std::string& name, Needs needs) {
+    const auto check = [needs](const std::filesystem::path& folder) {
+        if (needs == Needs::header) return;
+        require_supported(read_huggingface_config(folder));
+        if (needs == Needs::network_and_tokenizer) {
+            const Tokenizer usable(read_folder_vocabulary(folder));
+        }
+    };
+    return open_checkpoint(locate_model(name, {.check = check}));
+}
+
+Settings open_vocabulary(const std::string& name) {
+    const ModelPath model = identify_model(locate_model(name, {.weights = false}));
+    return model.kind == ModelKind::gguf ? open_checkpoint(model.path).settings
+                                         : read_folder_vocabulary(model.path);
 }
 
 DeviceFlags::DeviceFlags(CommandLine& line) {
@@ -58,7 +83,7 @@ DeviceFlags::DeviceFlags(CommandLine& line) {
 }
 
 ModelOptions DeviceFlags::options() const {
-    return {.device = parse_device(device_), .threads = check_count("-t", threads_, most_threads)};
+    return {.device = parse_device(device_), .threads = check_count("-t", threads_, most_threads, -1)};
 }
 
 ModelFlags::ModelFlags(CommandLine& line) : device_flags_(line) {
@@ -71,7 +96,7 @@ ModelFlags::ModelFlags(CommandLine& line) : device_flags_(line) {
 ModelOptions ModelFlags::options() const {
     using enum TensorType;
     ModelOptions options = device_flags_.options();
-    options.context = check_count("-c", context_, most_size);
+    options.context = check_count("-c", context_, most_size, 0);
     options.cache_type = parse_type("--kv", cache_type_, {f32, f16, q8_0, q4_0});
     if (memory_) options.memory = parse_memory(*memory_);
     if (quantize_) options.quantize = parse_type("--quant", *quantize_, {q8_0, q4_0});

@@ -9,8 +9,14 @@
 
 namespace taruca {
 
+// What a command needs of a model. A download stops before the weights if the small files rule it out.
+enum class Needs { header, network, network_and_tokenizer };
+
 // Opens a command's MODEL: a file, a folder, or a hub name, which is downloaded if need be.
-Checkpoint open_model(const std::string& name);
+Checkpoint open_model(const std::string& name, Needs needs = Needs::network);
+
+// Only its tokenizer and chat templates, for which safetensors are neither read nor downloaded.
+Settings open_vocabulary(const std::string& name);
 
 // -t and --device, which ModelFlags includes.
 class DeviceFlags {

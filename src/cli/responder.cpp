@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/system.h"
 #include "base/units.h"
 #include "cli/terminal.h"
 

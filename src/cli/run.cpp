@@ -1,5 +1,6 @@
 #include "base/file.h"
 #include "base/log.h"
+#include "base/system.h"
 #include "base/units.h"
 #include "base/utf8.h"
 #include "cli/chat.h"
@@ -44,9 +45,22 @@ std::optional<std::string> gather_prompt(std::optional<std::string> text,
     return text;
 }
 
+std::string read_template_file(const std::string& path) {
+    if (!present(path)) {
+        throw UsageError(fmt::format("--chat-template takes a Jinja file, and there is no file '{}'", path));
+    }
+    std::string source = read_text_file(path);
+    require_jinja(source, path);
+    const ChatTemplate well_formed(source, "", "");
+    return source;
+}
+
 std::optional<ChatTemplate> find_chat_template(const Settings& settings, bool has_system) {
     if (has_chat_template(settings)) return ChatTemplate(settings);
-    if (has_system) fail("--system needs a chat template, and this model has none; use an instruction model");
+    if (has_system)
+        fail(
+            "--system needs a chat template, and this model has none; use an instruction model, or "
+            "--chat-template");
     log_warning(
         "this model has no chat template, so it continues your text, as with --raw; for a chat, use "
         "an instruction model");
@@ -60,6 +74,7 @@ void run_command(CommandLine& line) {
     std::optional<std::string> text;
     std::optional<std::string> path;
     std::optional<std::string> system;
+    std::optional<std::string> template_path;
     bool raw = false;
     int max_tokens = -1;
     Request request;
@@ -67,6 +82,8 @@ void run_command(CommandLine& line) {
     line.add("-p,--prompt", text, "Answer this and exit");
     line.add("-f,--file", path, "Answer this file's text, after any -p; - is standard input");
     line.add("--system,--system-prompt", system, "The system message");
+    line.add("--chat-template,--chat-template-file", template_path,
+             "A Jinja file to use in place of the model's template");
     line.add("--raw", raw, "Continue the prompt as it is, with no chat template");
     line.add("-n,--n-predict", max_tokens, "The most tokens in a reply (default: -1, up to the context)");
     line.add("--stop", request.stop_strings, "End a reply before this text; repeatable");
@@ -80,6 +97,7 @@ void run_command(CommandLine& line) {
     if (max_tokens >= 0) request.max_tokens = max_tokens;
     if (raw && system)
         throw UsageError("--system needs the chat template, which --raw skips; drop one of them");
+    if (raw && template_path) throw UsageError("--raw skips --chat-template; drop one of them");
     if (system) require_utf8(*system, "--system");
     for (const std::string& stop : request.stop_strings) {
         if (stop.empty() || !is_valid_utf8(stop)) throw UsageError("--stop needs some text, in UTF-8");
@@ -87,9 +105,11 @@ void run_command(CommandLine& line) {
     sampling_flags.options({});
     ModelOptions options = model_flags.options();
     options.output_rows = 1;
+    const std::string template_source = template_path ? read_template_file(*template_path) : "";
     const std::optional<std::string> prompt = gather_prompt(text, path);
 
-    const Checkpoint checkpoint = open_model(name);
+    Checkpoint checkpoint = open_model(name, Needs::network_and_tokenizer);
+    if (template_path) checkpoint.settings.set("tokenizer.chat_template", template_source);
     const Stopwatch stopwatch;
     const Tokenizer tokenizer(checkpoint.settings);
     std::optional<ChatTemplate> chat_template;

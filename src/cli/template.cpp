@@ -1,11 +1,10 @@
-#include <unistd.h>
-
 #include <cctype>
 #include <cstdio>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/system.h"
 #include "cli/commands.h"
 #include "cli/model_options.h"
 #include "text/chat/chat_template.h"
@@ -18,7 +17,7 @@ ChatTemplate open_template(const std::string& name) {
     for (char& letter : extension)
         letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
     if (extension != ".jinja" && extension != ".jinja2" && extension != ".j2") {
-        return ChatTemplate(open_model(name).settings);
+        return ChatTemplate(open_vocabulary(name));
     }
     const std::string source = read_text_file(name);
     if (source.empty()) fail("{} is empty; expected a Jinja template", name);
@@ -40,7 +39,7 @@ void template_command(CommandLine& line) {
     if (bos_text) chat_template.set_bos_text(*bos_text);
     if (eos_text) chat_template.set_eos_text(*eos_text);
 
-    if (isatty(STDIN_FILENO) != 0) {
+    if (is_terminal(stdin)) {
         log_info(
             "{}",
             R"(Type a JSON object such as {"messages": [{"role": "user", "content": "Hi"}]}, then Ctrl-D.)");

@@ -1,32 +1,17 @@
 #include "cli/terminal.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
 
 #include "base/log.h"
+#include "base/system.h"
 
 namespace taruca {
 namespace {
 
 std::atomic<bool> interrupted = false;  // a signal handler can reach nothing but a global
 
-std::string_view environment(const char* name) {
-    const char* value = std::getenv(name);
-    return value == nullptr ? "" : value;
-}
-
 }  // namespace
-
-bool is_terminal(std::FILE* stream) {
-    return isatty(fileno(stream)) != 0;
-}
-
-bool understands_escapes(std::FILE* stream) {
-    return is_terminal(stream) && environment("TERM") != "dumb";
-}
 
 std::string printable_lines(std::string_view text) {
     std::string result;
@@ -41,7 +26,7 @@ std::string printable_lines(std::string_view text) {
 }
 
 void print_note(std::string_view text) {
-    const bool dim = understands_escapes(stderr) && environment("NO_COLOR").empty();
+    const bool dim = understands_escapes(stderr) && environment_variable("NO_COLOR").empty();
     fmt::print(stderr, "{}{}{}\n", dim ? "\033[2m" : "", printable(text), dim ? "\033[0m" : "");
 }
 

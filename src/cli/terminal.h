@@ -2,14 +2,10 @@
 
 #include <signal.h>
 
-#include <cstdio>
 #include <string>
 #include <string_view>
 
 namespace taruca {
-
-bool is_terminal(std::FILE* stream);
-bool understands_escapes(std::FILE* stream);
 
 // Like printable(), but keeps lines and tabs.
 std::string printable_lines(std::string_view text);

@@ -16,7 +16,7 @@ void tokenize_command(CommandLine& line) {
     line.add("--no-parse-special", no_parse_special, "Treat the text of control tokens as plain text");
     line.parse();
 
-    const Tokenizer tokenizer(open_model(model).settings);
+    const Tokenizer tokenizer(open_vocabulary(model));
     const std::vector<Token> tokens = tokenizer.encode(
         read_standard_input(), {.add_special = !no_add_special, .parse_special = !no_parse_special});
     fmt::print("[{}]\n", fmt::join(tokens, ", "));

@@ -10,11 +10,13 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/model_file_name.h"
+#include "base/system.h"
+#include "formats/json_field.h"
 #include "formats/model_path.h"
 #include "formats/safetensors.h"
 #include "formats/stored_tensor.h"
 #include "formats/tokenizer_json.h"
-#include "formats/wrong_file.h"
+#include "formats/tokenizer_rules.h"
 
 namespace taruca {
 namespace {
@@ -22,46 +24,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t max_key_bytes = 1024;  // keeps flattening linear in the size of the file
-
-bool present(const fs::path& path) {
-    std::error_code error;
-    return fs::exists(path, error);
-}
-
-// Python writes Infinity and NaN, which JSON lacks. They become the largest number and null.
-std::string replace_non_finite_numbers(std::string_view text) {
-    std::string result;
-    bool in_string = false;
-    while (!text.empty()) {
-        size_t length = in_string && text.front() == '\\' ? 2 : 1;
-        if (!in_string && text.starts_with("Infinity")) {
-            result += fmt::format("{}", std::numeric_limits<double>::max());
-            length = 8;
-        } else if (!in_string && text.starts_with("NaN")) {
-            result += "null";
-            length = 3;
-        } else {
-            result += text.substr(0, length);
-            if (text.front() == '"') in_string = !in_string;
-        }
-        text.remove_prefix(std::min(length, text.size()));
-    }
-    return result;
-}
-
-Json read_json_object(const fs::path& path) {
-    const InputFile file(path);
-    const std::string text = read_text_file(path);
-    try {
-        Json object = parse_json(replace_non_finite_numbers(text), path.string());
-        if (!object.is_object())
-            fail("{} must hold a JSON object, not {}", path.string(), object.type_name());
-        return object;
-    } catch (const Error&) {
-        explain_wrong_file(file, "JSON");
-        throw;
-    }
-}
 
 bool is_whole(const Json& value) {
     return value.is_number_integer() &&
@@ -87,33 +49,33 @@ std::optional<Settings::Value> to_setting(const Json& value) {
     return std::nullopt;
 }
 
-void flatten(const Json& container, const std::string& prefix, const fs::path& path, Settings& settings) {
+void flatten(const Json& container, const std::string& prefix, const fs::path& path,
+             HuggingFaceConfig& config) {
     for (const auto& item : container.items()) {
         const std::string key = prefix + item.key();
         if (key.size() > max_key_bytes) {
             fail("{} has a key longer than the limit of {} bytes: {:.80}", path.string(), max_key_bytes, key);
         }
         if (auto value = to_setting(item.value())) {
-            settings.set(key, std::move(*value));
+            config.values.set(key, std::move(*value));
+        } else if (item.value().is_null()) {
+            config.nulls.insert(key);
         } else if (item.value().is_structured()) {
-            flatten(item.value(), key + ".", path, settings);
+            flatten(item.value(), key + ".", path, config);
         }
     }
 }
 
 void read_sampling(const fs::path& path, Settings& settings) {
     const Json config = read_json_object(path);
-    const auto copy = [&](const char* name, const std::string& key, bool whole = false) {
+    // Whatever samples checks these, and warns of a bad one.
+    const auto copy = [&](const char* name, const std::string& key) {
         const auto value = config.find(name);
         if (value == config.end() || value->is_null()) return;
-        if (whole ? !is_whole(*value) : !value->is_number()) {
-            fail("{} in {} must be {}", name, path.string(), whole ? "a whole number" : "a number");
-        }
-        settings.set("general.sampling." + key,
-                     whole ? Settings::Value(value->get<int64_t>()) : Settings::Value(value->get<double>()));
+        settings.set("general.sampling." + key, to_setting(*value).value_or(value->dump()));
     };
     copy("temperature", "temp");
-    copy("top_k", "top_k", true);
+    copy("top_k", "top_k");
     copy("top_p", "top_p");
     copy("min_p", "min_p");
     copy("repetition_penalty", "penalty_repeat");
@@ -180,15 +142,35 @@ Checkpoint read_weights(const fs::path& folder) {
     return read_shards(folder, shards);
 }
 
+// Weights are of use without a tokenizer, so its fault is kept for whatever needs one.
+void read_tokenizer(const fs::path& folder, Checkpoint& checkpoint) {
+    try {
+        Settings settings = checkpoint.settings;
+        read_huggingface_tokenizer(folder, settings);
+        checkpoint.settings = std::move(settings);
+    } catch (const Error& error) {
+        if (checkpoint.tensors.empty()) throw;
+        checkpoint.settings.set(tokenizer_error_key, std::string(error.what()));
+    }
+}
+
 }  // namespace
+
+HuggingFaceConfig read_huggingface_config(const fs::path& folder) {
+    const fs::path path = folder / "config.json";
+    const Json object = read_json_object(path);
+    HuggingFaceConfig config;
+    flatten(object, "", path, config);
+    return config;
+}
 
 HuggingFaceFolder read_huggingface_folder(const fs::path& folder) {
     HuggingFaceFolder model{.checkpoint = read_weights(folder)};
-    read_huggingface_tokenizer(folder, model.checkpoint.settings);
+    read_tokenizer(folder, model.checkpoint);
 
     const bool only_tokenizer = model.checkpoint.tensors.empty() && !model.checkpoint.settings.all().empty();
-    if (const fs::path path = folder / "config.json"; present(path)) {
-        flatten(read_json_object(path), "", path, model.config);
+    if (present(folder / "config.json")) {
+        model.config = read_huggingface_config(folder);
     } else if (!only_tokenizer) {
         fail("{} holds no model: it needs a GGUF file, or config.json beside safetensors files",
              folder.string());

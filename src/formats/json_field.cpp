@@ -2,9 +2,58 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <limits>
+
 #include "base/error.h"
+#include "base/file.h"
+#include "base/system.h"
+#include "formats/wrong_file.h"
 
 namespace taruca {
+namespace {
+
+// Python writes Infinity and NaN, which JSON lacks. They become the largest number and null.
+std::string replace_non_finite_numbers(std::string_view text) {
+    std::string result;
+    bool in_string = false;
+    while (!text.empty()) {
+        size_t length = in_string && text.front() == '\\' ? 2 : 1;
+        if (!in_string && text.starts_with("Infinity")) {
+            result += fmt::format("{}", std::numeric_limits<double>::max());
+            length = 8;
+        } else if (!in_string && text.starts_with("NaN")) {
+            result += "null";
+            length = 3;
+        } else {
+            result += text.substr(0, length);
+            if (text.front() == '"') in_string = !in_string;
+        }
+        text.remove_prefix(std::min(length, text.size()));
+    }
+    return result;
+}
+
+}  // namespace
+
+Json read_json_object(const std::filesystem::path& path) {
+    const InputFile file(path);
+    const std::string text = read_text_file(path);
+    try {
+        Json object = parse_json(replace_non_finite_numbers(text), path.string());
+        if (!object.is_object())
+            fail("{} must hold a JSON object, not {}", path.string(), object.type_name());
+        return object;
+    } catch (const Error&) {
+        explain_wrong_file(file, "JSON");
+        throw;
+    }
+}
+
+JsonField::JsonField(const std::filesystem::path& path)
+    : value_(std::make_shared<const Json>(present(path) ? read_json_object(path) : Json())),
+      name_(path.string()),
+      is_root_(true) {}
 
 JsonField::JsonField(std::string_view text, const std::string& source)
     : value_(std::make_shared<const Json>(parse_json(text, source))), name_(source), is_root_(true) {}

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -10,9 +11,13 @@
 
 namespace taruca {
 
+// One of a folder's JSON files, as Python writes them. Errors say what a mistaken file is.
+Json read_json_object(const std::filesystem::path& path);
+
 // A place in a JSON file, perhaps an empty one. Its errors name the file and the place.
 class JsonField {
 public:
+    explicit JsonField(const std::filesystem::path& path);  // a file that is absent reads as null
     JsonField(std::string_view text, const std::string& source);
 
     const std::string& name() const { return name_; }

@@ -9,6 +9,7 @@
 #include "formats/tokenizer_json_scan.h"
 #include "formats/tokenizer_json_steps.h"
 #include "formats/tokenizer_rules.h"
+#include "formats/wrong_file.h"
 
 namespace taruca {
 namespace {
@@ -17,11 +18,6 @@ namespace fs = std::filesystem;
 
 constexpr int64_t no_id = -1;
 constexpr int64_t max_id_gap = 1 << 20;  // how far past the vocabulary an added token may lie
-
-// A file that does not exist reads as null.
-JsonField read_json(const fs::path& path) {
-    return {fs::exists(path) ? read_text_file(path) : "null", path.string()};
-}
 
 ScannedTokenizer scan_file(const fs::path& path) {
     std::string text = read_file(path);
@@ -63,8 +59,8 @@ public:
           settings_(settings),
           scanned_(scan_file(folder / "tokenizer.json")),
           file_(scanned_.rest, (folder / "tokenizer.json").string()),
-          config_(read_json(folder / "tokenizer_config.json")),
-          special_map_(read_json(folder / "special_tokens_map.json")) {}
+          config_(folder / "tokenizer_config.json"),
+          special_map_(folder / "special_tokens_map.json") {}
 
     void read() && {
         read_tokenizer_steps(file_, settings_);
@@ -176,9 +172,9 @@ private:
 
     // One id or a list, from generation_config.json or else config.json. Such files write -1 for none.
     Settings::Integers configured_ids(const std::string& key) const {
-        const JsonField model = read_json(folder_ / "config.json");
+        const JsonField model(folder_ / "config.json");
         for (const JsonField& field :
-             {read_json(folder_ / "generation_config.json")[key], model[key], model["text_config"][key]}) {
+             {JsonField(folder_ / "generation_config.json")[key], model[key], model["text_config"][key]}) {
             if (!field) continue;
             Settings::Integers ids;
             for (const JsonField& item : field.is_list() ? field.items() : std::vector{field}) {
@@ -271,7 +267,7 @@ private:
 
         const JsonField field = config_["chat_template"]
                                     ? config_["chat_template"]
-                                    : read_json(folder_ / "chat_template.json")["chat_template"];
+                                    : JsonField(folder_ / "chat_template.json")["chat_template"];
         if (field.is_list()) {
             for (const JsonField& item : field.items())
                 templates[item["name"].text()] = item["template"].text();
@@ -305,8 +301,14 @@ private:
 }  // namespace
 
 void read_huggingface_tokenizer(const fs::path& folder, Settings& settings) {
-    if (fs::exists(fs::symlink_status(folder / "tokenizer.json")))
-        return FolderReader(folder, settings).read();
+    if (const fs::path path = folder / "tokenizer.json"; fs::exists(fs::symlink_status(path))) {
+        try {
+            return FolderReader(folder, settings).read();
+        } catch (const Error&) {
+            explain_wrong_file(InputFile(path), "JSON");
+            throw;
+        }
+    }
     for (const char* name : {"tokenizer.model", "vocab.json", "vocab.txt", "tiktoken.model", "tekken.json"}) {
         if (!fs::exists(folder / name)) continue;
         fail(

@@ -69,15 +69,15 @@ std::vector<TokenizerRule> make_rules() {
          R"([\x{1000}-\x{109F}\x{AA60}-\x{AA7F}\x{A9E0}-\x{A9FF}]+|[\x{AC00}-\x{D7AF}\x{1100}-\x{11FF}]+)"});
 
     std::vector<TokenizerRule> rules = {
-        {"gpt-2 phi-2 jais roberta-bpe exaone4 gigachat mellum trillion granite-docling", {}, {gpt2}},
+        {"gpt-2 phi-2 jais roberta-bpe exaone4 gigachat mellum trillion granite-docling a.x-4.0", {}, {gpt2}},
         {"olmo mpt modern-bert", {"nfc"}, {gpt2}},
         {"smollm starcoder refact command-r codeshell exaone minerva-7b mellum2",
          {},
          {isolate({digit}), gpt2}},
-        {"llama-bpe llama3 llama-v3 falcon3 falcon-h1 pixtral lfm2", {}, {llama3}, true},
+        {"llama-bpe llama3 llama-v3 falcon3 falcon-h1 pixtral lfm2 midm-2.0", {}, {llama3}, true},
         {"dbrx smaug-bpe glm4 chatglm-bpe", {}, {llama3}},
         {"qwen2 deepseek-r1-qwen", {"nfc"}, {qwen2}},
-        {"stablelm2 hunyuan solar-open grok-2 megrez", {}, {qwen2}},
+        {"stablelm2 hunyuan solar-open grok-2 megrez kormo f2llmv2", {}, {qwen2}},
         {"qwen35",
          {"nfc"},
          {isolate(
@@ -88,6 +88,8 @@ std::vector<TokenizerRule> make_rules() {
          {},
          {isolate({three_digits}), R"(isolate [\x{4E00}-\x{9FA5}\x{3040}-\x{30FF}]+)", deepseek3}},
         {"bloom poro-chat gpt3-finnish", {}, {bloom}},
+        {"viking", {}, {bloom, isolate({digit})}},
+        {"seed-coder", {}, {isolate({contraction, word, digit, R"( ?[^\s\p{L}\p{N}\r\n]+)", spaces})}},
         {"deepseek-llm",
          {},
          {R"(isolate [\r\n])", deepseek_letters,
@@ -121,6 +123,12 @@ std::vector<TokenizerRule> make_rules() {
 }
 
 }  // namespace
+
+std::optional<int64_t> stated_token_id(const Settings& settings, std::string_view key) {
+    const int64_t id = settings.integer(key, -1);
+    if (id == -1 || id == UINT32_MAX) return {};
+    return id;
+}
 
 std::optional<uint8_t> byte_of_token(std::string_view token) {
     if (token.size() != 6 || !token.starts_with("<0x") || !token.ends_with('>')) return {};

@@ -10,6 +10,12 @@ namespace taruca {
 // The values of tokenizer.ggml.token_type.
 enum class TokenType : uint8_t { normal = 1, unknown, control, user_defined, unused, byte };
 
+// In place of a tokenizer, why it could not be read.
+constexpr const char* tokenizer_error_key = "taruca.tokenizer.error";
+
+// A setting such as tokenizer.ggml.bos_token_id, unless it is absent or says that there is no such token.
+std::optional<int64_t> stated_token_id(const Settings& settings, std::string_view key);
+
 // The byte that a token such as <0x0A> stands for.
 std::optional<uint8_t> byte_of_token(std::string_view token);
 

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/system.h"
 #include "hub/environment.h"
 #include "hub/model_name.h"
 
@@ -21,11 +22,6 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view folder_prefix = "models--";
 constexpr const char* partial_extension = ".incomplete";
-
-bool present(const fs::path& path) {
-    std::error_code error;
-    return fs::exists(path, error);
-}
 
 bool has_size(const fs::path& path, uint64_t size) {
     std::error_code error;

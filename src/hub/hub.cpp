@@ -27,15 +27,23 @@ ModelName require_name(const std::string& text) {
         text));
 }
 
-fs::path path_of(const Snapshot& snapshot, const Variant& variant) {
-    return variant.entry.empty() ? snapshot.folder : snapshot.folder / variant.entry;
+// A folder without its weights could be taken for one of the GGUF files in it.
+fs::path path_of(const Snapshot& snapshot, const Variant& variant, const Fetch& fetch) {
+    if (!variant.entry.empty()) return snapshot.folder / variant.entry;
+    return fetch.weights ? snapshot.folder : snapshot.folder / "config.json";
+}
+
+Variant without_weights(Variant variant) {
+    if (variant.entry.empty()) variant.files.resize(variant.small_file_count);
+    return variant;
 }
 
 // With no quant named, any variant that is here will do: it beats downloading the default.
-const Variant* find_whole(const Snapshot& snapshot, const std::string& quant) {
+const Variant* find_whole(const Snapshot& snapshot, const std::string& quant, const Fetch& fetch) {
     const Variant* named = choose_variant(snapshot.variants, quant);
     for (const Variant& variant : snapshot.variants) {
-        if ((quant.empty() || &variant == named) && snapshot.holds(variant)) return &variant;
+        if (!quant.empty() && &variant != named) continue;
+        if (snapshot.holds(fetch.weights ? variant : without_weights(variant))) return &variant;
     }
     return nullptr;
 }
@@ -59,7 +67,8 @@ const Variant& require_variant(const Snapshot& snapshot, const ModelName& name) 
     return *variant;
 }
 
-fs::path download_commit(Remote& remote, const ModelName& name, const std::string& commit) {
+fs::path download_commit(Remote& remote, const ModelName& name, const std::string& commit,
+                         const Fetch& fetch) {
     const RepositoryCache cache(name.repository);
     Snapshot snapshot = cache.snapshot(commit);
     if (!snapshot.listing) {
@@ -69,23 +78,31 @@ fs::path download_commit(Remote& remote, const ModelName& name, const std::strin
         // Saved before any file, so that an interrupted download is always known for one.
         cache.save_listing(commit, *snapshot.listing);
     }
-    // Twice, because an index of safetensors names the shards only once it is here.
-    for (int pass = 0; pass < 2; ++pass) {
-        for (const std::string& path : require_variant(snapshot, name).files) {
+    const auto download = [&](const Variant& variant) {
+        for (const std::string& path : variant.files) {
             cache.add(snapshot, path, [&](const fs::path& partial) {
                 remote.download(commit, path, snapshot.listing->at(path), partial);
             });
         }
+    };
+    if (const Variant& variant = require_variant(snapshot, name); variant.entry.empty()) {
+        download(without_weights(variant));
+        if (fetch.check) fetch.check(snapshot.folder);
+        if (!fetch.weights) return path_of(snapshot, variant, fetch);
+    }
+    // Twice, because an index of safetensors names the shards only once it is here.
+    for (int pass = 0; pass < 2; ++pass) {
+        download(require_variant(snapshot, name));
         snapshot.variants = find_variants(paths_in(*snapshot.listing), snapshot.folder);
     }
-    return path_of(snapshot, require_variant(snapshot, name));
+    return path_of(snapshot, require_variant(snapshot, name), fetch);
 }
 
-fs::path download_newest(const ModelName& name) {
+fs::path download_newest(const ModelName& name, const Fetch& fetch) {
     Remote remote(name.repository, download_attempts);
     try {
         const std::string commit = remote.newest_commit();
-        fs::path path = download_commit(remote, name, commit);
+        fs::path path = download_commit(remote, name, commit, fetch);
         RepositoryCache(name.repository).set_main(commit);
         return path;
     } catch (const HttpError& error) {
@@ -95,27 +112,27 @@ fs::path download_newest(const ModelName& name) {
 
 // Safetensors that another client cached without a listing may lack a file that matters, such as the chat
 // template. Only the hub can say, and it need be asked only once.
-void complete_unlisted(const ModelName& name, const Snapshot& snapshot) {
+void complete_unlisted(const ModelName& name, const Snapshot& snapshot, bool weights) {
     try {
         if (is_offline()) fail("HF_HUB_OFFLINE is set");
         Remote remote(name.repository, 1);
-        download_commit(remote, {name.repository, "safetensors"}, snapshot.commit);
+        download_commit(remote, {name.repository, "safetensors"}, snapshot.commit, {.weights = weights});
     } catch (const Error& error) {
         log_warning("using the cached {} without checking that it has every file: {}", name.repository,
                     error.what());
     }
 }
 
-std::optional<fs::path> find_cached(const ModelName& name) {
+std::optional<fs::path> find_cached(const ModelName& name, const Fetch& fetch) {
     const RepositoryCache cache(name.repository);
     for (Snapshot& snapshot : cache.snapshots()) {
-        const Variant* variant = find_whole(snapshot, name.quant);
+        const Variant* variant = find_whole(snapshot, name.quant, fetch);
         if (variant != nullptr && variant->entry.empty() && !snapshot.listing) {
-            complete_unlisted(name, snapshot);
+            complete_unlisted(name, snapshot, fetch.weights);
             snapshot = cache.snapshot(snapshot.commit);
-            variant = find_whole(snapshot, name.quant);
+            variant = find_whole(snapshot, name.quant, fetch);
         }
-        if (variant != nullptr) return path_of(snapshot, *variant);
+        if (variant != nullptr) return path_of(snapshot, *variant, fetch);
     }
     return std::nullopt;
 }
@@ -156,7 +173,7 @@ void list_repository(const std::string& repository, std::vector<CachedModel>& mo
 }  // namespace
 }  // namespace hub
 
-std::filesystem::path locate_model(const std::string& name) {
+std::filesystem::path locate_model(const std::string& name, const Fetch& fetch) {
     std::error_code error;
     if (std::filesystem::exists(name, error)) return name;
     if (error) fail("cannot open {}: {}", name, error.message());
@@ -164,19 +181,19 @@ std::filesystem::path locate_model(const std::string& name) {
     const auto parsed = hub::parse_model_name(name);
     if (!parsed)
         fail("no such file or folder: {}; give a model's path, or a hub name, owner/repo[:quant]", name);
-    const auto cached = hub::find_cached(*parsed);
+    const auto cached = hub::find_cached(*parsed, fetch);
     if (!cached && name == parsed->repository && hub::looks_like_path(*parsed)) {
         fail("no such file or folder: {0}; if it is a hub name, fetch it with 'taruca pull {0}'", name);
     }
     if (cached || hub::is_offline()) return hub::require_cached(cached, name);
     log_info("{} is not a file here, nor in the cache; asking the hub for it", name);
-    return hub::download_newest(*parsed);
+    return hub::download_newest(*parsed, fetch);
 }
 
 std::filesystem::path pull_model(const std::string& name) {
     const hub::ModelName parsed = hub::require_name(name);
-    return hub::is_offline() ? hub::require_cached(hub::find_cached(parsed), name)
-                             : hub::download_newest(parsed);
+    return hub::is_offline() ? hub::require_cached(hub::find_cached(parsed, {}), name)
+                             : hub::download_newest(parsed, {});
 }
 
 std::vector<CachedModel> list_models() {

@@ -2,15 +2,23 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
 // Models by name, owner/repo[:quant], from the Hugging Face hub and the cache that its clients share.
 namespace taruca {
 
+// These apply to safetensors, whose config and tokenizer are files of their own.
+struct Fetch {
+    bool weights = true;  // if false, the model's path is that of its config.json
+    // Gets the folder before any weights are downloaded into it, and throws to refuse the model.
+    std::function<void(const std::filesystem::path&)> check;
+};
+
 // The GGUF file or Hugging Face folder that `name` means. A path that exists is returned as it is. A hub
 // name comes from the cache with no use of the network, or else is downloaded.
-std::filesystem::path locate_model(const std::string& name);
+std::filesystem::path locate_model(const std::string& name, const Fetch& fetch = {});
 
 // Downloads whatever the cache lacks of the model's newest version.
 std::filesystem::path pull_model(const std::string& name);

@@ -5,12 +5,12 @@
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <system_error>
 #include <utility>
 
 #include "base/error.h"
 #include "base/progress.h"
+#include "base/system.h"
 
 namespace taruca::hub {
 
@@ -26,30 +26,30 @@ PartialFile::PartialFile(std::filesystem::path path, const ListedFile& whole)
     const uint64_t stored = std::filesystem::file_size(path_, absent);
     const bool resume = !absent && stored <= whole.size;
     stream_.reset(std::fopen(path_.c_str(), resume ? "r+be" : "wbe"));
-    if (!stream_) fail_to("write");
+    if (!stream_) fail_to("write", path_);
     if (!resume) return;
 
     ProgressBar bar("checking what is already here", stored);
     std::string buffer(1 << 20, '\0');
     while (size_ < stored) {
         const size_t count = std::min<uint64_t>(buffer.size(), stored - size_);
-        if (std::fread(buffer.data(), 1, count, stream_.get()) != count) fail_to("read");
+        if (std::fread(buffer.data(), 1, count, stream_.get()) != count) fail_to("read", path_);
         hash({buffer.data(), count});
         size_ += count;
         bar.update(size_);
     }
     // C requires a seek between reading and writing.
-    if (std::fseek(stream_.get(), 0, SEEK_CUR) != 0) fail_to("read");
+    if (std::fseek(stream_.get(), 0, SEEK_CUR) != 0) fail_to("read", path_);
 }
 
 void PartialFile::append(std::string_view bytes) {
-    if (std::fwrite(bytes.data(), 1, bytes.size(), stream_.get()) != bytes.size()) fail_to("write");
+    if (std::fwrite(bytes.data(), 1, bytes.size(), stream_.get()) != bytes.size()) fail_to("write", path_);
     hash(bytes);
     size_ += bytes.size();
 }
 
 std::string PartialFile::finish() {
-    if (std::fflush(stream_.get()) != 0 || fsync(fileno(stream_.get())) != 0) fail_to("write");
+    if (std::fflush(stream_.get()) != 0 || fsync(fileno(stream_.get())) != 0) fail_to("write", path_);
     std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
     unsigned length = 0;
     EVP_DigestFinal_ex(digest_.get(), digest.data(), &length);
@@ -58,11 +58,6 @@ std::string PartialFile::finish() {
 
 void PartialFile::hash(std::string_view bytes) {
     EVP_DigestUpdate(digest_.get(), bytes.data(), bytes.size());
-}
-
-void PartialFile::fail_to(std::string_view verb) const {
-    const int code = errno;
-    fail("cannot {} {}: {}", verb, path_.string(), std::generic_category().message(code));
 }
 
 }  // namespace taruca::hub

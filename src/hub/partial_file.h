@@ -26,7 +26,6 @@ public:
 
 private:
     void hash(std::string_view bytes);
-    [[noreturn]] void fail_to(std::string_view verb) const;
 
     std::filesystem::path path_;
     std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream_;

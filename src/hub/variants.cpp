@@ -97,9 +97,8 @@ std::optional<Variant> safetensors_variant(const std::set<std::string>& paths,
     for (const std::string& path : paths) {
         if (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja")) take(path);
     }
-    if (!take("tokenizer.json")) {
-        for (const char* path : {"tokenizer.model", "vocab.json", "merges.txt"}) take(path);
-    }
+    take("tokenizer.json");
+    variant.small_file_count = variant.files.size();
     if (take("model.safetensors")) return variant;
     if (!take("model.safetensors.index.json")) return std::nullopt;
     for (const std::string& shard : shards_in_index(snapshot / variant.files.back())) {

@@ -13,6 +13,7 @@ struct Variant {
     std::string label;  // "Q4_K_M" or "safetensors"; the file's path if it has no quant of its own
     std::string entry;  // the GGUF file to open; empty for safetensors, which open as a folder
     std::vector<std::string> files;
+    size_t small_file_count = 0;  // of safetensors: the config and the tokenizer, which come first
 };
 
 // The variants among `paths`, the default first. Only the index of sharded safetensors names their shards,

@@ -32,7 +32,8 @@ public:
     int layer_index() const { return layer_.value(); }
 
     // Reading config.json.
-    const Settings& config() const { return conversion_.source.config; }
+    const Settings& config() const { return conversion_.source.config.values; }
+    bool is_null(std::string_view key) const { return conversion_.source.config.nulls.contains(key); }
     std::vector<std::string_view> keys_under(std::string_view object) const;
     int size(std::string_view key, const Allowed<int>& allowed = {}) const;
     double number(std::string_view key, const Allowed<double>& allowed) const;

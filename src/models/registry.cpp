@@ -74,17 +74,11 @@ void warn_of_unused_tensors(const Network& network) {
 
 Checkpoint convert(const HuggingFaceFolder& folder) {
     require_weights(folder.checkpoint);
-    const Architecture architecture = find_by_model_type(folder.config.text("model_type"));
+    require_supported(folder.config);
+    const Architecture architecture = find_by_model_type(folder.config.values.text("model_type"));
     Conversion conversion{folder, std::string(architecture.name), {.settings = folder.checkpoint.settings}};
     conversion.result.settings.set(architecture_key, conversion.architecture);
-    const Mapping model(conversion);
-    if (!model.keys_under("quantization_config").empty()) {
-        fail(
-            "config.json has a quantization_config ({}), which Taruca does not support; use the "
-            "unquantized folder with --quant, or a GGUF file",
-            folder.config.text("quantization_config.quant_method", "of an unnamed method"));
-    }
-    architecture.map(model);
+    architecture.map(Mapping(conversion));
     reject_unused_companions(folder.checkpoint, conversion.used_tensors);
     // The rest keep their names, to be reported as unused. Old folders hold RoPE's frequencies too.
     for (const auto& [name, tensor] : folder.checkpoint.tensors) {
@@ -115,12 +109,24 @@ int trained_context(const Checkpoint& checkpoint) {
     return read_size(checkpoint.settings, fmt::format("{}.context_length", architecture), {});
 }
 
+void require_supported(const HuggingFaceConfig& config) {
+    find_by_model_type(config.values.text("model_type"));
+    for (const auto& [key, value] : config.values.all()) {
+        if (!key.starts_with("quantization_config.")) continue;
+        fail(
+            "config.json has a quantization_config ({}), which Taruca does not support; use the "
+            "unquantized folder with --quant, or a GGUF file",
+            config.values.text("quantization_config.quant_method", "of an unnamed method"));
+    }
+}
+
 Checkpoint map_huggingface_folder(const HuggingFaceFolder& folder) {
     try {
         return convert(folder);
     } catch (const Error& error) {
         Checkpoint unmapped = folder.checkpoint;
-        for (const auto& [key, value] : folder.config.all()) unmapped.settings.set("config." + key, value);
+        for (const auto& [key, value] : folder.config.values.all())
+            unmapped.settings.set("config." + key, value);
         unmapped.settings.set(mapping_error_key, error.what());
         return unmapped;
     }

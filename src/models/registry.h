@@ -11,6 +11,9 @@ Plan build_plan(const Checkpoint& checkpoint);
 // The length of sequence that the model was made for.
 int trained_context(const Checkpoint& checkpoint);
 
+// Throws if the model_type or a quantization rules the model out, whatever its weights are.
+void require_supported(const HuggingFaceConfig& config);
+
 // The folder under GGUF's names and values. A folder that cannot be mapped keeps its own names, since its
 // tokenizer and its header are still of use; build_plan() then throws the reason.
 Checkpoint map_huggingface_folder(const HuggingFaceFolder& folder);

@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cmath>
@@ -83,6 +86,19 @@ TEST(OutputFile, AppearsWholeOrNotAtAll) {
     file.write("new");
     file.commit();
     EXPECT_EQ(read_file(path), "new");
+}
+
+// So a program that is killed leaves nothing behind.
+TEST(OutputFile, HasNoNameUntilItIsWhole) {
+    const TemporaryFolder folder;
+    const int probe = open(folder.path().c_str(), O_WRONLY | O_TMPFILE, 0600);
+    if (probe < 0) GTEST_SKIP() << "this file system has no unnamed files";
+    close(probe);
+    OutputFile file(folder.path() / "out");
+    file.write("new");
+    EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
+    file.commit();
+    EXPECT_EQ(read_file(folder.path() / "out"), "new");
 }
 
 TEST(ThreadPool, RunsEachTaskOnceWithMoreThreadsThanCores) {

@@ -116,6 +116,37 @@ def test_a_hub_name_downloads_once_and_then_needs_no_network(hub, taruca, public
     assert hub.requests == []
 
 
+@pytest.fixture
+def small_files(data):
+    files = {path.name: path.read_bytes() for path in (data / "tokenizers" / "llama2").glob("tokenizer*")}
+    return files | {"config.json": b'{"model_type": "llama"}', "chat_template.jinja": b"{{ eos_token }}"}
+
+
+@pytest.mark.parametrize(
+    ("command", "change", "words"),
+    [
+        ("run -p a", {"config.json": b'{"model_type": "rwkv7"}'}, "rwkv7"),
+        ("bench", {"config.json": b'{"model_type": "llama", "quantization_config": {"bits": 4}}'}, "--quant"),
+        ("run -p a", {"tokenizer.json": None, "tokenizer.model": b"x"}, "tokenizer.json"),
+    ],
+)
+def test_a_model_is_refused_before_its_weights_download(hub, taruca, small_files, command, change, words):
+    files = small_files | {"model.safetensors": WEIGHTS} | change
+    hub.files = {name: contents for name, contents in files.items() if contents}
+    assert words in taruca(*command.split(), REPOSITORY, status=1).stderr
+    assert {name for name, _ in hub.downloads()} <= set(small_files)
+
+
+def test_tokenize_and_template_download_no_weights(hub, taruca, pull, small_files):
+    hub.files = FOLDER | small_files
+    assert taruca("tokenize", REPOSITORY, stdin="</s>").stdout == "[1, 2]\n"
+    assert {name for name, _ in hub.downloads()} == set(small_files)
+    hub.requests.clear()
+    assert taruca("template", REPOSITORY, stdin="{}").stdout == "</s>"
+    assert hub.requests == []
+    assert (pull() / "two.safetensors").read_bytes() == b"two"
+
+
 def test_offline_uses_only_the_cache(hub, pull, pull_error):
     offline = {"HF_HUB_OFFLINE": "True"}
     assert "HF_HUB_OFFLINE" in pull_error(env=offline)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -179,7 +180,8 @@ def test_a_bad_tensor_is_named(error_of, tmp_path, name, array, words):
     [
         "-t 0",
         "-t x",
-        "-c 0",
+        "-c -1",
+        "-c 0x10",
         "-c 99999999",
         "--device tpu",
         "--memory lots",
@@ -254,3 +256,68 @@ def test_inspect_explains_a_model_that_cannot_run(taruca, inspect, llama, tmp_pa
     text = taruca("inspect", unknown).stdout
     assert QUERIES in text and "Cannot run" in text
     assert text.replace("\n", "").isprintable()
+
+
+def test_llama_cpps_words_for_the_default_and_decimal_integers(inspect, llama):
+    assert inspect(llama, "-c", 0, "-t", -1)["placement"]["context"] == 512
+    for words, context in [(["-c", "0100"], 100), (["--context=08"], 8), (["-c64"], 64)]:
+        assert inspect(llama, *words)["placement"]["context"] == context
+
+
+@pytest.mark.parametrize(("name", "default"), [("mistral", 4096), ("qwen2-window", 4096), ("mixtral", None)])
+def test_an_absent_window_is_the_default_and_null_is_none(inspect, tmp_path, name, default):
+    config = {key: value for key, value in CONFIGS[name].items() if key != "sliding_window"}
+    for change, expected in [({}, default), ({"sliding_window": None}, None)]:
+        report = inspect(write_folder(tmp_path, config | change))
+        key = report["settings"]["general.architecture"] + ".attention.sliding_window"
+        assert report["settings"].get(key) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("tokenizer.model", "x", "no tokenizer.json"),
+        ("tokenizer.json", "version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+    ],
+)
+def test_only_text_needs_a_tokenizer(taruca, logits, inspect, llama, tmp_path, name, text, words):
+    folder = write_folder(tmp_path / "model", LLAMA)
+    (folder / name).write_text(text)
+    assert np.array_equal(logits(folder), logits(llama))
+    assert words in inspect(folder)["problem"]
+    for command in (["run", "-p", "a"], ["tokenize"], ["template"]):
+        assert words in taruca(*command, folder, status=1).stderr
+
+
+@pytest.fixture
+def talker(data, tmp_path):
+    """A folder with a tokenizer, whose config has a number that JSON lacks."""
+    folder = write_folder(tmp_path / "talker", LLAMA | {"vocab_size": 1024, "limit": float("inf")})
+    return shutil.copytree(data / "tokenizers" / "gpt2", folder, dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer_config.json", "generation_config.json"])
+def test_a_web_page_is_named_as_one(taruca, talker, name):
+    (talker / name).write_text("<!doctype html>")
+    assert f"{name} is not JSON: it is a saved web page" in taruca("run", talker, "-p", "a", status=1).stderr
+
+
+def test_a_bad_sampling_default_is_a_warning(taruca, talker):
+    (talker / "generation_config.json").write_text('{"top_k": 50.0, "top_p": {}}')
+    message = taruca("run", talker, "-p", "a", "-n", 1).stderr
+    assert re.findall(r"ignoring the model's general.sampling.(\w+)", message) == ["top_k", "top_p"]
+
+
+def test_a_template_that_is_only_a_name_is_refused_and_can_be_replaced(taruca, talker, tmp_path):
+    (talker / "chat_template.jinja").write_text("mistral-v7-tekken")
+    command = ["run", talker, "-n", 4, "--seed", 1]
+    message = taruca(*command, "-p", "a", status=1).stderr
+    assert all(word in message for word in ["'mistral-v7-tekken'", "--chat-template", "--raw"])
+
+    path = tmp_path / "mine"
+    path.write_text("Say {{ messages[0].content }}")
+    expected = taruca(*command, "--raw", "-p", "Say -ngl").stdout
+    for flag in ["--chat-template", "--chat-template-file"]:
+        assert taruca(*command, flag, path, "-p", "-ngl").stdout == expected
+    path.write_text("chatml")
+    assert f"{path} is 'chatml'" in taruca(*command, "--chat-template", path, "-p", "a", status=1).stderr

@@ -112,6 +112,15 @@ def test_a_model_without_a_template_continues_the_text(taruca, folder, tmp_path)
         (["-n", "-5"], "-n is -5"),
         (["--stop", ""], "--stop"),
         (["--raw", "--system", "a"], "--raw"),
+        (["--raw", "--chat-template", "a"], "--raw"),
+        (["--chat-template", "chatml"], "no file 'chatml'"),
+        (["-ngl", "99"], "--device"),
+        (["-fa"], "no option -fa"),
+        (["-ctk", "q8_0"], "--kv"),
+        (["-sys", "hi"], "--system"),
+        (["-hf", "a/b"], "as MODEL"),
+        (["-m", "a.gguf"], "as MODEL"),
+        (["--raw", "-tb", "2"], "no option -tb"),
     ],
 )
 def test_wrong_usage_shows_before_the_model_is_opened(taruca, tmp_path, arguments, words):

@@ -40,7 +40,7 @@ protected:
 
 TEST_F(Folder, ReadsShardsThatTheSafetensorsPackageWrote) {
     const auto [config, checkpoint] = read_huggingface_folder(sharded);
-    EXPECT_EQ(config.text("model_type"), "llama");
+    EXPECT_EQ(config.values.text("model_type"), "llama");
     EXPECT_EQ(checkpoint.tensors.size(), 4);
     EXPECT_EQ(checkpoint.unreadable_tensors.at("ids"), "I64");
     for (const auto& [name, type, shape] :
@@ -132,7 +132,8 @@ TEST_F(Folder, FlattensTheConfig) {
         {"layers.0.size", 1},
         {"layers.2", Settings::Integers{2, 3}},
     };
-    EXPECT_EQ(read().config.all(), expected);
+    EXPECT_EQ(read().config.values.all(), expected);
+    EXPECT_TRUE(read().config.nulls.contains("absent"));
 }
 
 TEST_F(Folder, ReadsTheRecommendedSampling) {
@@ -140,7 +141,7 @@ TEST_F(Folder, ReadsTheRecommendedSampling) {
     folder.write("generation_config.json",
                  R"({"do_sample": true, "temperature": 1, "top_k": 20, "top_p": 0.8, "min_p": null,
                      "repetition_penalty": 1.05})");
-    const Settings::Map expected = {{"general.sampling.temp", 1.0},
+    const Settings::Map expected = {{"general.sampling.temp", 1},
                                     {"general.sampling.top_k", 20},
                                     {"general.sampling.top_p", 0.8},
                                     {"general.sampling.penalty_repeat", 1.05}};
@@ -148,7 +149,7 @@ TEST_F(Folder, ReadsTheRecommendedSampling) {
     folder.write("generation_config.json", R"({"do_sample": false, "temperature": 0.6})");
     EXPECT_EQ(read().checkpoint.settings.number("general.sampling.temp"), 0);
     folder.write("generation_config.json", R"({"top_k": "many"})");
-    EXPECT_TRUE(refuses({"top_k", "generation_config.json", "whole number"}));
+    EXPECT_EQ(read().checkpoint.settings.text("general.sampling.top_k"), "many");  // for the sampler to judge
 }
 
 TEST_F(Folder, NamesWhatIsWrongWithTheFolder) {

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "formats/tensor_transforms.h"
 #include "support/support.h"
 
 namespace taruca {
@@ -108,6 +109,18 @@ TEST(Placement, QuantizesOnlyWhatCanBearIt) {
     EXPECT_EQ(type_of("output.weight"), TensorType::q5_0);
 }
 
+TEST(Header, TakesExpertsWithGateAndUpFused) {
+    Checkpoint fused = small_model();
+    add_tensor(fused, "blk.0.ffn_gate_up_exps.weight", {64, 16, 3});
+    Checkpoint apart = small_model();
+    for (const auto& [name, first] :
+         {std::pair{"blk.0.ffn_gate_exps.weight", 0}, std::pair{"blk.0.ffn_up_exps.weight", 8}}) {
+        apart.tensors[name] = slice_rows(fused.tensors.at("blk.0.ffn_gate_up_exps.weight"), first, 8);
+        fused.tensors.erase(name);
+    }
+    EXPECT_EQ(run_briefly(fused, {}), run_briefly(apart, {}));
+}
+
 TEST(Header, NamesWhatIsWrong) {
     const auto fails_after = [](const std::function<void(Checkpoint&)>& change,
                                 std::initializer_list<std::string_view> words) {
@@ -127,6 +140,8 @@ TEST(Header, NamesWhatIsWrong) {
     const std::string name = "blk.0.attn_v.weight";
     EXPECT_TRUE(fails_after([](auto& model) { model.settings.set("general.architecture", "rwkv7"); },
                             {"rwkv7", "olmoe"}));
+    EXPECT_TRUE(fails_after([](auto& model) { add_tensor(model, "blk.0.ffn_gate.0.weight", {64, 8}); },
+                            {"each expert", "newer file"}));
     EXPECT_TRUE(fails_after([](auto& model) { model.tensors.clear(); }, {"no weights"}));
     EXPECT_TRUE(fails_after([&](auto& model) { model.tensors.erase(name); }, {"lacks", name}));
     EXPECT_TRUE(fails_after([&](auto& model) { model.unreadable_tensors[name] = "iq2_k"; }, {name, "iq2_k"}));

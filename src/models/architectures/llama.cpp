@@ -21,7 +21,8 @@ void map(const Mapping& model) {
     const std::string_view type = model.config().text("model_type");
     map_decoder(model,
                 type == "mixtral" ? ConfigDefaults{.epsilon = 1e-5, .rope_base = 1e6} : ConfigDefaults{});
-    if (type != "llama") map_sliding_window(model);
+    const bool windowed = type == "mixtral" ? model.config().contains("sliding_window") : type != "llama";
+    if (windowed) map_sliding_window(model);
     for (const Mapping& layer : model.layers()) {
         map_attention(layer, {.adjacent_pairs = true});
         if (type == "mixtral") {

@@ -100,7 +100,7 @@ void map_attention(const Mapping& layer, const AttentionMapping& options) {
 }
 
 void map_sliding_window(const Mapping& model, int first_layer) {
-    if (!model.config().contains("sliding_window")) return;
+    if (model.is_null("sliding_window")) return;
     Settings::Integers pattern(model.size_set("block_count"));
     for (int layer = first_layer; layer < std::ssize(pattern); ++layer) pattern[layer] = 1;
     if (model.config().contains("layer_types")) {
@@ -114,7 +114,7 @@ void map_sliding_window(const Mapping& model, int first_layer) {
             fail("config.json has '{}' among its layer_types, which Taruca does not support", types[layer]);
         }
     }
-    model.set("attention.sliding_window", model.size("sliding_window"));
+    model.set("attention.sliding_window", model.size("sliding_window", {.fallback = 4096}));
     model.set("attention.sliding_window_pattern", std::move(pattern));
 }
 

@@ -28,8 +28,8 @@ struct AttentionMapping {
 
 void map_attention(const Mapping& layer, const AttentionMapping& options = {});
 
-// Maps the config's sliding_window, if it has one. Its layer_types say which layers use the window;
-// without them, those from `first_layer` on do.
+// Maps the config's sliding_window: none if null, and transformers' 4,096 if absent. Its layer_types say
+// which layers use the window; without them, those from `first_layer` on do.
 void map_sliding_window(const Mapping& model, int first_layer = 0);
 
 }  // namespace taruca

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/error.h"
 #include "formats/tensor_transforms.h"
 
 namespace taruca {
@@ -16,6 +17,11 @@ int expert_width(const Scope& layer) {
 }  // namespace
 
 Branch experts(const Scope& layer, const Input& input, const ExpertsOptions& options) {
+    if (layer.has_tensor("ffn_gate.0")) {
+        fail(
+            "the model has a tensor for each expert (ffn_gate.0.weight), as GGUF files did before April "
+            "2024; download a newer file, or convert the model again");
+    }
     Plan& plan = layer.plan();
     const int width = plan.width(input.value);
     const int count = layer.size("expert_count", {.most = most_experts});
@@ -27,6 +33,7 @@ Branch experts(const Scope& layer, const Input& input, const ExpertsOptions& opt
     layer.append(route);
 
     const int hidden_width = expert_width(layer);
+    layer.split("ffn_gate_up_exps", {{"ffn_gate_exps", hidden_width}, {"ffn_up_exps", hidden_width}});
     const MatrixId gate = layer.matrix("ffn_gate_exps", {width, hidden_width, count});
     const MatrixId up = layer.matrix("ffn_up_exps", {width, hidden_width, count});
     const MatrixId down = layer.matrix("ffn_down_exps", {hidden_width, width, count});

@@ -3,6 +3,8 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/utf8.h"
+#include "formats/tokenizer_rules.h"
 #include "text/jinja/json_reader.h"
 #include "text/jinja/template.h"
 
@@ -23,12 +25,12 @@ std::string_view default_source(const Settings& settings) {
 }
 
 std::string token_text(const Settings& settings, std::string_view id_key) {
-    if (!settings.contains(id_key)) return "";
-    const int64_t id = settings.integer(id_key);
-    if (id == -1 || id == UINT32_MAX) return "";  // how some files say that there is none
+    const std::optional<int64_t> id = stated_token_id(settings, id_key);
+    if (!id) return "";
     const Settings::Texts& tokens = settings.texts("tokenizer.ggml.tokens");
-    if (id < 0 || id >= tokens.size()) fail("{} is {}, but there are {} tokens", id_key, id, tokens.size());
-    return tokens[id];
+    if (*id < 0 || *id >= std::ssize(tokens))
+        fail("{} is {}, but there are {} tokens", id_key, *id, tokens.size());
+    return tokens[*id];
 }
 
 // The variables that transformers passes when the caller does not.
@@ -137,6 +139,14 @@ bool has_chat_template(const Settings& settings) {
     return !default_source(settings).empty();
 }
 
+void require_jinja(std::string_view source, std::string_view name) {
+    if (source.find("{{") != std::string_view::npos || source.find("{%") != std::string_view::npos) return;
+    fail(
+        "{} is '{:.80}', which is not Jinja and would drop every message; give 'taruca run' a Jinja file "
+        "with --chat-template, or use --raw",
+        name, repair_utf8(source));
+}
+
 ChatTemplate::ChatTemplate(const Settings& settings)
     : ChatTemplate(default_source(settings), token_text(settings, "tokenizer.ggml.bos_token_id"),
                    token_text(settings, "tokenizer.ggml.eos_token_id")) {
@@ -145,8 +155,8 @@ ChatTemplate::ChatTemplate(const Settings& settings)
             "the model has no chat template (tokenizer.chat_template); use an instruction model, or a raw "
             "prompt");
     }
-    const std::string_view tool_use = settings.text("tokenizer.chat_template.tool_use", "");
-    if (!tool_use.empty()) tool_use_ = std::make_shared<jinja::Template>(tool_use);
+    require_jinja(default_source(settings), "the model's chat template");
+    tool_use_source_ = settings.text("tokenizer.chat_template.tool_use", "");
 }
 
 ChatTemplate::ChatTemplate(std::string_view source, std::string bos_text, std::string eos_text)
@@ -203,7 +213,9 @@ Prompt ChatTemplate::render_json(std::string_view variables) const {
         heap.set(all, key, value);
     }
     const bool has_tools = !all.find(heap.text("tools"))->is<jinja::None>();
-    return (has_tools && tool_use_ ? tool_use_ : default_)->render(heap, all);
+    if (!has_tools || tool_use_source_.empty()) return default_->render(heap, all);
+    require_jinja(tool_use_source_, "the model's tool_use template");
+    return jinja::Template(tool_use_source_).render(heap, all);
 }
 
 }  // namespace taruca

@@ -21,6 +21,9 @@ struct Message {
 
 bool has_chat_template(const Settings& settings);
 
+// Throws if `source` has no Jinja tag: some files hold only a template's name, such as "chatml".
+void require_jinja(std::string_view source, std::string_view name);
+
 // Turns a conversation into a prompt, as transformers' apply_chat_template does. The prompt holds the
 // BOS token if the template writes it, so tokenize it without adding special tokens.
 // Any number of threads may render at once; each needs 2 MiB of stack.
@@ -43,7 +46,7 @@ private:
     Prompt render_as_given(std::span<const Message> messages, bool add_generation_prompt) const;
 
     std::shared_ptr<const jinja::Template> default_;
-    std::shared_ptr<const jinja::Template> tool_use_;  // null unless the model has one for tools
+    std::string tool_use_source_;  // parsed only when tools are given, so that a fault in it spares chats
     std::string bos_text_;
     std::string eos_text_;
 };

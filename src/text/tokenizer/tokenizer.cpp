@@ -40,6 +40,7 @@ const TokenizerRule& named_rule(const Settings& settings) {
 }
 
 Recipe read_recipe(const Settings& settings) {
+    if (settings.contains(tokenizer_error_key)) fail("{}", settings.text(tokenizer_error_key));
     const std::string_view model = settings.text("tokenizer.ggml.model", "none");
     if (model == "none" || model == "no_vocab")
         fail(
@@ -110,6 +111,7 @@ struct Tokenizer::Parts {
           suffix(vocabulary.read_ids(settings, "taruca.tokenizer.suffix_ids")),
           adds_space(recipe.adds_space) {
         if (recipe.adds_bos && vocabulary.bos()) prefix = {*vocabulary.bos()};
+        if (recipe.adds_bos && !recipe.is_exact) chat_bos = vocabulary.bos();
         if (settings.flag("tokenizer.ggml.add_eos_token", false) && vocabulary.eos())
             suffix = {*vocabulary.eos()};
         read_added_tokens(settings, recipe.by_score && is_phi3(settings));
@@ -166,6 +168,7 @@ struct Tokenizer::Parts {
     AddedTokens normalized_tokens;
     std::vector<Token> prefix;  // what add_special puts around a text
     std::vector<Token> suffix;
+    std::optional<Token> chat_bos;  // what a chat starts with, even if its template leaves it out
     bool adds_space;
 };
 
@@ -195,7 +198,10 @@ std::vector<Token> Tokenizer::encode(const Prompt& prompt) const {
         if (trusted.empty() || trusted.back().end != begin) trusted.push_back({begin, end});
         trusted.back().end = end;
     }
-    return parts_->encode(prompt_text(prompt), trusted);
+    std::vector<Token> tokens = parts_->encode(prompt_text(prompt), trusted);
+    const std::optional<Token> start = parts_->chat_bos;
+    if (start && (tokens.empty() || tokens.front() != *start)) tokens.insert(tokens.begin(), *start);
+    return tokens;
 }
 
 std::string Tokenizer::decode(std::span<const Token> tokens, bool show_control) const {

@@ -29,7 +29,7 @@ public:
     std::vector<Token> encode(std::string_view text, EncodeOptions options = {}) const;
 
     // A rendered chat template. Control tokens count only where they lie wholly in the template's own text.
-    // As in transformers, nothing is added: the template writes BOS if the model wants one.
+    // A folder's adds nothing, as in transformers; a GGUF file's adds a missing BOS, as in llama.cpp.
     std::vector<Token> encode(const Prompt& prompt) const;
 
     // Valid UTF-8. Control tokens give no text unless `show_control`.

@@ -124,9 +124,9 @@ Token Vocabulary::checked_id(int64_t id, std::string_view key) const {
 }
 
 std::optional<Token> Vocabulary::read_id(const Settings& settings, std::string_view key) const {
-    const int64_t id = settings.integer(key, -1);
-    if (id == -1 || id == std::numeric_limits<uint32_t>::max()) return {};  // two ways to write none
-    return checked_id(id, key);
+    const std::optional<int64_t> id = stated_token_id(settings, key);
+    if (!id) return {};
+    return checked_id(*id, key);
 }
 
 std::vector<Token> Vocabulary::read_ids(const Settings& settings, std::string_view key) const {

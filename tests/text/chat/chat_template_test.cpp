@@ -76,7 +76,11 @@ TEST(ChatTemplate, ComesFromAModelsSettings) {
     EXPECT_TRUE(has_chat_template(settings));
     EXPECT_EQ(marked(ChatTemplate(settings).render_json(R"({"tools": []})")), "plain</s>");
 
-    settings.set("tokenizer.chat_template.tool_use", std::string("with tools"));
+    settings.set("tokenizer.chat_template.tool_use", std::string("{% if %}"));
+    EXPECT_EQ(marked(ChatTemplate(settings).render_json("{}")), "plain</s>");
+    EXPECT_TRUE(fails_with([&] { ChatTemplate(settings).render_json(R"({"tools": []})"); }, {"line 1"}));
+
+    settings.set("tokenizer.chat_template.tool_use", std::string("{{ 'with tools' }}"));
     EXPECT_EQ(marked(ChatTemplate(settings).render_json(R"({"tools": []})")), "with tools");
     EXPECT_EQ(marked(ChatTemplate(settings).render_json(R"({"tools": null})")), "plain</s>");
 

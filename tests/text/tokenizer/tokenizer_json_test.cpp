@@ -118,13 +118,14 @@ TEST_F(TokenizerJson, UnsupportedFeaturesAreNamed) {
 }
 
 TEST_F(TokenizerJson, DamageIsNamed) {
+    EXPECT_TRUE(fails_with([&] { read(""); }, {"tokenizer.json", "empty"}));
     EXPECT_TRUE(refuses(R"("a": 0)", R"("a": 1)", "the id 1 to both"));
     EXPECT_TRUE(refuses(R"("a": 0)", R"("a": 4000000000)", "a token's id"));
     EXPECT_TRUE(refuses(R"("id": 5)", R"("id": 4000000000)", "4000000000"));
     EXPECT_TRUE(refuses(R"("id": 5)", R"("id": "5")", "added_tokens[0].id"));
     EXPECT_TRUE(refuses(R"(\udd99)", "", "surrogate"));
     EXPECT_TRUE(refuses("Ġ a", "a a", "merge 0"));
-    for (size_t length = 0; length < small_file.size(); ++length)
+    for (size_t length = 1; length < small_file.size(); ++length)
         EXPECT_TRUE(
             fails_with([&] { read(small_file.substr(0, length)); }, {"tokenizer.json", "not valid JSON"}));
 }

@@ -283,6 +283,24 @@ TEST(Tokenizer, OneBos) {
     EXPECT_EQ(tokenizer.encode(Prompt{{"Hello", Origin::template_text}}), tokenizer.encode("Hello", plain));
 }
 
+TEST(Tokenizer, AGgufChatStartsWithOneBosIfTheFileAsks) {
+    Settings settings = gguf_with_rule("gpt-2");
+    const Prompt bare = {{"Hello", Origin::template_text}};
+    Tokens expected = Tokenizer(settings).encode("Hello", plain);
+    EXPECT_EQ(Tokenizer(settings).encode(bare), expected);
+    settings.set("tokenizer.ggml.add_bos_token", true);
+    expected.insert(expected.begin(), bos);
+    EXPECT_EQ(Tokenizer(settings).encode(bare), expected);
+    EXPECT_EQ(Tokenizer(settings).encode(Prompt{{"<s>Hello", Origin::template_text}}), expected);
+}
+
+TEST(Tokenizer, OtherNamesOfRules) {
+    for (const auto& [name, usual] : {std::pair{"midm-2.0", "llama-bpe"}, std::pair{"a.x-4.0", "gpt-2"},
+                                      std::pair{"kormo", "stablelm2"}, std::pair{"f2llmv2", "stablelm2"}}) {
+        EXPECT_EQ(find_tokenizer_rule(name), find_tokenizer_rule(usual)) << name;
+    }
+}
+
 TEST(Tokenizer, EndsOfGeneration) {
     Settings settings = gguf_with_rule("gpt-2");
     const Token end = add_token(settings, "<|end|>", TokenType::control);

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <string_view>
+
+// Small questions for the operating system.
+namespace taruca {
+
+// False too if `path` cannot be reached.
+bool present(const std::filesystem::path& path);
+
+// Throws an Error such as "cannot write PATH: No space left on device", from errno.
+[[noreturn]] void fail_to(std::string_view verb, const std::filesystem::path& path);
+
+// Empty if it is not set.
+std::string_view environment_variable(const char* name);
+
+bool is_terminal(std::FILE* stream);
+bool understands_escapes(std::FILE* stream);
+
+}  // namespace taruca
