@@ -53,7 +53,9 @@ def find_jobs() -> list[tuple[Path, list[str]]]:
 def passes(file: Path, flags: list[str], version: bytes) -> bool:
     record = PASSES / key_of(file, flags, version)
     if not record.exists():
-        result = subprocess.run([TIDY, "--quiet", file, "--", *flags], capture_output=True, text=True)
+        # clang blames its caller for a deprecated function that libstdc++ 12 uses within stable_sort.
+        command = [TIDY, "--quiet", str(file), "--", *flags, "-Wno-deprecated-declarations"]
+        result = subprocess.run(command, capture_output=True, text=True)
         if result.returncode != 0:
             print(result.stdout + result.stderr, flush=True)
             return False

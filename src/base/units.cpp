@@ -25,7 +25,8 @@ uint64_t parse_size(std::string_view text) {
         number = std::ldexp(number, 10 * static_cast<int>(letter + 1));
         unit.erase(0, unit.ends_with("IB") ? 2 : 1);
     }
-    if (error != std::errc() || !(unit.empty() || unit == "B") || !(number >= 0 && number < 0x1p62)) {
+    const bool in_range = number >= 0 && number < 0x1p62;  // and so not NaN
+    if (error != std::errc() || (!unit.empty() && unit != "B") || !in_range) {
         fail("'{}' is not a size; write a number and a unit, such as 6G or 512M", text);
     }
     return static_cast<uint64_t>(number);

@@ -53,7 +53,7 @@ Placement place_baseline(const std::string& name, ModelOptions options, const Pl
     options.cache_type = TensorType::f32;
     options.quantize.reset();
     options.memory = model.budget;
-    const Checkpoint checkpoint = open_model(name);
+    const Checkpoint checkpoint = open_model(name, Needs::network_and_tokenizer);
     Placement baseline = place(checkpoint, options);
     if (baseline.vocabulary_size() != model.vocabulary_size()) {
         fail(
@@ -145,7 +145,7 @@ void perplexity_command(CommandLine& line) {
     }
 
     const std::string text = read_text_file(path);
-    const Checkpoint checkpoint = open_model(name);
+    const Checkpoint checkpoint = open_model(name, Needs::network_and_tokenizer);
     const Tokenizer tokenizer(checkpoint.settings);
     const std::vector<Token> tokens = tokenizer.encode(text, {.parse_special = false});
     Placement placement = place(checkpoint, options);
