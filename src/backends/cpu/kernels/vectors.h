@@ -195,7 +195,7 @@ template <int most, class Action>
 TARUCA_INLINE void for_each_run(int total, const Action& action) {
     for (int first = 0; first < total;) {
         const int left = total - first;
-        const int rows = left > most && left < 2 * most ? (left + 1) / 2 : smaller(left, most);
+        const int rows = left <= most ? left : smaller((left + 1) / 2, most);
         with_count<most>(rows,
                          [&]<int known>() TARUCA_INLINE_LAMBDA { action.template operator()<known>(first); });
         first += rows;
