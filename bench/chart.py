@@ -20,7 +20,8 @@ def bar_chart(results: dict[str, dict[str, float]], programs: Sequence[str]) -> 
     """One group of bars for each row of `results`, scaled to that row's fastest."""
     colours = dict(zip(programs, COLOURS, strict=True))
     parts = [text(LABEL_WIDTH, 20, "Tokens a second, each case to its own scale", 'font-weight="bold"')]
-    for index, program in enumerate(programs):
+    timed = [program for program in programs if any(program in row for row in results.values())]
+    for index, program in enumerate(timed):
         x = LABEL_WIDTH + 130 * index
         parts += [bar(x, 32, 14, colours[program]), text(x + 20, 42, program)]
     y = TOP
