@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "base/token.h"
+
+namespace taruca {
+
+// Limits which tokens one reply may go on with. It sees each token of the reply once, in order, and never
+// has to take one back.
+class Constraint {
+public:
+    virtual ~Constraint() = default;
+
+    // Token t may come next if bit t % 64 of word t / 64 is set. Tokens past the end may not, but an empty
+    // mask allows everything. Valid until the next call of either function.
+    virtual std::span<const uint64_t> allowed() = 0;
+
+    virtual void accept(Token token) = 0;
+};
+
+}  // namespace taruca
