@@ -39,6 +39,7 @@ taruca_part(models taruca_plan)
 taruca_part(runtime taruca_models taruca_reference taruca_cpu)
 taruca_part(engine taruca_runtime taruca_tokenizer)
 taruca_part(tools taruca_engine)
+include(cmake/web.cmake)
 
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(taruca ${command_sources})

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace taruca {
+
+struct WebFile {
+    std::string_view path;  // as in a request, such as "/style.css"; the page itself is "/"
+    std::string_view content_type;
+    std::string_view bytes;
+};
+
+// The chat page's files. cmake/web.cmake generates the definition, in the library taruca_web.
+std::span<const WebFile> web_files();
+
+// The Content-Security-Policy to send with them: nothing inline, and nothing from or to another origin.
+inline constexpr std::string_view web_security_policy =
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+}  // namespace taruca
