@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "formats/settings.h"
+#include "text/chat/chat_request.h"
+#include "text/chat/reply.h"
+#include "text/constraint.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace taruca {
+
+// All that is needed to generate a chat's next reply, or several of them.
+struct PreparedChat {
+    std::vector<Token> prompt;
+    std::vector<int> boundaries;  // a few ascending lengths of `prompt` that later prompts will likely share
+    DecodeOptions decoding;       // the parser needs the reply's text decoded with these
+    std::vector<std::string> warnings;
+
+    // One of each for every reply. They may outlive this object, but not the tokenizer.
+    std::function<std::unique_ptr<Constraint>()> make_constraint;  // gives null if nothing is constrained
+    std::function<std::unique_ptr<ReplyParser>()> make_parser;
+};
+
+// How one model chats: its template, and its syntax for reasoning and tool calls. Any number of threads
+// may use it at once; each needs 2 MiB of stack.
+class ChatFormat {
+public:
+    // Throws if has_chat_template(settings) is false, or the template is malformed. To use another template,
+    // set tokenizer.chat_template. `default_variables` is a JSON object, which a request's own override.
+    // The tokenizer must outlive this.
+    ChatFormat(const Settings& settings, const Tokenizer& tokenizer, std::string_view default_variables = "");
+    ~ChatFormat();
+    ChatFormat(ChatFormat&&) noexcept;
+    ChatFormat& operator=(ChatFormat&&) noexcept;
+
+    // These throw ChatRequestError. prepare() may compile a grammar, so keep it off the engine's thread.
+    PreparedChat prepare(const ChatRequest& request) const;
+    Prompt render(const ChatRequest& request) const;  // Tokenizer::encode makes prepare()'s prompt of it
+
+    std::string_view tool_syntax() const;  // the family's name, such as "hermes" or "generic"
+    bool can_reason() const;
+
+private:
+    struct Parts;
+    std::shared_ptr<const Parts> parts_;
+};
+
+bool has_chat_template(const Settings& settings);
+
+}  // namespace taruca

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+
+// A conversation and what is wanted of its next reply, in no API's own terms. All text is UTF-8, and
+// JSON is held as its text.
+namespace taruca {
+
+enum class Role { system, developer, user, assistant, tool };
+
+struct ToolCall {
+    std::string id;  // of any shape, or empty
+    std::string name;
+    std::string arguments;   // meant to be a JSON object, but anything is accepted
+    bool free_text = false;  // `arguments` is the plain input of a free-text tool
+};
+
+// Neighbouring assistant messages make one turn, so a reply that an API splits into items needs no joining.
+struct ChatMessage {
+    Role role = Role::user;
+    std::string content;
+    std::string reasoning;        // an assistant's
+    std::vector<ToolCall> calls;  // an assistant's
+    std::string call_id;          // a tool's: the call that it answers; if unknown, the first one unanswered
+    std::string name;             // optional: a participant's, or the tool's
+};
+
+struct Tool {
+    std::string name;
+    std::string description;  // may be empty
+    std::string parameters;   // a JSON Schema; if empty, the tool takes none
+    bool strict = false;      // a keyword that cannot be enforced is an error, not a warning
+    bool free_text = false;   // a "custom" tool: it takes one plain text, and has no parameters
+    std::string syntax;       // of a free-text tool's input, such as a Lark grammar; shown, not enforced
+};
+
+enum class ToolChoice { automatic, none, required, named };
+
+// Binds the answer alone. Reasoning and tool calls stay possible.
+struct ResponseFormat {
+    enum class Kind { text, json_object, json_schema, gbnf, regex };
+
+    Kind kind = Kind::text;
+    std::string definition;  // the schema, grammar or pattern
+    bool strict = false;     // as for a tool
+};
+
+enum class Effort { none, minimal, low, medium, high, xhigh, max };  // none turns reasoning off
+
+std::optional<Effort> effort_named(std::string_view name);
+
+struct ReasoningOptions {
+    std::optional<bool> enabled;  // by default, as the template likes
+    std::optional<Effort> effort;
+    std::optional<int> budget;  // in tokens; 0 turns reasoning off
+    bool separate = true;       // false leaves it in the content, between the model's own markers
+};
+
+struct ChatRequest {
+    std::vector<ChatMessage> messages;  // a last one from the assistant, without calls, is continued
+    std::vector<Tool> tools;
+    ToolChoice tool_choice = ToolChoice::automatic;
+    std::string chosen_tool;  // for ToolChoice::named
+    bool parallel_calls = true;
+    ResponseFormat format;
+    ReasoningOptions reasoning;
+    std::string template_variables;  // chat_template_kwargs: a JSON object, or empty
+    bool add_generation_prompt = true;
+};
+
+// A fault in a request. The field is "messages", "tools[N].name", "tools[N].parameters", "tool_choice",
+// "response_format", "reasoning" or "chat_template_kwargs", and the message does not repeat it.
+class ChatRequestError : public Error {
+public:
+    ChatRequestError(std::string field, const std::string& message)
+        : Error(message), field_(std::move(field)) {}
+
+    const std::string& field() const { return field_; }
+
+private:
+    std::string field_;
+};
+
+}  // namespace taruca
