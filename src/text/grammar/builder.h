@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+
+namespace taruca {
+
+class Grammar;
+class TokenIndex;
+
+// Part of a grammar, and a schema or subschema. Each means something only to the builder that made it.
+enum class Piece : uint32_t {};
+enum class Schema : uint32_t {};
+
+constexpr uint32_t unbounded = UINT32_MAX;
+
+struct SchemaOptions {
+    bool strict =
+        true;  // a keyword that cannot be enforced is an error; otherwise it is dropped with a warning
+    bool closed = false;  // an object that lists properties takes no others, unless it says that it does
+    std::string name = "the schema";  // starts each error and warning
+};
+
+// How a value is written, at every depth. The default is JSON.
+struct ValueSyntax {
+    std::string quote;       // if set, a marker on both sides of each string, which then has no escapes
+    bool bare_keys = false;  // {key: 1}
+    bool python = false;     // True, False, None and 'single quotes' too
+
+    auto operator<=>(const ValueSyntax&) const = default;
+};
+
+// Puts a grammar together from pieces. Text must be valid UTF-8. Bad input throws an Error that says where.
+class GrammarBuilder {
+public:
+    explicit GrammarBuilder(std::shared_ptr<const TokenIndex> tokens);
+    ~GrammarBuilder();
+
+    // Exactly this text, from any tokens but control tokens.
+    Piece literal(std::string_view text);
+    // As literal(), but each control token that the text spells must come as that token. It may be an end
+    // token.
+    Piece marker(std::string_view text);
+
+    Piece sequence(const std::vector<Piece>& pieces);  // of none: the empty text
+    Piece choice(const std::vector<Piece>& pieces);    // of none: matches nothing
+    Piece repeat(Piece piece, uint32_t least = 0, uint32_t most = unbounded);
+    Piece optional(Piece piece) { return repeat(piece, 0, 1); }
+
+    // For recursion: a rule may be used before it is defined. The name is for errors.
+    Piece rule(std::string_view name);
+    void define(Piece rule, Piece body);
+
+    Piece regex(std::string_view pattern);  // must match the whole piece
+    Piece gbnf(std::string_view source);    // its rule "root"
+
+    // Any text, even none, that holds none of the markers `stops`. Follow it with marker(stop) to run until
+    // one. prose() also admits the control tokens that do not complete a stop, end tokens aside. End tokens
+    // need no piece: they are allowed wherever the whole grammar may end.
+    Piece text_without(const std::vector<std::string>& stops);
+    Piece prose(const std::vector<std::string>& stops);
+
+    // Copies a JSON Schema document. `pointer`, such as "/$defs/point", picks a part of it.
+    Schema schema(const OrderedJson& document, const SchemaOptions& options = {},
+                  std::string_view pointer = "");
+
+    // A value, with no white space around it and a bounded amount inside. Properties come in any order, once
+    // each.
+    Piece value(Schema schema, const ValueSyntax& syntax = {});
+    // As value(), but a string at the top is bare text that holds none of `stops`, as in XML-style calls.
+    // Its enum, pattern, format and lengths hold.
+    Piece raw_value(Schema schema, const std::vector<std::string>& stops, const ValueSyntax& syntax = {});
+
+    // An object's properties in another syntax, without brackets: in any order, once each, with `separator`
+    // between them and every required one present. `layout` gives one property, from its bare name and its
+    // schema.
+    using PropertyLayout = std::function<Piece(Piece name, Schema value)>;
+    Piece properties(Schema object, const PropertyLayout& layout, Piece separator);
+
+    // Once only. Throws if no text matches `root`.
+    std::shared_ptr<const Grammar> finish(Piece root);
+
+private:
+    struct Parts;
+    std::unique_ptr<Parts> parts_;
+};
+
+// The kinds of value that a schema may admit.
+struct JsonTypes {
+    bool null = false, boolean = false, integer = false, number = false;  // `number` implies `integer`
+    bool string = false, array = false, object = false;
+};
+
+// What an object schema admits for its property `name`, through $ref, anyOf, enum and the like: for a parser
+// of calls whose values are bare text. It never throws: a schema that cannot be read admits everything.
+JsonTypes property_types(const OrderedJson& object_schema, std::string_view name);
+
+}  // namespace taruca
