@@ -4,8 +4,10 @@
 #include <cassert>
 #include <cstring>
 #include <memory>
+#include <numeric>
 
 #include "base/error.h"
+#include "formats/quantize.h"
 
 namespace taruca {
 namespace {
@@ -64,6 +66,26 @@ Tensor::Reader rearranged(const Tensor& source, Rearrange rearrange) {
     };
 }
 
+void check_runs(const Tensor& tensor, size_t axis, const std::vector<int64_t>& order, int64_t length) {
+    assert(!order.empty() && length > 0);
+    const int64_t needed = (std::ranges::max(order) + 1) * length;
+    if (needed <= tensor.shape[axis]) return;
+    fail("the tensor {} has the shape {}, but must have at least {} {}", tensor.name,
+         format_shape(tensor.shape), needed, axis == row_axis(tensor) ? "rows" : "columns");
+}
+
+void check_whole_blocks(const Tensor& tensor, int64_t length) {
+    if (length % type_info(tensor.type).block_values == 0) return;
+    fail("the tensor {} is {}, whose blocks cannot be cut into runs of {} values", tensor.name,
+         type_info(tensor.type).name, length);
+}
+
+std::vector<std::byte> read_rows(const Tensor& tensor, int64_t first, int64_t count) {
+    std::vector<std::byte> bytes(count * tensor.row_bytes());
+    tensor.read(first, bytes);
+    return bytes;
+}
+
 }  // namespace
 
 Tensor interleave_halves(const Tensor& tensor, int64_t group) {
@@ -102,6 +124,93 @@ Tensor slice_rows(const Tensor& tensor, int64_t first, int64_t count) {
     slice.shape[row_axis(tensor)] = count;
     slice.read = rearranged(tensor, [=](const Tensor& matrix) { return rows_from(matrix, first, count); });
     return slice;
+}
+
+Tensor gather_rows(const Tensor& tensor, const std::vector<int64_t>& order, int64_t length) {
+    check_runs(tensor, row_axis(tensor), order, length);
+    const int64_t runs = std::ssize(order);
+    Tensor gathered = tensor;
+    gathered.shape[row_axis(tensor)] = runs * length;
+    gathered.read = rearranged(tensor, [=](const Tensor& matrix) {
+        return read_by_group(
+            length, matrix.row_bytes(), [=](int64_t run, int64_t row, std::span<std::byte> bytes) {
+                matrix.read(run / runs * matrix.shape[1] + order[run % runs] * length + row, bytes);
+            });
+    });
+    return gathered;
+}
+
+Tensor gather_columns(const Tensor& tensor, const std::vector<int64_t>& order, int64_t length) {
+    check_runs(tensor, 0, order, length);
+    check_whole_blocks(tensor, length);
+    Tensor gathered = tensor;
+    gathered.shape[0] = std::ssize(order) * length;
+    gathered.read = [=, run_bytes = byte_count(tensor.type, length)](int64_t first,
+                                                                     std::span<std::byte> bytes) {
+        const int64_t rows = std::ssize(bytes) / (std::ssize(order) * run_bytes);
+        const std::vector<std::byte> stored = read_rows(tensor, first, rows);
+        auto next = bytes.begin();
+        for (int64_t row = 0; row < rows; ++row) {
+            for (const int64_t run : order) {
+                next = std::copy_n(&stored[row * tensor.row_bytes() + run * run_bytes], run_bytes, next);
+            }
+        }
+    };
+    return gathered;
+}
+
+Tensor reshaped(const Tensor& tensor, const std::vector<int64_t>& shape) {
+    Tensor result{tensor.name, tensor.type, shape, tensor.read};
+    if (result.row_count() * result.row_length() != tensor.row_count() * tensor.row_length()) {
+        fail("the tensor {} has the shape {}, but the model's settings call for {}", tensor.name,
+             format_shape(tensor.shape), format_shape(shape));
+    }
+    if (result.row_length() == tensor.row_length()) return result;
+    check_whole_blocks(tensor, result.row_length());
+    result.read = [=, row_bytes = result.row_bytes()](int64_t row, std::span<std::byte> bytes) {
+        const int64_t first = row * row_bytes / tensor.row_bytes();
+        const int64_t skipped = row * row_bytes % tensor.row_bytes();
+        const int64_t count = (skipped + std::ssize(bytes) + tensor.row_bytes() - 1) / tensor.row_bytes();
+        std::copy_n(read_rows(tensor, first, count).begin() + skipped, bytes.size(), bytes.begin());
+    };
+    return result;
+}
+
+Tensor transposed(const Tensor& tensor) {
+    if (tensor.shape.size() < 2) {
+        fail("the tensor {} has the shape {}, but must be a matrix", tensor.name, format_shape(tensor.shape));
+    }
+    Tensor result{tensor.name, is_quantized(tensor.type) ? TensorType::f16 : tensor.type, tensor.shape};
+    std::swap(result.shape[0], result.shape[1]);
+    const int64_t columns = tensor.shape[0];
+    const int64_t rows = tensor.shape[1];
+    const int64_t block = type_info(tensor.type).block_values;
+    const auto read_piece = [=, type = result.type](int64_t matrix, int64_t first,
+                                                    std::span<std::byte> bytes) {
+        // Only the blocks that hold the wanted columns are unpacked.
+        const int64_t count = std::ssize(bytes) / byte_count(type, rows);
+        std::vector<int64_t> blocks((first % block + count + block - 1) / block);
+        std::iota(blocks.begin(), blocks.end(), first / block);
+        const Tensor strip = gather_columns(tensor, blocks, block);
+        std::vector<float> stored(rows * strip.row_length());
+        read_floats(strip, matrix * rows, stored);
+        std::vector<float> turned(count * rows);
+        for (int64_t index = 0; index < count * rows; ++index) {
+            turned[index] = stored[index % rows * strip.row_length() + first % block + index / rows];
+        }
+        quantize(type, turned, bytes);
+    };
+    result.read = read_by_group(columns, result.row_bytes(), read_piece);
+    return result;
+}
+
+Tensor map_values(const Tensor& tensor, const std::function<float(float)>& function) {
+    return {tensor.name, TensorType::f32, tensor.shape, [=](int64_t first, std::span<std::byte> bytes) {
+                std::vector<float> values(bytes.size() / sizeof(float));
+                read_floats(tensor, first, values);
+                std::ranges::transform(values, values.begin(), function);
+                std::memcpy(bytes.data(), values.data(), bytes.size());
+            }};
 }
 
 }  // namespace taruca

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "formats/tensor.h"
@@ -22,5 +23,20 @@ Tensor stack(std::vector<Tensor> matrices);
 
 // `count` rows from row `first` on, of each matrix if there are several.
 Tensor slice_rows(const Tensor& tensor, int64_t first, int64_t count);
+
+// Runs of `length` rows: run i comes from run order[i], of each matrix if there are several.
+Tensor gather_rows(const Tensor& tensor, const std::vector<int64_t>& order, int64_t length = 1);
+
+// Likewise for runs of `length` values in each row. A run must be a whole number of blocks.
+Tensor gather_columns(const Tensor& tensor, const std::vector<int64_t>& order, int64_t length = 1);
+
+// The same values in the same order. The new rows must be whole numbers of blocks.
+Tensor reshaped(const Tensor& tensor, const std::vector<int64_t>& shape);
+
+// Each matrix [n, m] becomes [m, n]. Blocks cannot turn, so a quantized tensor becomes f16.
+Tensor transposed(const Tensor& tensor);
+
+// An f32 tensor of function(value).
+Tensor map_values(const Tensor& tensor, const std::function<float(float)>& function);
 
 }  // namespace taruca

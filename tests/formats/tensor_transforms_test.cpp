@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "formats/quantize.h"
 #include "support/support.h"
 
 namespace taruca {
@@ -48,11 +49,32 @@ TEST(TensorTransforms, SlicesEachMatrix) {
     expect_values(slice_rows(counting({5}), 1, 2), {1, 2});
 }
 
+TEST(TensorTransforms, Gathers) {
+    expect_values(gather_rows(counting({1, 6, 2}), {2, 0}, 2), {4, 5, 0, 1, 10, 11, 6, 7});
+    expect_values(gather_rows(counting({3}), {2, 0, 1}), {2, 0, 1});
+    expect_values(gather_columns(counting({6, 2}), {2, 0}, 2), {4, 5, 0, 1, 10, 11, 6, 7});
+}
+
+TEST(TensorTransforms, ReshapesAndMapsValues) {
+    expect_values(reshaped(counting({3, 2}), {2, 3}), {0, 1, 2, 3, 4, 5});
+    expect_values(map_values(counting({2, 2}), std::negate()), {0, -1, -2, -3});
+}
+
+TEST(TensorTransforms, TransposesEachMatrix) {
+    expect_values(transposed(counting({3, 2, 2})), {0, 3, 1, 4, 2, 5, 6, 9, 7, 10, 8, 11});
+    const Tensor quantized = converted(counting({64, 3}), TensorType::q8_0);
+    expect_values(transposed(quantized), read_floats(transposed(converted(quantized, TensorType::f16))));
+}
+
 TEST(TensorTransforms, NamesATensorThatDoesNotSuit) {
     EXPECT_TRUE(fails_with([] { interleave_halves(counting({2, 6}), 4); }, {"counting", "[2, 6]"}));
     EXPECT_TRUE(fails_with([] { interleave_halves(counting({2, 6}), 3); }, {"counting", "3"}));
     EXPECT_TRUE(fails_with([] { stack({counting({2, 2}), counting({2, 3})}); }, {"[2, 2]", "[2, 3]"}));
     EXPECT_TRUE(fails_with([] { slice_rows(counting({2, 3}), 2, 2); }, {"counting", "4 rows"}));
+    EXPECT_TRUE(fails_with([] { gather_rows(counting({2, 3}), {1}, 2); }, {"counting", "4 rows"}));
+    EXPECT_TRUE(
+        fails_with([] { gather_columns({"w", TensorType::q8_0, {64, 1}}, {0}, 16); }, {"q8_0", "16"}));
+    EXPECT_TRUE(fails_with([] { reshaped(counting({2, 3}), {4, 2}); }, {"[2, 3]", "[4, 2]"}));
     EXPECT_TRUE(fails_with([] { slice_rows({"bias", TensorType::q8_0, {64}}, 0, 32); }, {"bias", "q8_0"}));
 }
 
