@@ -24,6 +24,14 @@ private:
     std::optional<float> presence_penalty_;
     std::optional<float> frequency_penalty_;
     std::optional<int> penalty_window_;
+    std::optional<float> typical_p_;
+    std::optional<float> xtc_probability_;
+    std::optional<float> xtc_threshold_;
+    std::optional<float> dry_multiplier_;
+    std::optional<float> dry_base_;
+    std::optional<int> dry_allowed_length_;
+    std::optional<int> dry_window_;
+    std::vector<std::string> dry_breakers_;
     std::vector<std::string> biases_;
     std::optional<int64_t> seed_;
 };

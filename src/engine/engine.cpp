@@ -12,39 +12,57 @@ Engine::Engine(Model& model, const Tokenizer* tokenizer)
              tokenizer) {}
 
 Engine::Engine(Executor& executor, const EngineLimits& limits, const Tokenizer* tokenizer)
-    : executor_(executor), limits_(limits), tokenizer_(tokenizer), scheduler_(limits.capacity) {
+    : executor_(executor),
+      limits_(limits),
+      tokenizer_(tokenizer),
+      scheduler_(limits.capacity),
+      sampler_(tokenizer) {
     assert(limits.context <= int64_t{limits.capacity.pages} * page_positions);
     for (Token token = 0; tokenizer != nullptr && token < limits.vocabulary_size; ++token) {
         if (tokenizer->ends_generation(token)) end_tokens_.push_back(token);
     }
 }
 
-RequestId Engine::submit(Request request) {
+std::unique_ptr<Generation> Engine::prepare(Request request) const {
     check(request);
     if (request.ignore_eos) {
         for (const Token token : end_tokens_) {
             request.sampling.biases.push_back({token, -std::numeric_limits<float>::infinity()});
         }
     }
-    const RequestId id{submitted_++};
-    scheduler_.add(
-        generations_.try_emplace(id, id, std::move(request), limits_.context, tokenizer_).first->second);
+    return std::make_unique<Generation>(RequestId{submitted_++}, std::move(request), limits_.context,
+                                        tokenizer_);
+}
+
+RequestId Engine::submit(std::unique_ptr<Generation> generation) {
+    const RequestId id = generation->id();
+    scheduler_.add(*generation);
+    generations_.emplace(id, std::move(generation));
     return id;
+}
+
+std::vector<Update> Engine::end_all(Finish finish, const std::string& detail) {
+    std::vector<Update> updates;
+    while (!idle()) {
+        updates.push_back(generations_.begin()->second->abort(finish, detail));
+        remove(*generations_.begin()->second);
+    }
+    return updates;
 }
 
 std::optional<Update> Engine::cancel(RequestId id) {
     const auto found = generations_.find(id);
     if (found == generations_.end()) return std::nullopt;
-    Update update = found->second.cancel();
-    remove(found->second);
+    Update update = found->second->abort(Finish::cancelled, "");
+    remove(*found->second);
     return update;
 }
 
-std::span<const Update> Engine::step(int prompt_rows) {
+std::span<Update> Engine::step(StepLimits limits) {
     updates_.clear();
     if (idle()) return updates_;
 
-    const Step& step = scheduler_.schedule(prompt_rows);
+    const Step& step = scheduler_.schedule(limits.prompt_rows);
 
     for (const auto& [from, to] : step.copies) executor_.copy_page(from, to);
     std::span<const float> logits = executor_.run(step.batch);

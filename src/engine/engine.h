@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <limits>
 #include <map>
 #include <span>
 #include <vector>
 
 #include "engine/generation.h"
+#include "engine/statistics.h"
 
 namespace taruca {
 
@@ -17,6 +19,11 @@ struct EngineLimits {
     int vocabulary_size;
 };
 
+struct StepLimits {
+    int prompt_rows = std::numeric_limits<int>::max();
+    double seconds = std::numeric_limits<double>::infinity();  // the aim, while a reply is streaming
+};
+
 // The generation loop. A client submits requests, and calls step() until it has their outcomes.
 // One thread at a time may use it.
 class Engine {
@@ -26,14 +33,24 @@ public:
     Engine(Executor& executor, const EngineLimits& limits, const Tokenizer* tokenizer);
 
     // Throws PromptTooLong, or an Error for any other bad request.
-    RequestId submit(Request request);
+    RequestId submit(Request request) { return submit(prepare(std::move(request))); }
+
+    // The two halves of that. Any thread may call the first at any time, and only it throws.
+    std::unique_ptr<Generation> prepare(Request request) const;
+    RequestId submit(std::unique_ptr<Generation> generation);
+
+    void hold(RequestId, bool) {}
+    std::vector<Update> end_all(Finish finish, const std::string& detail);
+    bool has_work() const { return !idle(); }
+    Statistics statistics() const { return {}; }
 
     // Returns the last update of a request, or nothing if it has already ended. Its work stays cached.
     std::optional<Update> cancel(RequestId id);
 
     // Schedules a batch, runs it and accounts for it. Fewer `prompt_rows` make for a shorter step.
     // The updates are valid until the next step.
-    std::span<const Update> step(int prompt_rows = std::numeric_limits<int>::max());
+    std::span<Update> step(StepLimits limits = {});
+    std::span<Update> step(int prompt_rows) { return step(StepLimits{prompt_rows}); }
 
     bool idle() const { return generations_.empty(); }
     int context_length() const { return limits_.context; }
@@ -53,8 +70,8 @@ private:
     std::vector<Token> end_tokens_;
     Scheduler scheduler_;
     Sampler sampler_;
-    std::map<RequestId, Generation> generations_;
-    uint64_t submitted_ = 0;
+    std::map<RequestId, std::unique_ptr<Generation>> generations_;
+    mutable std::atomic<uint64_t> submitted_ = 0;
     std::vector<Update> updates_;
 };
 

@@ -14,17 +14,26 @@ Generation::Generation(RequestId id, Request request, int context, const Tokeniz
       tokenizer_(tokenizer),
       stop_filter_(request.stop_strings) {
     if (tokenizer != nullptr) detokenizer_.emplace(*tokenizer, request.decoding);
+    top_probabilities = request.top_probabilities;
+    if (request.make_constraint) constraint = request.make_constraint();
 }
 
 Update Generation::advance(std::span<const float> logits, Sampler& sampler) {
     Update update{id_};
-    if (!prompt_seconds_) prompt_seconds_ = stopwatch_.seconds();
+    if (!prompt_seconds_) {
+        prompt_seconds_ = stopwatch_.seconds();
+        update.progress = {prompt_tokens_, reused.value_or(0), prompt_tokens_, *prompt_seconds_};
+    }
     if (const auto finish = limit_reached()) {
         end(update, *finish);
         return update;
     }
     try {
-        update.token = sampler.sample(logits, tokens, sampling_);
+        const Token token = sampler.sample(logits, tokens, sampling_,
+                                           constraint ? constraint->allowed() : std::span<const uint64_t>());
+        if (constraint) constraint->accept(token);
+        if (top_probabilities) update.probabilities = sampler.score(logits, token, *top_probabilities);
+        update.token = token;
     } catch (const Error& error) {
         end(update, Finish::error, error.what());  // the rest of the batch goes on
         return update;
@@ -39,9 +48,9 @@ Update Generation::advance(std::span<const float> logits, Sampler& sampler) {
     return update;
 }
 
-Update Generation::cancel() {
+Update Generation::abort(Finish finish, std::string detail) {
     Update update{id_};
-    end(update, Finish::cancelled);
+    end(update, finish, std::move(detail));
     return update;
 }
 

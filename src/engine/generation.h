@@ -18,7 +18,10 @@ public:
     // `logits` follow the last token.
     Update advance(std::span<const float> logits, Sampler& sampler);
 
-    Update cancel();
+    Update abort(Finish finish, std::string detail);
+
+    std::optional<int> top_probabilities;
+    std::unique_ptr<Constraint> constraint;
 
 private:
     std::optional<Finish> limit_reached() const;

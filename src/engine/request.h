@@ -1,25 +1,64 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
 #include "engine/sampling_options.h"
+#include "text/constraint.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace taruca {
 
 enum class RequestId : uint64_t {};
 
+// Ready-made rows, which stand in for some of a prompt's tokens. Those tokens may be any of the model's.
+struct EmbeddingSpan {
+    int start;
+    int width;
+    std::shared_ptr<const std::vector<float>> values;  // [rows][width]
+
+    int end() const { return start + static_cast<int>(values->size() / width); }
+};
+
 struct Request {
     std::vector<Token> prompt;
     std::optional<int> max_tokens;  // with 0, the prompt is only read into the cache
     SamplingOptions sampling;
-    bool ignore_eos = false;  // ban the tokens that end a reply
+    bool ignore_eos = false;  // end a reply only where a constraint leaves no other token
     std::vector<std::string> stop_strings;
     DecodeOptions decoding;
+
+    // Called once, on the thread that submits. It may be empty, or give null.
+    std::function<std::unique_ptr<Constraint>()> make_constraint;
+    std::optional<std::vector<float>> strengths;  // by AdapterId; by default the model's
+    std::vector<EmbeddingSpan> embeddings;        // in order
+
+    std::vector<int> boundaries;  // lengths of the prompt that later prompts will likely share
+    bool use_cache = true;        // if false, nothing is taken from the prompt cache, or left in it
+
+    std::optional<int> top_probabilities;  // give each token's log probability, and this many of the best
+    bool score_prompt = false;             // and the same for the prompt, which must then be read in full
+    bool report_progress = false;          // give an update for each chunk of the prompt
+};
+
+struct ScoredToken {
+    Token token;
+    float log_probability;
+
+    bool operator==(const ScoredToken&) const = default;
+};
+
+// The model's own, before biases, penalties, constraints and temperature.
+struct Probabilities {
+    ScoredToken chosen;
+    std::vector<ScoredToken> top;  // best first
+
+    bool operator==(const Probabilities&) const = default;
 };
 
 enum class Finish { end_token, stop_string, max_tokens, context_full, cancelled, error };
@@ -31,8 +70,17 @@ struct Outcome {
     int reused_tokens = 0;  // of the prompt, found in the cache
     int reply_tokens = 0;   // an end token counts
     int pauses = 0;
+    int draft_n = 0;  // tokens that speculation proposed
+    int draft_n_accepted = 0;
     double prompt_seconds = 0;  // from submission to the first token
     double reply_seconds = 0;   // from the first token to the last
+};
+
+struct PromptProgress {
+    int total;  // tokens
+    int reused;
+    int done;  // the reused ones among them
+    double seconds;
 };
 
 // News of one request. Its pieces of text are valid UTF-8, and join to the whole reply.
@@ -41,6 +89,12 @@ struct Update {
     std::optional<Token> token;
     std::string text;
     std::optional<Outcome> outcome;  // in the request's last update
+
+    std::optional<Probabilities> probabilities;  // of `token`, if asked for
+    // For all of the prompt's tokens but the first, in the update that follows the whole prompt.
+    std::vector<Probabilities> prompt_probabilities;
+    // In the update that follows the whole prompt, and with report_progress in earlier ones of its own.
+    std::optional<PromptProgress> progress;
 };
 
 class PromptTooLong : public Error {

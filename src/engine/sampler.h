@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/sampling_options.h"
+#include "engine/request.h"
 
 namespace taruca {
 
@@ -17,21 +17,33 @@ public:
         float weight;  // its probability over the best candidate's
     };
 
-    // The token that follows `history`. Throws if a logit is NaN or +infinity, or all are banned.
+    // The tokenizer finds DRY's breakers, and must outlive the sampler.
+    explicit Sampler(const Tokenizer* tokenizer = nullptr) : tokenizer_(tokenizer) {}
+
+    // The token that follows `history`, of those `allowed` by a Constraint. Throws if a logit is NaN or
+    // +infinity, or all are banned.
     Token sample(std::span<const float> logits, std::span<const Token> history,
-                 const SamplingOptions& options);
+                 const SamplingOptions& options, std::span<const uint64_t> allowed = {});
 
     // What sample() draws from, in no order. Valid until the next call.
     std::span<const Candidate> candidates(std::span<const float> logits, std::span<const Token> history,
-                                          const SamplingOptions& options);
+                                          const SamplingOptions& options,
+                                          std::span<const uint64_t> allowed = {});
+
+    // The log probabilities of `chosen` and of the `top` best. Throws as sample() does.
+    Probabilities score(std::span<const float> logits, Token chosen, int top);
 
 private:
     std::span<const float> adjust(std::span<const float> logits, std::span<const Token> history,
-                                  const SamplingOptions& options);
+                                  const SamplingOptions& options, std::span<const uint64_t> allowed);
+    void penalize(std::span<const Token> recent, const SamplingOptions& options);
     void select(std::span<const float> logits, float floor, size_t limit);
     void keep_best(size_t count);
     void keep_weight(double weight);
+    void keep_typical(double share);
+    void exclude_top_choices(double threshold);
 
+    const Tokenizer* tokenizer_;
     std::vector<float> adjusted_;
     std::vector<int> occurrences_;  // by token; all zero between calls
     std::vector<Candidate> candidates_;

@@ -11,6 +11,9 @@
 namespace taruca {
 namespace {
 
+// Each is searched for at every token.
+constexpr size_t most_breakers = 256;
+
 template <class Number>
 void recommend(SamplingOptions& options, Number SamplingOptions::* field, const Settings& settings,
                std::string_view key) {
@@ -44,6 +47,8 @@ SamplingOptions recommended_sampling(const Settings& settings) {
     recommend(options, &SamplingOptions::min_p, settings, "general.sampling.min_p");
     recommend(options, &SamplingOptions::repeat_penalty, settings, "general.sampling.penalty_repeat");
     recommend(options, &SamplingOptions::penalty_window, settings, "general.sampling.penalty_last_n");
+    recommend(options, &SamplingOptions::xtc_probability, settings, "general.sampling.xtc_probability");
+    recommend(options, &SamplingOptions::xtc_threshold, settings, "general.sampling.xtc_threshold");
     return options;
 }
 
@@ -59,6 +64,21 @@ void validate(const SamplingOptions& options, int vocabulary_size) {
     within("the repeat penalty", options.repeat_penalty, 0.001F, 1000);
     within("the presence penalty", options.presence_penalty, -1000, 1000);
     within("the frequency penalty", options.frequency_penalty, -1000, 1000);
+    within("typical-p", options.typical_p, 0, 1);
+    within("the XTC probability", options.xtc_probability, 0, 1);
+    within("the XTC threshold", options.xtc_threshold, 0, 1);
+    within("the DRY multiplier", options.dry_multiplier, 0, 1000);
+    within("the DRY base", options.dry_base, 0, 1000);
+    require(options.dry_allowed_length >= 0, "the DRY allowed length", options.dry_allowed_length,
+            "0 or more");
+    require(options.dry_window >= -1, "the DRY window", options.dry_window,
+            "0 or more, or -1 for all tokens");
+    require(options.dry_breakers.size() <= most_breakers, "the number of DRY sequence breakers",
+            options.dry_breakers.size(), fmt::format("at most {}", most_breakers));
+    for (const std::string& breaker : options.dry_breakers) {
+        require(!breaker.empty() && breaker.size() <= 256, "the length of a DRY sequence breaker",
+                breaker.size(), "from 1 to 256 bytes");
+    }
     require(options.top_k >= 0, "top-k", options.top_k, "positive, or 0 for all tokens");
     require(options.penalty_window >= -1, "the penalty window", options.penalty_window,
             "0 or more, or -1 for all tokens");

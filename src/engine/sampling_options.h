@@ -1,6 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "base/token.h"
@@ -22,13 +25,30 @@ struct SamplingOptions {
     float presence_penalty = 0;   // subtracted once
     float frequency_penalty = 0;  // subtracted for each occurrence
 
+    // DRY: a token that would continue a repeat of n >= allowed tokens loses multiplier * base^(n - allowed).
+    float dry_multiplier = 0;
+    float dry_base = 1.75F;  // below 1 turns it off
+    int dry_allowed_length = 2;
+    int dry_window = 64;                                          // -1 for all
+    std::vector<std::string> dry_breakers{"\n", ":", "\"", "*"};  // no repeat reaches back over one
+
     float temperature = 0.8F;  // 0 takes the most likely token
     int top_k = 40;            // 0 for all
+    float typical_p = 1;  // keeps this much probability, of the tokens whose surprise is nearest the mean
     float top_p = 0.95F;
     float min_p = 0.05F;
 
+    // XTC: with this probability, of the tokens that reach the threshold only the least likely stays.
+    float xtc_probability = 0;
+    float xtc_threshold = 0.1F;
+
     uint64_t seed = 0;
 };
+
+// The part of a history that one of the windows above covers.
+inline std::span<const Token> latest(std::span<const Token> history, int window) {
+    return window < 0 ? history : history.last(std::min<size_t>(window, history.size()));
+}
 
 // The defaults above, overridden by a model's general.sampling.* settings. A bad one gets a warning.
 SamplingOptions recommended_sampling(const Settings& settings);

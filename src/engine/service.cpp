@@ -1,0 +1,130 @@
+#include "engine/service.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "engine/engine.h"
+
+namespace taruca {
+
+Service::Service(Engine& engine, const ServiceOptions& options)
+    : engine_(engine), options_(options), statistics_(engine.statistics()), thread_([this] { serve(); }) {}
+
+Service::~Service() {
+    const std::lock_guard lock(mutex_);
+    draining_ = stopping_ = true;
+    has_work_.notify_one();
+}
+
+RequestId Service::submit(Request request, Listener listener) {
+    std::unique_ptr<Generation> generation = engine_.prepare(std::move(request));
+    const RequestId id = generation->id();
+    const std::lock_guard lock(mutex_);
+    if (draining_) throw ShuttingDown("the model is shutting down, and takes no new requests");
+    // With none unfinished, the request will not have to wait.
+    if (const int waiting = unfinished_ - statistics_.running;
+        unfinished_ > 0 && waiting >= options_.most_waiting) {
+        throw Overloaded(fmt::format("{} requests are waiting already; try again later", waiting));
+    }
+    arrivals_.push_back({std::move(generation), std::move(listener)});
+    ++unfinished_;
+    ++unheard_;
+    has_work_.notify_one();
+    return id;
+}
+
+void Service::cancel(RequestId id) {
+    order(id, Order::cancel);
+}
+
+void Service::hold(RequestId id, bool held) {
+    order(id, held ? Order::hold : Order::release);
+}
+
+Statistics Service::statistics() const {
+    const std::lock_guard lock(mutex_);
+    Statistics statistics = statistics_;
+    statistics.waiting = unfinished_ - statistics.running;
+    return statistics;
+}
+
+bool Service::drain(std::chrono::milliseconds patience) {
+    std::unique_lock lock(mutex_);
+    draining_ = true;
+    return all_ended_.wait_for(lock, patience, [&] { return unheard_ == 0; });
+}
+
+void Service::order(RequestId id, Order order) {
+    const std::lock_guard lock(mutex_);
+    orders_.emplace_back(id, order);
+    has_work_.notify_one();
+}
+
+void Service::serve() {
+    for (bool stopping = false; !stopping;) {
+        std::unique_lock lock(mutex_);
+        has_work_.wait(
+            lock, [&] { return stopping_ || !arrivals_.empty() || !orders_.empty() || engine_.has_work(); });
+        std::vector<Arrival> arrivals = std::exchange(arrivals_, {});
+        const Orders orders = std::exchange(orders_, {});
+        stopping = stopping_;
+        lock.unlock();
+
+        obey(std::move(arrivals), orders);
+        if (stopping) std::ranges::move(engine_.end_all(Finish::cancelled, ""), std::back_inserter(news_));
+        if (!news_.empty()) publish();
+        if (!stopping) step();
+    }
+}
+
+void Service::obey(std::vector<Arrival> arrivals, const Orders& orders) {
+    for (Arrival& arrival : arrivals) {
+        listeners_.emplace(engine_.submit(std::move(arrival.generation)), std::move(arrival.listener));
+    }
+    for (const auto& [id, order] : orders) {
+        if (order != Order::cancel) {
+            engine_.hold(id, order == Order::hold);
+        } else if (std::optional<Update> update = engine_.cancel(id)) {
+            news_.push_back(std::move(*update));
+        }
+    }
+}
+
+void Service::step() {
+    try {
+        std::ranges::move(engine_.step({.seconds = options_.step_seconds}), std::back_inserter(news_));
+    } catch (const std::exception& error) {
+        log_warning("a step failed, and so does each request under way: {}", error.what());
+        news_ = engine_.end_all(Finish::error, error.what());
+    }
+    publish();
+}
+
+// The statistics go first, so that whoever has heard of an outcome finds it counted.
+void Service::publish() {
+    const auto ended = std::ranges::count_if(news_, [](const Update& update) { return !!update.outcome; });
+    {
+        const std::lock_guard lock(mutex_);
+        statistics_ = engine_.statistics();
+        unfinished_ -= ended;
+    }
+    for (Update& update : news_) {
+        const auto listener = listeners_.find(update.id);
+        const bool last = update.outcome.has_value();
+        try {
+            listener->second(std::move(update));
+        } catch (const std::exception& error) {
+            log_warning("cancelling a request whose reply cannot be passed on: {}", error.what());
+            cancel(listener->first);
+        }
+        if (last) listeners_.erase(listener);
+    }
+    news_.clear();
+    if (ended == 0) return;
+    const std::lock_guard lock(mutex_);
+    unheard_ -= ended;
+    all_ended_.notify_all();
+}
+
+}  // namespace taruca

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "engine/request.h"
+#include "engine/statistics.h"
+
+namespace taruca {
+
+class Engine;
+class Generation;
+
+struct ServiceOptions {
+    int most_waiting = 1024;  // requests beyond those that run
+    // The aim for a step while a reply is streaming. It leaves a margin below half a second.
+    double step_seconds = 0.3;
+};
+
+// Too many requests are waiting.
+class Overloaded : public Error {
+public:
+    using Error::Error;
+};
+
+class ShuttingDown : public Error {
+public:
+    using Error::Error;
+};
+
+// Runs an engine on a thread of its own, which sleeps while there is no work. Any thread may call any
+// function here.
+class Service {
+public:
+    // Gets a request's updates in order, on the engine's thread, perhaps before submit() returns. It must
+    // be quick, and may call submit(), cancel() and hold(). The last update always comes, and has the
+    // outcome.
+    using Listener = std::function<void(Update)>;
+
+    // The engine must outlive the service, and nothing else may use it meanwhile.
+    explicit Service(Engine& engine, const ServiceOptions& options = {});
+
+    // Cancels what is left, and waits for the listeners to hear of it. Not for a listener to call.
+    ~Service();
+
+    // Throws Overloaded, ShuttingDown, PromptTooLong, or an Error for any other bad request.
+    RequestId submit(Request request, Listener listener);
+
+    // These take effect after the step under way, and do nothing to a request that has ended.
+    void cancel(RequestId id);
+    // A held request does no work, and gives up its pages if others need them. For a slow reader.
+    void hold(RequestId id, bool held);
+
+    // As of the last step. It never waits for one.
+    Statistics statistics() const;
+
+    // Refuses new requests from now on, and returns whether the others all ended in time.
+    bool drain(std::chrono::milliseconds patience);
+
+private:
+    struct Arrival {
+        std::unique_ptr<Generation> generation;
+        Listener listener;
+    };
+    enum class Order { cancel, hold, release };
+    using Orders = std::vector<std::pair<RequestId, Order>>;
+
+    void order(RequestId id, Order order);
+    void serve();
+    void obey(std::vector<Arrival> arrivals, const Orders& orders);
+    void step();
+    void publish();
+
+    Engine& engine_;
+    ServiceOptions options_;
+
+    // For the engine's thread alone.
+    std::map<RequestId, Listener> listeners_;
+    std::vector<Update> news_;
+
+    mutable std::mutex mutex_;
+    std::condition_variable has_work_;
+    std::condition_variable all_ended_;
+    std::vector<Arrival> arrivals_;
+    Orders orders_;
+    Statistics statistics_;
+    int unfinished_ = 0;
+    int unheard_ = 0;  // the same, but a request counts until its listener has had the outcome
+    bool draining_ = false;
+    bool stopping_ = false;
+
+    std::jthread thread_;
+};
+
+}  // namespace taruca
