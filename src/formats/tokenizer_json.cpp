@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "formats/tiktoken.h"
 #include "formats/tokenizer_json_scan.h"
 #include "formats/tokenizer_json_steps.h"
 #include "formats/tokenizer_rules.h"
@@ -54,10 +55,10 @@ std::string token_text(const JsonField& field) {
 
 class FolderReader {
 public:
-    FolderReader(const fs::path& folder, Settings& settings)
+    FolderReader(const fs::path& folder, ScannedTokenizer scanned, Settings& settings)
         : folder_(folder),
           settings_(settings),
-          scanned_(scan_file(folder / "tokenizer.json")),
+          scanned_(std::move(scanned)),
           file_(scanned_.rest, (folder / "tokenizer.json").string()),
           config_(folder / "tokenizer_config.json"),
           special_map_(folder / "special_tokens_map.json") {}
@@ -303,11 +304,16 @@ private:
 void read_huggingface_tokenizer(const fs::path& folder, Settings& settings) {
     if (const fs::path path = folder / "tokenizer.json"; fs::exists(fs::symlink_status(path))) {
         try {
-            return FolderReader(folder, settings).read();
+            return FolderReader(folder, scan_file(path), settings).read();
         } catch (const Error&) {
             explain_wrong_file(InputFile(path), "JSON");
             throw;
         }
+    }
+    if (const TokenizerRule* rule = find_tiktoken_rule(folder)) {
+        FolderReader(folder, scan_tiktoken(folder), settings).read();
+        settings.set("tokenizer.ggml.pre", std::string(rule->names));
+        return settings.set("taruca.tokenizer.pre_tokenizer", rule->pre_tokenizer);
     }
     for (const char* name : {"tokenizer.model", "vocab.json", "vocab.txt", "tiktoken.model", "tekken.json"}) {
         if (!fs::exists(folder / name)) continue;

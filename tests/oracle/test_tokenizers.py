@@ -1,8 +1,9 @@
 """Compares `taruca tokenize` with Hugging Face's tokenizers and with llama.cpp, on varied and random text.
 
-Needs the tokenizers, huggingface_hub and gguf packages, and llama-tokenize on the PATH.
+Needs the tokenizers, tiktoken, huggingface_hub and gguf packages, and llama-tokenize on the PATH.
 """
 
+import base64
 import json
 import os
 import random
@@ -14,8 +15,10 @@ import unicodedata
 from pathlib import Path
 
 import pytest
+import tiktoken
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
+from tokenizers.pre_tokenizers import ByteLevel
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "tests" / "data" / "tokenizers"
@@ -100,6 +103,37 @@ def test_real_tokenizers(name, tmp_path):
 @pytest.mark.parametrize("style", sorted(path.parent.name for path in FIXTURES.glob("*/tokenizer.json")))
 def test_every_style(style):
     compare_with_tokenizers(FIXTURES / style, "</s>")
+
+
+def test_tiktoken_ranks(tmp_path):
+    """GPT-2's ranks, split by Kimi's pattern."""
+    printable = sorted(map(ord, ByteLevel.alphabet()))
+    others = (byte for byte in range(256) if byte not in printable)
+    byte_of = {chr(code): code if code < 256 else next(others) for code in printable}
+    vocabulary = Tokenizer.from_file(hf_hub_download("openai-community/gpt2", "tokenizer.json")).get_vocab()
+    end = vocabulary.pop("<|endoftext|>")
+    ranks = {
+        bytes(map(byte_of.get, token)): vocabulary[token] for token in sorted(vocabulary, key=vocabulary.get)
+    }
+    lines = (f"{base64.b64encode(token).decode()} {rank}\n" for token, rank in ranks.items())
+    (tmp_path / "tiktoken.model").write_text("".join(lines))
+    added = {end: {"content": "[EOS]", "special": True}}
+    config = {"tokenizer_class": "TikTokenTokenizer", "added_tokens_decoder": added}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+
+    lead, ending = r"[^\r\n\p{L}\p{N}]?", "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+    upper, lower = (
+        rf"[{case}\p{{Lm}}\p{{Lo}}\p{{M}}&&[^\p{{Han}}]]" for case in (r"\p{Lu}\p{Lt}", r"\p{Ll}")
+    )
+    pattern = rf"[\p{{Han}}]+|{lead}{upper}*{lower}+{ending}|{lead}{upper}+{lower}*{ending}|"
+    pattern += r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    reference = tiktoken.Encoding("", pat_str=pattern, mergeable_ranks=ranks, special_tokens={"[EOS]": end})
+    check(
+        lambda text: taruca_ids(tmp_path, text),
+        lambda text: reference.encode(text, allowed_special="all"),
+        list(varied_texts()),
+        "[EOS]",
+    )
 
 
 def rule_names():

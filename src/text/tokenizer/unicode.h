@@ -14,10 +14,6 @@ std::string normalize_unicode(std::string_view text, bool compose, bool compatib
 bool is_white_space(char32_t code);
 bool is_word_character(char32_t code);  // \w
 
-// Byte-level vocabularies spell each byte as a printable character: a space is Ġ.
-std::string spell_bytes(std::string_view bytes);
-std::string unspell_bytes(std::string_view spelling);  // gives back unchanged what is no such spelling
-
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
 }  // namespace taruca

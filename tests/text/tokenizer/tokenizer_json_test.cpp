@@ -54,6 +54,26 @@ TEST_F(TokenizerJson, GivesGgufKeys) {
     EXPECT_EQ(read("\xEF\xBB\xBF" + replace_all(small_file, "\n", "\r\n")).all(), settings.all());
 }
 
+TEST_F(TokenizerJson, ReadsTiktokenRanks) {
+    const auto read_ranks = [&](std::string_view ranks) {
+        folder.write("tiktoken.model", ranks);
+        Settings settings;
+        read_huggingface_tokenizer(folder.path(), settings);
+        return settings;
+    };
+    const std::string ranks =
+        "YQ== 0\nYg== 1\nIA== 2\nYWI= 3\nIGE= 4\nIGFi 5\n";  // a, b, " ", ab, " a", " ab"
+    EXPECT_TRUE(fails_with([&] { read_ranks(ranks); }, {"tiktoken.model", "no tokenizer.json"}));
+    folder.write("tokenizer_config.json", R"({"tokenizer_class": "TikTokenTokenizer", "eos_token": "[EOS]",
+        "added_tokens_decoder": {"7": {"content": "[EOS]", "special": true}}})");
+    const Settings settings = read_ranks(ranks);
+    EXPECT_EQ(settings.text("tokenizer.ggml.pre"), "kimi-k2");
+    EXPECT_EQ(Tokenizer(settings).encode("ba abb aa[EOS]"), (Tokens{1, 0, 5, 1, 4, 0, 7}));
+    for (const char* line : {"YQ==", "Y?== 6", "YWE= 7", "YWE= 6x", " 6"}) {
+        EXPECT_TRUE(fails_with([&] { read_ranks(ranks + line); }, {"tiktoken.model", "line 7"})) << line;
+    }
+}
+
 TEST_F(TokenizerJson, RecognisesNamedRules) {
     for (const auto& [style, rule] :
          {std::pair{"qwen2", "qwen2"}, {"llama3", "llama-bpe"}, {"behaviors", ""}}) {
