@@ -33,7 +33,7 @@ void check_operations(const Backend& backend, const std::vector<OperationCase>& 
         const Plan plan = check.build();
         const double error =
             relative_error(run_case(check, plan, backend, check_chunk, true),
-                           run_case(check, plan, *reference, check_chunk, true), plan.width(plan.result));
+                           run_case(check, plan, *reference, check_chunk, true), plan.width(plan.result()));
         const bool passed = error <= operation_tolerance;
         fmt::print("{:<29}{:<9}{:<10.1e}{:<9.0e}{}\n", check.operation, type_info(check.type).name, error,
                    operation_tolerance, passed ? "ok" : "FAILED");

@@ -17,7 +17,7 @@ Engine::Engine(Executor& executor, const EngineLimits& limits, const Tokenizer* 
       tokenizer_(tokenizer),
       scheduler_(limits.capacity),
       sampler_(tokenizer) {
-    assert(limits.context <= int64_t{limits.capacity.pages} * page_positions);
+    assert(limits.context <= int64_t{limits.capacity.pages.full} * page_positions);
     for (Token token = 0; tokenizer != nullptr && token < limits.vocabulary_size; ++token) {
         if (tokenizer->ends_generation(token)) end_tokens_.push_back(token);
     }
@@ -64,7 +64,10 @@ std::span<Update> Engine::step(StepLimits limits) {
 
     const Step& step = scheduler_.schedule(limits.prompt_rows);
 
-    for (const auto& [from, to] : step.copies) executor_.copy_page(from, to);
+    for (const auto& [from, to] : step.copies) {
+        executor_.copy_page(PageKind::full, from, to);
+        executor_.copy_page(PageKind::windowed, from, to);
+    }
     std::span<const float> logits = executor_.run(step.batch);
 
     scheduler_.account();

@@ -18,7 +18,7 @@ int missing_pages(const Sequence& sequence) {
 Scheduler::Scheduler(const Capacity& capacity)
     : rows_(capacity.rows),
       most_running_(std::min(capacity.rows, capacity.output_rows)),
-      pool_(capacity.pages) {}
+      pool_(capacity.pages.full) {}
 
 void Scheduler::remove(Sequence& sequence) {
     if (!sequence.pages.empty()) {
@@ -32,7 +32,7 @@ const Step& Scheduler::schedule(int prompt_rows) {
     assert(prompt_rows > 0);
     step_.copies.clear();
     step_.batch.rows.clear();
-    step_.batch.page_tables.clear();
+    step_.batch.sequences.clear();
     step_.sequences.clear();
 
     for (int index = 0; index < running_; ++index) {
@@ -120,7 +120,7 @@ void Scheduler::add_rows(Sequence& sequence, int count) {
         const bool last = index + 1 == std::ssize(sequence.tokens);
         step_.batch.rows.push_back(text_row(sequence.tokens[index], number, index, last));
     }
-    step_.batch.page_tables.emplace_back(sequence.pages);
+    step_.batch.sequences.push_back({sequence.pages, sequence.pages});
     step_.sequences.push_back(&sequence);
 }
 

@@ -83,7 +83,8 @@ Linear Scope::linear(std::string_view name, int64_t inputs, int64_t outputs) con
 
 Norm Scope::norm(std::string_view name, int64_t width) const {
     const double epsilon = number("attention.layer_norm_rms_epsilon", {.least = 0, .most = 1});
-    return {plan().vectors.add(use(full_name(name), {width})), static_cast<float>(epsilon)};
+    return {static_cast<int>(width), static_cast<float>(epsilon),
+            plan().vectors.add(use(full_name(name), {width}))};
 }
 
 std::string Scope::full_name(std::string_view name, std::string_view kind) const {

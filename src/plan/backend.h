@@ -12,19 +12,26 @@
 
 namespace taruca {
 
+class ThreadPool;
+
 // What a loaded plan must have room for.
 struct Capacity {
     int rows = 512;        // in one batch
     int output_rows = 64;  // of those, how many may want logits
-    int pages = 0;
+    ByKind<int> pages;
     TensorType cache_type = TensorType::f16;  // f32, f16, q8_0 or q4_0
+
+    int64_t floats(const Buffer& buffer) const {
+        return int64_t{buffer.width} * (buffer.output_rows_only ? output_rows : rows);
+    }
 };
 
 // Bytes of memory.
 struct Footprint {
     uint64_t weights;
     uint64_t scratch;
-    uint64_t page;  // each; a page costs nothing until it is first written
+    ByKind<uint64_t>
+        page;  // 0 for a kind that the plan lacks; a page costs nothing until it is first written
 };
 
 // What a device can do at best: decoding is bound by the first, and prompts by the second.
@@ -41,7 +48,17 @@ public:
     // Returns [rows that want logits][the result's width], in batch order, valid until the next run.
     virtual std::span<const float> run(const Batch& batch) = 0;
 
-    virtual void copy_page(Page from, Page to) = 0;
+    // The last run's rows of its pass's hidden value, valid as long. Empty if the pass has none.
+    virtual std::span<const float> hidden() const = 0;
+
+    virtual void copy_page(PageKind kind, Page from, Page to) = 0;
+
+    // A page's Footprint::page bytes, in a layout that belongs to the back end, the plan and the cache type.
+    virtual void read_page(PageKind kind, Page page, std::span<std::byte> bytes) const = 0;
+    virtual void write_page(PageKind kind, Page page, std::span<const std::byte> bytes) = 0;
+
+    // The threads that it computes on, if any, which its user may borrow between runs.
+    virtual ThreadPool* threads() { return nullptr; }
 
     // The time spent in each of the plan's operations, over all runs.
     virtual std::span<const double> operation_seconds() const = 0;

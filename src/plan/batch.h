@@ -1,39 +1,57 @@
 #pragma once
 
-#include <cstdint>
+#include <array>
 #include <span>
 #include <vector>
 
 #include "base/token.h"
+#include "plan/pages.h"
 
 namespace taruca {
 
-// A page holds this many consecutive positions of one sequence, for every cache of the plan.
-constexpr int page_positions = 32;
-using Page = int32_t;
+enum class AdapterId : int {};  // a LoRA or a control vector
 
 struct Row {
-    Token token;
-    int sequence;      // index into Batch::page_tables
-    int index;         // where its keys and values go in the sequence
-    int position;      // for RoPE
+    Token token;                  // negative for a row that is only a ready-made embedding
+    int sequence;                 // index into Batch::sequences
+    int index;                    // where its keys and values go in the sequence
+    std::array<int, 3> position;  // for RoPE; an image's rows have three different coordinates
     int last_visible;  // the last index that it attends to; written by this batch or an earlier one
     bool wants_logits;
+    // Gets the recurrent state after this row. If the plan has any, a sequence's last row must name a page.
+    Page saved_state = no_page;
+    std::span<const float> embedding;  // ready-made; see Embed
 };
 
 // A row of plain text, which sees itself and all before it.
 constexpr Row text_row(Token token, int sequence, int index, bool wants_logits) {
-    return {token, sequence, index, index, index, wants_logits};
+    return {token, sequence, index, {index, index, index}, index, wants_logits};
 }
+
+// What the rows of one sequence share. No page that a batch writes may serve another of its sequences.
+struct SequenceView {
+    std::span<const Page> pages;         // index i lies in pages[i / page_positions]
+    std::span<const Page> window_pages;  // likewise; those that no row of the batch sees may be no_page
+    Page state = no_page;                // from before its first row; no_page stands for zeros
+    std::span<const float> strengths;    // by AdapterId; 0 for those past its end
+
+    std::span<const Page> table(PageKind kind) const { return kind == PageKind::full ? pages : window_pages; }
+};
 
 // The rows of one step: prompt chunks and single tokens, from any number of sequences.
 // A sequence's rows are adjacent and in order.
 struct Batch {
     std::vector<Row> rows;
-    std::vector<std::span<const Page>> page_tables;  // index i lies in page table[i / page_positions]
+    std::vector<SequenceView> sequences;
+    int pass = 0;  // which of the plan's passes to run
 
-    Page page_of(const Row& row, int index) const {
-        return page_tables[row.sequence][index / page_positions];
+    Page page_of(PageKind kind, const Row& row, int index) const {
+        return sequences[row.sequence].table(kind)[index / page_positions];
+    }
+
+    float strength(const Row& row, AdapterId adapter) const {
+        const std::span<const float> strengths = sequences[row.sequence].strengths;
+        return static_cast<size_t>(adapter) < strengths.size() ? strengths[static_cast<size_t>(adapter)] : 0;
     }
 };
 

@@ -5,21 +5,29 @@
 #include <variant>
 #include <vector>
 
+#include "plan/activation.h"
+#include "plan/batch.h"
+
 // The operations of a plan. Each is as large as a fused kernel wants to be, and applies to every row
 // of the batch. backends/reference defines what they compute.
 namespace taruca {
 
 // Indices into a Plan's lists.
 enum class ValueId : int {};   // [rows][width] floats, passed between operations
-enum class MatrixId : int {};  // [inputs, outputs] or [inputs, outputs, experts], in any tensor type
-enum class VectorId : int {};  // a norm's weights or a bias
+enum class MatrixId : int {};  // [inputs, outputs], or a stack [inputs, outputs, count], in any tensor type
+enum class VectorId : int {};  // small weights, held as floats
 enum class RopeId : int {};
 enum class CacheId : int {};
+enum class StateId : int {};
 
-// RMS norm. It applies to each run of as many values as it has weights: a whole row, or each head.
+// RMS norm, or LayerNorm if centered, of each run of `size` values: a whole row, or each head.
+// Weights and bias hold one run or several, and repeat along the row.
 struct Norm {
-    VectorId weights;
+    int size;
     float epsilon;
+    std::optional<VectorId> weights;
+    std::optional<VectorId> bias;
+    bool centered = false;
 };
 
 // A value that is normalised on its way into an operation. The value itself does not change.
@@ -28,16 +36,34 @@ struct Input {
     std::optional<Norm> norm;
 };
 
-struct Linear {
-    MatrixId matrix;
-    std::optional<VectorId> bias;
+// A LoRA's share of a product: the row's strength * scale * up(down(input)). For a stack, both are stacks.
+struct LowRank {
+    AdapterId adapter;
+    MatrixId down;  // [inputs, rank]
+    MatrixId up;    // [rank, outputs]
+    float scale;
 };
 
-// output = the token's row of the table.
+// scale * matrix(input) + updates + bias.
+struct Linear {
+    MatrixId matrix;
+    std::optional<VectorId> bias;   // [matrices in the stack][outputs]
+    std::optional<VectorId> scale;  // [matrices in the stack]
+    std::vector<LowRank> updates;
+};
+
+// Gives each row the first of these that applies:
+// - with `given_offset`, its ready-made embedding from that offset on, with zeros past the end;
+// - scale * the table's row for its token or position;
+// - zeros.
 struct Embed {
     static constexpr std::string_view name = "embed";
-    MatrixId table;
+    std::optional<MatrixId> table;
     ValueId output;
+    float scale = 1;
+    bool by_position = false;
+    std::optional<int> given_offset;
+    bool accumulate = false;
 };
 
 struct Projection {
@@ -53,73 +79,180 @@ struct Project {
     std::vector<Projection> projections;
 };
 
-// output = SiLU(gate(input)) * up(input).
+// output = activation(gate(input), up(input)).
 struct GatedProject {
     static constexpr std::string_view name = "gated_project";
     Input input;
     Linear gate;
-    Linear up;
+    std::optional<Linear> up;
     ValueId output;
+    Activation activation;
+};
+
+// Each head goes through its own matrix of a stack. Values past the matrix's inputs are copied.
+struct ProjectHeads {
+    static constexpr std::string_view name = "project_heads";
+    ValueId input;  // [heads][inputs + extra]
+    Linear linear;
+    ValueId output;  // [heads][outputs + extra]
+};
+
+// All that is done value by value, in this order: take columns, normalise, scale, cap, gate, store.
+// The output may be the input.
+struct Combine {
+    static constexpr std::string_view name = "combine";
+    struct Columns {
+        int from;  // in the input
+        int to;    // in the output, whose other columns stay as they are
+        int count;
+    };
+    struct Gate {
+        ValueId value;  // if narrower than the columns, each of its values serves an equal run of them
+        Function function;
+    };
+
+    Input input;
+    ValueId output;
+    std::optional<Columns> columns;  // by default all
+    float scale = 1;
+    std::optional<VectorId> learned_scale;  // one value
+    std::optional<AdapterId> adapter;       // scale by the row's strength too
+    float soft_cap = 0;                     // if not 0, cap * tanh(x / cap)
+    std::optional<Gate> gate;
+    bool accumulate = false;
+};
+
+// output += the row's strength * direction.
+struct Steer {
+    static constexpr std::string_view name = "steer";
+    AdapterId adapter;
+    VectorId direction;
+    ValueId output;
+};
+
+// Queries grow by 1 + scale * ln(1 + floor((position + offset) / length)).
+struct QueryTemperature {
+    float scale;
+    int length;
+    int offset = 0;
+
+    float factor(const Row& row) const;
 };
 
 // Normalises and rotates queries and keys in place, then writes keys and values to the cache.
 // Afterwards the three values are in the back end's own form, and only Attend may read the queries.
 struct PrepareAttention {
     static constexpr std::string_view name = "prepare_attention";
-    ValueId queries;  // [heads][key_size]
-    ValueId keys;     // [cache heads][key_size]
-    ValueId values;   // [cache heads][value_size]
+    ValueId queries;                // [heads][key_size]
+    std::optional<ValueId> keys;    // [cache heads][key_size]; none if an earlier layer fills the cache
+    std::optional<ValueId> values;  // [cache heads][value_size]; none then too, or if the cache is latent
     std::optional<Norm> query_norm;
-    std::optional<Norm> key_norm;
+    std::optional<Norm> key_norm;  // for a latent cache, of the first value_size values alone
+    std::optional<Norm> value_norm;
     std::optional<RopeId> rope;
+    std::optional<QueryTemperature> temperature;
     CacheId cache;
 };
 
-// softmax(scale * queries . keys) . values, over the cache as it is stored, up to a row's last_visible.
-// Consecutive query heads share a cache head.
+// softmax(scale * queries . keys) . values, over the cache as it is stored, from the first index that the
+// cache lets a row see to its last_visible. Consecutive query heads share a cache head.
 struct Attend {
     static constexpr std::string_view name = "attend";
     ValueId queries;
     CacheId cache;
     float scale;
-    int window = 0;  // if not 0, a row sees only the indices above its own minus this
-    ValueId output;  // [heads][value_size]
+    ValueId output;                 // [heads][value_size]
+    float soft_cap = 0;             // if not 0, a score becomes cap * tanh(score / cap)
+    std::vector<float> slopes;      // ALiBi: a score then loses its head's slope * the distance in indices
+    std::optional<VectorId> sinks;  // [heads]: one more score, which has no value
 };
 
-// Chooses each row's experts: softmax, then the largest, with ties going to the lower index.
+// A causal convolution of each column with its own taps, in place, and then a function.
+// The state is {1, taps - 1, width}: the latest inputs.
+struct Convolve {
+    static constexpr std::string_view name = "convolve";
+    ValueId value;
+    VectorId weights;  // [taps][width], the oldest input's first
+    std::optional<VectorId> bias;
+    Function function;
+    StateId state;
+};
+
+// A linear recurrence for each head, whose state S is {heads, key size, value size}:
+//     step = softplus(steps)        S = exp(rate * step) * S
+//     Mamba:       S += key x (step * value)
+//     delta rule:  S += key x (sigmoid(beta) * (value - key . S))
+//     output = query_scale * query . S + skip * value
+struct Scan {
+    static constexpr std::string_view name = "scan";
+    ValueId queries;  // [key heads][key size]
+    ValueId keys;     // [key heads][key size]
+    ValueId values;   // [heads][value size]
+    ValueId steps;    // [heads], or for the delta rule also [heads][key size], to decay each row of S
+    VectorId rates;   // [heads], negative
+    std::optional<ValueId> betas;       // [heads]; asks for the delta rule
+    std::optional<VectorId> skips;      // [heads]
+    std::optional<float> unit_epsilon;  // divide each query and key by sqrt(its sum of squares + this)
+    float query_scale = 1;
+    bool tiled_heads = false;  // head h takes key head h % key heads; otherwise consecutive heads share one
+    StateId state;
+    ValueId output;  // [heads][value size]
+};
+
+// Chooses each row's experts: those with the largest score + bias, with ties going to the lower index.
+// A chosen expert's weight is its score without the bias.
 struct Route {
     static constexpr std::string_view name = "route";
+    static constexpr float least_total = 1e-20F;  // added to the sum that renormalising divides by
+    enum class Score { softmax, sigmoid };
+    // Only the best groups' experts can be chosen. A group is worth the sum of its `ranked_by` best.
+    struct Groups {
+        int count;
+        int used;
+        int ranked_by = 2;
+    };
+
     ValueId logits;    // [experts]
     bool renormalize;  // make the chosen weights sum to 1
     ValueId choices;   // [experts used] indices, as floats, best first
     ValueId weights;   // [experts used]
+    Score score = Score::softmax;
+    std::optional<VectorId> bias;
+    std::optional<Groups> groups;
+    float scale = 1;  // of the weights, last
 };
 
-// output += the sum, in the order of the choices, of weight * down(SiLU(gate(input)) * up(input)).
+// output += the sum, in the order of the choices, of weight * down(activation(gate(input), up(input))).
 struct Experts {
     static constexpr std::string_view name = "experts";
     Input input;
     ValueId choices;
     ValueId weights;
-    MatrixId gate;
-    MatrixId up;
-    MatrixId down;
+    Linear gate;
+    Linear up;
+    Linear down;
     ValueId output;
+    Activation activation;
+    bool weigh_input = false;  // the weight multiplies the expert's input instead
+    bool accumulate = true;    // if false, output = the sum
 };
 
 // Drops the rows that want no logits, from the batch and from these values. Plan::finish() adds it
-// after the last write to a cache, since nothing later can affect other rows.
+// after the last write to a page, since nothing later can affect other rows.
 struct KeepOutputRows {
     static constexpr std::string_view name = "keep_output_rows";
     std::vector<ValueId> values;
 };
 
-using Operation =
-    std::variant<Embed, Project, GatedProject, PrepareAttention, Attend, Route, Experts, KeepOutputRows>;
+using Operation = std::variant<Embed, Project, GatedProject, ProjectHeads, Combine, Steer, PrepareAttention,
+                               Attend, Convolve, Scan, Route, Experts, KeepOutputRows>;
 
 std::string_view name_of(const Operation& operation);
 
 // Every value that the operation reads or writes.
 std::vector<ValueId> values_of(const Operation& operation);
+
+// Every linear layer that it applies.
+std::vector<const Linear*> linears_of(const Operation& operation);
 
 }  // namespace taruca

@@ -1,7 +1,8 @@
 #include "plan/plan.h"
 
 #include <algorithm>
-#include <cassert>
+
+#include "base/error.h"
 
 namespace taruca {
 namespace {
@@ -12,46 +13,55 @@ struct Lifetime {
     int last = -1;
 };
 
-Table<ValueId, Lifetime> find_lifetimes(const Plan& plan) {
+Table<ValueId, Lifetime> find_lifetimes(const Plan& plan, const Pass& pass) {
     Table<ValueId, Lifetime> lifetimes;
     lifetimes.resize(plan.values.size());
-    for (int index = 0; index < std::ssize(plan.operations); ++index) {
+    for (int index = pass.begin; index < pass.end; ++index) {
         for (const ValueId value : values_of(plan.operations[index])) {
             if (lifetimes[value].first < 0) lifetimes[value].first = index;
             lifetimes[value].last = index;
         }
     }
-    lifetimes[plan.result].last = static_cast<int>(plan.operations.size());
+    lifetimes[pass.result].last = pass.end;
+    if (pass.hidden && !pass.hidden->all_rows) lifetimes[pass.hidden->value].last = pass.end;
     return lifetimes;
 }
 
+bool writes_pages(const Operation& operation) {
+    if (const auto* prepare = std::get_if<PrepareAttention>(&operation)) return prepare->keys.has_value();
+    return std::holds_alternative<Convolve>(operation) || std::holds_alternative<Scan>(operation);
+}
+
 // Returns the new operation's index.
-int insert_keep_output_rows(Plan& plan) {
-    const auto last_write =
-        std::find_if(plan.operations.rbegin(), plan.operations.rend(),
-                     [](const auto& step) { return std::holds_alternative<PrepareAttention>(step); });
-    const int index = static_cast<int>(plan.operations.rend() - last_write);
+int insert_keep_output_rows(Plan& plan, Pass& pass) {
+    const auto lifetimes = find_lifetimes(plan, pass);
+    int index = pass.end;
+    while (index > pass.begin && !writes_pages(plan.operations[index - 1])) --index;
+    if (pass.hidden && pass.hidden->all_rows) index = std::max(index, lifetimes[pass.hidden->value].last + 1);
     KeepOutputRows keep;
-    for (int value = 0; const Lifetime& lifetime : find_lifetimes(plan)) {
+    for (int value = 0; const Lifetime& lifetime : lifetimes) {
         if (lifetime.first < index && lifetime.last >= index) keep.values.push_back(ValueId{value});
         ++value;
     }
     plan.operations.insert(plan.operations.begin() + index, std::move(keep));
+    ++pass.end;
     return index;
 }
 
-void assign_buffers(Plan& plan, int keep_index) {
-    const auto lifetimes = find_lifetimes(plan);
-    std::vector<int> busy_until;  // by buffer
-    for (int index = 0; index < std::ssize(plan.operations); ++index) {
+void assign_buffers(Plan& plan, const Pass& pass, int keep_index) {
+    auto lifetimes = find_lifetimes(plan, pass);
+    if (pass.hidden) lifetimes[pass.hidden->value].last = pass.end;
+    std::vector<int> busy_until(plan.buffers.size(), -1);
+    for (int index = pass.begin; index < pass.end; ++index) {
         for (const ValueId id : values_of(plan.operations[index])) {
             Value& value = plan.values[id];
             if (value.buffer >= 0) continue;
+            const auto suits = [&](int buffer) {
+                return busy_until[buffer] < index && plan.buffers[buffer].width == value.width &&
+                       (index > keep_index || !plan.buffers[buffer].output_rows_only);
+            };
             value.buffer = 0;
-            while (value.buffer < std::ssize(plan.buffers) &&
-                   (busy_until[value.buffer] >= index || plan.buffers[value.buffer].width != value.width)) {
-                ++value.buffer;
-            }
+            while (value.buffer < std::ssize(plan.buffers) && !suits(value.buffer)) ++value.buffer;
             if (value.buffer == std::ssize(plan.buffers)) {
                 plan.buffers.push_back({value.width, index > keep_index});
                 busy_until.emplace_back();
@@ -63,10 +73,37 @@ void assign_buffers(Plan& plan, int keep_index) {
 
 }  // namespace
 
-void Plan::finish(ValueId final_value) {
-    assert(buffers.empty());
-    result = final_value;
-    assign_buffers(*this, insert_keep_output_rows(*this));
+void require_whole_blocks(const Cache& cache, TensorType type) {
+    const TypeInfo& info = type_info(type);
+    for (const int size : {cache.key_size, cache.value_size}) {
+        if (size % info.block_values == 0) continue;
+        fail("a {} cache needs a head size that is a multiple of {}, but the model's is {}; use --kv f16",
+             info.name, info.block_values, size);
+    }
+}
+
+Combine::Columns Plan::columns(const Combine& combine) const {
+    return combine.columns.value_or(Combine::Columns{0, 0, width(combine.input.value)});
+}
+
+int Plan::key_head(const Scan& scan, int head) const {
+    const State& state = states[scan.state];
+    const int key_heads = width(scan.keys) / state.rows;
+    return scan.tiled_heads ? head % key_heads : head / (state.heads / key_heads);
+}
+
+int Plan::widest_window() const {
+    int widest = 0;
+    for (const Cache& cache : caches) widest = std::max(widest, cache.window);
+    return widest;
+}
+
+void Plan::finish(ValueId final_value, std::optional<Hidden> hidden) {
+    Pass pass{passes.empty() ? 0 : passes.back().end, static_cast<int>(operations.size()), final_value,
+              hidden};
+    const int keep_index = insert_keep_output_rows(*this, pass);
+    assign_buffers(*this, pass, keep_index);
+    passes.push_back(pass);
 }
 
 }  // namespace taruca

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <numeric>
+#include <optional>
 #include <vector>
 
 #include "formats/tensor.h"
@@ -20,13 +23,19 @@ public:
     Item& operator[](Id id) { return this->at(static_cast<size_t>(id)); }
 };
 
-// Rotates the first 2 * frequencies.size() values of each head. Pair j turns by the float32 product
+// Rotates 2 * frequencies.size() values of each head. Pair j turns by the float32 product
 // position * frequencies[j], and is multiplied by the magnitude.
 struct Rope {
     enum class Pairing { adjacent, half };  // pair j is (2j, 2j + 1), or (j, j + frequencies.size())
     Pairing pairing;
     std::vector<float> frequencies;
     float magnitude = 1;
+    int first = 0;          // of the head's values that turn
+    std::vector<int> axes;  // which of a row's coordinates each pair follows; if empty, the first
+
+    float angle(const Row& row, size_t pair) const {
+        return static_cast<float>(row.position[axes.empty() ? 0 : axes[pair]]) * frequencies[pair];
+    }
 };
 
 // What one attention layer keeps for each position of a sequence.
@@ -34,6 +43,32 @@ struct Cache {
     int heads;
     int key_size;
     int value_size;
+    int window = 0;        // if not 0, a row sees no index that is this far behind its own
+    bool chunked = false;  // nor any before the last multiple of the window
+    bool latent = false;   // only keys are kept, and a value is the start of its key
+
+    PageKind kind() const { return window == 0 ? PageKind::full : PageKind::windowed; }
+    int64_t numbers() const { return int64_t{heads} * (key_size + (latent ? 0 : value_size)); }  // a position
+    int first_visible(int index) const {
+        if (window == 0) return 0;
+        return chunked ? index - index % window : std::max(index - window + 1, 0);
+    }
+
+    // The head sizes for hadamard_transform(), which comes before a quantized cache's rounding.
+    int mixed_key_size() const { return latent ? std::gcd(key_size, value_size) : key_size; }
+    int mixed_value_size() const { return latent ? mixed_key_size() : value_size; }
+};
+
+// Throws unless the cache's heads are whole numbers of the type's blocks.
+void require_whole_blocks(const Cache& cache, TensorType type);
+
+// The floats that one recurrent operation keeps for a sequence, whatever its length.
+struct State {
+    int heads;
+    int rows;
+    int columns;
+
+    int64_t floats() const { return int64_t{heads} * rows * columns; }
 };
 
 struct Value {
@@ -46,6 +81,20 @@ struct Buffer {
     bool output_rows_only;  // used only after KeepOutputRows
 };
 
+// A second result, such as the state that a multi-token head starts from.
+struct Hidden {
+    ValueId value;
+    bool all_rows;  // or only those that want logits; if all, no operation may read it after its last write
+};
+
+// A run of operations that a batch goes through. The first is the model; a multi-token head adds others.
+struct Pass {
+    int begin;
+    int end;
+    ValueId result;  // the logits, for a model
+    std::optional<Hidden> hidden;
+};
+
 // A model as a flat list of operations, built once and run for every batch. It holds no weights.
 struct Plan {
     std::vector<Operation> operations;
@@ -54,14 +103,21 @@ struct Plan {
     Table<VectorId, Tensor> vectors;
     Table<RopeId, Rope> ropes;
     Table<CacheId, Cache> caches;
+    Table<StateId, State> states;
     std::vector<Buffer> buffers;
-    ValueId result{};  // what a run returns: the logits, for a model
+    std::vector<Pass> passes;
 
     ValueId add_value(int64_t width) { return values.add({static_cast<int>(width)}); }
     int width(ValueId value) const { return values[value].width; }
 
-    // Call once, after the last operation: sets the result, adds KeepOutputRows and assigns buffers.
-    void finish(ValueId final_value);
+    ValueId result() const { return passes.front().result; }
+    int widest_window() const;
+    Combine::Columns columns(const Combine& combine) const;
+    int key_head(const Scan& scan, int head) const;
+
+    // Ends a pass with the operations appended since the last: adds KeepOutputRows and assigns buffers.
+    // Passes share weights and pages, but no values.
+    void finish(ValueId final_value, std::optional<Hidden> hidden = {});
 };
 
 }  // namespace taruca

@@ -25,11 +25,15 @@ uint64_t default_budget() {
     return available_memory() / 20 * 19;
 }
 
+uint64_t page_bytes(const Footprint& footprint) {
+    return std::max<uint64_t>(footprint.page.full + footprint.page.windowed, 1);
+}
+
 int longest_context_that_fits(const Placement& placement, int sequences) {
     const Footprint& footprint = placement.footprint;
     const uint64_t room =
         placement.budget - std::min(placement.budget, footprint.weights + footprint.scratch);
-    const uint64_t pages = std::min<uint64_t>(room / footprint.page, most_pages) / sequences;
+    const uint64_t pages = std::min<uint64_t>(room / page_bytes(footprint), most_pages) / sequences;
     const uint64_t positions = std::max<uint64_t>(pages * page_positions, least_useful_context);
     return static_cast<int>(std::min<uint64_t>(positions, placement.trained_context));
 }
@@ -48,7 +52,9 @@ std::unique_ptr<Backend> make_backend(const ModelOptions& options) {
 uint64_t Placement::cache_bytes() const {
     // Capped, so that a hostile header cannot wrap the total around to a figure that fits.
     constexpr uint64_t most_bytes = uint64_t{1} << 62;
-    return footprint.page > most_bytes / capacity.pages ? most_bytes : footprint.page * capacity.pages;
+    return page_bytes(footprint) > most_bytes / capacity.pages.full
+               ? most_bytes
+               : page_bytes(footprint) * capacity.pages.full + footprint.page.state * capacity.pages.state;
 }
 
 uint64_t Placement::total_bytes() const {
@@ -74,7 +80,7 @@ Placement place(const Checkpoint& checkpoint, const ModelOptions& options) {
         fail("{} sequences of {} positions are more than a cache can hold; ask for fewer or shorter ones",
              options.sequences, placement.context);
     }
-    placement.capacity.pages = static_cast<int>(pages);
+    placement.capacity.pages = {static_cast<int>(pages), static_cast<int>(pages), options.sequences};
     return placement;
 }
 
@@ -90,7 +96,8 @@ std::string describe_context(const Placement& placement) {
 void require_fit(const Placement& placement) {
     if (placement.fits()) return;
     const Footprint& footprint = placement.footprint;
-    const bool cache_is_to_blame = footprint.weights + footprint.scratch + footprint.page <= placement.budget;
+    const bool cache_is_to_blame =
+        footprint.weights + footprint.scratch + page_bytes(footprint) <= placement.budget;
     fail(
         "the model does not fit in memory: it needs {} ({} of weights, {} of scratch and {} of cache for a "
         "context of {}), but the budget is {}; use {}, or raise the budget with --memory",

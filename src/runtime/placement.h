@@ -21,7 +21,7 @@ struct Placement {
     int context;  // as asked for, or else the most of trained_context that fits
     bool context_was_given;
 
-    int vocabulary_size() const { return plan.width(plan.result); }
+    int vocabulary_size() const { return plan.width(plan.result()); }
     uint64_t cache_bytes() const;
     uint64_t total_bytes() const;
     bool fits() const { return total_bytes() <= budget; }

@@ -19,7 +19,7 @@ void quantize_plan(Plan& plan, TensorType type) {
         if (const auto* route = std::get_if<Route>(&operation)) targets[made_by.at(route->logits)].reset();
     }
     // The output matrix's errors reach the logits undamped.
-    targets[made_by.at(plan.result)] = TensorType::q8_0;
+    targets[made_by.at(plan.result())] = TensorType::q8_0;
 
     for (size_t index = 0; Tensor & matrix : plan.matrices) {
         const std::optional<TensorType> target = targets.at(index++);

@@ -94,7 +94,7 @@ public:
     struct AttentionOptions {
         Cache cache;
         int group;
-        int window = 0;
+
         std::optional<Rope::Pairing> pairing;
         int rotated_pairs = 0;
         bool norm_by_head = true;
@@ -109,7 +109,7 @@ public:
                                  .cache = plan_.caches.add(cache)};
         if (options.norms) {
             prepare.query_norm = norm(options.norm_by_head ? cache.key_size : plan_.width(prepare.queries));
-            prepare.key_norm = norm(options.norm_by_head ? cache.key_size : plan_.width(prepare.keys));
+            prepare.key_norm = norm(options.norm_by_head ? cache.key_size : plan_.width(*prepare.keys));
         }
         if (options.pairing) {
             Rope rope{*options.pairing, {}, 1.1F};
@@ -119,7 +119,7 @@ public:
         }
         const ValueId output = plan_.add_value(cache.heads * options.group * cache.value_size);
         plan_.operations.emplace_back(prepare);
-        plan_.operations.emplace_back(Attend{prepare.queries, prepare.cache, 0.25F, options.window, output});
+        plan_.operations.emplace_back(Attend{prepare.queries, prepare.cache, 0.25F, output});
         return finish(output);
     }
 
@@ -132,12 +132,12 @@ private:
     Input with_norm(ValueId input) {
         std::vector<float> weights(plan_.width(input), 1.5F);
         for (size_t index = 0; index < weights.size(); index += 3) weights[index] = -1.5F;
-        return {input,
-                Norm{plan_.vectors.add(tensor_from_floats("signs", {std::ssize(weights)}, weights)), 1e-2F}};
+        return {input, Norm{plan_.width(input), 1e-2F,
+                            plan_.vectors.add(tensor_from_floats("signs", {std::ssize(weights)}, weights))}};
     }
 
     ValueId normal_inputs(int width) { return embed(random_.normal({width, vocabulary}, 0, 1)); }
-    Norm norm(int size) { return {plan_.vectors.add(random_.normal({size}, 1, 0.2F)), 1e-2F}; }
+    Norm norm(int size) { return {size, 1e-2F, plan_.vectors.add(random_.normal({size}, 1, 0.2F))}; }
 
     Linear linear(TensorType type, ValueId input, bool biased) {
         Linear result{plan_.matrices.add(random_.weights(type, {plan_.width(input), outputs}))};
@@ -157,9 +157,13 @@ private:
         const ValueId input = exact_inputs(static_cast<int>(gate.row_length()),
                                            is_quantized(gate.type) ? gate.type : down.type);
         const ValueId output = normal_inputs(outputs);
-        plan_.operations.emplace_back(Experts{with_norm(input), chosen.choices, chosen.weights,
-                                              plan_.matrices.add(gate), plan_.matrices.add(up),
-                                              plan_.matrices.add(down), output});
+        plan_.operations.emplace_back(Experts{with_norm(input),
+                                              chosen.choices,
+                                              chosen.weights,
+                                              {plan_.matrices.add(gate)},
+                                              {plan_.matrices.add(up)},
+                                              {plan_.matrices.add(down)},
+                                              output});
         return finish(output);
     }
 
@@ -195,10 +199,10 @@ void add_attention_cases(std::vector<OperationCase>& cases) {
     };
     for (const TensorType type : {f32, f16, q8_0, q4_0}) {
         add("attend", type, {.cache = {2, 64, 32}, .group = 3});
-        add("attend with window", type, {.cache = {1, 32, 96}, .group = 1, .window = 70});
+        add("attend with window", type, {.cache = {1, 32, 96, 70}, .group = 1});
     }
-    add("attend, wide heads", f16, {.cache = {1, 256, 128}, .group = 2, .window = 40});
-    add("attend, odd sizes", f16, {.cache = {1, 10, 21}, .group = 29, .window = 300});
+    add("attend, wide heads", f16, {.cache = {1, 256, 128, 40}, .group = 2});
+    add("attend, odd sizes", f16, {.cache = {1, 10, 21, 300}, .group = 29});
     add("prepare_attention, by head", f32,
         {.cache = {2, 22, 22}, .group = 2, .pairing = half, .rotated_pairs = 11, .norms = true});
     add("prepare_attention, whole", f32,
@@ -240,13 +244,15 @@ std::vector<float> run_case(const OperationCase& check, const Plan& plan, const 
         for (int page = 0; page * page_positions < lengths[sequence]; ++page) {
             tables[sequence].push_back((most_pages - 1 - page) * sequences + sequence);
         }
-        batch.page_tables.emplace_back(tables[sequence]);
+        batch.sequences.push_back({tables[sequence], tables[sequence]});
     }
     const int most_rows = std::min(chunk * sequences, first_rows.back());
-    const auto executor = backend.load(plan, {most_rows, most_rows, most_pages * sequences,
+    const auto executor = backend.load(plan, {most_rows,
+                                              most_rows,
+                                              {most_pages * sequences, most_pages * sequences},
                                               plan.caches.empty() ? TensorType::f16 : check.type});
 
-    const int64_t width = plan.width(plan.result);
+    const int64_t width = plan.width(plan.result());
     std::vector<float> results(first_rows.back() * width);
     for (std::vector<int> done(sequences); done != lengths; batch.rows.clear()) {
         for (int sequence = 0; sequence < sequences && (together || batch.rows.empty()); ++sequence) {

@@ -1,5 +1,6 @@
 #include "tools/text_feeder.h"
 
+#include <algorithm>
 #include <cassert>
 #include <numeric>
 
@@ -14,12 +15,15 @@ TextFeeder::TextFeeder(Model& model, std::span<const Token> tokens, int first_ou
       pages_(divide_rounding_up(std::ssize(tokens), page_positions)) {
     assert(std::ssize(tokens) <= model.context_length());
     std::iota(pages_.begin(), pages_.end(), 0);
+    // A ring: there are enough of these for a window and a step.
+    const int ring = std::max(model.capacity().pages.windowed, 1);
+    for (const Page page : pages_) window_pages_.push_back(page % ring);
 }
 
 std::span<const float> TextFeeder::step() {
     assert(!done());
     const Capacity& capacity = model_->capacity();
-    Batch batch{.page_tables = {pages_}};
+    Batch batch{.sequences = {{pages_, window_pages_, position_ == 0 ? no_page : 0}}};
     int outputs = 0;
     while (!done() && std::ssize(batch.rows) < capacity.rows && outputs < capacity.output_rows) {
         const bool wants_logits = position_ >= first_output_;
@@ -27,6 +31,7 @@ std::span<const float> TextFeeder::step() {
         if (wants_logits) ++outputs;
         ++position_;
     }
+    batch.rows.back().saved_state = 0;
     return model_->executor().run(batch);
 }
 

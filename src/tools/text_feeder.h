@@ -28,6 +28,7 @@ private:
     int first_output_;
     int position_ = 0;
     std::vector<Page> pages_;
+    std::vector<Page> window_pages_;
 };
 
 }  // namespace taruca

@@ -9,21 +9,16 @@ namespace taruca {
 namespace {
 
 std::vector<MatrixId> matrices_of(const Operation& operation) {
-    if (const auto* embed = std::get_if<Embed>(&operation)) return {embed->table};
-    if (const auto* gated = std::get_if<GatedProject>(&operation))
-        return {gated->gate.matrix, gated->up.matrix};
-    if (const auto* experts = std::get_if<Experts>(&operation))
-        return {experts->gate, experts->up, experts->down};
     std::vector<MatrixId> matrices;
-    if (const auto* project = std::get_if<Project>(&operation)) {
-        for (const Projection& projection : project->projections)
-            matrices.push_back(projection.linear.matrix);
-    }
+    if (const auto* embed = std::get_if<Embed>(&operation); embed != nullptr && embed->table)
+        matrices.push_back(*embed->table);
+    for (const Linear* linear : linears_of(operation)) matrices.push_back(linear->matrix);
     return matrices;
 }
 
 Work attention_work(const Plan& plan, const Attend& attend, TensorType cache_type,
                     std::span<const Row> rows) {
+    const Cache& cache = plan.caches[attend.cache];
     double pairs = 0;      // of a row and a position that it sees
     double positions = 0;  // that any row sees
     int sequence = -1;
@@ -31,14 +26,21 @@ Work attention_work(const Plan& plan, const Attend& attend, TensorType cache_typ
     for (const Row& row : rows) {
         if (row.sequence != sequence) counted = 0;
         sequence = row.sequence;
-        const int first = attend.window == 0 ? 0 : std::max(0, row.index - attend.window + 1);
+        const int first = cache.first_visible(row.index);
         pairs += row.last_visible + 1 - first;
         positions += row.last_visible + 1 - std::max(first, counted);
         counted = row.last_visible + 1;
     }
-    const Cache& cache = plan.caches[attend.cache];
-    const int64_t position_bytes = byte_count(cache_type, cache.heads * (cache.key_size + cache.value_size));
+    const int64_t position_bytes = byte_count(cache_type, cache.numbers());
     return {positions * position_bytes, pairs * (plan.width(attend.queries) + plan.width(attend.output))};
+}
+
+// Each cell is read once for a sequence, and takes about three multiply-adds for a row.
+Work scan_work(const State& state, std::span<const Row> rows) {
+    const auto cells = static_cast<double>(state.floats());
+    Work work{0, 3 * cells * std::ssize(rows)};
+    for (const Row& row : rows) work.bytes += row.saved_state == no_page ? 0 : cells * sizeof(float);
+    return work;
 }
 
 Work matrix_work(const Plan& plan, const Operation& operation, double rows) {
@@ -49,11 +51,12 @@ Work matrix_work(const Plan& plan, const Operation& operation, double rows) {
         whole.multiply_adds += matrix.row_count() * matrix.row_length();
     }
     if (const auto* embed = std::get_if<Embed>(&operation)) {
-        return {rows * plan.matrices[embed->table].row_bytes(), 0};
+        return {embed->table ? rows * plan.matrices[*embed->table].row_bytes() : 0, 0};
     }
     double share = 1;  // of the weights, that a row uses
     if (const auto* experts = std::get_if<Experts>(&operation)) {
-        share = static_cast<double>(plan.width(experts->choices)) / plan.matrices[experts->gate].shape.back();
+        share = static_cast<double>(plan.width(experts->choices)) /
+                plan.matrices[experts->gate.matrix].shape.back();
     }
     return {whole.bytes * (1 - std::pow(1 - share, rows)), whole.multiply_adds * share * rows};
 }
@@ -68,12 +71,14 @@ std::string_view role_of(std::string_view name) {
 
 void count_work(const Plan& plan, TensorType cache_type, std::span<const Row> rows, std::span<Work> totals) {
     std::vector<Row> kept(rows.begin(), rows.end());
-    for (size_t index = 0; index < plan.operations.size(); ++index) {
+    for (size_t index = 0; index < static_cast<size_t>(plan.passes.front().end); ++index) {
         const Operation& operation = plan.operations[index];
         if (std::holds_alternative<KeepOutputRows>(operation)) {
             std::erase_if(kept, [](const Row& row) { return !row.wants_logits; });
         } else if (const auto* attend = std::get_if<Attend>(&operation)) {
             totals[index] += attention_work(plan, *attend, cache_type, kept);
+        } else if (const auto* scan = std::get_if<Scan>(&operation)) {
+            totals[index] += scan_work(plan.states[scan->state], kept);
         } else {
             totals[index] += matrix_work(plan, operation, static_cast<double>(kept.size()));
         }

@@ -23,7 +23,7 @@ std::string find_fault(const OperationCase& check, const Backend& neon, const Ba
     const auto expected = run_case(check, plan, *make_reference_backend(), all_rows, true);
     for (const int chunk : {all_rows, 1, 2, 7}) {
         const auto actual = run_case(check, plan, neon, chunk, chunk % 2 == 0);
-        const double error = relative_error(actual, expected, plan.width(plan.result));
+        const double error = relative_error(actual, expected, plan.width(plan.result()));
         if (error > operation_tolerance) return fmt::format("error {} in chunks of {}", error, chunk);
         if (!std::ranges::equal(std::as_bytes(std::span(actual)), std::as_bytes(std::span(exact)))) {
             return fmt::format("differs from the scalar kernels in chunks of {}", chunk);

@@ -29,7 +29,7 @@ TEST_P(Operations, AgreeWithTheReferenceAndKeepTheirBits) {
             return run_case(check, plan, *make_cpu_backend(threads, set), chunk, together);
         };
         const auto actual = run(1, 600, true);
-        EXPECT_LE(relative_error(actual, expected, plan.width(plan.result)), operation_tolerance);
+        EXPECT_LE(relative_error(actual, expected, plan.width(plan.result())), operation_tolerance);
         if (first.empty()) first = actual;
         EXPECT_TRUE(same_bits(actual, first)) << "differs from the scalar kernels";
         EXPECT_TRUE(same_bits(actual, run(2, 1, false))) << "one row at a time";

@@ -1,8 +1,8 @@
-#include "backends/cpu/attention.h"
-
 #include <algorithm>
 #include <array>
+#include <cmath>
 
+#include "backends/cpu/step.h"
 #include "formats/hadamard.h"
 
 namespace taruca::cpu {
@@ -33,19 +33,19 @@ int64_t floats_by_thread(const Cache& shape) {
 // every segment is a task and a second pass does the same merges, so the bits are the same.
 class Attention {
 public:
-    Attention(Workspace& workspace, const Attend& operation, const Cache& shape, const KvCache& cache,
-              const Batch& batch, Rows queries, Rows output)
-        : workspace_(workspace),
+    Attention(Step& step, const Attend& operation)
+        : step_(step),
+          workspace_(step.workspace),
           operation_(operation),
-          shape_(shape),
-          cache_(cache),
-          batch_(batch),
-          queries_(queries),
-          output_(output),
-          group_(queries.width / shape.key_size / shape.heads),
-          partial_floats_(partial_floats(shape)),
-          runs_(workspace.scratch.take<QueryRun>(int64_t{queries.count} * group_)),
-          thread_scratch_(workspace.scratch.take<float>(workspace.pool.size() * floats_by_thread(shape))) {
+          shape_(step.plan.caches[operation.cache]),
+          layout_(step.layout.head_layout(operation.cache)),
+          batch_(step.batch),
+          queries_(step.rows(operation.queries)),
+          output_(step.rows(operation.output)),
+          group_(queries_.width / shape_.key_size / shape_.heads),
+          partial_floats_(partial_floats(shape_)),
+          runs_(workspace_.scratch.take<QueryRun>(int64_t{queries_.count} * group_)),
+          thread_scratch_(workspace_.thread_rows(floats_by_thread(shape_))) {
         find_runs();
     }
 
@@ -55,7 +55,8 @@ public:
         // One slot is for the merged result.
         const int wave =
             static_cast<int>(std::min<int64_t>(most_segments_, split_floats / slot_floats() - 1));
-        few_runs&& wave > 1 ? run_in_waves(wave) : run_whole();
+        if (few_runs && wave > 1) return run_in_waves(wave);
+        run_whole();
     }
 
 private:
@@ -64,7 +65,7 @@ private:
 
     Visible visible_to(int query) const {
         const Row& row = batch_.rows[query / group_];
-        return {operation_.window > 0 ? std::max(row.index - operation_.window + 1, 0) : 0, row.last_visible};
+        return {shape_.first_visible(row.index), row.last_visible};
     }
 
     int sequence_of(int query) const { return batch_.rows[query / group_].sequence; }
@@ -87,37 +88,48 @@ private:
         }
     }
 
+    int query_head(int query, int head) const { return head * group_ + query % group_; }
+
     // In rows that hold `size` floats for each query head.
     float* place_of(Rows rows, int query, int head, int size) const {
-        return rows[query / group_] + int64_t{head * group_ + query % group_} * size;
+        return rows[query / group_] + int64_t{query_head(query, head)} * size;
     }
 
     float* gather_queries(const QueryRun& run, int head, int thread) const {
-        float* gathered = thread_scratch_ + thread * floats_by_thread(shape_);
+        float* gathered = thread_scratch_[thread];
         for (int query = 0; query < run.count; ++query) {
             float* scaled = gathered + query * shape_.key_size;
-            std::fill_n(scaled, shape_.key_size, 0.0F);
-            workspace_.kernels.add_scaled(place_of(queries_, run.first + query, head, shape_.key_size),
-                                          operation_.scale, shape_.key_size, scaled);
+            std::copy_n(place_of(queries_, run.first + query, head, shape_.key_size), shape_.key_size,
+                        scaled);
+            workspace_.kernels.scale(scaled, operation_.scale, shape_.key_size);
         }
         return gathered;
     }
 
     void attend_segment(const QueryRun& run, int head, int segment, const float* queries,
                         float* partials) const {
-        const std::span<const Page> table = batch_.page_tables[sequence_of(run.first)];
+        const int start = segment * segment_positions;
+        std::array<Visible, most_segment_queries> visible;
+        std::array<Alibi, most_segment_queries> alibi;
+        Visible seen{INT32_MAX, 0};
+        for (int query = run.first; query < run.first + run.count; ++query) {
+            const auto [first, last] = visible_to(query);
+            seen = {std::min(seen.first, first), std::max(seen.last, last)};
+            visible[query - run.first] = {first - start, last - start};
+            if (operation_.slopes.empty()) continue;
+            alibi[query - run.first] = {operation_.slopes[query_head(query, head)],
+                                        batch_.rows[query / group_].index - start};
+        }
         std::array<const std::byte*, segment_pages + 1> pages;
         for (int page = 0; page <= segment_pages; ++page) {
-            const size_t index = std::min<size_t>(segment * segment_pages + page, table.size() - 1);
-            pages[page] = cache_.head(table[index], operation_.cache, head);
+            const int index = std::clamp(start + page * page_positions, seen.first, seen.last);
+            pages[page] =
+                step_.cache_head(operation_.cache,
+                                 batch_.page_of(shape_.kind(), batch_.rows[run.first / group_], index), head);
         }
-        std::array<Visible, most_segment_queries> visible;
-        for (int query = 0; query < run.count; ++query) {
-            const auto [first, last] = visible_to(run.first + query);
-            visible[query] = {first - segment * segment_positions, last - segment * segment_positions};
-        }
-        workspace_.kernels.attend_segment(
-            {cache_.layout(operation_.cache), pages.data(), queries, visible.data(), run.count, partials});
+        workspace_.kernels.attend_segment({layout_, pages.data(), queries, visible.data(), run.count,
+                                           operation_.soft_cap,
+                                           operation_.slopes.empty() ? nullptr : alibi.data(), partials});
     }
 
     void merge(const QueryRun& run, const float* later, float* earlier) const {
@@ -133,10 +145,14 @@ private:
             const auto& totals =
                 *reinterpret_cast<const SoftmaxTotals*>(partials + partial_floats_ - partial_tail);
             float* output = place_of(output_, run.first + query, head, shape_.value_size);
-            std::fill_n(output, shape_.value_size, 0.0F);
-            workspace_.kernels.add_scaled(partials, 1 / totals.sum, shape_.value_size, output);
-            if (is_quantized(cache_.layout(operation_.cache).type))
-                hadamard_transform({output, output + shape_.value_size}, shape_.value_size);
+            float sum = totals.sum;
+            if (operation_.sinks)
+                sum += std::exp(step_.weights[*operation_.sinks][query_head(run.first + query, head)] -
+                                totals.largest);
+            std::copy_n(partials, shape_.value_size, output);
+            workspace_.kernels.scale(output, 1 / sum, shape_.value_size);
+            if (is_quantized(layout_.type))
+                hadamard_transform({output, output + shape_.value_size}, shape_.mixed_value_size());
         }
     }
 
@@ -189,31 +205,33 @@ private:
         }
     }
 
+    const Step& step_;
     Workspace& workspace_;
     const Attend& operation_;
     const Cache& shape_;
-    const KvCache& cache_;
+    const HeadLayout& layout_;
     const Batch& batch_;
     Rows queries_;
     Rows output_;
     int group_;  // query heads for each cache head
     int64_t partial_floats_;
     QueryRun* runs_;
-    float* thread_scratch_;
+    Rows thread_scratch_;
     int run_count_ = 0;
     int most_segments_ = 0;
 };
 
 }  // namespace
 
-int64_t attend_scratch_bytes(const Cache& shape, int query_heads, int rows, int threads) {
-    return Arena::bytes_for<QueryRun>(int64_t{rows} * query_heads / shape.heads) +
-           Arena::bytes_for<float>(threads * floats_by_thread(shape)) + Arena::bytes_for<float>(split_floats);
+int64_t scratch_bytes(const Sizes& sizes, const Attend& attend) {
+    const Cache& shape = sizes.plan.caches[attend.cache];
+    const int group = sizes.plan.width(attend.queries) / shape.key_size / shape.heads;
+    return Arena::bytes_for<QueryRun>(int64_t{sizes.rows} * group) +
+           sizes.thread_rows_bytes(floats_by_thread(shape)) + Arena::bytes_for<float>(split_floats);
 }
 
-void attend(Workspace& workspace, const Attend& operation, const Cache& shape, const KvCache& cache,
-            const Batch& batch, Rows queries, Rows output) {
-    Attention(workspace, operation, shape, cache, batch, queries, output).run();
+void run(Step& step, const Attend& attend) {
+    Attention(step, attend).run();
 }
 
 }  // namespace taruca::cpu

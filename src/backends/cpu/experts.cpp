@@ -1,113 +1,127 @@
-#include "backends/cpu/experts.h"
-
 #include <algorithm>
-#include <array>
 #include <limits>
-#include <memory>
 #include <numeric>
 #include <utility>
+
+#include "backends/cpu/products.h"
 
 namespace taruca::cpu {
 namespace {
 
-// A slot is one row's use of one expert. Each expert's slots are consecutive.
-struct Slots {
-    std::span<int> firsts;  // by expert, and then the total
-    std::span<int> places;  // [rows][experts used]
-};
+constexpr float ruled_out = -std::numeric_limits<float>::infinity();
 
-Slots group_by_expert(Arena& scratch, Rows choices, int experts) {
-    const std::span<const float> chosen(choices.data, int64_t{choices.count} * choices.width);
-    const Slots slots{{scratch.take<int>(experts + 1), experts + size_t{1}},
-                      {scratch.take<int>(std::ssize(chosen)), chosen.size()}};
-    std::ranges::fill(slots.firsts, 0);
-    for (const float expert : chosen) ++slots.firsts[static_cast<int>(expert)];
-    std::partial_sum(slots.firsts.begin(), slots.firsts.end(), slots.firsts.begin());
-    // Filling each expert's slots from its end leaves its count at its start.
-    for (size_t index = chosen.size(); index-- > 0;) {
-        slots.places[index] = --slots.firsts[static_cast<int>(chosen[index])];
-    }
-    return slots;
+// Rules out the largest, the first of equals, and returns its index and its worth.
+std::pair<int64_t, float> take_best(std::span<float> worth) {
+    const auto best = std::ranges::max_element(worth);
+    return {best - worth.begin(), std::exchange(*best, ruled_out)};
 }
 
-// Multiplies each expert that has slots with them.
-void multiply_experts(Workspace& workspace, const Slots& slots, const Factor& factor, const Factor& gate,
-                      Rows output) {
-    auto* products = workspace.scratch.take<Product>(factor.matrix->experts);
-    size_t count = 0;
-    for (int expert = 0; expert < factor.matrix->experts; ++expert) {
-        const int first = slots.firsts[expert];
-        const int rows = slots.firsts[expert + 1] - first;
-        if (rows == 0) continue;
-        std::construct_at(products + count++,
-                          Product{factor.for_expert(expert, first),
-                                  gate.matrix != nullptr ? gate.for_expert(expert, first) : gate,
-                                  {output[first], rows, output.width}});
+// `scratch` has room for twice the experts.
+void keep_best_groups(const Route::Groups& groups, std::span<float> worth, float* scratch) {
+    const size_t size = worth.size() / groups.count;
+    const std::span<float> left(scratch, worth.size());
+    const std::span<float> group_worth(scratch + worth.size(), groups.count);
+    std::ranges::copy(worth, left.begin());
+    for (int group = 0; group < groups.count; ++group) {
+        group_worth[group] = 0;
+        for (int rank = 0; rank < groups.ranked_by; ++rank)
+            group_worth[group] += take_best(left.subspan(group * size, size)).second;
     }
-    multiply(workspace, {products, count});
+    for (int rank = 0; rank < groups.used; ++rank) take_best(group_worth);
+    for (int group = 0; group < groups.count; ++group) {
+        if (group_worth[group] != ruled_out) std::ranges::fill(worth.subspan(group * size, size), ruled_out);
+    }
+}
+
+Grouping group_by_expert(Arena& scratch, Rows choices, int experts) {
+    const std::span<const float> chosen(choices.data, int64_t{choices.count} * choices.width);
+    const auto firsts = scratch.make<int>(experts + 1);
+    const auto places = scratch.make<int>(std::ssize(chosen));
+    const auto rows = scratch.make<int>(std::ssize(chosen));
+    for (const float expert : chosen) ++firsts[static_cast<int>(expert)];
+    std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
+    // Filling each expert's slots from its end leaves its count at its start.
+    for (auto index = static_cast<int>(chosen.size()); index-- > 0;) {
+        places[index] = --firsts[static_cast<int>(chosen[index])];
+        rows[places[index]] = index / choices.width;
+    }
+    return {firsts, places, rows};
 }
 
 }  // namespace
 
-int64_t route_scratch_bytes(int experts, int threads) {
-    return Arena::bytes_for<float>(int64_t{2} * threads * experts);
+int64_t scratch_bytes(const Sizes& sizes, const Route& route) {
+    return sizes.thread_rows_bytes(int64_t{4} * sizes.plan.width(route.logits));
 }
 
-void route(Workspace& workspace, Rows logits, bool renormalize, Rows choices, Rows weights) {
-    const int threads = workspace.pool.size();
-    const Rows scratch{workspace.scratch.take<float>(int64_t{2} * threads * logits.width), 2 * threads,
-                       logits.width};
-    workspace.for_each_row(logits.count, [&](int row, int thread) {
-        // The choice goes by logits, since different ones can round to the same probability.
-        float* left = scratch[2 * thread];
-        float* probabilities = scratch[2 * thread + 1];
-        std::copy_n(logits[row], logits.width, left);
-        std::copy_n(logits[row], logits.width, probabilities);
-        workspace.kernels.softmax(probabilities, logits.width);
-        float total = 0;
-        for (int rank = 0; rank < choices.width; ++rank) {
-            const auto best = std::max_element(left, left + logits.width) - left;  // the first of equals
-            choices[row][rank] = static_cast<float>(best);
-            weights[row][rank] = std::exchange(probabilities[best], 0.0F);
-            total += weights[row][rank];
-            left[best] = -std::numeric_limits<float>::infinity();
+void run(Step& step, const Route& route) {
+    const Kernels& kernels = step.workspace.kernels;
+    const Rows logits = step.rows(route.logits);
+    const Rows choices = step.rows(route.choices);
+    const Rows weights = step.rows(route.weights);
+    const Rows scratch = step.workspace.thread_rows(4 * logits.width);
+    step.workspace.for_each_row(logits.count, [&](int row, int thread) {
+        float* const scores = scratch[thread];
+        const std::span<float> worth = scratch.part(thread, 1, 4);
+        if (route.score == Route::Score::softmax) {
+            std::copy_n(logits[row], logits.width, scores);
+            kernels.softmax(scores, logits.width);
+        } else {
+            kernels.activate({Function::sigmoid}, logits[row], nullptr, logits.width, scores);
         }
-        for (int rank = 0; renormalize && rank < choices.width; ++rank) weights[row][rank] /= total;
+        // Where it can, the choice goes by logits, since different ones can round to the same score.
+        std::copy_n(route.bias || route.groups ? scores : logits[row], logits.width, worth.begin());
+        if (route.bias) kernels.add_scaled(step.weights[*route.bias], 1, logits.width, worth.data());
+        if (route.groups) keep_best_groups(*route.groups, worth, worth.data() + worth.size());
+
+        float total = Route::least_total;
+        for (int rank = 0; rank < choices.width; ++rank) {
+            const int64_t best = take_best(worth).first;
+            choices[row][rank] = static_cast<float>(best);
+            weights[row][rank] = std::exchange(scores[best], 0.0F);
+            total += weights[row][rank];
+        }
+        for (float& weight : weights.whole(row))
+            weight = weight / (route.renormalize ? total : 1) * route.scale;
     });
 }
 
-int64_t experts_scratch_bytes(const Kernels& kernels, const ExpertMatrices& matrices, int64_t slots,
-                              int threads) {
-    const auto& [gate, up, down] = matrices;
-    return Arena::bytes_for<int>(up.experts + 1) + Arena::bytes_for<int>(slots) +
-           prepare_scratch_bytes(gate, slots, threads) + prepare_scratch_bytes(up, slots, threads) +
-           prepare_scratch_bytes(down, slots, threads) + Arena::bytes_for<float>(slots * up.outputs) +
-           Arena::bytes_for<float>(slots * down.outputs) +
-           2 * (Arena::bytes_for<Product>(up.experts) + multiply_scratch_bytes(kernels, up.experts, threads));
+int64_t scratch_bytes(const Sizes& sizes, const Experts& experts) {
+    const int64_t slots = int64_t{sizes.rows} * sizes.plan.width(experts.choices);
+    const Matrix down(sizes.plan.matrices[experts.down.matrix], sizes.kernels);
+    int64_t bytes = Arena::bytes_for<int>(down.experts + 1) + 3 * Arena::bytes_for<int>(slots) +
+                    Arena::bytes_for<float>(slots * down.inputs) +
+                    Arena::bytes_for<float>(slots * down.outputs);
+    for (const Linear* linear : {&experts.gate, &experts.up, &experts.down})
+        bytes += multiply_scratch_bytes(sizes, *linear, slots);
+    return bytes;
 }
 
-void run_experts(Workspace& workspace, const Source& source, Rows choices, Rows weights,
-                 const ExpertMatrices& matrices, Rows output) {
-    const Slots slots = group_by_expert(workspace.scratch, choices, matrices.up.experts);
-    const auto rows_for_slots = [&](int width) {
-        return Rows{workspace.scratch.take<float>(int64_t{slots.firsts.back()} * width), slots.firsts.back(),
-                    width};
-    };
+void run(Step& step, const Experts& experts) {
+    Workspace& workspace = step.workspace;
+    const Matrix& down = step.weights[experts.down.matrix];
+    const Rows weights = step.rows(experts.weights);
+    Grouping grouping = group_by_expert(workspace.scratch, step.rows(experts.choices), down.experts);
+    const int slots = grouping.firsts.back();
+    if (experts.weigh_input) {
+        auto* const scales = workspace.scratch.take<float>(slots);
+        for (int index = 0; index < slots; ++index) scales[grouping.places[index]] = weights.data[index];
+        grouping.scales = scales;
+    }
 
-    std::array<Factor, 2> first{{{&matrices.up}, {&matrices.gate}}};
-    const Rows hidden = rows_for_slots(matrices.up.outputs);
-    prepare(workspace, source, first, {slots.places, choices.width});
-    multiply_experts(workspace, slots, first[0], first[1], hidden);
+    const Product hidden{&experts.gate, workspace.take_rows(slots, down.inputs), false, &experts.activation,
+                         &experts.up};
+    multiply(step, {step.rows(experts.input.value), experts.input.norm}, {&hidden, 1}, grouping);
+    const Product results{&experts.down, workspace.take_rows(slots, down.outputs)};
+    multiply(step, {hidden.output}, {&results, 1}, {.firsts = grouping.firsts, .rows = grouping.rows});
 
-    Factor down{&matrices.down};
-    const Rows results = rows_for_slots(matrices.down.outputs);
-    prepare(workspace, {hidden}, {&down, 1});
-    multiply_experts(workspace, slots, down, {}, results);
-
+    const Rows output = step.rows(experts.output);
     workspace.for_each_row(output.count, [&](int row, int) {
-        for (int rank = 0; rank < choices.width; ++rank) {
-            const int slot = slots.places[row * choices.width + rank];
-            workspace.kernels.add_scaled(results[slot], weights[row][rank], output.width, output[row]);
+        if (!experts.accumulate) std::ranges::fill(output.whole(row), 0.0F);
+        for (int rank = 0; rank < weights.width; ++rank) {
+            workspace.kernels.add_scaled(results.output[grouping.places[row * weights.width + rank]],
+                                         experts.weigh_input ? 1 : weights[row][rank], output.width,
+                                         output[row]);
         }
     });
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "formats/tensor_type.h"
+#include "plan/activation.h"
 
 // What kernels/kernels.cpp provides, once for each instruction set. Kernels are single-threaded and
 // allocate nothing. Every instruction set gives the same bits.
@@ -56,11 +57,12 @@ constexpr int largest_head_size = 1024;
 constexpr int value_size_multiple = 16;  // a cache pads its values to this
 
 // One head's part of a page: keys as [key_size][page_positions], then values as [page_positions][padded
-// size]. kv_cache.h has the quantized forms.
+// size]. pages.h has the quantized forms.
 struct HeadLayout {
     TensorType type;
     int key_size;
     int value_size;  // padded
+    bool latent;     // there are no values: a position's is the start of its key
     int64_t values_offset;
     int64_t bytes;
 };
@@ -68,6 +70,11 @@ struct HeadLayout {
 struct Visible {
     int first;
     int last;
+};
+
+struct Alibi {
+    float slope;
+    int position;  // the query's own, counted from the segment's start
 };
 
 // A softmax in the making: for each query, value_size weighted sums and then this.
@@ -85,7 +92,47 @@ struct SegmentAttention {
     const float* queries;    // [query_count][key_size], already scaled
     const Visible* visible;  // [query_count], counted from the segment's start; may reach outside it
     int query_count;
-    float* partials;  // [query_count][value_size + partial_tail]
+    float soft_cap;      // none if 0
+    const Alibi* alibi;  // [query_count], or null
+    float* partials;     // [query_count][value_size + partial_tail]
+};
+
+struct NormTerms {
+    int size;
+    float epsilon;
+    bool centered;
+    const float* weights;  // each may be null
+    const float* bias;
+};
+
+// A recurrent state lies in blocks of so many columns. One block of a scan stays in the first-level cache.
+constexpr int state_block_columns = 32;
+
+struct ConvolvedRow {
+    float* history;  // [blocks][taps - 1][state_block_columns], oldest first
+    int taps;
+    const float* weights;  // [taps][weights_stride]
+    int64_t weights_stride;
+    const float* bias;  // may be null
+    float* values;      // replaced
+    int columns;
+};
+
+constexpr int scan_terms = 4;
+
+// Some rows of one sequence, for one block of one head.
+struct ScanBlock {
+    float* state;  // [key_size][state_block_columns]
+    int key_size;
+    int columns;  // from the block's start to the head's end
+    int rows;
+    const float* terms;  // [rows]{decays, key, query, decays * key}[key_size]; the last for the delta rule
+    const float* gains;  // [rows]
+    bool delta_rule;
+    float skip;
+    const float* values;
+    float* outputs;
+    int64_t stride;  // of both
 };
 
 struct Kernels {
@@ -94,10 +141,14 @@ struct Kernels {
 
     // For sums of [rows][tile columns].
     void (*add_bias)(float* sums, int rows, const float* bias);
-    void (*gate)(float* gates, const float* ups, int rows);  // gates = SiLU(gates) * ups
     void (*store_tile)(const TileOutput& output);
 
-    void (*rms_norm)(const float* values, const float* weights, int count, float epsilon, float* output);
+    // An output may be one of the inputs. `ups` may be null.
+    void (*normalize)(const NormTerms& norm, const float* values, float* output);
+    void (*activate)(const Activation& activation, const float* gates, const float* ups, int count,
+                     float* output);
+    void (*scale)(float* values, float factor, int count);
+    void (*soft_cap)(float* values, float cap, int count);
     void (*rotate_adjacent)(float* head, const float* cosines, const float* sines, int pairs);
     void (*rotate_halves)(float* head, const float* cosines, const float* sines, int pairs);
     void (*to_halves)(const float* values, int count, uint16_t* halves);  // clamped to the finite range
@@ -106,6 +157,9 @@ struct Kernels {
 
     void (*attend_segment)(const SegmentAttention& attention);
     void (*merge_partial)(const float* later, int value_size, float* earlier);
+
+    void (*convolve)(const ConvolvedRow& row);
+    void (*scan)(const ScanBlock& block);
 
     // For measuring the machine.
     void (*read_memory)(const std::byte* data, int64_t bytes, int streams);

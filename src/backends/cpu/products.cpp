@@ -11,8 +11,36 @@ constexpr int most_task_rows = 256;
 constexpr int fewest_split_rows = 32;
 constexpr int tasks_wanted_by_thread = 4;
 
+// A matrix, the slots that it multiplies, and what then happens to the sums, in this order.
+struct Factor {
+    const Matrix* matrix;
+    PreparedRows prepared{};
+    const float* scales = nullptr;  // by matrix of the stack
+    std::span<const Factor> updates;
+    const float* slot_scales = nullptr;
+    const float* bias = nullptr;
+
+    PreparedRows from(int64_t slot) const {
+        return {prepared.data + slot * matrix->kernels.chunk_bytes, prepared.chunk_stride};
+    }
+};
+
+// A product's share for one matrix of a stack.
+struct Job {
+    const Product* product;
+    const Factor* factor;  // followed by the product's `up`, if it has one
+    int layer;
+    int first_slot;
+    Rows output;
+    int64_t end_task;  // counted over all jobs
+};
+
 int64_t chunks_of(const Matrix& matrix) {
     return divide_rounding_up(matrix.inputs, chunk_values);
+}
+
+int64_t sums_by_thread(const Kernels& kernels) {
+    return 2 * most_task_rows * kernels.tile_columns;
 }
 
 // The first factor whose prepared rows `factor` can use, which may be itself.
@@ -23,129 +51,196 @@ const Factor& first_alike(std::span<const Factor> factors, const Factor& factor)
 
 void prepare_row(const Factor& factor, const float* values, std::span<const int> places) {
     const Matrix& matrix = *factor.matrix;
-    const PreparedRows first = factor.for_expert(0, places.front()).prepared;
+    const PreparedRows first = factor.from(places.front());
     matrix.kernels.prepare(values, matrix.inputs, first);
     for (const int place : places.subspan(1)) {
-        std::byte* copy = factor.for_expert(0, place).prepared.data;
         for (int64_t chunk = 0; chunk < chunks_of(matrix); ++chunk) {
-            std::memcpy(copy + chunk * first.chunk_stride, first.data + chunk * first.chunk_stride,
-                        matrix.kernels.chunk_bytes);
+            std::memcpy(factor.from(place).data + chunk * first.chunk_stride,
+                        first.data + chunk * first.chunk_stride, matrix.kernels.chunk_bytes);
         }
     }
 }
 
-void multiply_tile(const Kernels& kernels, const Factor& factor, int tile, int first_row, int rows,
-                   float* sums) {
-    const Matrix& matrix = *factor.matrix;
-    std::fill_n(sums, rows * kernels.tile_columns, 0.0F);
-    matrix.kernels.multiply({matrix.tile(factor.expert, tile), matrix.inputs,
-                             factor.for_expert(0, first_row).prepared, rows, sums});
-    if (factor.bias != nullptr) kernels.add_bias(sums, rows, factor.bias + tile * kernels.tile_columns);
-}
-
-// `sums` has room for twice most_task_rows.
-void run_task(const Kernels& kernels, const Product& product, int tile, int first_row, int rows,
-              float* sums) {
-    if (product.gate.matrix != nullptr) {
-        float* ups = sums + rows * kernels.tile_columns;
-        multiply_tile(kernels, product.gate, tile, first_row, rows, sums);
-        multiply_tile(kernels, product.factor, tile, first_row, rows, ups);
-        kernels.gate(sums, ups, rows);
-    } else {
-        multiply_tile(kernels, product.factor, tile, first_row, rows, sums);
-    }
-    const int first_column = tile * kernels.tile_columns;
-    kernels.store_tile({.sums = sums,
-                        .rows = rows,
-                        .columns = std::min(kernels.tile_columns, product.output.width - first_column),
-                        .output = product.output[first_row] + first_column,
-                        .output_stride = product.output.width,
-                        .accumulate = product.accumulate});
-}
-
-int64_t count_tasks(const Product& product, int task_rows) {
-    return product.factor.matrix->tiles * divide_rounding_up(product.output.count, task_rows);
-}
-
-int64_t sums_by_thread(const Kernels& kernels) {
-    return 2 * most_task_rows * kernels.tile_columns;
-}
-
-}  // namespace
-
-void normalize(const Kernels& kernels, const Source& source, std::span<const float> values, float* output) {
-    for (size_t first = 0; first < values.size(); first += source.norm_size) {
-        kernels.rms_norm(&values[first], source.norm_weights, source.norm_size, source.epsilon,
-                         output + first);
-    }
-}
-
-int64_t prepare_scratch_bytes(const Matrix& matrix, int64_t rows, int threads) {
-    return Arena::bytes_for<std::byte>(chunks_of(matrix) * rows * matrix.kernels.chunk_bytes) +
-           Arena::bytes_for<float>(int64_t{threads} * matrix.inputs);
-}
-
-void prepare(Workspace& workspace, const Source& source, std::span<Factor> factors, Scatter scatter) {
+// Prepares the source's rows for each factor, once for each distinct form.
+void prepare(Step& step, const Source& source, std::span<Factor> factors, std::span<const int> places) {
+    Workspace& workspace = step.workspace;
+    const size_t copies = places.empty() ? 1 : places.size() / source.rows.count;
     for (Factor& factor : factors) {
-        const int64_t stride =
-            int64_t{source.rows.count} * scatter.copies * factor.matrix->kernels.chunk_bytes;
+        const auto stride =
+            static_cast<int64_t>(copies) * source.rows.count * factor.matrix->kernels.chunk_bytes;
         const Factor& alike = first_alike(factors, factor);
         factor.prepared =
             &alike != &factor
                 ? alike.prepared
                 : PreparedRows{workspace.scratch.take<std::byte>(chunks_of(*factor.matrix) * stride), stride};
     }
-    const int threads = workspace.pool.size();
-    const Rows normalized{workspace.scratch.take<float>(int64_t{threads} * source.rows.width), threads,
-                          source.rows.width};
+    const Rows normalized = workspace.thread_rows(source.norm ? source.rows.width : 0);
     workspace.for_each_row(source.rows.count, [&](int row, int thread) {
-        const float* values = source.rows[row];
-        if (source.norm_weights != nullptr) {
-            normalize(workspace.kernels, source, source.rows.part(row, 0, 1), normalized[thread]);
-            values = normalized[thread];
-        }
-        const std::span<const int> places =
-            scatter.places.empty() ? std::span<const int>(&row, 1)
-                                   : scatter.places.subspan(int64_t{row} * scatter.copies, scatter.copies);
+        if (source.norm) normalize(step, *source.norm, source.rows.whole(row), normalized[thread]);
         for (const Factor& factor : factors) {
-            if (&first_alike(factors, factor) == &factor) prepare_row(factor, values, places);
+            if (&first_alike(factors, factor) != &factor) continue;
+            prepare_row(
+                factor, source.norm ? normalized[thread] : source.rows[row],
+                places.empty() ? std::span<const int>(&row, 1) : places.subspan(row * copies, copies));
         }
     });
 }
 
-int64_t multiply_scratch_bytes(const Kernels& kernels, int64_t products, int threads) {
-    return Arena::bytes_for<int64_t>(products + 1) +
-           Arena::bytes_for<float>(threads * sums_by_thread(kernels));
+// One tile of one matrix, for some of its slots.
+struct Task {
+    int layer;
+    int tile;
+    int first_slot;
+    int rows;
+};
+
+void add_product(const Factor& factor, const Task& task, float* sums) {
+    const Matrix& matrix = *factor.matrix;
+    matrix.kernels.multiply(
+        {matrix.tile(task.layer, task.tile), matrix.inputs, factor.from(task.first_slot), task.rows, sums});
 }
 
-void multiply(Workspace& workspace, std::span<const Product> products) {
-    const Kernels& kernels = workspace.kernels;
-    const int threads = workspace.pool.size();
-    const std::span first_tasks(workspace.scratch.take<int64_t>(std::ssize(products) + 1),
-                                products.size() + 1);
-    float* const sums = workspace.scratch.take<float>(threads * sums_by_thread(kernels));
+void find_sums(const Kernels& kernels, const Factor& factor, const Task& task, float* sums) {
+    const int columns = kernels.tile_columns;
+    std::fill_n(sums, task.rows * columns, 0.0F);
+    add_product(factor, task, sums);
+    if (factor.scales != nullptr) kernels.scale(sums, factor.scales[task.layer], task.rows * columns);
+    for (const Factor& update : factor.updates) add_product(update, task, sums);
+    for (int row = 0; factor.slot_scales != nullptr && row < task.rows; ++row)
+        kernels.scale(sums + row * columns, factor.slot_scales[task.first_slot + row], columns);
+    if (factor.bias == nullptr) return;
+    kernels.add_bias(sums, task.rows,
+                     factor.bias + int64_t{task.layer} * factor.matrix->outputs + task.tile * columns);
+}
 
+// `sums` has room for twice most_task_rows.
+void run_task(const Kernels& kernels, const Job& job, const Task& task, float* sums) {
+    const Product& product = *job.product;
+    const int count = task.rows * kernels.tile_columns;
+    float* const ups = product.up != nullptr ? sums + count : nullptr;
+    find_sums(kernels, job.factor[0], task, sums);
+    if (ups != nullptr) find_sums(kernels, job.factor[1], task, ups);
+    if (product.activation != nullptr) kernels.activate(*product.activation, sums, ups, count, sums);
+    const int first_column = task.tile * kernels.tile_columns;
+    kernels.store_tile({.sums = sums,
+                        .rows = task.rows,
+                        .columns = std::min(kernels.tile_columns, job.factor->matrix->outputs - first_column),
+                        .output = job.output[task.first_slot - job.first_slot] + first_column,
+                        .output_stride = job.output.width,
+                        .accumulate = product.accumulate});
+}
+
+// Only matrices that have slots get a job.
+std::span<Job> list_jobs(Arena& scratch, std::span<const Product> products, const Factor* factor,
+                         const Grouping& grouping) {
+    const int layers = factor->matrix->experts;
+    const std::span<Job> jobs = scratch.make<Job>(std::ssize(products) * layers);
+    size_t count = 0;
+    for (const Product& product : products) {
+        for (int layer = 0; layer < layers; ++layer) {
+            Job job{&product, factor, layer, 0, product.output};
+            if (!grouping.firsts.empty()) {
+                job.first_slot = grouping.firsts[layer];
+                job.output.count = grouping.firsts[layer + 1] - job.first_slot;
+                job.output.data = grouping.side_by_side ? product.output.part(0, layer, layers).data()
+                                                        : product.output[job.first_slot];
+            }
+            if (job.output.count > 0) jobs[count++] = job;
+        }
+        factor += product.up != nullptr ? 2 : 1;
+    }
+    return jobs.first(count);
+}
+
+void run_jobs(Workspace& workspace, std::span<Job> jobs) {
+    const Rows sums = workspace.thread_rows(sums_by_thread(workspace.kernels));
     int task_rows = 2 * most_task_rows;
     do {
         task_rows /= 2;
-        first_tasks[0] = 0;
-        for (size_t index = 0; index < products.size(); ++index) {
-            first_tasks[index + 1] = first_tasks[index] + count_tasks(products[index], task_rows);
+        for (int64_t tasks = 0; Job & job : jobs) {
+            tasks += job.factor->matrix->tiles * divide_rounding_up(job.output.count, task_rows);
+            job.end_task = tasks;
         }
-    } while (first_tasks.back() < tasks_wanted_by_thread * threads && task_rows > fewest_split_rows);
+    } while (jobs.back().end_task < tasks_wanted_by_thread * workspace.pool.size() &&
+             task_rows > fewest_split_rows);
 
-    workspace.pool.for_each(first_tasks.back(), [&](int64_t task, int thread) {
-        const auto index = std::ranges::upper_bound(first_tasks, task) - first_tasks.begin() - 1;
-        const Product& product = products[index];
-        const int tiles = product.factor.matrix->tiles;
-        const auto own = static_cast<int>(task - first_tasks[index]);
+    workspace.pool.for_each(jobs.back().end_task, [&](int64_t task, int thread) {
+        const Job& job = *std::ranges::upper_bound(jobs, task, {}, &Job::end_task);
+        const int tiles = job.factor->matrix->tiles;
         // Equal runs of rows, in whole register tiles.
-        const int64_t runs = divide_rounding_up(product.output.count, task_rows);
-        const auto run = static_cast<int>(round_up(divide_rounding_up(product.output.count, runs), 4));
+        const int64_t runs = divide_rounding_up(job.output.count, task_rows);
+        const auto run = static_cast<int>(round_up(divide_rounding_up(job.output.count, runs), 4));
+        const auto own = static_cast<int>(task - (job.end_task - runs * tiles));
         const int first_row = own / tiles * run;
-        const int rows = std::min(run, product.output.count - first_row);
-        run_task(kernels, product, own % tiles, first_row, rows, sums + thread * sums_by_thread(kernels));
+        const int rows = std::min(run, job.output.count - first_row);
+        run_task(workspace.kernels, job, {job.layer, own % tiles, job.first_slot + first_row, rows},
+                 sums[thread]);
     });
+}
+
+// Takes the source down to an adapter's rank, and returns the factor that takes it up again.
+Factor apply_down(Step& step, const Source& source, const LowRank& update, Grouping grouping) {
+    Arena& scratch = step.workspace.scratch;
+    const int slots = grouping.firsts.empty() ? source.rows.count : grouping.firsts.back();
+    float* const strengths = scratch.take<float>(slots);
+    for (int slot = 0; slot < slots; ++slot) {
+        const Row& row = step.batch.rows[grouping.rows.empty() ? slot : grouping.rows[slot]];
+        strengths[slot] = step.batch.strength(row, update.adapter) * update.scale;
+    }
+    Factor down{.matrix = &step.weights[update.down], .slot_scales = strengths};
+    const Product narrow{.output = step.workspace.take_rows(slots, down.matrix->outputs)};
+    grouping.side_by_side = false;
+    prepare(step, source, {&down, 1}, grouping.places);
+    run_jobs(step.workspace, list_jobs(scratch, {&narrow, 1}, &down, grouping));
+
+    Factor up{&step.weights[update.up]};
+    prepare(step, {narrow.output}, {&up, 1}, {});
+    return up;
+}
+
+Factor factor_of(Step& step, const Source& source, const Linear& linear, const Grouping& grouping) {
+    const std::span<Factor> updates = step.workspace.scratch.make<Factor>(std::ssize(linear.updates));
+    size_t count = 0;
+    for (const LowRank& update : linear.updates) {
+        const auto uses = [&](const Row& row) { return step.batch.strength(row, update.adapter) != 0; };
+        if (std::ranges::any_of(step.batch.rows, uses))
+            updates[count++] = apply_down(step, source, update, grouping);
+    }
+    return {.matrix = &step.weights[linear.matrix],
+            .scales = step.vector(linear.scale),
+            .updates = updates.first(count),
+            .slot_scales = grouping.scales,
+            .bias = step.vector(linear.bias)};
+}
+
+int64_t matrix_scratch_bytes(const Sizes& sizes, MatrixId id, int64_t slots) {
+    const Matrix matrix(sizes.plan.matrices[id], sizes.kernels);
+    return Arena::bytes_for<std::byte>(chunks_of(matrix) * slots * matrix.kernels.chunk_bytes) +
+           sizes.thread_rows_bytes(matrix.inputs) + sizes.thread_rows_bytes(sums_by_thread(sizes.kernels)) +
+           Arena::bytes_for<Factor>(2) + Arena::bytes_for<Job>(matrix.experts);
+}
+
+}  // namespace
+
+int64_t multiply_scratch_bytes(const Sizes& sizes, const Linear& linear, int64_t slots) {
+    int64_t bytes = matrix_scratch_bytes(sizes, linear.matrix, slots);
+    for (const LowRank& update : linear.updates) {
+        bytes += matrix_scratch_bytes(sizes, update.down, slots) +
+                 matrix_scratch_bytes(sizes, update.up, slots) + Arena::bytes_for<float>(slots) +
+                 Arena::bytes_for<float>(slots * sizes.plan.matrices[update.up].row_length());
+    }
+    return bytes;
+}
+
+void multiply(Step& step, const Source& source, std::span<const Product> products, const Grouping& grouping) {
+    const std::span<Factor> factors = step.workspace.scratch.make<Factor>(2 * std::ssize(products));
+    size_t count = 0;
+    for (const Product& product : products) {
+        factors[count++] = factor_of(step, source, *product.linear, grouping);
+        if (product.up != nullptr) factors[count++] = factor_of(step, source, *product.up, grouping);
+    }
+    prepare(step, source, factors.first(count), grouping.places);
+    run_jobs(step.workspace, list_jobs(step.workspace.scratch, products, factors.data(), grouping));
 }
 
 }  // namespace taruca::cpu

@@ -1,59 +1,41 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
-#include "backends/cpu/weights.h"
+#include "backends/cpu/step.h"
 
 // Matrix products, spread over the threads: first their input is prepared, then tiles are handed out.
 namespace taruca::cpu {
 
-// An operation's input, with the norm that it passes through, if any.
+// Rows to multiply, with the norm that they pass through. Values past a matrix's inputs are ignored.
 struct Source {
     Rows rows;
-    const float* norm_weights = nullptr;
-    int norm_size = 0;
-    float epsilon = 0;
+    std::optional<Norm> norm;
 };
 
-// Applies the source's norm to each `norm_size` of `values`. `output` may be `values` itself.
-void normalize(const Kernels& kernels, const Source& source, std::span<const float> values, float* output);
-
-// A matrix and the rows that it multiplies.
-struct Factor {
-    const Matrix* matrix = nullptr;
-    const float* bias = nullptr;
-    PreparedRows prepared{};  // set by prepare()
-    int expert = 0;
-
-    // The same, for one expert and its rows.
-    Factor for_expert(int index, int first_row) const {
-        return {matrix,
-                bias,
-                {prepared.data + int64_t{first_row} * matrix->kernels.chunk_bytes, prepared.chunk_stride},
-                index};
-    }
+// How rows meet a stack of matrices. A slot is one row's use of one matrix, and each matrix's slots are
+// consecutive. Without a grouping, each row is a slot of the one matrix.
+struct Grouping {
+    std::span<const int> firsts;    // the first slot of each matrix, and then the total
+    std::span<const int> places;    // [source rows][slots of each]; if empty, the source's rows are slots
+    std::span<const int> rows;      // by slot: its row in the batch
+    const float* scales = nullptr;  // by slot: multiplies its input
+    bool side_by_side = false;      // each matrix fills its share of the output's columns, not of its rows
 };
 
-// Where each row goes among the prepared rows: `copies` places for each. By default, just its own.
-struct Scatter {
-    std::span<const int> places;
-    int copies = 1;
-};
-
-// Prepares the source's rows for each factor, once for each distinct form.
-void prepare(Workspace& workspace, const Source& source, std::span<Factor> factors, Scatter scatter = {});
-int64_t prepare_scratch_bytes(const Matrix& matrix, int64_t rows, int threads);
-
-// output = factor, or SiLU(gate) * factor.
+// output = linear(source), or activation(linear(source), up(source)).
 struct Product {
-    Factor factor;
-    Factor gate;  // none if it has no matrix
+    const Linear* linear;
     Rows output;
     bool accumulate = false;
+    const Activation* activation = nullptr;
+    const Linear* up = nullptr;
 };
 
-void multiply(Workspace& workspace, std::span<const Product> products);
-int64_t multiply_scratch_bytes(const Kernels& kernels, int64_t products, int threads);
+void multiply(Step& step, const Source& source, std::span<const Product> products,
+              const Grouping& grouping = {});
+
+// What each of the products' linear layers adds to the scratch that multiply() takes.
+int64_t multiply_scratch_bytes(const Sizes& sizes, const Linear& linear, int64_t slots);
 
 }  // namespace taruca::cpu

@@ -22,8 +22,8 @@ void Rotation::set_rows(Workspace& workspace, std::span<const Row> rows) {
     workspace.for_each_row(static_cast<int>(rows.size()), [&](int row, int) {
         float* cosines = table_.data() + int64_t{row} * 2 * entries_;
         float* sines = cosines + entries_;
-        for (const float frequency : rope_.frequencies) {
-            const float angle = static_cast<float>(rows[row].position) * frequency;
+        for (size_t pair = 0; pair < rope_.frequencies.size(); ++pair) {
+            const float angle = rope_.angle(rows[row], pair);
             const float cosine = std::cos(angle) * rope_.magnitude;
             const float sine = std::sin(angle) * rope_.magnitude;
             if (rope_.pairing == Rope::Pairing::adjacent) {
@@ -36,12 +36,22 @@ void Rotation::set_rows(Workspace& workspace, std::span<const Row> rows) {
     });
 }
 
+void Rotation::keep_output_rows(std::span<const Row> rows) {
+    const Rows table{table_.data(), static_cast<int>(rows.size()), 2 * entries_};
+    for (int row = 0, kept = 0; row < table.count; ++row) {
+        if (!rows[row].wants_logits) continue;
+        if (kept != row) std::ranges::copy(table.whole(row), table[kept]);
+        ++kept;
+    }
+}
+
 void Rotation::rotate(const Kernels& kernels, int row, int head_size, std::span<float> heads) const {
     const float* cosines = table_.data() + int64_t{row} * 2 * entries_;
     const auto kernel =
         rope_.pairing == Rope::Pairing::adjacent ? kernels.rotate_adjacent : kernels.rotate_halves;
     for (size_t first = 0; first < heads.size(); first += head_size) {
-        kernel(&heads[first], cosines, cosines + entries_, static_cast<int>(rope_.frequencies.size()));
+        kernel(&heads[first + rope_.first], cosines, cosines + entries_,
+               static_cast<int>(rope_.frequencies.size()));
     }
 }
 

@@ -17,13 +17,14 @@ public:
     static int64_t bytes_needed(const Rope& rope, int most_rows);
 
     void set_rows(Workspace& workspace, std::span<const Row> rows);
+    void keep_output_rows(std::span<const Row> rows);  // of those that were set
     void rotate(const Kernels& kernels, int row, int head_size, std::span<float> heads) const;
 
 private:
     const Rope& rope_;
     int entries_;
-    std::vector<float>
-        table_;  // [rows]{cosines[entries], sines[entries]}, as the pairing's kernel takes them
+    // [rows]{cosines[entries], sines[entries]}, as the pairing's kernel takes them.
+    std::vector<float> table_;
 };
 
 }  // namespace taruca::cpu

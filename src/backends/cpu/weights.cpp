@@ -6,7 +6,7 @@ namespace taruca::cpu {
 namespace {
 
 int64_t padded_length(const Tensor& vector, const Kernels& kernels) {
-    return round_up(vector.row_count() * vector.row_length(), kernels.tile_columns);
+    return vector.row_count() * vector.row_length() + kernels.tile_columns;
 }
 
 void load_tile(const Tensor& tensor, const Matrix& matrix, int64_t number, int columns,
@@ -49,8 +49,9 @@ int64_t Weights::bytes_needed(const Plan& plan, const Kernels& kernels) {
 Weights::Weights(const Plan& plan, const Kernels& kernels, ThreadPool& pool)
     : memory_(bytes_needed(plan, kernels)) {
     for (const Tensor& tensor : plan.vectors) {
-        float* values = memory_.take<float>(padded_length(tensor, kernels));
-        read_floats(tensor, 0, {values, static_cast<size_t>(tensor.row_count() * tensor.row_length())});
+        const std::span values(memory_.take<float>(padded_length(tensor, kernels)),
+                               tensor.row_count() * tensor.row_length());
+        read_floats(tensor, 0, values);
         vectors_.add(values);
     }
 

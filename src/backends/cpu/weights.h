@@ -41,13 +41,14 @@ public:
     static int64_t bytes_needed(const Plan& plan, const Kernels& kernels);
 
     const Matrix& operator[](MatrixId id) const { return matrices_[id]; }
-    // Padded with zeros to whole tiles.
-    const float* operator[](VectorId id) const { return vectors_[id]; }
+    // Followed by a tile's width of zeros.
+    const float* operator[](VectorId id) const { return vectors_[id].data(); }
+    size_t length(VectorId id) const { return vectors_[id].size(); }
 
 private:
     Arena memory_;
     Table<MatrixId, Matrix> matrices_;
-    Table<VectorId, const float*> vectors_;
+    Table<VectorId, std::span<const float>> vectors_;
 };
 
 }  // namespace taruca::cpu

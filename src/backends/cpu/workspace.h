@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cassert>
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "backends/cpu/kernels.h"
@@ -19,6 +20,7 @@ struct Rows {
     int width;
 
     float* operator[](int64_t row) const { return data + row * width; }
+    std::span<float> whole(int64_t row) const { return part(row, 0, 1); }
     // One of a row's equal parts.
     std::span<float> part(int64_t row, int index, int parts) const {
         return {(*this)[row] + index * (width / parts), static_cast<size_t>(width / parts)};
@@ -45,6 +47,14 @@ public:
         return part;
     }
 
+    // The same, with each element at its default value.
+    template <class Element>
+    std::span<Element> make(int64_t count) {
+        Element* elements = take<Element>(count);
+        std::uninitialized_value_construct_n(elements, count);
+        return {elements, static_cast<size_t>(count)};
+    }
+
     void release_all() { used_ = 0; }
 
 private:
@@ -53,11 +63,16 @@ private:
     int64_t used_ = 0;
 };
 
-// What every operation works with. Beside each operation stands a function for the scratch that it takes.
+// The threads, and the memory that an operation needs only while it runs.
 struct Workspace {
     const Kernels& kernels;
     ThreadPool pool;
     Arena scratch;  // released after each operation
+
+    Rows take_rows(int count, int64_t width) {
+        return {scratch.take<float>(count * width), count, static_cast<int>(width)};
+    }
+    Rows thread_rows(int64_t width) { return take_rows(pool.size(), width); }
 
     // Calls action(row, thread). A task takes a few rows, since one is often less work than claiming it.
     template <class Action>

@@ -1,8 +1,6 @@
 #include "backends/reference/paged_cache.h"
 
 #include <algorithm>
-#include <cassert>
-#include <cstring>
 
 #include "base/error.h"
 #include "base/half.h"
@@ -10,79 +8,72 @@
 #include "formats/hadamard.h"
 #include "formats/quantize.h"
 
-namespace taruca {
-namespace {
+namespace taruca::reference {
 
-int64_t numbers_in(const Cache& cache) {
-    return int64_t{cache.heads} * (cache.key_size + cache.value_size);
-}
-
-}  // namespace
-
-PagedCache::PagedCache(const Plan& plan, const Capacity& capacity)
-    : plan_(plan),
-      type_(capacity.cache_type),
-      pages_(capacity.pages),
-      page_bytes_(page_bytes(plan, type_)),
-      memory_(page_bytes_ * pages_) {
-    for (int64_t start = 0; const Cache& cache : plan.caches) {
-        starts_.add(start);
-        start += numbers_in(cache);
-    }
-}
-
-uint64_t PagedCache::page_bytes(const Plan& plan, TensorType type) {
-    const TypeInfo& info = type_info(type);
-    int64_t numbers = 0;
+PagedCache::PagedCache(const Plan& plan, TensorType type, const HostPages& pages)
+    : plan_(plan), type_(type), pages_(pages) {
+    ByKind<int64_t> next;
     for (const Cache& cache : plan.caches) {
-        for (const int size : {cache.key_size, cache.value_size}) {
-            if (size % info.block_values == 0) continue;
-            fail("a {} cache needs a head size that is a multiple of {}, but the model's is {}; use --kv f16",
-                 info.name, info.block_values, size);
-        }
-        numbers += numbers_in(cache);
+        starts_.add(next[cache.kind()]);
+        next[cache.kind()] += cache.numbers();
     }
-    return byte_count(type, numbers) * page_positions;
+    for (const State& state : plan.states) {
+        state_starts_.add(next.state);
+        next.state += state.floats();
+    }
+}
+
+ByKind<uint64_t> PagedCache::page_bytes(const Plan& plan, TensorType type) {
+    ByKind<uint64_t> bytes;
+    for (const Cache& cache : plan.caches) {
+        require_whole_blocks(cache, type);
+        bytes[cache.kind()] += byte_count(type, cache.numbers()) * page_positions;
+    }
+    for (const State& state : plan.states) bytes.state += state.floats() * sizeof(float);
+    return bytes;
 }
 
 std::span<std::byte> PagedCache::bytes(Slot slot, int64_t first, int64_t count) const {
-    assert(slot.page >= 0 && slot.page < pages_);
-    std::byte* position = memory_.data() + slot.page * page_bytes_ +
-                          slot.index % page_positions * (page_bytes_ / page_positions);
-    return {position + byte_count(type_, starts_[slot.cache] + first),
-            static_cast<size_t>(byte_count(type_, count))};
+    const std::span<std::byte> page = pages_(plan_.caches[slot.cache].kind(), slot.page);
+    const size_t position = slot.index % page_positions * (page.size() / page_positions);
+    return page.subspan(position + byte_count(type_, starts_[slot.cache] + first), byte_count(type_, count));
 }
 
-void PagedCache::write(Slot slot, std::span<const float> keys, std::span<const float> values) {
+void PagedCache::write(Slot slot, std::span<const float> keys, std::span<const float> values) const {
+    const Cache& cache = plan_.caches[slot.cache];
     std::vector<float> numbers(keys.begin(), keys.end());
     numbers.insert(numbers.end(), values.begin(), values.end());
     if (type_ == TensorType::f16) {
         for (float& number : numbers) number = std::clamp(number, -largest_half, largest_half);
     } else if (is_quantized(type_)) {
-        hadamard_transform(std::span(numbers).first(keys.size()), plan_.caches[slot.cache].key_size);
-        hadamard_transform(std::span(numbers).last(values.size()), plan_.caches[slot.cache].value_size);
+        hadamard_transform(std::span(numbers).first(keys.size()), cache.mixed_key_size());
+        hadamard_transform(std::span(numbers).last(values.size()), cache.mixed_value_size());
     }
     quantize(type_, numbers, bytes(slot, 0, std::ssize(numbers)));
 }
 
-void PagedCache::read(Slot slot, int64_t first, std::span<float> head) const {
-    dequantize(type_, bytes(slot, first, std::ssize(head)), head);
-    if (is_quantized(type_)) hadamard_transform(head, static_cast<int>(head.size()));
+std::vector<float> PagedCache::read(Slot slot, int64_t first, int count, int mixed_size) const {
+    std::vector<float> head(count);
+    dequantize(type_, bytes(slot, first, count), head);
+    if (is_quantized(type_)) hadamard_transform(head, mixed_size);
+    return head;
 }
 
-void PagedCache::read_key(Slot slot, int head, std::span<float> key) const {
-    read(slot, head * std::ssize(key), key);
-}
-
-void PagedCache::read_value(Slot slot, int head, std::span<float> value) const {
+std::vector<float> PagedCache::key(Slot slot, int head) const {
     const Cache& cache = plan_.caches[slot.cache];
-    const int64_t first = int64_t{cache.heads} * cache.key_size + head * std::ssize(value);
-    read(slot, first, value);
+    return read(slot, int64_t{head} * cache.key_size, cache.key_size, cache.mixed_key_size());
 }
 
-void PagedCache::copy_page(Page from, Page to) {
-    assert(from >= 0 && from < pages_ && to >= 0 && to < pages_);
-    std::memmove(memory_.data() + to * page_bytes_, memory_.data() + from * page_bytes_, page_bytes_);
+std::vector<float> PagedCache::value(Slot slot, int head) const {
+    const Cache& cache = plan_.caches[slot.cache];
+    const int64_t first = cache.latent ? int64_t{head} * cache.key_size
+                                       : int64_t{cache.heads} * cache.key_size + head * cache.value_size;
+    return read(slot, first, cache.value_size, cache.mixed_value_size());
 }
 
-}  // namespace taruca
+std::span<float> PagedCache::state(StateId state, Page page) const {
+    return {reinterpret_cast<float*>(pages_(PageKind::state, page).data()) + state_starts_[state],
+            static_cast<size_t>(plan_.states[state].floats())};
+}
+
+}  // namespace taruca::reference

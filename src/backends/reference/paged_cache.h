@@ -2,13 +2,12 @@
 
 #include <span>
 
-#include "base/memory.h"
-#include "plan/backend.h"
+#include "backends/host_pages.h"
 
-namespace taruca {
+namespace taruca::reference {
 
-// The reference's keys and values, stored in the cache's number format.
-// A page is [position][cache][the keys of each head, then the values of each head].
+// Keys and values, stored in the cache's number format, and recurrent states.
+// A page of the first is [position][cache][the keys of each head, then the values of each head].
 class PagedCache {
 public:
     // One position of a sequence, in one of the plan's caches.
@@ -18,27 +17,27 @@ public:
         int index;  // in the sequence
     };
 
-    PagedCache(const Plan& plan, const Capacity& capacity);
+    PagedCache(const Plan& plan, TensorType type, const HostPages& pages);
 
     // Throws if a head is not a whole number of the type's blocks.
-    static uint64_t page_bytes(const Plan& plan, TensorType type);
+    static ByKind<uint64_t> page_bytes(const Plan& plan, TensorType type);
 
-    void write(Slot slot, std::span<const float> keys, std::span<const float> values);
-    void read_key(Slot slot, int head, std::span<float> key) const;
-    void read_value(Slot slot, int head, std::span<float> value) const;
-    void copy_page(Page from, Page to);
+    void write(Slot slot, std::span<const float> keys, std::span<const float> values) const;
+    std::vector<float> key(Slot slot, int head) const;
+    std::vector<float> value(Slot slot, int head) const;
+
+    std::span<float> state(StateId state, Page page) const;
 
 private:
     // The bytes of `count` numbers, from the slot's number `first` on.
     std::span<std::byte> bytes(Slot slot, int64_t first, int64_t count) const;
-    void read(Slot slot, int64_t first, std::span<float> head) const;
+    std::vector<float> read(Slot slot, int64_t first, int count, int mixed_size) const;
 
     const Plan& plan_;
     TensorType type_;
-    int pages_;
-    uint64_t page_bytes_;
+    const HostPages& pages_;
     Table<CacheId, int64_t> starts_;  // in numbers, within a position
-    Memory memory_;
+    Table<StateId, int64_t> state_starts_;
 };
 
-}  // namespace taruca
+}  // namespace taruca::reference

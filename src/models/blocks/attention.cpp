@@ -37,7 +37,7 @@ Branch attention(const Scope& layer, const Input& input, const AttentionOptions&
     Plan& plan = layer.plan();
     const int heads = layer.size("attention.head_count");
     const Cache cache{layer.size("attention.head_count_kv", {.fallback = heads}), key_size(layer),
-                      head_size(layer, "attention.value_length")};
+                      head_size(layer, "attention.value_length"), window(layer)};
     if (heads % cache.heads != 0) {
         fail("the model's setting {} is {}, but must divide its {} heads",
              layer.full_key("attention.head_count_kv"), cache.heads, heads);
@@ -63,7 +63,7 @@ Branch attention(const Scope& layer, const Input& input, const AttentionOptions&
     if (options.qk_norm != QkNorm::none) {
         const bool whole = options.qk_norm == QkNorm::whole;
         prepare.query_norm = layer.norm("attn_q_norm", whole ? plan.width(prepare.queries) : cache.key_size);
-        prepare.key_norm = layer.norm("attn_k_norm", whole ? plan.width(prepare.keys) : cache.key_size);
+        prepare.key_norm = layer.norm("attn_k_norm", whole ? plan.width(*prepare.keys) : cache.key_size);
     }
     // The product is checked against the output matrix before it is used as a width.
     const int64_t mixed_width = int64_t{heads} * cache.value_size;
@@ -75,7 +75,7 @@ Branch attention(const Scope& layer, const Input& input, const AttentionOptions&
     layer.append(Attend{.queries = prepare.queries,
                         .cache = prepare.cache,
                         .scale = static_cast<float>(1 / std::sqrt(cache.key_size)),
-                        .window = window(layer),
+
                         .output = mixed});
     return project_to_stream(layer, "attn_output", mixed);
 }

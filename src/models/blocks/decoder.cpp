@@ -33,7 +33,7 @@ Residual embed(const Scope& model) {
     const int width = model.size("embedding_length");
     const MatrixId table = model.matrix("token_embd", {width, vocabulary_size(model)});
     const ValueId stream = model.plan().add_value(width);
-    model.append(Embed{table, stream});
+    model.append(Embed{.table = table, .output = stream, .given_offset = 0});
     return {stream};
 }
 

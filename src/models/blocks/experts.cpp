@@ -38,7 +38,7 @@ Branch experts(const Scope& layer, const Input& input, const ExpertsOptions& opt
     const MatrixId up = layer.matrix("ffn_up_exps", {width, hidden_width, count});
     const MatrixId down = layer.matrix("ffn_down_exps", {hidden_width, width, count});
     return [=](ValueId stream) {
-        layer.append(Experts{input, route.choices, route.weights, gate, up, down, stream});
+        layer.append(Experts{input, route.choices, route.weights, {gate}, {up}, {down}, stream});
     };
 }
 

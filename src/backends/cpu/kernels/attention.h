@@ -1,8 +1,9 @@
 #pragma once
 
+#include "backends/cpu/kernels/activations.h"
 #include "backends/cpu/kernels/float_product.h"
 #include "backends/cpu/kernels/rows.h"
-#include "plan/batch.h"
+#include "plan/pages.h"
 
 // Attention over one segment of one cache head. All its queries form one small matrix product, so keys
 // and values are read once. A position that a query does not see adds exactly zero, if its value is finite.
@@ -40,11 +41,55 @@ template <TensorType type>
 TARUCA_INLINE void unpack_values(const std::byte* block, int count, float* floats) {
     constexpr int bytes = type_info(type).block_bytes - 2;
     for (int first = 0; first < count; first += cache_block_values, block += 2 + bytes) {
-        const Floats scale = broadcast(load_halves(block)[0]);
+        const Floats factor = broadcast(load_halves(block)[0]);
         TARUCA_UNROLL for (int byte = 0; byte < bytes; byte += lanes) {
             const Words stored = load_bytes(block + 2 + byte);
             TARUCA_UNROLL for (int part = 0; part * bytes < cache_block_values; ++part) {
-                store(floats + first + part * bytes + byte, cache_levels<type>(stored, part) * scale);
+                store(floats + first + part * bytes + byte, cache_levels<type>(stored, part) * factor);
+            }
+        }
+    }
+}
+
+// Lanes alternate between the two, taken from the start of their first or second `half`.
+template <int half, size_t... lane>
+TARUCA_INLINE Floats interleave(Floats even, Floats odd, std::index_sequence<lane...>) {
+    return __builtin_shufflevector(even, odd, (lane % 2 * lanes + half * lanes / 2 + lane / 2)...);
+}
+
+TARUCA_INLINE void transpose(Floats (&square)[lanes]) {
+    TARUCA_UNROLL for (int round = 1; round < lanes; round *= 2) {
+        Floats next[lanes];
+        TARUCA_UNROLL for (int row = 0; row < lanes / 2; ++row) {
+            next[2 * row] = interleave<0>(square[row], square[row + lanes / 2], LaneSequence());
+            next[2 * row + 1] = interleave<1>(square[row], square[row + lanes / 2], LaneSequence());
+        }
+        TARUCA_UNROLL for (int row = 0; row < lanes; ++row) square[row] = next[row];
+    }
+}
+
+// A latent cache's values, from its keys to floats, [positions][value_size].
+template <TensorType type>
+void unpack_latents(const HeadLayout& layout, const std::byte* keys, float* floats) {
+    constexpr TensorType stored = is_quantized(type) ? TensorType::f32 : type;
+    alignas(64) float block[cache_block_values * page_positions];
+    for (int first = 0; first < layout.value_size; first += lanes) {
+        const std::byte* rows = keys + first * page_positions * element_bytes<stored>;
+        if constexpr (is_quantized(type)) {
+            const int within = first % cache_block_values;
+            constexpr int block_bytes = type_info(type).block_bytes * page_positions;
+            if (within == 0) unpack_keys<type>(keys + first / cache_block_values * block_bytes, 1, block);
+            rows = reinterpret_cast<const std::byte*>(block + within * page_positions);
+        }
+        for (int position = 0; position < page_positions; position += lanes) {
+            Floats square[lanes];
+            TARUCA_UNROLL for (int row = 0; row < lanes; ++row) {
+                const std::byte* source = rows + (row * page_positions + position) * element_bytes<stored>;
+                square[row] = first + row < layout.key_size ? load_floats<stored>(source) : Floats{};
+            }
+            transpose(square);
+            TARUCA_UNROLL for (int row = 0; row < lanes; ++row) {
+                store(floats + (position + row) * layout.value_size + first, square[row]);
             }
         }
     }
@@ -79,9 +124,12 @@ private:
 
     int64_t partial_stride() const { return layout_.value_size + partial_tail; }
 
-    void multiply(FloatProduct product) {
-        if (quantized) product.right = reinterpret_cast<const std::byte*>(unpacked_);
-        multiply_floats<quantized ? TensorType::f32 : type, Order::rows>(product);
+    void multiply(FloatProduct product, bool unpacked) {
+        if constexpr (!quantized) {
+            if (!unpacked) return multiply_floats<type, Order::rows>(product);
+        }
+        product.right = reinterpret_cast<const std::byte*>(unpacked_);
+        multiply_floats<TensorType::f32, Order::rows>(product);
     }
 
     void score(int page) {
@@ -97,7 +145,8 @@ private:
                   .sums_stride = segment_positions,
                   .from_zero = true,
                   .upcoming = page + 1 < end_page_ ? attention_.pages[page + 1]
-                                                   : attention_.pages[first_page_] + layout_.values_offset});
+                                                   : attention_.pages[first_page_] + layout_.values_offset},
+                 quantized);
     }
 
     // Turns a query's scores into weights.
@@ -109,6 +158,12 @@ private:
         float* scores = scores_[query];
         SoftmaxTotals totals{-infinity, 0};
         if (sees_any) {
+            if (attention_.soft_cap != 0) soft_cap(scores + begin, attention_.soft_cap, end - begin);
+            for (int position = begin; attention_.alibi != nullptr && position < end; position += lanes) {
+                const Alibi alibi = attention_.alibi[query];
+                const Floats distance = absolute(to_floats(lane_numbers() + (position - alibi.position)));
+                store(scores + position, load<Floats>(scores + position) - distance * alibi.slope);
+            }
             for (int position = begin; position < own.first; ++position) scores[position] = -infinity;
             for (int position = own.last + 1; position < end; ++position) scores[position] = -infinity;
             totals = exponentiate(scores + begin, end - begin);
@@ -122,7 +177,11 @@ private:
     void add_values(int page) {
         const std::byte* values = attention_.pages[page] + layout_.values_offset;
         const int positions = smaller(seen_.last + 1 - page * page_positions, page_positions);
-        if constexpr (quantized) unpack_values<type>(values, positions * layout_.value_size, unpacked_);
+        if (layout_.latent) {
+            unpack_latents<type>(layout_, values, unpacked_);
+        } else if constexpr (quantized) {
+            unpack_values<type>(values, positions * layout_.value_size, unpacked_);
+        }
         multiply(
             {.left = &scores_[0][page * page_positions],
              .left_stride = segment_positions,
@@ -133,7 +192,8 @@ private:
              .sums = attention_.partials,
              .sums_stride = partial_stride(),
              .from_zero = page == first_page_,
-             .upcoming = attention_.pages[page + 1] + (page + 1 < end_page_ ? layout_.values_offset : 0)});
+             .upcoming = attention_.pages[page + 1] + (page + 1 < end_page_ ? layout_.values_offset : 0)},
+            quantized || layout_.latent);
     }
 
     const SegmentAttention& attention_;
@@ -142,7 +202,7 @@ private:
     int first_page_;
     int end_page_;
     alignas(64) float scores_[most_segment_queries][segment_positions];
-    alignas(64) float unpacked_[quantized ? page_positions * largest_head_size : 1];
+    alignas(64) float unpacked_[page_positions * largest_head_size];
 };
 
 inline void attend_segment(const SegmentAttention& attention) {

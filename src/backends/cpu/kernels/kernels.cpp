@@ -5,6 +5,7 @@
 #include "backends/cpu/kernels/ceilings.h"
 #include "backends/cpu/kernels/float_product.h"
 #include "backends/cpu/kernels/quantized_product.h"
+#include "backends/cpu/kernels/recurrences.h"
 #include "backends/cpu/kernels/rows.h"
 
 namespace taruca::cpu::TARUCA_ISA {
@@ -29,9 +30,12 @@ extern const Kernels kernels{
     .tile_columns = tile_columns,
     .product = product_kernels,
     .add_bias = add_bias,
-    .gate = gate,
+
     .store_tile = store_tile,
-    .rms_norm = rms_norm,
+    .normalize = normalize,
+    .activate = activate,
+    .scale = scale,
+    .soft_cap = soft_cap,
     .rotate_adjacent = rotate_adjacent,
     .rotate_halves = rotate_halves,
     .to_halves = to_halves,
@@ -39,6 +43,8 @@ extern const Kernels kernels{
     .softmax = softmax,
     .attend_segment = attend_segment,
     .merge_partial = merge_partial,
+    .convolve = convolve,
+    .scan = scan,
     .read_memory = read_memory,
     .run_multiply_adds = run_multiply_adds,
 };

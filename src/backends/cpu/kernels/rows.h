@@ -12,14 +12,6 @@ inline void add_bias(float* sums, int rows, const float* bias) {
     }
 }
 
-inline void gate(float* gates, const float* ups, int rows) {
-    for (int index = 0; index < rows * tile_columns; index += lanes) {
-        const auto value = load<Floats>(gates + index);
-        const Floats silu = value / (1.0F + exponential(smaller(-value, broadcast(88))));
-        store(gates + index, silu * load<Floats>(ups + index));
-    }
-}
-
 inline void store_tile(const TileOutput& given) {
     const TileOutput tile = given;
     for (int row = 0; row < tile.rows; ++row) {
@@ -32,19 +24,39 @@ inline void store_tile(const TileOutput& given) {
     }
 }
 
-inline void rms_norm(const float* values, const float* weights, int count, float epsilon, float* output) {
-    SixteenSums squares;
+// Folds a row with add_term(values, sums), in one order at any vector width. `filler` must add nothing.
+template <class Term>
+TARUCA_INLINE float sum_over(const float* values, int count, float filler, const Term& add_term) {
+    SixteenSums sums;
     for (int first = 0; first < count; first += SixteenSums::values) {
         TARUCA_UNROLL for (int part = 0; part < SixteenSums::vectors; ++part) {
-            const Floats value = load_some(values + first + part * lanes, count - first - part * lanes);
-            squares.parts[part] = multiply_add(value, value, squares.parts[part]);
+            const int index = first + part * lanes;
+            sums.parts[part] = add_term(load_some(values + index, count - index, filler), sums.parts[part]);
         }
     }
-    const float scale = 1 / __builtin_sqrtf(squares.total() / count + epsilon);
+    return sums.total();
+}
+
+inline void normalize(const NormTerms& given, const float* values, float* output) {
+    const NormTerms norm = given;
+    const auto add = [](Floats value, Floats sum) { return sum + value; };
+    const float mean = norm.centered ? sum_over(values, norm.size, 0, add) / norm.size : 0;
+    const float squares = sum_over(values, norm.size, mean, [mean](Floats value, Floats sum) {
+        return multiply_add(value - mean, value - mean, sum);
+    });
+    const float factor = 1 / __builtin_sqrtf(squares / norm.size + norm.epsilon);
+    for (int first = 0; first < norm.size; first += lanes) {
+        const int left = norm.size - first;
+        Floats result = (load_some(values + first, left) - mean) * factor;
+        if (norm.weights != nullptr) result *= load_some(norm.weights + first, left);
+        if (norm.bias != nullptr) result += load_some(norm.bias + first, left);
+        store_some(output + first, left, result);
+    }
+}
+
+inline void scale(float* values, float factor, int count) {
     for (int first = 0; first < count; first += lanes) {
-        const int left = count - first;
-        store_some(output + first, left,
-                   load_some(values + first, left) * scale * load_some(weights + first, left));
+        store_some(values + first, count - first, load_some(values + first, count - first) * factor);
     }
 }
 
@@ -81,12 +93,12 @@ inline void to_halves(const float* values, int count, uint16_t* halves) {
     }
 }
 
-inline void add_scaled(const float* values, float scale, int count, float* sums) {
+inline void add_scaled(const float* values, float factor, int count, float* sums) {
     for (int first = 0; first < count; first += lanes) {
         const int left = count - first;
         store_some(
             sums + first, left,
-            multiply_add(load_some(values + first, left), broadcast(scale), load_some(sums + first, left)));
+            multiply_add(load_some(values + first, left), broadcast(factor), load_some(sums + first, left)));
     }
 }
 

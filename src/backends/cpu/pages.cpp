@@ -1,4 +1,4 @@
-#include "backends/cpu/kv_cache.h"
+#include "backends/cpu/pages.h"
 
 #include <array>
 #include <cstring>
@@ -13,16 +13,17 @@ HeadLayout layout_of(const Cache& cache, TensorType type) {
     for (const int size : {cache.key_size, cache.value_size}) {
         if (size > largest_head_size)
             fail("heads of {} values are too large; the limit is {}", size, largest_head_size);
-        if (size % type_info(type).block_values != 0) {
-            fail(
-                "a {} cache needs a head size that is a multiple of {}, and this model's is {}; use --kv f16",
-                type_info(type).name, type_info(type).block_values, size);
-        }
     }
+    require_whole_blocks(cache, type);
     const auto value_size = static_cast<int>(round_up(cache.value_size, value_size_multiple));
     const int64_t key_bytes = page_positions * byte_count(type, cache.key_size);
-    return {type, cache.key_size, value_size, key_bytes,
-            key_bytes + page_positions * byte_count(type, value_size)};
+    const int64_t value_bytes = cache.latent ? 0 : page_positions * byte_count(type, value_size);
+    return {type,
+            cache.key_size,
+            value_size,
+            cache.latent,
+            cache.latent ? 0 : key_bytes,
+            key_bytes + value_bytes};
 }
 
 // Writes `count` items to one position of [count][page_positions], and moves both pointers past them.
@@ -48,28 +49,30 @@ void encode(const Kernels& kernels, TensorType type, std::span<const float> valu
 }  // namespace
 
 PageLayout::PageLayout(const Plan& plan, TensorType type) {
+    ByKind<int64_t> head_bytes;
     for (const Cache& cache : plan.caches) {
         const HeadLayout head = layout_of(cache, type);
-        caches_.add({head, bytes_});
-        bytes_ += cache.heads * head.bytes;
+        caches_.add({head, bytes_[cache.kind()]});
+        bytes_[cache.kind()] += cache.heads * head.bytes;
+        head_bytes[cache.kind()] = head.bytes;
     }
     // With an even number of heads in a page, one head's pages would crowd into the same few cache sets.
-    if (!caches_.empty() && bytes_ % (2 * caches_.front().head.bytes) == 0)
-        bytes_ += caches_.front().head.bytes;
-}
-
-// Attention's last vector load may reach a little past the last value.
-KvCache::KvCache(const Plan& plan, const Capacity& capacity)
-    : layout_(plan, capacity.cache_type), pages_(capacity.pages), memory_(layout_.bytes() * pages_ + 64) {}
-
-void KvCache::copy_page(Page from, Page to) {
-    std::memmove(start_of(to), start_of(from), layout_.bytes());
+    for (const PageKind kind : page_kinds) {
+        if (head_bytes[kind] > 0 && bytes_[kind] % (2 * head_bytes[kind]) == 0)
+            bytes_[kind] += head_bytes[kind];
+    }
+    for (const State& state : plan.states) {
+        states_.add(bytes_.state);
+        bytes_.state +=
+            sizeof(float) * state.heads * state.rows * round_up(state.columns, state_block_columns);
+    }
 }
 
 void write_head(const Kernels& kernels, const HeadLayout& layout, std::span<const float> key,
                 std::span<const float> value, int position, std::byte* head) {
     const int64_t value_bytes = (layout.bytes - layout.values_offset) / page_positions;
-    encode(kernels, layout.type, value, head + layout.values_offset + position * value_bytes);
+    if (!layout.latent)
+        encode(kernels, layout.type, value, head + layout.values_offset + position * value_bytes);
 
     alignas(64) std::array<std::byte, largest_head_size * sizeof(float)> encoded;
     encode(kernels, layout.type, key, encoded.data());

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "backends/cpu/pages.h"
+#include "backends/cpu/rotation.h"
+#include "backends/cpu/weights.h"
+
+namespace taruca::cpu {
+
+// What an operation works with while a batch runs.
+struct Step {
+    const Plan& plan;
+    const Weights& weights;
+    const PageLayout& layout;
+    const HostPages& pages;
+    Workspace& workspace;
+    std::vector<float*> buffers;
+    Table<RopeId, Rotation> rotations;
+    Batch batch;  // the rows that are still being computed
+
+    int row_count() const { return static_cast<int>(batch.rows.size()); }
+    Rows rows(ValueId value) const {
+        return {buffers[plan.values[value].buffer], row_count(), plan.width(value)};
+    }
+    const float* vector(std::optional<VectorId> id) const { return id ? weights[*id] : nullptr; }
+
+    std::byte* cache_head(CacheId cache, Page page, int head) const {
+        return pages(plan.caches[cache].kind(), page).data() + layout.offset(cache, head);
+    }
+};
+
+// The most that a step can ask for.
+struct Sizes {
+    const Plan& plan;
+    const Kernels& kernels;
+    int rows;
+    int threads;
+
+    int64_t thread_rows_bytes(int64_t width) const { return Arena::bytes_for<float>(threads * width); }
+};
+
+// Each operation, and the scratch memory that it takes.
+void run(Step& step, const Embed& embed);
+void run(Step& step, const Project& project);
+void run(Step& step, const GatedProject& project);
+void run(Step& step, const ProjectHeads& project);
+void run(Step& step, const Combine& combine);
+void run(Step& step, const Steer& steer);
+void run(Step& step, const PrepareAttention& prepare);
+void run(Step& step, const Attend& attend);
+void run(Step& step, const Convolve& convolve);
+void run(Step& step, const Scan& scan);
+void run(Step& step, const Route& route);
+void run(Step& step, const Experts& experts);
+void run(Step& step, const KeepOutputRows& keep);
+
+int64_t scratch_bytes(const Sizes& sizes, const Embed& embed);
+int64_t scratch_bytes(const Sizes& sizes, const Project& project);
+int64_t scratch_bytes(const Sizes& sizes, const GatedProject& project);
+int64_t scratch_bytes(const Sizes& sizes, const ProjectHeads& project);
+int64_t scratch_bytes(const Sizes& sizes, const Combine& combine);
+int64_t scratch_bytes(const Sizes& sizes, const Steer& steer);
+int64_t scratch_bytes(const Sizes& sizes, const PrepareAttention& prepare);
+int64_t scratch_bytes(const Sizes& sizes, const Attend& attend);
+int64_t scratch_bytes(const Sizes& sizes, const Convolve& convolve);
+int64_t scratch_bytes(const Sizes& sizes, const Scan& scan);
+int64_t scratch_bytes(const Sizes& sizes, const Route& route);
+int64_t scratch_bytes(const Sizes& sizes, const Experts& experts);
+int64_t scratch_bytes(const Sizes& sizes, const KeepOutputRows& keep);
+
+// Applies a norm to `values`, which start at `column` of their row. `output` may be `values` itself.
+void normalize(const Step& step, const Norm& norm, std::span<const float> values, float* output,
+               int64_t column = 0);
+
+}  // namespace taruca::cpu
