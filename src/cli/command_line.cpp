@@ -41,6 +41,19 @@ void reject_foreign_flags(const CLI::App& parser, const std::vector<std::string>
     }
 }
 
+// llama.cpp has "--lora-scaled FILE 0.5" and "--control-vector-layer-range 5 9". Here a colon joins the two.
+void join_value_pairs(std::vector<std::string>& words) {
+    for (size_t index = 0; index + 2 < words.size() && words[index] != "--"; ++index) {
+        const std::string& flag = words[index];
+        const std::string& second = words[index + 2];
+        const bool takes_two = flag == "--lora-scaled" || flag == "--control-vector-scaled" ||
+                               flag == "--control-vector-layer-range";
+        if (!takes_two || second.find_first_not_of("+-.0123456789e") != std::string::npos) continue;
+        words[index + 1] += ":" + second;
+        words.erase(words.begin() + static_cast<ptrdiff_t>(index) + 2);
+    }
+}
+
 // CLI11 would read 010 as octal.
 std::string as_decimal(const std::string& names, const std::string& text) {
     const char* end = text.data() + text.size();
@@ -97,6 +110,7 @@ void CommandLine::add_required(const std::string& names, std::string& target, co
 }
 
 void CommandLine::parse() {
+    join_value_pairs(arguments_);
     reject_foreign_flags(*parser_, arguments_);
     std::ranges::reverse(arguments_);  // CLI11 takes them from the back
     try {

@@ -86,7 +86,7 @@ ModelOptions DeviceFlags::options() const {
     return {.device = parse_device(device_), .threads = check_count("-t", threads_, most_threads, -1)};
 }
 
-ModelFlags::ModelFlags(CommandLine& line) : device_flags_(line) {
+ModelFlags::ModelFlags(CommandLine& line) : device_flags_(line), adapter_flags_(line) {
     line.add("-c,--context", context_, "The longest sequence (default: the model's, or what fits)");
     line.add("--memory", memory_, "The memory budget, such as 6G (default: what is available)");
     line.add("--kv", cache_type_, "The cache's format: f32, f16, q8_0 or q4_0 (default: f16)");
@@ -100,6 +100,7 @@ ModelOptions ModelFlags::options() const {
     options.cache_type = parse_type("--kv", cache_type_, {f32, f16, q8_0, q4_0});
     if (memory_) options.memory = parse_memory(*memory_);
     if (quantize_) options.quantize = parse_type("--quant", *quantize_, {q8_0, q4_0});
+    options.adapters = adapter_flags_.choices();
     return options;
 }
 

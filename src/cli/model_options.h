@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "cli/adapter_flags.h"
 #include "cli/command_line.h"
 #include "formats/checkpoint.h"
 #include "runtime/options.h"
@@ -32,7 +33,7 @@ private:
     std::string device_ = "auto";
 };
 
-// The flags of every command that loads a model: -t, -c, --device, --memory, --kv and --quant.
+// The flags of every command that loads a model: -t, -c, --device, --memory, --kv, --quant and adapters.
 //
 //     ModelFlags flags(line);
 //     line.parse();
@@ -48,6 +49,7 @@ public:
 
 private:
     DeviceFlags device_flags_;
+    AdapterFlags adapter_flags_;
     std::optional<int> context_;
     std::optional<std::string> memory_;
     std::string cache_type_ = "f16";

@@ -52,6 +52,7 @@ Placement place_baseline(const std::string& name, ModelOptions options, const Pl
                          const Tokenizer& tokenizer) {
     options.cache_type = TensorType::f32;
     options.quantize.reset();
+    options.adapters.clear();
     options.memory = model.budget;
     const Checkpoint checkpoint = open_model(name, Needs::network_and_tokenizer);
     Placement baseline = place(checkpoint, options);

@@ -160,7 +160,12 @@ HuggingFaceConfig read_huggingface_config(const fs::path& folder) {
     const fs::path path = folder / "config.json";
     const Json object = read_json_object(path);
     HuggingFaceConfig config;
-    flatten(object, "", path, config);
+    // A multimodal model keeps its language model's settings apart, and they win.
+    Json merged = object;
+    if (const auto text = object.find("text_config"); text != object.end() && text->is_object()) {
+        merged.update(*text);
+    }
+    flatten(merged, "", path, config);
     return config;
 }
 

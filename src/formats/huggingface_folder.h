@@ -10,6 +10,7 @@ namespace taruca {
 
 // config.json under dotted keys, such as "rope_scaling.factor". Empty lists are left out.
 // A list of objects, of lists or of mixed kinds is flattened by position: "layers.0.size".
+// What stands under "text_config" stands at the top too, its model_type included.
 struct HuggingFaceConfig {
     Settings values;
     std::set<std::string, std::less<>> nulls;  // null may mean "none" where an absent key has a default

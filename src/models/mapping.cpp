@@ -93,11 +93,19 @@ std::string Mapping::full_key(std::string_view key) const {
                                       : fmt::format("{}.{}", conversion_.architecture, key);
 }
 
-// The output matrix has no "model.", and neither has any tensor of a model saved without that matrix.
+// A name that is absent comes out in its commonest form, for the error.
 std::string Mapping::source_name(std::string_view from) const {
-    const std::string name = layer_ ? fmt::format("layers.{}.{}", *layer_, from) : std::string(from);
-    const bool bare = name.starts_with("lm_head.") || holds_tensor(conversion_.source.checkpoint, name);
-    return bare ? name : "model." + name;
+    const auto within = [&](std::string_view list) {
+        return layer_ ? fmt::format("{}.{}.{}", list, *layer_, from) : std::string(from);
+    };
+    for (const char* prefix : {"model.", "", "transformer.", "backbone.", "model.language_model.",
+                               "language_model.model.", "language_model."}) {
+        for (const char* list : {"layers", "h"}) {
+            std::string name = prefix + within(list);
+            if (holds_tensor(conversion_.source.checkpoint, name)) return name;
+        }
+    }
+    return (from.starts_with("lm_head.") ? "" : "model.") + within("layers");
 }
 
 }  // namespace taruca

@@ -20,7 +20,7 @@ struct Conversion {
 };
 
 // The whole of a conversion, or one layer of it: the counterpart of a Scope. Hugging Face names leave out
-// "model." and "layers.<layer>."; GGUF's leave out "<architecture>." and "blk.<layer>.".
+// "model." and "layers.<layer>.", or their like ("transformer.h.<layer>."); GGUF's leave out "<architecture>." and "blk.<layer>.".
 class Mapping {
 public:
     using Transform = std::function<Tensor(const Tensor&)>;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "models/adapting.h"
 #include "models/architecture.h"
 
 // One line for each file in architectures/.
@@ -72,6 +73,13 @@ void warn_of_unused_tensors(const Network& network) {
                 unused.size(), unused.front());
 }
 
+// Old folders hold RoPE's frequencies, and multimodal ones their encoders.
+bool is_of_no_concern(std::string_view name) {
+    const auto holds = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
+    return std::ranges::any_of(
+        std::array{"rotary_emb.inv_freq", "vision", "visual.", "audio", "multi_modal_projector", "mm_projector"}, holds);
+}
+
 Checkpoint convert(const HuggingFaceFolder& folder) {
     require_weights(folder.checkpoint);
     require_supported(folder.config);
@@ -80,9 +88,9 @@ Checkpoint convert(const HuggingFaceFolder& folder) {
     conversion.result.settings.set(architecture_key, conversion.architecture);
     architecture.map(Mapping(conversion));
     reject_unused_companions(folder.checkpoint, conversion.used_tensors);
-    // The rest keep their names, to be reported as unused. Old folders hold RoPE's frequencies too.
+    // The rest keep their names, to be reported as unused.
     for (const auto& [name, tensor] : folder.checkpoint.tensors) {
-        if (conversion.used_tensors.contains(name) || name.ends_with("rotary_emb.inv_freq")) continue;
+        if (conversion.used_tensors.contains(name) || is_of_no_concern(name)) continue;
         conversion.result.tensors.emplace(name, tensor);
     }
     return std::move(conversion.result);
@@ -90,15 +98,20 @@ Checkpoint convert(const HuggingFaceFolder& folder) {
 
 }  // namespace
 
-Plan build_plan(const Checkpoint& checkpoint) {
+Plan build_plan(const Checkpoint& checkpoint, const BuildOptions& options) {
     if (checkpoint.settings.contains(mapping_error_key))
         fail("{}", checkpoint.settings.text(mapping_error_key));
     require_weights(checkpoint);
     const Architecture architecture = find_by_name(checkpoint.settings.text(architecture_key));
     Network network{checkpoint.settings,
+ options,
                     {.tensors = checkpoint.tensors, .unreadable_tensors = checkpoint.unreadable_tensors},
                     std::string(architecture.name)};
-    network.plan.finish(architecture.build(Scope(network)));
+    attach_adapters(network);
+    const ValueId logits = architecture.build(Scope(network));
+    insert_control_vectors(network);
+    network.plan.finish(logits);
+    reject_unused_adapter_tensors(network);
     reject_unused_companions(checkpoint, network.used_tensors);
     warn_of_unused_tensors(network);
     return std::move(network.plan);

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "formats/huggingface_folder.h"
-#include "plan/plan.h"
+#include "models/network.h"
 
 namespace taruca {
 
 // Throws an Error that names whatever is unknown, missing, misshapen or unsupported.
-Plan build_plan(const Checkpoint& checkpoint);
+Plan build_plan(const Checkpoint& checkpoint, const BuildOptions& options = {});
 
 // The length of sequence that the model was made for.
 int trained_context(const Checkpoint& checkpoint);

@@ -1,9 +1,42 @@
 #include "models/scope.h"
 
+#include <numeric>
+
 #include "base/error.h"
 #include "formats/tensor_transforms.h"
+#include "models/adapting.h"
 
 namespace taruca {
+namespace {
+
+// The parts' shares of a fused matrix's rows, or of its bias.
+std::vector<Tensor> cut(const Tensor& whole, const std::vector<Scope::Part>& parts, int64_t groups,
+                        bool is_bias) {
+    int64_t group_rows = 0;
+    int64_t run = 0;  // the longest that every part is made of
+    for (const Scope::Part& part : parts) {
+        group_rows += part.rows;
+        run = std::gcd(run, part.rows);
+    }
+    if (groups * group_rows != whole.shape[is_bias ? 0 : row_axis(whole)]) {
+        fail("the tensor {} has the shape {}, but the model's settings call for {} rows", whole.name,
+             format_shape(whole.shape), groups * group_rows);
+    }
+    std::vector<Tensor> pieces;
+    for (int64_t first = 0; const Scope::Part& part : parts) {
+        std::vector<int64_t> order;
+        for (int64_t group = 0; group < groups; ++group) {
+            for (int64_t row = 0; row < part.rows; row += run) {
+                order.push_back((group * group_rows + first + row) / run);
+            }
+        }
+        pieces.push_back((is_bias ? gather_columns : gather_rows)(whole, order, run));
+        first += part.rows;
+    }
+    return pieces;
+}
+
+}  // namespace
 
 std::vector<Scope> Scope::layers() const {
     const int count = size("block_count", {.most = most_layers});
@@ -50,20 +83,42 @@ const Tensor& Scope::tensor(std::string_view name) const {
     return use(full_name(name));
 }
 
-void Scope::split(std::string_view fused, const std::vector<Part>& parts) const {
-    for (const std::string_view kind : {"weight", "bias"}) {
-        if (!holds_tensor(network_.weights, full_name(fused, kind))) return;
-        const Tensor& whole = use(full_name(fused, kind));
-        int64_t first = 0;
-        for (const auto& [name, rows] : parts) {
-            Tensor part = slice_rows(whole, first, rows);
-            part.name = full_name(name, kind);
-            network_.weights.tensors.insert_or_assign(full_name(name, kind), std::move(part));
-            first += rows;
+bool Scope::has_exact_tensor(std::string_view name) const {
+    return holds_tensor(network_.weights, whole_name(name));
+}
+
+const Tensor& Scope::exact_tensor(std::string_view name) const {
+    return use(whole_name(name));
+}
+
+void Scope::split(std::string_view fused, const std::vector<Part>& parts, int64_t groups) const {
+    const auto split_in = [&](Checkpoint& checkpoint, Names& used, std::string_view kind, bool is_shared) {
+        if (!holds_tensor(checkpoint, full_name(fused, kind))) return;
+        used.insert(full_name(fused, kind));
+        const Tensor& whole = find_tensor(checkpoint, full_name(fused, kind));
+        std::vector<Tensor> pieces =
+            is_shared ? std::vector(parts.size(), whole) : cut(whole, parts, groups, kind == "bias");
+        for (size_t index = 0; index < parts.size(); ++index) {
+            pieces[index].name = full_name(parts[index].name, kind);
+            checkpoint.tensors[pieces[index].name] = pieces[index];
         }
-        if (first == whole.shape[row_axis(whole)]) continue;
-        fail("the tensor {} has the shape {}, but the model's settings call for {} rows", whole.name,
-             format_shape(whole.shape), first);
+    };
+    for (AttachedAdapter& adapter : network_.adapters) {
+        try {
+            split_in(adapter.checkpoint, adapter.used_tensors, "weight.lora_a", true);
+            split_in(adapter.checkpoint, adapter.used_tensors, "weight.lora_b", false);
+        } catch (const Error& error) {
+            fail_to_adapt(adapter, error.what());
+        }
+    }
+    if (!has_tensor(fused)) return;
+    for (const std::string_view kind : {"weight", "bias", "scale", "input_scale"}) {
+        split_in(network_.weights, network_.used_tensors, kind, kind.ends_with("scale"));
+    }
+    // Fused experts may keep their one scale under the name of their last part.
+    auto& tensors = network_.weights.tensors;
+    if (const auto scale = tensors.find(full_name(parts.back().name, "scale")); scale != tensors.end()) {
+        for (const Part& part : parts) tensors.try_emplace(full_name(part.name, "scale"), scale->second);
     }
 }
 
@@ -74,11 +129,34 @@ MatrixId Scope::matrix(std::string_view name, std::vector<int64_t> shape) const 
     return entry->second;
 }
 
-Linear Scope::linear(std::string_view name, int64_t inputs, int64_t outputs) const {
-    Linear linear{matrix(name, {inputs, outputs})};
+VectorId Scope::vector(std::string_view name, std::vector<int64_t> shape) const {
+    return plan().vectors.add(use(whole_name(name), std::move(shape)));
+}
+
+Linear Scope::linear(std::string_view name, int64_t inputs, int64_t outputs, int64_t count) const {
+    Linear linear{count == 1 ? matrix(name, {inputs, outputs}) : matrix(name, {inputs, outputs, count})};
     const std::string bias = full_name(name, "bias");
-    if (holds_tensor(network_.weights, bias)) linear.bias = plan().vectors.add(use(bias, {outputs}));
+    if (holds_tensor(network_.weights, bias)) linear.bias = plan().vectors.add(use(bias, {outputs, count}));
+
+    // A ".scale" of another length means something else, and is for the architecture to use.
+    const std::string scale = full_name(name, "scale");
+    if (holds_tensor(network_.weights, scale) && find_tensor(network_.weights, scale).row_length() == count) {
+        linear.scale = plan().vectors.add(use(scale, {count}));
+    }
+    network_.used_tensors.insert(full_name(name, "input_scale"));  // only for rounding inputs to 4 bits
+
+    // A tied output matrix takes the output's LoRAs, and not the embedding's.
+    const std::string weight = full_name(name == "token_embd" ? "output" : name);
+    linear.updates = low_rank_updates(network_, weight, std::array{inputs, outputs, count});
     return linear;
+}
+
+void Scope::append(Operation operation) const {
+    const auto* embed = std::get_if<Embed>(&operation);
+    const std::optional<Embed> look_up = embed != nullptr && embed->table ? std::optional(*embed) : std::nullopt;
+    plan().operations.push_back(std::move(operation));
+    if (look_up) adapt_embedding(network_, *look_up);
+    if (layer_) network_.layer_ends[*layer_] = static_cast<int>(plan().operations.size());
 }
 
 Norm Scope::norm(std::string_view name, int64_t width) const {
@@ -87,8 +165,12 @@ Norm Scope::norm(std::string_view name, int64_t width) const {
             plan().vectors.add(use(full_name(name), {width}))};
 }
 
+std::string Scope::whole_name(std::string_view name) const {
+    return layer_ ? fmt::format("blk.{}.{}", *layer_, name) : std::string(name);
+}
+
 std::string Scope::full_name(std::string_view name, std::string_view kind) const {
-    return layer_ ? fmt::format("blk.{}.{}.{}", *layer_, name, kind) : fmt::format("{}.{}", name, kind);
+    return whole_name(fmt::format("{}.{}", name, kind));
 }
 
 const Tensor& Scope::use(const std::string& name) const {

@@ -1,26 +1,13 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "formats/checkpoint.h"
-#include "models/checks.h"
-#include "plan/plan.h"
+#include "models/network.h"
 
 namespace taruca {
-
-// A plan under construction, and the checkpoint that it is built from.
-struct Network {
-    const Settings& settings;
-    Checkpoint weights;  // the checkpoint's tensors, and the parts that are split from them
-    std::string architecture;
-    Plan plan;
-    Names used_tensors;
-    std::map<std::string, MatrixId> matrix_ids;  // so that a tied matrix enters the plan once
-};
 
 // The whole model, or one of its layers: where a block finds its settings and tensors, and appends its
 // operations. Keys leave out "<architecture>.", and tensor names leave out "blk.<layer>." and ".weight".
@@ -29,6 +16,7 @@ class Scope {
 public:
     explicit Scope(Network& network, std::optional<int> layer = {}) : network_(network), layer_(layer) {}
 
+    const BuildOptions& options() const { return network_.options; }
     std::vector<Scope> layers() const;
     int layer_index() const { return layer_.value(); }
 
@@ -44,22 +32,32 @@ public:
     bool has_tensor(std::string_view name) const;
     const Tensor& tensor(std::string_view name) const;
 
-    // If there is a tensor `fused`, its rows and its bias become these parts, in order.
+    // To these, and to vector(), no ".weight" is added: "ssm_a", "ssm_dt.bias".
+    bool has_exact_tensor(std::string_view name) const;
+    const Tensor& exact_tensor(std::string_view name) const;
+
+    // If there is a tensor `fused`, its rows become these parts, in order. Its bias, scale and LoRAs follow.
+    // If the parts repeat `groups` times, as for each head, a part gets its `rows` from every group.
     struct Part {
         std::string_view name;
         int64_t rows;
     };
-    void split(std::string_view fused, const std::vector<Part>& parts) const;
+    void split(std::string_view fused, const std::vector<Part>& parts, int64_t groups = 1) const;
 
     // These enter weights into the plan. Shapes are fastest first.
     MatrixId matrix(std::string_view name, std::vector<int64_t> shape) const;
-    Linear linear(std::string_view name, int64_t inputs, int64_t outputs) const;  // with any bias
+    VectorId vector(std::string_view name, std::vector<int64_t> shape) const;
+    // A matrix, or a stack of `count`, with any bias, scale and LoRAs.
+    Linear linear(std::string_view name, int64_t inputs, int64_t outputs, int64_t count = 1) const;
     Norm norm(std::string_view name, int64_t width) const;
 
     Plan& plan() const { return network_.plan; }
-    void append(Operation operation) const { plan().operations.push_back(std::move(operation)); }
+    // Adapters rely on two things: a layer's operations are appended through its own scope, and the last of
+    // them writes the residual stream.
+    void append(Operation operation) const;
 
 private:
+    std::string whole_name(std::string_view name) const;
     std::string full_name(std::string_view name, std::string_view kind = "weight") const;
     const Tensor& use(const std::string& name) const;
     Tensor use(const std::string& name, std::vector<int64_t> shape) const;

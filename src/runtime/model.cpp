@@ -9,6 +9,7 @@ namespace taruca {
 
 Model::Model(Placement placement) : placement_(std::move(placement)) {
     require_fit(placement_);
+    for (const AdapterChoice& adapter : adapters()) default_strengths_.push_back(adapter.strength);
     log_info("loading {} of weights on {}, with a context of {}", format_size(footprint().weights),
              device_description(), describe_context(placement_));
     if (placement_.context > placement_.trained_context) {

@@ -28,8 +28,13 @@ public:
     int vocabulary_size() const { return placement_.vocabulary_size(); }
     std::string device_description() const { return placement_.backend->description(); }
 
+    // Both by AdapterId.
+    std::span<const AdapterChoice> adapters() const { return placement_.adapters; }
+    std::span<const float> default_strengths() const { return default_strengths_; }
+
 private:
     Placement placement_;
+    std::vector<float> default_strengths_;
     std::unique_ptr<Executor> executor_;
 };
 

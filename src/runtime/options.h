@@ -2,12 +2,27 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "formats/tensor_type.h"
 
 namespace taruca {
 
 enum class Device { automatic, cpu, cuda, vulkan, reference };
+
+struct LayerRange {
+    int first;
+    int last;
+};
+
+struct AdapterChoice {
+    enum class Kind { lora, control_vector };
+    Kind kind;
+    std::string name;                  // a GGUF file, a PEFT folder or a hub name
+    float strength = 1;                // for requests that give none of their own
+    std::optional<LayerRange> layers;  // the only ones that a control vector steers
+};
 
 // How to load a model. What is left empty is chosen from the machine and the model.
 struct ModelOptions {
@@ -20,6 +35,7 @@ struct ModelOptions {
     int rows = 512;                           // in one step
     int output_rows = 64;                     // of those, how many may want logits
     int sequences = 1;                        // how many of the full context the cache has room for
+    std::vector<AdapterChoice> adapters;      // by AdapterId
 };
 
 }  // namespace taruca

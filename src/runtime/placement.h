@@ -20,6 +20,7 @@ struct Placement {
     int trained_context;
     int context;  // as asked for, or else the most of trained_context that fits
     bool context_was_given;
+    std::vector<AdapterChoice> adapters;
 
     int vocabulary_size() const { return plan.width(plan.result()); }
     uint64_t cache_bytes() const;
