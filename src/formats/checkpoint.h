@@ -1,12 +1,23 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "formats/settings.h"
 #include "formats/tensor.h"
 
 namespace taruca {
+
+// A tensor whose values take a byte each, and mean nothing without a tensor of scales.
+struct ByteTensor {
+    enum class Format { integer, e4m3, e5m2, e8m0 };
+
+    Format format;
+    std::vector<int64_t> shape;  // fastest first
+    Tensor::Reader read;
+};
 
 // A model's settings, tokenizer and tensors under their GGUF names, whatever is on disk.
 struct Checkpoint {
@@ -14,6 +25,8 @@ struct Checkpoint {
     std::map<std::string, Tensor, std::less<>> tensors;
     // Tensors in formats that Taruca lacks, with the format's name. An error only if the model needs one.
     std::map<std::string, std::string, std::less<>> unreadable_tensors;
+    std::map<std::string, ByteTensor, std::less<>> byte_tensors;  // some of those; see quantized_folder.h
+    std::vector<std::filesystem::path> files;                     // that it comes from
 };
 
 }  // namespace taruca

@@ -158,6 +158,10 @@ void read_tokenizer(const fs::path& folder, Checkpoint& checkpoint) {
 
 HuggingFaceConfig read_huggingface_config(const fs::path& folder) {
     const fs::path path = folder / "config.json";
+    if (!present(path) && present(folder / "adapter_config.json")) {
+        fail("{} is an adapter, not a model; give it with --lora, after the model that it was trained on",
+             folder.string());
+    }
     const Json object = read_json_object(path);
     HuggingFaceConfig config;
     // A multimodal model keeps its language model's settings apart, and they win.
@@ -174,8 +178,9 @@ HuggingFaceFolder read_huggingface_folder(const fs::path& folder) {
     read_tokenizer(folder, model.checkpoint);
 
     const bool only_tokenizer = model.checkpoint.tensors.empty() && !model.checkpoint.settings.all().empty();
-    if (present(folder / "config.json")) {
+    if (present(folder / "config.json") || present(folder / "adapter_config.json")) {
         model.config = read_huggingface_config(folder);
+        model.checkpoint.files.push_back(folder / "config.json");
     } else if (!only_tokenizer) {
         fail("{} holds no model: it needs a GGUF file, or config.json beside safetensors files",
              folder.string());

@@ -40,6 +40,14 @@ std::string read_header(const InputFile& file) {
     return header;
 }
 
+std::optional<ByteTensor::Format> find_byte_format(std::string_view name) {
+    if (name == "U8") return ByteTensor::Format::integer;
+    if (name == "F8_E4M3") return ByteTensor::Format::e4m3;
+    if (name == "F8_E5M2") return ByteTensor::Format::e5m2;
+    if (name == "F8_E8M0") return ByteTensor::Format::e8m0;
+    return std::nullopt;
+}
+
 StoredTensor describe_tensor(const InputFile& file, const std::string& name, const Json& entry) {
     const auto reject = [&](std::string_view field, std::string_view rule) {
         fail("{} is damaged: the {} of tensor {:.200} must be {}", file.path().string(), field, name, rule);
@@ -69,10 +77,11 @@ StoredTensor describe_tensor(const InputFile& file, const std::string& name, con
     // F32, F16 and BF16 have the same names in GGUF.
     if (const auto known = find_tensor_type(tensor.type_name); known && !is_quantized(*known)) {
         tensor.type = known;
-        if (const uint64_t bytes = byte_count(*known, values); bytes != tensor.bytes) {
-            reject("data_offsets",
-                   fmt::format("{} bytes apart to fit its shape, not {}", bytes, tensor.bytes));
-        }
+    }
+    tensor.byte_format = find_byte_format(tensor.type_name);
+    const uint64_t bytes = tensor.type ? byte_count(*tensor.type, values) : values;
+    if ((tensor.type || tensor.byte_format) && bytes != tensor.bytes) {
+        reject("data_offsets", fmt::format("{} bytes apart to fit its shape, not {}", bytes, tensor.bytes));
     }
     return tensor;
 }

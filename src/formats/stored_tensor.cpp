@@ -54,21 +54,29 @@ void add_stored_tensors(const std::shared_ptr<const InputFile>& file, uint64_t d
                         std::vector<StoredTensor> tensors, Checkpoint& checkpoint) {
     std::ranges::sort(tensors, {}, [](const auto& tensor) { return std::pair(tensor.offset, tensor.bytes); });
     check_extents(*file, data_start, tensors);
+    checkpoint.files.push_back(file->path());
 
     for (StoredTensor& stored : tensors) {
         check_name_is_new(checkpoint, stored.name, file->path());
+        if (stored.shape.empty()) stored.shape = {1};
+        const auto reader = [&](int64_t row_bytes) -> Tensor::Reader {
+            return [file, start = data_start + stored.offset, size = stored.bytes, row_bytes](
+                       int64_t first_row, std::span<std::byte> bytes) {
+                assert(first_row >= 0 && first_row * row_bytes + bytes.size() <= size);
+                file->read(start + first_row * row_bytes, bytes);
+            };
+        };
+        if (stored.byte_format && stored.bytes > 0) {
+            checkpoint.byte_tensors[stored.name] = {*stored.byte_format, stored.shape,
+                                                    reader(stored.shape[0])};
+        }
         // Keeping out tensors without values lets all other code divide by a row's size.
         if (!stored.type || stored.bytes == 0) {
             checkpoint.unreadable_tensors[stored.name] = (stored.type ? "empty " : "") + stored.type_name;
             continue;
         }
-        if (stored.shape.empty()) stored.shape = {1};
         Tensor tensor{stored.name, *stored.type, std::move(stored.shape)};
-        tensor.read = [file, start = data_start + stored.offset, size = stored.bytes,
-                       row_bytes = tensor.row_bytes()](int64_t first_row, std::span<std::byte> bytes) {
-            assert(first_row >= 0 && first_row * row_bytes + bytes.size() <= size);
-            file->read(start + first_row * row_bytes, bytes);
-        };
+        tensor.read = reader(tensor.row_bytes());
         checkpoint.tensors.emplace(std::move(stored.name), std::move(tensor));
     }
 }
@@ -78,6 +86,8 @@ void merge_shard(Checkpoint shard, const std::filesystem::path& path, Checkpoint
     for (const auto& entry : shard.unreadable_tensors) check_name_is_new(whole, entry.first, path);
     whole.tensors.merge(shard.tensors);
     whole.unreadable_tensors.merge(shard.unreadable_tensors);
+    whole.byte_tensors.merge(shard.byte_tensors);
+    whole.files.push_back(path);
 }
 
 }  // namespace taruca

@@ -21,6 +21,7 @@ struct StoredTensor {
     std::vector<int64_t> shape;  // fastest first
     uint64_t offset = 0;         // from the start of the tensor data
     uint64_t bytes = 0;          // 0 if unknown
+    std::optional<ByteTensor::Format> byte_format;
 };
 
 // The product of `shape`. Throws if it is absurd.

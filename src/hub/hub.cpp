@@ -127,7 +127,7 @@ std::optional<fs::path> find_cached(const ModelName& name, const Fetch& fetch) {
     const RepositoryCache cache(name.repository);
     for (Snapshot& snapshot : cache.snapshots()) {
         const Variant* variant = find_whole(snapshot, name.quant, fetch);
-        if (variant != nullptr && variant->entry.empty() && !snapshot.listing) {
+        if (variant != nullptr && variant->label == "safetensors" && !snapshot.listing) {
             complete_unlisted(name, snapshot, fetch.weights);
             snapshot = cache.snapshot(snapshot.commit);
             variant = find_whole(snapshot, name.quant, fetch);

@@ -113,6 +113,11 @@ std::vector<Variant> find_variants(const std::set<std::string>& paths,
                                    const std::filesystem::path& snapshot) {
     std::vector<Variant> variants = gguf_variants(paths);
     if (auto variant = safetensors_variant(paths, snapshot)) variants.push_back(std::move(*variant));
+    if (paths.contains("adapter_config.json") && paths.contains("adapter_model.safetensors")) {
+        variants.push_back({.label = "adapter",
+                            .files = {"adapter_config.json", "adapter_model.safetensors"},
+                            .small_file_count = 1});
+    }
     std::ranges::sort(variants, {}, [](const Variant& variant) {
         return std::tuple(std::ranges::find(preferred_labels, variant.label),
                           std::string_view(variant.label));

@@ -10,7 +10,7 @@ namespace taruca::hub {
 
 // One form of a model: a GGUF with all its shards, or the safetensors with their config and tokenizer.
 struct Variant {
-    std::string label;  // "Q4_K_M" or "safetensors"; the file's path if it has no quant of its own
+    std::string label;  // "Q4_K_M", "safetensors" or "adapter"; the path if a GGUF has no quant of its own
     std::string entry;  // the GGUF file to open; empty for safetensors, which open as a folder
     std::vector<std::string> files;
     size_t small_file_count = 0;  // of safetensors: the config and the tokenizer, which come first

@@ -56,8 +56,8 @@ MatrixId enter_factor(Plan& plan, AttachedAdapter& adapter, const std::string& n
 }
 
 float lora_scale(const Adapter& adapter, int64_t rank) {
-    const double alpha = read_number(adapter.checkpoint.settings, "adapter.lora.alpha",
-                                     {.least = -most_size, .fallback = 0});
+    const double alpha =
+        read_number(adapter.checkpoint.settings, "adapter.lora.alpha", {.least = -most_size, .fallback = 0});
     return alpha == 0 ? 1 : static_cast<float>(alpha / static_cast<double>(rank));
 }
 
@@ -95,8 +95,10 @@ std::vector<LowRank> low_rank_updates(Network& network, const std::string& weigh
     for_each_adapter(network, [&](AttachedAdapter& adapter, AdapterId id) {
         if (!holds_factors(adapter, weight)) return;
         const int64_t rank = factor(adapter, weight + ".lora_b").row_length();
-        const MatrixId down = enter_factor(network.plan, adapter, weight + ".lora_a", {shape[0], rank, shape[2]});
-        const MatrixId up = enter_factor(network.plan, adapter, weight + ".lora_b", {rank, shape[1], shape[2]});
+        const MatrixId down =
+            enter_factor(network.plan, adapter, weight + ".lora_a", {shape[0], rank, shape[2]});
+        const MatrixId up =
+            enter_factor(network.plan, adapter, weight + ".lora_b", {rank, shape[1], shape[2]});
         updates.push_back({id, down, up, lora_scale(adapter, rank)});
     });
     return updates;

@@ -67,7 +67,7 @@ int Mapping::size_set(std::string_view key) const {
 void Mapping::rename(std::string_view from, std::string_view to, const Transform& transform) const {
     for (const std::string_view kind : {"weight", "bias"}) {
         const std::string name = fmt::format("{}.{}", from, kind);
-        if (kind == "bias" && !has(name)) continue;
+        if ((kind == "bias" || conversion_.stand_in) && !has(name)) continue;
         put(fmt::format("{}.{}", to, kind), transform ? transform(take(name)) : take(name));
     }
 }
@@ -76,9 +76,10 @@ bool Mapping::has(std::string_view from) const {
     return holds_tensor(conversion_.source.checkpoint, source_name(from));
 }
 
-const Tensor& Mapping::take(std::string_view from) const {
+Tensor Mapping::take(std::string_view from) const {
     const std::string name = source_name(from);
     conversion_.used_tensors.insert(name);
+    if (conversion_.stand_in && !has(from)) return conversion_.stand_in(name);
     return find_tensor(conversion_.source.checkpoint, name);
 }
 

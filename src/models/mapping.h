@@ -17,10 +17,13 @@ struct Conversion {
     std::string architecture;
     Checkpoint result;
     Names used_tensors;  // under their Hugging Face names
+    // Only while an adapter is mapped, when the source holds just the weights that it changes.
+    std::function<Tensor(const std::string& name)> stand_in;
 };
 
 // The whole of a conversion, or one layer of it: the counterpart of a Scope. Hugging Face names leave out
-// "model." and "layers.<layer>.", or their like ("transformer.h.<layer>."); GGUF's leave out "<architecture>." and "blk.<layer>.".
+// "model." and "layers.<layer>.", or their like ("transformer.h.<layer>."); GGUF's leave out
+// "<architecture>." and "blk.<layer>.".
 class Mapping {
 public:
     using Transform = std::function<Tensor(const Tensor&)>;
@@ -51,7 +54,7 @@ public:
 
     // For what rename() cannot do. These names keep their ".weight" or ".bias".
     bool has(std::string_view from) const;
-    const Tensor& take(std::string_view from) const;
+    Tensor take(std::string_view from) const;
     void put(std::string_view to, Tensor tensor) const;
 
 private:

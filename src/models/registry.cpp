@@ -6,8 +6,9 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "formats/quantized_folder.h"
 #include "models/adapting.h"
-#include "models/architecture.h"
+#include "models/map_weights.h"
 
 // One line for each file in architectures/.
 // clang-format off
@@ -73,38 +74,19 @@ void warn_of_unused_tensors(const Network& network) {
                 unused.size(), unused.front());
 }
 
-// Old folders hold RoPE's frequencies, and multimodal ones their encoders.
-bool is_of_no_concern(std::string_view name) {
-    const auto holds = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
-    return std::ranges::any_of(
-        std::array{"rotary_emb.inv_freq", "vision", "visual.", "audio", "multi_modal_projector", "mm_projector"}, holds);
-}
-
-Checkpoint convert(const HuggingFaceFolder& folder) {
-    require_weights(folder.checkpoint);
-    require_supported(folder.config);
-    const Architecture architecture = find_by_model_type(folder.config.values.text("model_type"));
-    Conversion conversion{folder, std::string(architecture.name), {.settings = folder.checkpoint.settings}};
-    conversion.result.settings.set(architecture_key, conversion.architecture);
-    architecture.map(Mapping(conversion));
-    reject_unused_companions(folder.checkpoint, conversion.used_tensors);
-    // The rest keep their names, to be reported as unused.
-    for (const auto& [name, tensor] : folder.checkpoint.tensors) {
-        if (conversion.used_tensors.contains(name) || is_of_no_concern(name)) continue;
-        conversion.result.tensors.emplace(name, tensor);
-    }
-    return std::move(conversion.result);
-}
-
 }  // namespace
 
 Plan build_plan(const Checkpoint& checkpoint, const BuildOptions& options) {
     if (checkpoint.settings.contains(mapping_error_key))
         fail("{}", checkpoint.settings.text(mapping_error_key));
     require_weights(checkpoint);
+    if (checkpoint.settings.text("general.type", "") == "adapter" ||
+        checkpoint.settings.text(architecture_key, "") == "controlvector") {
+        fail("the file is an adapter, not a model; give it with --lora or --control-vector, after its model");
+    }
     const Architecture architecture = find_by_name(checkpoint.settings.text(architecture_key));
     Network network{checkpoint.settings,
- options,
+                    options,
                     {.tensors = checkpoint.tensors, .unreadable_tensors = checkpoint.unreadable_tensors},
                     std::string(architecture.name)};
     attach_adapters(network);
@@ -122,20 +104,20 @@ int trained_context(const Checkpoint& checkpoint) {
     return read_size(checkpoint.settings, fmt::format("{}.context_length", architecture), {});
 }
 
+Architecture architecture_of(const HuggingFaceConfig& config) {
+    return find_by_model_type(config.values.text("model_type"));
+}
+
 void require_supported(const HuggingFaceConfig& config) {
-    find_by_model_type(config.values.text("model_type"));
-    for (const auto& [key, value] : config.values.all()) {
-        if (!key.starts_with("quantization_config.")) continue;
-        fail(
-            "config.json has a quantization_config ({}), which Taruca does not support; use the "
-            "unquantized folder with --quant, or a GGUF file",
-            config.values.text("quantization_config.quant_method", "of an unnamed method"));
-    }
+    architecture_of(config);
+    require_supported_quantization(config);
 }
 
 Checkpoint map_huggingface_folder(const HuggingFaceFolder& folder) {
     try {
-        return convert(folder);
+        require_weights(folder.checkpoint);
+        require_supported(folder.config);
+        return map_weights(folder, architecture_of(folder.config));
     } catch (const Error& error) {
         Checkpoint unmapped = folder.checkpoint;
         for (const auto& [key, value] : folder.config.values.all())

@@ -11,6 +11,9 @@ Plan build_plan(const Checkpoint& checkpoint, const BuildOptions& options = {});
 // The length of sequence that the model was made for.
 int trained_context(const Checkpoint& checkpoint);
 
+struct Architecture;
+Architecture architecture_of(const HuggingFaceConfig& config);
+
 // Throws if the model_type or a quantization rules the model out, whatever its weights are.
 void require_supported(const HuggingFaceConfig& config);
 

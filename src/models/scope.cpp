@@ -98,9 +98,9 @@ void Scope::split(std::string_view fused, const std::vector<Part>& parts, int64_
         const Tensor& whole = find_tensor(checkpoint, full_name(fused, kind));
         std::vector<Tensor> pieces =
             is_shared ? std::vector(parts.size(), whole) : cut(whole, parts, groups, kind == "bias");
+        // The pieces keep the name that they have in the file, for errors and for calibration.
         for (size_t index = 0; index < parts.size(); ++index) {
-            pieces[index].name = full_name(parts[index].name, kind);
-            checkpoint.tensors[pieces[index].name] = pieces[index];
+            checkpoint.tensors[full_name(parts[index].name, kind)] = std::move(pieces[index]);
         }
     };
     for (AttachedAdapter& adapter : network_.adapters) {
@@ -153,7 +153,8 @@ Linear Scope::linear(std::string_view name, int64_t inputs, int64_t outputs, int
 
 void Scope::append(Operation operation) const {
     const auto* embed = std::get_if<Embed>(&operation);
-    const std::optional<Embed> look_up = embed != nullptr && embed->table ? std::optional(*embed) : std::nullopt;
+    const std::optional<Embed> look_up =
+        embed != nullptr && embed->table ? std::optional(*embed) : std::nullopt;
     plan().operations.push_back(std::move(operation));
     if (look_up) adapt_embedding(network_, *look_up);
     if (layer_) network_.layer_ends[*layer_] = static_cast<int>(plan().operations.size());

@@ -64,7 +64,8 @@ uint64_t Placement::total_bytes() const {
 
 Placement place(const Checkpoint& checkpoint, const ModelOptions& options) {
     assert(options.rows > 0 && options.output_rows > 0 && options.sequences > 0);
-    const BuildOptions build{.adapters = open_adapters(options.adapters, checkpoint), .context = options.context};
+    const BuildOptions build{.adapters = open_adapters(options.adapters, checkpoint),
+                             .context = options.context};
     Placement placement{.plan = build_plan(checkpoint, build),
                         .backend = make_backend(options),
                         .capacity = {.rows = options.rows,
@@ -73,7 +74,7 @@ Placement place(const Checkpoint& checkpoint, const ModelOptions& options) {
                         .budget = options.memory ? *options.memory : default_budget(),
                         .trained_context = trained_context(checkpoint),
                         .context_was_given = options.context.has_value(),
-.adapters = options.adapters};
+                        .adapters = options.adapters};
     if (options.quantize) quantize_plan(placement.plan, *options.quantize);
     placement.footprint = placement.backend->footprint(placement.plan, placement.capacity);
     placement.context = options.context.value_or(longest_context_that_fits(placement, options.sequences));

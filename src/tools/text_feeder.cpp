@@ -24,6 +24,7 @@ std::span<const float> TextFeeder::step() {
     assert(!done());
     const Capacity& capacity = model_->capacity();
     Batch batch{.sequences = {{pages_, window_pages_, position_ == 0 ? no_page : 0}}};
+    batch.sequences.front().strengths = model_->default_strengths();
     int outputs = 0;
     while (!done() && std::ssize(batch.rows) < capacity.rows && outputs < capacity.output_rows) {
         const bool wants_logits = position_ >= first_output_;

@@ -16,7 +16,7 @@ ALLOWED = {
     "plan": LOWEST,
     "backends": LOWEST | {"plan"},
     "models": LOWEST | {"plan"},
-    "runtime": LOWEST | {"plan", "backends", "models"},
+    "runtime": LOWEST | {"hub", "text", "plan", "backends", "models"},
     "engine": LOWEST | {"text", "plan", "runtime"},
     "tools": LOWEST | {"text", "plan", "backends", "models", "runtime", "engine"},
     "cli": LOWEST | {"hub", "text", "plan", "models", "runtime", "engine", "tools"},

@@ -1,0 +1,85 @@
+#include "models/map_weights.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+#include "formats/quantized_folder.h"
+
+namespace taruca {
+namespace {
+
+Conversion run_mapping(const HuggingFaceFolder& folder, const Architecture& architecture) {
+    Conversion conversion{folder, std::string(architecture.name), {.settings = folder.checkpoint.settings}};
+    conversion.result.settings.set("general.architecture", conversion.architecture);
+    architecture.map(Mapping(conversion));
+    return conversion;
+}
+
+Tensor filled_with(const std::function<float()>& scale, const Tensor& like) {
+    return {like.name, TensorType::f32, like.shape, [=](int64_t, std::span<std::byte> bytes) {
+                const std::vector<float> values(bytes.size() / sizeof(float), scale());
+                std::memcpy(bytes.data(), values.data(), bytes.size());
+            }};
+}
+
+// The one value that fills each matrix.
+Tensor value_of_each_matrix(std::string name, const Tensor& filled) {
+    const int64_t rows = filled.shape.at(1);
+    const auto read = [=](int64_t, std::span<std::byte> bytes) {
+        std::vector<float> first(filled.row_length());
+        std::vector<float> last(filled.row_length());
+        for (int64_t matrix = 0; matrix < filled.row_count() / rows; ++matrix) {
+            read_floats(filled, matrix * rows, first);
+            read_floats(filled, matrix * rows + rows - 1, last);
+            if (first.front() != last.back()) fail("the parts of {} must all have one scale", filled.name);
+            std::memcpy(&bytes[matrix * sizeof(float)], first.data(), sizeof(float));
+        }
+    };
+    return {std::move(name), TensorType::f32, {filled.row_count() / rows}, read};
+}
+
+// A scale must go wherever its weight does, through any cutting and stacking. So the mapping runs again,
+// on weights that are filled with their scales; those are the results that have changed type.
+void add_scales(HuggingFaceFolder folder, const JoinedWeights& joined, const Architecture& architecture,
+                Checkpoint& result) {
+    for (const auto& [name, scale] : joined.scales) {
+        Tensor& weight = folder.checkpoint.tensors.at(name);
+        weight = filled_with(scale, weight);
+    }
+    const Conversion again = run_mapping(folder, architecture);
+    for (const auto& [name, filled] : again.result.tensors) {
+        if (filled.type == result.tensors.at(name).type) continue;
+        const std::string scale_name = name.substr(0, name.rfind('.')) + ".scale";
+        if (!result.tensors.emplace(scale_name, value_of_each_matrix(scale_name, filled)).second) {
+            fail("the tensor {} has two scales, which Taruca does not support", name);
+        }
+    }
+}
+
+}  // namespace
+
+Checkpoint map_weights(const HuggingFaceFolder& folder, const Architecture& architecture) {
+    const JoinedWeights joined = join_quantized_weights(folder);
+    const HuggingFaceFolder source{folder.config, joined.checkpoint};
+    Conversion conversion = run_mapping(source, architecture);
+    reject_unused_companions(source.checkpoint, conversion.used_tensors);
+    if (!joined.scales.empty()) add_scales(source, joined, architecture, conversion.result);
+    for (const auto& [name, tensor] : source.checkpoint.tensors) {
+        if (conversion.used_tensors.contains(name) || is_outside_language_model(name)) continue;
+        conversion.result.tensors.emplace(name, tensor);
+    }
+    conversion.result.files = folder.checkpoint.files;
+    return std::move(conversion.result);
+}
+
+bool is_outside_language_model(std::string_view tensor_name) {
+    const auto holds = [&](std::string_view part) {
+        return tensor_name.find(part) != std::string_view::npos;
+    };
+    return std::ranges::any_of(std::array{"rotary_emb.inv_freq", "vision", "visual.", "audio",
+                                          "multi_modal_projector", "mm_projector"},
+                               holds);
+}
+
+}  // namespace taruca
