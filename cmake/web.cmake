@@ -1,9 +1,10 @@
-# The library taruca_web holds the chat page: web/, and three libraries from the distribution's packages.
+# The library taruca_web holds the chat page: web/, and four libraries from the distribution's packages.
 # build/web is the page as it is served.
 set(web_folder ${PROJECT_BINARY_DIR}/web)
-set(script_folders /usr/share/javascript /usr/share/nodejs /usr/lib/node_modules /usr/local/lib/node_modules)
+set(script_folders /usr/share/javascript /usr/share/nodejs)
 find_file(TARUCA_MARKED marked.min.js PATHS ${script_folders} PATH_SUFFIXES marked DOC "marked 4")
 find_file(TARUCA_DOMPURIFY purify.min.js PATHS ${script_folders} PATH_SUFFIXES dompurify/dist DOC "DOMPurify")
+find_file(TARUCA_KATEX katex.min.js PATHS ${script_folders} PATH_SUFFIXES katex DOC "KaTeX")
 find_path(TARUCA_PRISM prism-core.min.js PATHS ${script_folders} PATH_SUFFIXES prismjs/components
     DOC "Prism's components folder")
 
@@ -12,12 +13,12 @@ set(prism_parts core markup css clike javascript typescript jsx tsx c cpp csharp
     python ruby markup-templating php perl lua r julia haskell ocaml elixir dart bash shell-session powershell batch
     sql json yaml toml ini latex diff docker makefile cmake nginx glsl graphql fortran matlab nasm)
 
-if(TARUCA_MARKED AND TARUCA_DOMPURIFY AND TARUCA_PRISM)
+if(TARUCA_MARKED AND TARUCA_DOMPURIFY AND TARUCA_KATEX AND TARUCA_PRISM)
     list(TRANSFORM prism_parts REPLACE ".+" "${TARUCA_PRISM}/prism-\\0.min.js")
-    set(web_libraries ${TARUCA_MARKED} ${TARUCA_DOMPURIFY} ${prism_parts})
+    set(web_libraries ${TARUCA_MARKED} ${TARUCA_DOMPURIFY} ${TARUCA_KATEX} ${prism_parts})
 else()
-    message(WARNING "The chat page will show replies as plain text. For Markdown, install libjs-marked, "
-        "node-dompurify and node-prismjs, or set TARUCA_MARKED, TARUCA_DOMPURIFY and TARUCA_PRISM.")
+    message(WARNING "The chat page will show replies as plain text. For Markdown, install libjs-katex, libjs-marked, "
+        "node-dompurify and node-prismjs, or set TARUCA_KATEX, TARUCA_MARKED, TARUCA_DOMPURIFY and TARUCA_PRISM.")
 endif()
 
 file(GLOB web_sources CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/*.svg)

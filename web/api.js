@@ -1,0 +1,122 @@
+// Requests to the server. Paths are relative, so that the page works behind a proxy that adds a prefix.
+
+import { element } from "./dom.js";
+import { ask } from "./notices.js";
+
+/** @import { Settings } from "./settings.js" */
+
+/** What a header can carry. */
+export const KEY_PATTERN = "[ -~]*";
+
+export class Api {
+  #settings;
+  /**
+   * The open question for a key, which all requests share.
+   * @type {Promise<boolean> | undefined}
+   */
+  #asking;
+
+  /** @param {Settings} settings */
+  constructor(settings) {
+    this.#settings = settings;
+  }
+
+  /**
+   * @param {string} path
+   * @returns {Promise<any>}
+   */
+  async get(path) {
+    return (await this.#request(path, {})).json();
+  }
+
+  /**
+   * The chunks of a streamed chat completion.
+   * @param {object} fields
+   * @param {AbortSignal} signal
+   * @returns {AsyncGenerator<any>}
+   */
+  async *chat(fields, signal) {
+    const body = JSON.stringify({
+      timings_per_token: true,
+      return_progress: true,
+      ...fields,
+      stream: true,
+      stream_options: { include_usage: true },
+    });
+    const response = await this.#request("v1/chat/completions", { method: "POST", body, signal });
+    for await (const data of readEvents(response)) {
+      if (data === "[DONE]") return;
+      const chunk = JSON.parse(data);
+      if (chunk.error) throw new Error(errorMessage(chunk));
+      yield chunk;
+    }
+  }
+
+  /**
+   * @param {string} path
+   * @param {RequestInit} options
+   * @returns {Promise<Response>}
+   */
+  async #request(path, options) {
+    const key = this.#settings.get("key");
+    const headers = new Headers(options.body ? { "Content-Type": "application/json" } : {});
+    if (key) headers.set("Authorization", `Bearer ${key}`);
+    const response = await fetch(path, { ...options, headers }).catch(() => {
+      throw new Error("The server cannot be reached. Is it still running?");
+    });
+    if (response.ok) return response;
+
+    if (response.status === 401) {
+      this.#asking ??= this.#askForKey(key !== "").finally(() => this.#asking = undefined);
+      if (await this.#asking) return this.#request(path, options);
+      throw new Error("The server needs an API key. Enter it in the settings.", { cause: 401 });
+    }
+    // A proxy's error is a web page, of which the status says enough.
+    const message = await response.json().then(errorMessage, () => response.statusText);
+    throw new Error(`${message || "The request failed"} (HTTP ${response.status})`, { cause: response.status });
+  }
+
+  /** @param {boolean} refused */
+  async #askForKey(refused) {
+    const input = element("input", { type: "password", required: "", autocomplete: "off", pattern: KEY_PATTERN });
+    const given = await ask({
+      title: refused ? "The server refused that key" : "This server needs a key",
+      text: "Enter the key that the server was started with. This browser will remember it.",
+      field: { label: "API key", input },
+      action: "Connect",
+    });
+    if (given) this.#settings.set({ key: input.value.trim() });
+    return given;
+  }
+}
+
+/** @param {any} body */
+function errorMessage(body) {
+  return String(body?.error?.message ?? body?.error ?? "");
+}
+
+/**
+ * The data of each server-sent event. It ends quietly if the connection breaks: the caller sees what is missing.
+ * @param {Response} response
+ */
+async function* readEvents(response) {
+  if (!response.body) return;
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  /** @type {string[]} */
+  let data = [];
+  try {
+    for (let text; (text = (await reader.read().catch(() => undefined))?.value) !== undefined;) {
+      const lines = (unfinished + text).split(/\r?\n/);
+      unfinished = lines.pop() ?? "";
+      for (const line of lines) {
+        if (line.startsWith("data:")) data.push(line.replace(/^data: ?/, ""));
+        if (line !== "" || data.length === 0) continue;
+        yield data.join("\n");
+        data = [];
+      }
+    }
+  } finally {
+    reader.cancel().catch(() => {});
+  }
+}

@@ -1,0 +1,34 @@
+// Conversations to and from files.
+
+import { element } from "./dom.js";
+import { fromFile, toFile } from "./format.js";
+import { describe, showNotice } from "./notices.js";
+
+/** @import { Conversation } from "./conversation.js" */
+/** @import { Store } from "./store.js" */
+
+/**
+ * @param {Conversation[]} conversations
+ * @param {string} name
+ */
+export function exportFile(conversations, name) {
+  const address = URL.createObjectURL(new Blob([toFile(conversations)], { type: "application/json" }));
+  element("a", { href: address, download: `${name}.json` }).click();
+  setTimeout(() => URL.revokeObjectURL(address), 60_000);
+}
+
+/**
+ * Takes all of a file or none of it.
+ * @param {File} file
+ * @param {Store} store
+ */
+export async function importFile(file, store) {
+  try {
+    const conversations = fromFile(await file.text());
+    await store.save(...conversations);
+    const count = conversations.length;
+    showNotice("import", `Imported ${count} ${count === 1 ? "conversation" : "conversations"}.`, "status");
+  } catch (error) {
+    showNotice("import", `${file.name} cannot be imported: ${describe(error)}.`);
+  }
+}
