@@ -33,4 +33,6 @@ export function drawFormula(place) {
   } catch {
     place.textContent = source;
   }
+  // Firefox draws the box of \boxed and Chromium does not, so the style sheet does it for both.
+  for (const box of place.querySelectorAll("[notation=box]")) box.setAttribute("notation", "styled-box");
 }

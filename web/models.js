@@ -67,6 +67,8 @@ export class Models extends EventTarget {
 
   /** @param {string[]} ids */
   #list(ids) {
+    // Replacing the options would close an open picker.
+    if (ids.join("\n") === Array.from(this.#picker.options, ({ value }) => value).join("\n")) return;
     const wanted = this.chosen || this.#settings.get("model");
     const distinct = new Set(ids.map(shortName)).size === ids.length;
     this.#picker.replaceChildren(

@@ -77,7 +77,7 @@ export class Replies extends EventTarget {
     }
     if (this.#exists(conversation)) store.save(conversation);
     // The model may have only now been loaded, or the server restarted with another.
-    if (message.finish !== "failed" && !models.contextLength) models.refresh();
+    if (message.finish !== "failed") models.refresh();
   }
 
   /** @param {Conversation} conversation */

@@ -47,7 +47,7 @@ def server(program):
 
 @pytest.fixture
 def open_page(browser):
-    """Opens tabs of a new profile. Uncaught errors, refusals by the policy and foreign requests are faults."""
+    """Opens tabs of a new profile. Uncaught errors, policy refusals and foreign requests are faults."""
     contexts, faults = [], []
 
     def open_tab(url, script="", **options):
@@ -384,7 +384,9 @@ def test_errors_say_what_happened_and_lose_nothing(page, server):
     send(page, "Unheard")
     expect(page.locator("#failure")).to_contain_text("The server cannot be reached")
     page.context.set_offline(False)
+    server.models = ["restarted"]
     chat(page, server, "Hello?", "Here")
+    expect(page.locator("#model-name")).to_have_text("restarted")
     assert last_sent(server) == ["Question", "Done", "Unheard\n\nHello?"]
 
 
