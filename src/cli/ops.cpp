@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/model_options.h"
 #include "runtime/placement.h"
-#include "tools/operation_cases.h"
+#include "tools/cases/operation_cases.h"
 
 namespace taruca {
 namespace {

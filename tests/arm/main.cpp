@@ -10,7 +10,7 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "base/thread_pool.h"
-#include "tools/operation_cases.h"
+#include "tools/cases/operation_cases.h"
 
 namespace taruca {
 namespace {

@@ -32,5 +32,27 @@ TEST(Plan, DropsRowsAfterTheLastCacheWriteAndReusesBuffers) {
     }
 }
 
+TEST(Plan, KeepsAllRowsUntilTheHiddenValueAndGivesLaterPassesFullBuffers) {
+    Plan plan;
+    for (const bool all_rows : {true, false}) {
+        const ValueId stream = plan.add_value(8);
+        const ValueId hidden = plan.add_value(8);
+        const ValueId logits = plan.add_value(100);
+        const ValueId early = plan.add_value(100);
+        if (!all_rows) plan.operations.emplace_back(Embed{{}, early});
+        plan.operations.emplace_back(Embed{{}, stream});
+        plan.operations.emplace_back(Convolve{stream});
+        plan.operations.emplace_back(Combine{{stream}, hidden});
+        plan.operations.emplace_back(Project{{stream}, {{{}, logits}}});
+        plan.finish(logits, Hidden{hidden, all_rows});
+
+        const int keep = plan.passes.back().end - (all_rows ? 2 : 3);
+        EXPECT_EQ(std::get<KeepOutputRows>(plan.operations[keep]).values, std::vector{stream});
+        EXPECT_NE(plan.values[hidden].buffer, plan.values[stream].buffer);
+        EXPECT_FALSE(plan.buffers[plan.values[all_rows ? hidden : early].buffer].output_rows_only);
+    }
+    EXPECT_EQ(plan.passes[1].begin, plan.passes[0].end);
+}
+
 }  // namespace
 }  // namespace taruca

@@ -6,8 +6,8 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "support/support.h"
-#include "tools/operation_cases.h"
-#include "tools/random_tensors.h"
+#include "tools/cases/operation_cases.h"
+#include "tools/cases/random_tensors.h"
 
 namespace taruca {
 namespace {
@@ -76,7 +76,7 @@ TEST(Products, RoundInputsToTheNearestLevel) {
             plan.operations.emplace_back(
                 Project{{input}, {{{plan.matrices.add(random.weights(type, {512, 40}))}, output}}});
             plan.finish(output);
-            return run_once(plan, backend, {{text_row(5, 0, 0, true), text_row(8, 0, 1, true)}});
+            return run_once(plan, backend, {{text_row(5, 0, 0, true), text_row(8, 0, 1, true)}, {{}}});
         };
         EXPECT_LE(relative_error(run(0.45F, *make_cpu_backend(1)), run(0, *make_reference_backend()), 40),
                   operation_tolerance);
@@ -98,10 +98,10 @@ Plan attention_plan(int group, int window) {
     const PrepareAttention prepare{.queries = embed(32 * group),
                                    .keys = embed(32),
                                    .values = embed(32),
-                                   .cache = plan.caches.add({1, 32, 32})};
+                                   .cache = plan.caches.add({1, 32, 32, window})};
     const ValueId output = plan.add_value(32 * group);
     plan.operations.emplace_back(prepare);
-    plan.operations.emplace_back(Attend{prepare.queries, prepare.cache, 0.3F, window, output});
+    plan.operations.emplace_back(Attend{prepare.queries, prepare.cache, 0.3F, output});
     plan.finish(output);
     return plan;
 }
@@ -109,7 +109,7 @@ Plan attention_plan(int group, int window) {
 TEST(Attention, IgnoresWhatAReusedPageHeldAndTakesSparseRowsThatSeeAhead) {
     std::vector<Page> pages(20);
     std::iota(pages.begin(), pages.end(), 0);
-    Batch poison{.page_tables = {pages}};
+    Batch poison{.sequences = {{pages, pages}}};
     Batch batch = poison;
     for (int index = 0; index < 640; ++index) poison.rows.push_back(text_row(0, 0, index, false));
     for (int index = 0; index < 601; ++index) {
@@ -119,7 +119,7 @@ TEST(Attention, IgnoresWhatAReusedPageHeldAndTakesSparseRowsThatSeeAhead) {
     for (const TensorType type : {TensorType::f32, TensorType::f16, TensorType::q8_0, TensorType::q4_0}) {
         for (const int window : {0, 9}) {
             const Plan plan = attention_plan(2, window);
-            const Capacity capacity{640, 64, 20, type};
+            const Capacity capacity{640, 64, {20, 20}, type};
             const auto expected = run_once(plan, *make_reference_backend(), batch, capacity);
             const auto executor = make_cpu_backend(2)->load(plan, capacity);
             executor->run(poison);
@@ -134,12 +134,26 @@ TEST(Attention, KeepsItsBitsInWavesOfSegments) {
     const Plan plan = attention_plan(160, 0);
     std::vector<Page> pages(64);
     std::iota(pages.begin(), pages.end(), 0);
-    Batch batch{.page_tables = {pages}};
+    Batch batch{.sequences = {{pages}}};
     for (int index = 0; index < 2000; ++index)
         batch.rows.push_back(text_row(1 + index * index % 49, 0, index, index % 64 == 15));
-    const Capacity capacity{2000, 64, 64};
+    const Capacity capacity{2000, 64, {64}};
     EXPECT_TRUE(same_bits(run_once(plan, *make_cpu_backend(1), batch, capacity),
                           run_once(plan, *make_cpu_backend(64), batch, capacity)));
+}
+
+// The second layer's queries turn after the rows that want no logits have been dropped.
+TEST(Attention, SharedCacheLayersTakeOnlyTheOutputRows) {
+    const auto cases = operation_cases();
+    const Plan plan =
+        std::ranges::find(cases, "prepare_attention, shared", &OperationCase::operation)->build();
+    const std::vector<Page> pages{0, 1, 2};
+    Batch batch{.sequences = {{pages, pages}}};
+    for (int index = 0; index < 90; ++index) batch.rows.push_back(text_row(index, 0, index, index % 40 == 9));
+    const Capacity capacity{90, 3, {3, 3}, TensorType::f32};
+    EXPECT_LE(relative_error(run_once(plan, *make_cpu_backend(2), batch, capacity),
+                             run_once(plan, *make_reference_backend(), batch, capacity), 32),
+              operation_tolerance);
 }
 
 TEST(RelativeError, SeesOneWrongValueAndNan) {

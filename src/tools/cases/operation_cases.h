@@ -20,6 +20,7 @@ struct OperationCase {
     TensorType type;  // of the weights, or for attention of the cache
     std::function<Plan()> build;
     std::vector<int> sequence_lengths;
+    bool given_rows = false;  // some rows are ready-made embeddings
 };
 
 std::vector<OperationCase> operation_cases();

@@ -1,4 +1,4 @@
-#include "tools/random_tensors.h"
+#include "tools/cases/random_tensors.h"
 
 #include <algorithm>
 #include <array>

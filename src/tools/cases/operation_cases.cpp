@@ -1,0 +1,120 @@
+#include "tools/cases/operation_cases.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "base/units.h"
+#include "tools/cases/case_builder.h"
+
+namespace taruca {
+namespace {
+
+constexpr int state_pages = 3;  // of each sequence
+
+// Feeds one sequence to a plan, and uses its pages in the most awkward ways that are allowed.
+class CaseSequence {
+public:
+    // Pages are dealt backwards and in turn, so that no sequence's are in order or adjacent.
+    CaseSequence(int number, int sequences, int most_pages, int first_row)
+        : number_(number), first_row_(first_row), strengths_(number == 2 ? 0 : 2 - number, 1.5F - number) {
+        for (int page = 0; page < most_pages; ++page)
+            pages_.push_back((most_pages - 1 - page) * sequences + number);
+    }
+
+    int done() const { return done_; }
+
+    void add_rows(Batch& batch, int count, const Plan& plan, std::span<const float> embeddings) {
+        window_pages_ = pages_;
+        std::fill_n(window_pages_.begin(),
+                    std::max(done_ + 1 - std::max(plan.widest_window(), 1), 0) / page_positions, no_page);
+        batch.sequences[number_] = {pages_, window_pages_, state_, strengths_};
+        for (const int end = done_ + count; done_ < end; ++done_) {
+            const int serial = first_row_ + done_;
+            Row row =
+                text_row(serial < 2 ? serial : serial * serial / 3 % cases::vocabulary, number_, done_, true);
+            row.position = {done_, done_ / 2, done_ % 7};
+            if (!embeddings.empty() && serial % 3 == 0)
+                row.embedding = embeddings.subspan(serial, 21 + serial % 30);
+            // The state moves on to another page now and then, in mid-batch too.
+            if (done_ + 1 == end || done_ % 19 == 4)
+                state_ = row.saved_state = number_ * state_pages + done_ / 5 % 3;
+            batch.rows.push_back(row);
+        }
+    }
+
+private:
+    int number_;
+    int first_row_;
+    int done_ = 0;
+    std::vector<float> strengths_;  // the sequences use two adapters, one and none
+    std::vector<Page> pages_;
+    std::vector<Page> window_pages_;
+    Page state_ = no_page;
+};
+
+}  // namespace
+
+std::vector<OperationCase> operation_cases() {
+    cases::Cases all;
+    cases::add_product_cases(all);
+    cases::add_attention_cases(all);
+    cases::add_row_cases(all);
+    return all;
+}
+
+std::vector<float> run_case(const OperationCase& check, const Plan& plan, const Backend& backend, int chunk,
+                            bool together) {
+    const std::vector<int>& lengths = check.sequence_lengths;
+    const int count = static_cast<int>(lengths.size());
+    std::vector<int> first_rows(count + 1);
+    std::partial_sum(lengths.begin(), lengths.end(), first_rows.begin() + 1);
+    const auto most_pages = static_cast<int>(divide_rounding_up(std::ranges::max(lengths), page_positions));
+    std::vector<CaseSequence> sequences;
+    sequences.reserve(count);
+    for (int number = 0; number < count; ++number)
+        sequences.emplace_back(number, count, most_pages, first_rows[number]);
+    std::vector<float> embeddings;
+    if (check.given_rows) embeddings = read_floats(RandomTensors().normal({first_rows.back() + 64}, 0, 1));
+
+    const int most_rows = std::min(chunk * count, first_rows.back());
+    const auto executor = backend.load(plan, {most_rows,
+                                              most_rows,
+                                              {most_pages * count, most_pages * count, state_pages * count},
+                                              plan.caches.empty() ? TensorType::f16 : check.type});
+    const int64_t width = plan.width(plan.result());
+    std::vector<float> results(first_rows.back() * width);
+    for (int done = 0; done < first_rows.back();) {
+        Batch batch{.sequences = std::vector<SequenceView>(count)};
+        for (int number = 0; number < count && (together || batch.rows.empty()); ++number) {
+            const int rows = std::min(chunk, lengths[number] - sequences[number].done());
+            sequences[number].add_rows(batch, rows, plan, embeddings);
+            done += rows;
+        }
+        const float* result = executor->run(batch).data();
+        for (const Row& row : batch.rows) {
+            std::copy_n(result, width, &results[(first_rows[row.sequence] + row.index) * width]);
+            result += width;
+        }
+    }
+    return results;
+}
+
+double relative_error(std::span<const float> actual, std::span<const float> expected, int width) {
+    double worst = 0;
+    for (size_t first = 0; first < expected.size(); first += width) {
+        double difference = 0;
+        double largest = std::numeric_limits<float>::min();
+        for (size_t index = first; index < first + width; ++index) {
+            const double own = std::abs(double{actual[index]} - expected[index]);
+            if (std::isnan(own)) return std::numeric_limits<double>::infinity();
+            difference = std::max(difference, own);
+            largest = std::max<double>(largest, std::abs(expected[index]));
+        }
+        worst = std::max(worst, difference / largest);
+    }
+    return worst;
+}
+
+}  // namespace taruca

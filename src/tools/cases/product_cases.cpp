@@ -1,0 +1,176 @@
+#include "formats/scheme.h"
+#include "tools/cases/case_builder.h"
+
+namespace taruca::cases {
+namespace {
+
+constexpr int expert_count = 5;
+constexpr int outputs = 75;  // more than one tile, and no whole number of vectors
+
+// Two chunks and a bit, where the type allows a bit.
+int awkward_width(TensorType type) {
+    const int block = type_info(type).block_values;
+    return 512 + (block == 1 ? 37 : block);
+}
+
+// How many inputs may share a scale when they meet weights of this type.
+int input_block(TensorType type) {
+    return is_quantized(type) ? scheme_of(type).block_values : 16;
+}
+
+class ProductBuilder : CaseBuilder {
+public:
+    explicit ProductBuilder(TensorType type) : type_(type), width_(awkward_width(type)) {}
+
+    Plan embedding() { return finish(embed(random.weights(type_, {width_, vocabulary}))); }
+
+    // A projection with a bias, then one that adds to it beside one of another type.
+    Plan projection() {
+        const ValueId input = exact_inputs(width_);
+        const ValueId output = plan.add_value(outputs);
+        append(Project{{input}, {{biased(linear(type_)), output}}});
+        append(Project{{input},
+                       {{linear(TensorType::f32), plan.add_value(outputs)}, {linear(type_), output, true}}});
+        return finish(output);
+    }
+
+    Plan normalized_projection() {
+        const Input input = with_norm(exact_inputs(width_));
+        const ValueId output = plan.add_value(outputs);
+        append(Project{input, {{linear(type_), output}}});
+        return finish(output);
+    }
+
+    // The gate and up matrices are of different types, so they need differently prepared inputs.
+    Plan gated_projection() {
+        const Input input = with_norm(exact_inputs(width_));
+        const ValueId output = plan.add_value(outputs);
+        append(GatedProject{input, biased(linear(type_)), biased(linear(TensorType::f32)), output});
+        return finish(output);
+    }
+
+    Plan adapted_projection() {
+        const Input input = with_norm(exact_inputs(width_));
+        const ValueId output = plan.add_value(outputs);
+        append(GatedProject{input, adapted(linear(type_)), {}, output, {Function::gelu_tanh}});
+        return finish(output);
+    }
+
+    Plan heads() {
+        constexpr int count = 3;
+        const int extra = input_block(type_);
+        const int size = width_ % extra == 0 ? width_ + extra : width_ + 7;
+        const ValueId input = exact_inputs(count * size);
+        const ValueId output = plan.add_value(count * (outputs + size - width_));
+        append(ProjectHeads{input, adapted(linear(type_, {width_, outputs, count})), output});
+        return finish(output);
+    }
+
+    Plan experts_gate_and_up() { return experts(random_experts()); }
+
+    Plan adapted_experts() {
+        Experts operation = random_experts();
+        for (Linear* linear : {&operation.gate, &operation.up, &operation.down}) *linear = adapted(*linear);
+        operation.activation = {.slope = 1.702F, .gate_limit = 2, .up_limit = 3, .up_offset = 1};
+        operation.weigh_input = true;
+        operation.accumulate = false;
+        return experts(operation);
+    }
+
+    // Each expert's gates all read one input, and `up` changes nothing, so `down` gets exact inputs.
+    Plan experts_down() {
+        const int width = width_ % 256 + 256;
+        std::vector<float> gate(int64_t{width} * width * expert_count);
+        std::vector<float> up(gate.size());
+        for (int64_t row = 0; row < width * expert_count; ++row) {
+            gate[row * width + row / width] = 1;
+            up[row * width + row % width] = 2;
+        }
+        return experts(
+            {.gate = {plan.matrices.add(tensor_from_floats("gate", {width, width, expert_count}, gate))},
+             .up = {plan.matrices.add(tensor_from_floats("up", {width, width, expert_count}, up))},
+             .down = linear(type_, {width, outputs, expert_count})});
+    }
+
+private:
+    ValueId exact_inputs(int width) {
+        return embed(random.exact_inputs(width, vocabulary, input_block(type_)));
+    }
+
+    // Weights of one size, which keep inputs exact.
+    Input with_norm(ValueId input) {
+        const int width = plan.width(input);
+        std::vector<float> weights(width, 1.5F);
+        for (size_t index = 0; index < weights.size(); index += 3) weights[index] = -1.5F;
+        return {input, Norm{width, 1e-2F, plan.vectors.add(tensor_from_floats("signs", {width}, weights))}};
+    }
+
+    Linear linear(TensorType type, std::vector<int64_t> shape) {
+        return {plan.matrices.add(random.weights(type, std::move(shape)))};
+    }
+    Linear linear(TensorType type) { return linear(type, {width_, outputs}); }
+
+    Linear biased(Linear result) {
+        result.bias = vector(static_cast<int>(plan.matrices[result.matrix].row_count()), 0, 1);
+        return result;
+    }
+
+    // With a bias, a scale and two LoRAs.
+    Linear adapted(Linear result) {
+        const std::vector<int64_t> shape = plan.matrices[result.matrix].shape;
+        const int64_t count = shape.size() > 2 ? shape[2] : 1;
+        result.scale = vector(static_cast<int>(count), 0.7F, 0.1F);
+        for (const int rank : {3, 16}) {
+            result.updates.push_back({AdapterId{rank / 16},
+                                      linear(TensorType::f16, {shape[0], rank, count}).matrix,
+                                      linear(TensorType::f32, {rank, shape[1], count}).matrix, 0.3F});
+        }
+        return biased(result);
+    }
+
+    Experts random_experts() {
+        constexpr int hidden = 45;
+        return {.gate = linear(type_, {width_, hidden, expert_count}),
+                .up = linear(type_, {width_, hidden, expert_count}),
+                .down = linear(TensorType::f32, {hidden, outputs, expert_count})};
+    }
+
+    Plan experts(Experts operation) {
+        operation.choices = plan.add_value(2);
+        operation.weights = plan.add_value(2);
+        append(Route{normal_inputs(expert_count), true, operation.choices, operation.weights});
+        operation.input =
+            with_norm(exact_inputs(static_cast<int>(plan.matrices[operation.gate.matrix].row_length())));
+        operation.output = normal_inputs(outputs);
+        append(operation);
+        return finish(operation.output);
+    }
+
+    TensorType type_;
+    int width_;
+};
+
+}  // namespace
+
+void add_product_cases(Cases& cases) {
+    for (const TypeInfo& info : tensor_types) {
+        const TensorType type = info.type;
+        const auto add = [&](std::string name, Plan (ProductBuilder::*build)()) {
+            cases.push_back(
+                {std::move(name), type, [=] { return (ProductBuilder(type).*build)(); }, {23, 1, 7}});
+        };
+        add("embed", &ProductBuilder::embedding);
+        add("project", &ProductBuilder::projection);
+        add("project with norm", &ProductBuilder::normalized_projection);
+        add("gated_project", &ProductBuilder::gated_projection);
+        add("experts, gate and up", &ProductBuilder::experts_gate_and_up);
+        add("experts, down", &ProductBuilder::experts_down);
+        // The rest add nothing that depends on the type, so one of each family stands for all.
+        if (type != TensorType::f16 && type != TensorType::q8_0 && type != TensorType::q4_k) continue;
+        add("project_heads", &ProductBuilder::heads);
+        add("gated_project, adapted", &ProductBuilder::adapted_projection);
+        add("experts, adapted", &ProductBuilder::adapted_experts);
+    }
+}
+
+}  // namespace taruca::cases

@@ -1,0 +1,139 @@
+// Cases for the operations without matrices or attention.
+#include "tools/cases/case_builder.h"
+
+namespace taruca::cases {
+namespace {
+
+// Tokens or ready-made rows, plus learned positions, plus the later part of wide ready-made rows.
+Plan embeddings() {
+    constexpr int width = 21;
+    CaseBuilder builder;
+    const auto table = [&] {
+        return builder.plan.matrices.add(builder.random.normal({width, vocabulary}, 0, 1));
+    };
+    const ValueId output = builder.plan.add_value(width);
+    builder.append(Embed{.table = table(), .output = output, .scale = 3, .given_offset = 0});
+    builder.append(Embed{.table = table(), .output = output, .by_position = true, .accumulate = true});
+    builder.append(Embed{.output = output, .given_offset = width, .accumulate = true});
+    builder.append(Steer{AdapterId{1}, builder.vector(width, 0, 1), output});
+    return builder.finish(output);
+}
+
+// One result for each function, side by side.
+Plan functions(float deviation) {
+    constexpr int width = 19;
+    constexpr int count = static_cast<int>(Function::exponential) + 1;
+    CaseBuilder builder;
+    const ValueId input = builder.normal_inputs(width);
+    const ValueId gates = builder.normal_inputs(width, deviation);
+    const ValueId small_gates = builder.normal_inputs(width);
+    const ValueId output = builder.plan.add_value(count * width);
+    for (int index = 0; index < count; ++index) {
+        const auto function = static_cast<Function>(index);
+        const bool grows_fast = function == Function::exponential || function == Function::relu_squared;
+        builder.append(Combine{.input = {input},
+                               .output = output,
+                               .columns = {{0, index * width, width}},
+                               .gate = {{grows_fast ? small_gates : gates, function}}});
+    }
+    return builder.finish(output);
+}
+
+Plan combination() {
+    CaseBuilder builder;
+    const ValueId input = builder.normal_inputs(100);
+    const ValueId output = builder.normal_inputs(80);
+    const ValueId gates = builder.normal_inputs(3);
+    const Norm norm{35, 1e-2F, builder.vector(70, 1, 0.2F), builder.vector(35, 0, 1), true};
+    builder.append(Combine{.input = {input, norm},
+                           .output = output,
+                           .columns = {{13, 5, 70}},
+                           .scale = 2,
+                           .learned_scale = builder.vector(1, 1, 0.2F),
+                           .adapter = AdapterId{0},
+                           .soft_cap = 3,
+                           .accumulate = true});
+    builder.append(Combine{
+        .input = {output}, .output = output, .columns = {{2, 2, 75}}, .gate = {{gates, Function::sigmoid}}});
+    return builder.finish(output);
+}
+
+// The choices and then the weights.
+Plan routing(Route route, bool biased) {
+    constexpr int experts = 36;
+    constexpr int used = 5;
+    CaseBuilder builder;
+    route.logits = builder.normal_inputs(experts);
+    route.choices = builder.plan.add_value(used);
+    route.weights = builder.plan.add_value(used);
+    if (biased) route.bias = builder.vector(experts, 0, 0.1F);
+    const ValueId both = builder.plan.add_value(2 * used);
+    builder.append(route);
+    builder.append(
+        Combine{.input = {route.choices}, .output = both, .columns = {{0, 0, used}}, .scale = 0.003F});
+    builder.append(Combine{.input = {route.weights}, .output = both, .columns = {{0, used, used}}});
+    return builder.finish(both);
+}
+
+Plan convolution() {
+    constexpr int width = 555;
+    CaseBuilder builder;
+    const ValueId value = builder.normal_inputs(width);
+    builder.append(Convolve{value, builder.vector(4 * width, 0, 1), builder.vector(width, 0, 1),
+                            Function::silu, builder.plan.states.add({1, 3, width})});
+    builder.append(Convolve{value,
+                            builder.vector(2 * width, 0, 1),
+                            {},
+                            Function::identity,
+                            builder.plan.states.add({1, 1, width})});
+    return builder.finish(value);
+}
+
+enum class Rule { mamba, delta, delta_by_row };
+
+Plan recurrence(Rule rule, State state) {
+    constexpr int key_heads = 2;
+    CaseBuilder builder;
+    Scan scan{.queries = builder.normal_inputs(key_heads * state.rows),
+              .keys = builder.normal_inputs(key_heads * state.rows),
+              .values = builder.normal_inputs(state.heads * state.columns),
+              .steps = builder.normal_inputs(state.heads * (rule == Rule::delta_by_row ? state.rows : 1), 2),
+              .rates = builder.vector(state.heads, -0.3F, 0.05F),
+              .tiled_heads = rule == Rule::delta,
+              .state = builder.plan.states.add(state),
+              .output = builder.plan.add_value(state.heads * state.columns)};
+    if (rule == Rule::mamba) {
+        scan.skips = builder.vector(state.heads, 0, 1);
+    } else {
+        scan.betas = builder.normal_inputs(state.heads);
+        scan.unit_epsilon = 1e-2F;
+        scan.query_scale = 0.2F;
+    }
+    builder.append(scan);
+    return builder.finish(scan.output);
+}
+
+}  // namespace
+
+void add_row_cases(Cases& cases) {
+    const auto add = [&](std::string name, std::function<Plan()> build, bool given_rows = false) {
+        cases.push_back({std::move(name), TensorType::f32, std::move(build), {45, 1, 20}, given_rows});
+    };
+    add("embed and steer", embeddings, true);
+    add("combine", combination);
+    add("combine, functions", [] { return functions(1.5F); });
+    add("combine, far arguments", [] { return functions(60); });
+    add("convolve", convolution);
+    add("scan, mamba", [] { return recurrence(Rule::mamba, {6, 13, 40}); });
+    add("scan, delta rule", [] { return recurrence(Rule::delta, {4, 64, 64}); });
+    add("scan, decay by row", [] { return recurrence(Rule::delta_by_row, {2, 21, 19}); });
+    add("route", [] { return routing({.renormalize = false}, false); });
+    add("route, renormalized", [] { return routing({.renormalize = true}, false); });
+    add("route, best in groups", [] { return routing({.groups = {{6, 2, 1}}}, false); });
+    add("route, sigmoid with bias", [] {
+        return routing(
+            {.renormalize = true, .score = Route::Score::sigmoid, .groups = {{4, 2}}, .scale = 2.5F}, true);
+    });
+}
+
+}  // namespace taruca::cases
