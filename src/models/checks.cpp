@@ -13,6 +13,18 @@ Number check_range(std::string_view key, Found value, const Allowed<Number>& all
     fail("the model's setting {} is {}, but must be from {} to {}", key, value, allowed.least, allowed.most);
 }
 
+template <class Type>
+bool holds(const Settings& settings, std::string_view key) {
+    const auto entry = settings.all().find(key);
+    return entry != settings.all().end() && std::holds_alternative<Type>(entry->second);
+}
+
+template <class Number>
+Number entry_for(int layer, const std::vector<Number>& list, std::string_view key) {
+    if (layer < std::ssize(list)) return list[layer];
+    fail("the model's setting {} has {} entries, but must have one for each layer", key, list.size());
+}
+
 std::span<const int64_t> without_final_ones(std::span<const int64_t> shape) {
     while (!shape.empty() && shape.back() == 1) shape = shape.first(shape.size() - 1);
     return shape;
@@ -22,18 +34,23 @@ std::span<const int64_t> without_final_ones(std::span<const int64_t> shape) {
 
 int read_size(const Settings& settings, std::string_view key, const Allowed<int>& allowed,
               std::optional<int> layer) {
-    const auto entry = settings.all().find(key);
-    const auto* list =
-        entry == settings.all().end() ? nullptr : std::get_if<Settings::Integers>(&entry->second);
-    if (list == nullptr || !layer) return check_range(key, settings.integer(key, allowed.fallback), allowed);
-    if (*layer >= std::ssize(*list)) {
-        fail("the model's setting {} has {} entries, but must have one for each layer", key, list->size());
+    if (layer && holds<Settings::Integers>(settings, key)) {
+        return check_range(key, entry_for(*layer, settings.integers(key), key), allowed);
     }
-    return check_range(key, (*list)[*layer], allowed);
+    return check_range(key, settings.integer(key, allowed.fallback), allowed);
 }
 
-double read_number(const Settings& settings, std::string_view key, const Allowed<double>& allowed) {
+double read_number(const Settings& settings, std::string_view key, const Allowed<double>& allowed,
+                   std::optional<int> layer) {
+    if (layer && (holds<Settings::Numbers>(settings, key) || holds<Settings::Integers>(settings, key))) {
+        return check_range(key, entry_for(*layer, read_numbers(settings, key), key), allowed);
+    }
     return check_range(key, settings.number(key, allowed.fallback), allowed);
+}
+
+std::vector<double> read_numbers(const Settings& settings, std::string_view key) {
+    if (!holds<Settings::Integers>(settings, key)) return settings.numbers(key);
+    return {settings.integers(key).begin(), settings.integers(key).end()};
 }
 
 const Tensor& find_tensor(const Checkpoint& checkpoint, std::string_view name) {
@@ -60,6 +77,15 @@ void check_shape(const Tensor& tensor, std::span<const int64_t> expected) {
     if (std::ranges::equal(without_final_ones(tensor.shape), without_final_ones(expected))) return;
     fail("the tensor {} has the shape {}, but the model's settings call for {}", tensor.name,
          format_shape(tensor.shape), format_shape(expected));
+}
+
+void mark_used(const Checkpoint& checkpoint, std::string_view prefix, Names& used) {
+    const auto mark = [&](const auto& tensors) {
+        auto entry = tensors.lower_bound(prefix);
+        for (; entry != tensors.end() && entry->first.starts_with(prefix); ++entry) used.insert(entry->first);
+    };
+    mark(checkpoint.tensors);
+    mark(checkpoint.unreadable_tensors);
 }
 
 void reject_unused_companions(const Checkpoint& checkpoint, const Names& used) {

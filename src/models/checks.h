@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "formats/checkpoint.h"
 
@@ -29,7 +30,9 @@ struct Allowed {
 // If the setting is a list and `layer` is given, reads that layer's entry.
 int read_size(const Settings& settings, std::string_view key, const Allowed<int>& allowed,
               std::optional<int> layer = {});
-double read_number(const Settings& settings, std::string_view key, const Allowed<double>& allowed);
+double read_number(const Settings& settings, std::string_view key, const Allowed<double>& allowed,
+                   std::optional<int> layer = {});
+std::vector<double> read_numbers(const Settings& settings, std::string_view key);  // whole ones too
 
 const Tensor& find_tensor(const Checkpoint& checkpoint, std::string_view name);
 bool holds_tensor(const Checkpoint& checkpoint, std::string_view name);  // readable or not
@@ -38,6 +41,9 @@ bool holds_tensor(const Checkpoint& checkpoint, std::string_view name);  // read
 void check_shape(const Tensor& tensor, std::span<const int64_t> expected);
 
 using Names = std::set<std::string, std::less<>>;
+
+// Adds the name of every tensor that starts with the prefix.
+void mark_used(const Checkpoint& checkpoint, std::string_view prefix, Names& used);
 
 // Throws if a weight in `used` has a companion that is not, such as "x.scale" beside "x.weight".
 // Leaving it out would give wrong results.

@@ -77,8 +77,7 @@ bool is_outside_language_model(std::string_view tensor_name) {
     const auto holds = [&](std::string_view part) {
         return tensor_name.find(part) != std::string_view::npos;
     };
-    return std::ranges::any_of(std::array{"rotary_emb.inv_freq", "vision", "visual.", "audio",
-                                          "multi_modal_projector", "mm_projector"},
+    return std::ranges::any_of(std::array{"rotary_emb.inv_freq", "vision", "visual.", "audio", "_projector"},
                                holds);
 }
 

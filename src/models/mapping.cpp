@@ -37,11 +37,29 @@ std::vector<std::string_view> Mapping::keys_under(std::string_view object) const
 }
 
 int Mapping::size(std::string_view key, const Allowed<int>& allowed) const {
-    return read_size(config(), key, allowed);
+    return read_size(config(), key, allowed, layer_);
 }
 
 double Mapping::number(std::string_view key, const Allowed<double>& allowed) const {
-    return read_number(config(), key, allowed);
+    // A list that holds nulls is flattened by position.
+    const std::string own = layer_ ? fmt::format("{}.{}", key, *layer_) : std::string(key);
+    return read_number(config(), config().contains(own) ? own : key, allowed, layer_);
+}
+
+bool Mapping::holds(std::string_view key, const std::vector<Settings::Value>& any_of) const {
+    const auto entry = config().all().find(key);
+    return entry != config().all().end() && std::ranges::count(any_of, describe(entry->second), describe) > 0;
+}
+
+std::string Mapping::first_key(const std::vector<std::string>& keys) const {
+    return *std::find_if(keys.begin(), keys.end() - 1,
+                         [&](const std::string& key) { return config().contains(key); });
+}
+
+void Mapping::assume(const Settings::Map& defaults) const {
+    for (const auto& [key, value] : defaults) {
+        if (!config().contains(key) && !is_null(key)) conversion_.config.set(key, value);
+    }
 }
 
 void Mapping::allow_only(std::string_view key, const std::vector<Settings::Value>& supported) const {
@@ -60,8 +78,19 @@ void Mapping::set(std::string_view key, Settings::Value value) const {
     conversion_.result.settings.set(full_key(key), std::move(value));
 }
 
-int Mapping::size_set(std::string_view key) const {
-    return read_size(conversion_.result.settings, full_key(key), {}, layer_);
+void Mapping::set_by_layer(std::string_view key,
+                           const std::function<int64_t(const Mapping& layer)>& value) const {
+    Settings::Integers values;
+    for (const Mapping& layer : layers()) values.push_back(value(layer));
+    set(key, std::move(values));
+}
+
+void Mapping::set_factor(std::string_view key, std::string_view config_key) const {
+    if (config().contains(config_key)) set(key, number(config_key, {.least = 1e-6, .most = 1e6}));
+}
+
+int Mapping::size_set(std::string_view key, int least) const {
+    return read_size(conversion_.result.settings, full_key(key), {.least = least}, layer_);
 }
 
 void Mapping::rename(std::string_view from, std::string_view to, const Transform& transform) const {
@@ -89,24 +118,37 @@ void Mapping::put(std::string_view to, Tensor tensor) const {
     conversion_.result.tensors.insert_or_assign(name, std::move(tensor));
 }
 
+void Mapping::ignore(std::string_view prefix) const {
+    for (const std::string& start : possible_names(prefix)) {
+        mark_used(conversion_.source.checkpoint, start, conversion_.used_tensors);
+    }
+}
+
 std::string Mapping::full_key(std::string_view key) const {
     return key.starts_with("taruca.") ? std::string(key)
                                       : fmt::format("{}.{}", conversion_.architecture, key);
 }
 
-// A name that is absent comes out in its commonest form, for the error.
-std::string Mapping::source_name(std::string_view from) const {
-    const auto within = [&](std::string_view list) {
-        return layer_ ? fmt::format("{}.{}.{}", list, *layer_, from) : std::string(from);
-    };
+// The commonest comes first.
+std::vector<std::string> Mapping::possible_names(std::string_view from) const {
+    std::vector<std::string> names;
     for (const char* prefix : {"model.", "", "transformer.", "backbone.", "model.language_model.",
                                "language_model.model.", "language_model."}) {
         for (const char* list : {"layers", "h"}) {
-            std::string name = prefix + within(list);
-            if (holds_tensor(conversion_.source.checkpoint, name)) return name;
+            names.push_back(layer_ ? fmt::format("{}{}.{}.{}", prefix, list, *layer_, from)
+                                   : fmt::format("{}{}", prefix, from));
         }
     }
-    return (from.starts_with("lm_head.") ? "" : "model.") + within("layers");
+    return names;
+}
+
+// A name that is absent comes out in its commonest form, for the error.
+std::string Mapping::source_name(std::string_view from) const {
+    const std::vector<std::string> names = possible_names(from);
+    for (const std::string& name : names) {
+        if (holds_tensor(conversion_.source.checkpoint, name)) return name;
+    }
+    return from.starts_with("lm_head.") ? std::string(from) : names.front();
 }
 
 }  // namespace taruca

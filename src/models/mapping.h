@@ -19,6 +19,7 @@ struct Conversion {
     Names used_tensors;  // under their Hugging Face names
     // Only while an adapter is mapped, when the source holds just the weights that it changes.
     std::function<Tensor(const std::string& name)> stand_in;
+    Settings config = source.config.values;  // and what the architecture assumes where that is silent
 };
 
 // The whole of a conversion, or one layer of it: the counterpart of a Scope. Hugging Face names leave out
@@ -32,14 +33,21 @@ public:
         : conversion_(conversion), layer_(layer) {}
 
     std::vector<Mapping> layers() const;  // once block_count is set
+    Mapping layer(int index) const { return Mapping(conversion_, index); }
     int layer_index() const { return layer_.value(); }
 
     // Reading config.json.
-    const Settings& config() const { return conversion_.source.config.values; }
+    const Settings& config() const { return conversion_.config; }
     bool is_null(std::string_view key) const { return conversion_.source.config.nulls.contains(key); }
     std::vector<std::string_view> keys_under(std::string_view object) const;
-    int size(std::string_view key, const Allowed<int>& allowed = {}) const;
-    double number(std::string_view key, const Allowed<double>& allowed) const;
+    int size(std::string_view key, const Allowed<int>& allowed = {}) const;     // this layer's, from a list
+    double number(std::string_view key, const Allowed<double>& allowed) const;  // likewise
+    bool holds(std::string_view key, const std::vector<Settings::Value>& any_of) const;
+    std::string first_key(const std::vector<std::string>& keys) const;  // that is present, or else the last
+
+    // The defaults of a family's config class. They fill the keys that are absent, but not those that are
+    // null.
+    void assume(const Settings::Map& defaults) const;
 
     // Throws an Error that names the key, unless it is absent or holds one of the supported values.
     void allow_only(std::string_view key, const std::vector<Settings::Value>& supported) const;
@@ -47,7 +55,9 @@ public:
 
     // Writing GGUF's settings. A key that starts with "taruca." is taken as it is.
     void set(std::string_view key, Settings::Value value) const;
-    int size_set(std::string_view key) const;
+    void set_by_layer(std::string_view key, const std::function<int64_t(const Mapping& layer)>& value) const;
+    void set_factor(std::string_view key, std::string_view config_key) const;  // if the config has it
+    int size_set(std::string_view key, int least = 1) const;
 
     // Moves "<from>.weight", and "<from>.bias" if there is one.
     void rename(std::string_view from, std::string_view to, const Transform& transform = {}) const;
@@ -57,7 +67,11 @@ public:
     Tensor take(std::string_view from) const;
     void put(std::string_view to, Tensor tensor) const;
 
+    // Leaves out, with no warning, the tensors whose names start so.
+    void ignore(std::string_view prefix) const;
+
 private:
+    std::vector<std::string> possible_names(std::string_view from) const;
     std::string full_key(std::string_view key) const;
     std::string source_name(std::string_view from) const;
 

@@ -35,6 +35,7 @@ struct Network {
     std::map<std::string, MatrixId> matrix_ids;  // so that a tied matrix enters the plan once
     std::vector<AttachedAdapter> adapters;
     std::map<int, int> layer_ends;  // by layer, the index after its last operation
+    Settings assumed;               // by the architecture, where the checkpoint is silent
 };
 
 }  // namespace taruca

@@ -13,11 +13,30 @@
 // One line for each file in architectures/.
 // clang-format off
 #define TARUCA_ARCHITECTURES(ENTRY) \
+    ENTRY(bloom) \
+    ENTRY(gemma3) \
+    ENTRY(gemma4) \
+    ENTRY(glm4) \
+    ENTRY(glm4moe) \
+    ENTRY(gpt2) \
+    ENTRY(gpt_oss) \
+    ENTRY(granite) \
+    ENTRY(granitemoe) \
+    ENTRY(jais2) \
     ENTRY(llama) \
+    ENTRY(llama4) \
+    ENTRY(mistral3) \
     ENTRY(olmoe) \
+    ENTRY(openelm) \
+    ENTRY(orion) \
+    ENTRY(pangu_embedded) \
+    ENTRY(phi3) \
     ENTRY(qwen2) \
     ENTRY(qwen3) \
-    ENTRY(qwen3moe)
+    ENTRY(qwen3moe) \
+    ENTRY(qwen3vl) \
+    ENTRY(qwen3vlmoe) \
+    ENTRY(step35)
 // clang-format on
 
 #define TARUCA_DECLARE(name) Architecture name();

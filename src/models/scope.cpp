@@ -39,7 +39,9 @@ std::vector<Tensor> cut(const Tensor& whole, const std::vector<Scope::Part>& par
 }  // namespace
 
 std::vector<Scope> Scope::layers() const {
-    const int count = size("block_count", {.most = most_layers});
+    const int blocks = size("block_count", {.most = most_layers});
+    const int count = blocks - size("nextn_predict_layers", {.least = 0, .most = blocks - 1, .fallback = 0});
+    for (int index = count; index < blocks; ++index) layer(index).ignore("");
     std::vector<Scope> layers;
     layers.reserve(count);
     for (int index = 0; index < count; ++index) layers.emplace_back(network_, index);
@@ -51,28 +53,45 @@ std::string Scope::full_key(std::string_view key) const {
 }
 
 bool Scope::has_setting(std::string_view key) const {
-    return network_.settings.contains(full_key(key));
+    return settings_for(key).contains(full_key(key));
 }
 
 bool Scope::differs_by_layer(std::string_view key) const {
     return has_setting(key) &&
-           std::holds_alternative<Settings::Integers>(network_.settings.all().at(full_key(key)));
+           std::holds_alternative<Settings::Integers>(settings_for(key).all().at(full_key(key)));
 }
 
 int Scope::size(std::string_view key, const Allowed<int>& allowed) const {
-    return read_size(network_.settings, full_key(key), allowed, layer_);
+    return read_size(settings_for(key), full_key(key), allowed, layer_);
 }
 
 double Scope::number(std::string_view key, const Allowed<double>& allowed) const {
-    return read_number(network_.settings, full_key(key), allowed);
+    return read_number(settings_for(key), full_key(key), allowed, layer_);
+}
+
+float Scope::factor(std::string_view key, double fallback) const {
+    const bool stated = number(key, {.least = 0, .fallback = 0}) != 0;
+    return static_cast<float>(stated ? number(key, {.least = 1e-6, .most = 1e6}) : fallback);
+}
+
+const Settings::Integers& Scope::integers(std::string_view key) const {
+    return settings_for(key).integers(full_key(key));
 }
 
 bool Scope::flag(std::string_view key, bool fallback) const {
-    return network_.settings.flag(full_key(key), fallback);
+    return settings_for(key).flag(full_key(key), fallback);
 }
 
 std::string_view Scope::text(std::string_view key, std::string_view fallback) const {
-    return network_.settings.text(full_key(key), fallback);
+    return settings_for(key).text(full_key(key), fallback);
+}
+
+void Scope::assume(const Settings::Map& settings) const {
+    for (const auto& [key, value] : settings) network_.assumed.set(full_key(key), value);
+}
+
+void Scope::ignore(std::string_view prefix) const {
+    mark_used(network_.weights, whole_name(prefix), network_.used_tensors);
 }
 
 bool Scope::has_tensor(std::string_view name) const {
@@ -161,9 +180,18 @@ void Scope::append(Operation operation) const {
 }
 
 Norm Scope::norm(std::string_view name, int64_t width) const {
+    Norm norm = unweighted_norm(width);
+    norm.weights = plan().vectors.add(use(full_name(name), {width}));
+    return norm;
+}
+
+Norm Scope::unweighted_norm(int64_t width) const {
     const double epsilon = number("attention.layer_norm_rms_epsilon", {.least = 0, .most = 1});
-    return {static_cast<int>(width), static_cast<float>(epsilon),
-            plan().vectors.add(use(full_name(name), {width}))};
+    return {static_cast<int>(width), static_cast<float>(epsilon)};
+}
+
+const Settings& Scope::settings_for(std::string_view key) const {
+    return network_.settings.contains(full_key(key)) ? network_.settings : network_.assumed;
 }
 
 std::string Scope::whole_name(std::string_view name) const {

@@ -17,17 +17,26 @@ public:
     explicit Scope(Network& network, std::optional<int> layer = {}) : network_(network), layer_(layer) {}
 
     const BuildOptions& options() const { return network_.options; }
-    std::vector<Scope> layers() const;
+    std::vector<Scope> layers() const;  // without the blocks of a multi-token head, which come after them
+    Scope layer(int index) const { return Scope(network_, index); }
     int layer_index() const { return layer_.value(); }
 
     // A key that starts with "taruca." is taken as it is.
     std::string full_key(std::string_view key) const;
     bool has_setting(std::string_view key) const;
-    bool differs_by_layer(std::string_view key) const;                       // whether it is a list
-    int size(std::string_view key, const Allowed<int>& allowed = {}) const;  // this layer's, from a list
-    double number(std::string_view key, const Allowed<double>& allowed) const;
+    bool differs_by_layer(std::string_view key) const;                          // whether it is a list
+    int size(std::string_view key, const Allowed<int>& allowed = {}) const;     // this layer's, from a list
+    double number(std::string_view key, const Allowed<double>& allowed) const;  // likewise
+    float factor(std::string_view key, double fallback = 1) const;  // positive; 0 counts as absent
+    const Settings::Integers& integers(std::string_view key) const;
     bool flag(std::string_view key, bool fallback) const;
     std::string_view text(std::string_view key, std::string_view fallback) const;
+
+    // Values for the keys that an architecture's files leave out.
+    void assume(const Settings::Map& settings) const;
+
+    // Tensors whose names start so draw no warning if they go unused.
+    void ignore(std::string_view prefix) const;
 
     bool has_tensor(std::string_view name) const;
     const Tensor& tensor(std::string_view name) const;
@@ -50,6 +59,7 @@ public:
     // A matrix, or a stack of `count`, with any bias, scale and LoRAs.
     Linear linear(std::string_view name, int64_t inputs, int64_t outputs, int64_t count = 1) const;
     Norm norm(std::string_view name, int64_t width) const;
+    Norm unweighted_norm(int64_t width) const;
 
     Plan& plan() const { return network_.plan; }
     // Adapters rely on two things: a layer's operations are appended through its own scope, and the last of
@@ -57,6 +67,7 @@ public:
     void append(Operation operation) const;
 
 private:
+    const Settings& settings_for(std::string_view key) const;
     std::string whole_name(std::string_view name) const;
     std::string full_name(std::string_view name, std::string_view kind = "weight") const;
     const Tensor& use(const std::string& name) const;

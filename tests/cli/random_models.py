@@ -1,13 +1,19 @@
 """Small Hugging Face folders with seeded random weights, written with numpy alone.
 
-tests/oracle/make_expected_logits.py runs them through transformers; rerun it after a change here.
+Those of the Llama kind need only a config. The modules of families/ describe the others as a Variant.
+tests/oracle/make_expected_logits.py runs them all through transformers; rerun it after a change.
 """
 
 import json
+import re
 import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+DATA = Path(__file__).resolve().parents[1] / "data"
 VOCABULARY = 41
 TOKENS = np.random.RandomState(0).randint(VOCABULARY, size=101).tolist()
 KEPT = slice(0, None, 4)  # the positions whose expected logits are stored
@@ -103,22 +109,28 @@ def random_tensor(name, shape):
     noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
     if len(shape) == 1:
         return (0.3 * noise + name.endswith(".weight")).astype(np.float32)
-    return (noise / np.sqrt(4 if "embed" in name else shape[1])).astype(np.float32)
+    return (noise / np.sqrt(4 if "embed" in name else shape[-1])).astype(np.float32)
 
 
-def random_weights(config):
+def llama_shapes(config):
     table = (config["vocab_size"], config["hidden_size"])
     shapes = {"model.embed_tokens.weight": table, "model.norm.weight": table[1:]}
     if not config.get("tie_word_embeddings"):
         shapes["lm_head.weight"] = table
     for layer in range(config["num_hidden_layers"]):
         shapes |= {f"model.layers.{layer}.{name}": s for name, s in layer_shapes(config, layer).items()}
-    return {name: random_tensor(name, shape) for name, shape in shapes.items()}
+    return shapes
+
+
+def random_weights(config):
+    return {name: random_tensor(name, shape) for name, shape in llama_shapes(config).items()}
 
 
 def encode(array, dtype):
     if array.dtype == np.int32:
         return "I32", array.tobytes()
+    if array.dtype == np.uint8:
+        return "U8", array.tobytes()
     if dtype == "bfloat16":
         return "BF16", (array.view(np.uint32) >> 16).astype(np.uint16).tobytes()
     return ("F16", array.astype(np.float16).tobytes()) if dtype == "float16" else ("F32", array.tobytes())
@@ -150,6 +162,55 @@ def write_folder(folder, config, weights=None, shards=1):
     if shards > 1:
         (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
     return folder
+
+
+@dataclass
+class Variant:
+    config: dict
+    # From the config to each tensor's shape. By default, what transformers saves, as recorded in data/shapes.
+    shapes: Callable | None = None
+    adjust: Callable | None = None  # changes the dictionary of random weights in place
+    context: int | None = None  # for -c
+    quantized: bool = False  # the CPU then rounds inputs to 8 bits, so only the reference back end is exact
+    only_in_llama_cpp: bool = False  # transformers lacks the model, so the expected logits are llama.cpp's
+    # Why a comparison in oracle/test_gguf_models.py does not apply.
+    not_convertible: str = ""  # llama.cpp's converter refuses the folder
+    lost_in_conversion: str = ""  # its file describes another model than the folder does
+    llama_cpp_differs: str = ""  # llama.cpp computes something else from that file
+    llama_cpp_tolerance: float = 1e-3
+    name: str = ""  # families/__init__.py fills it in
+
+    @property
+    def flags(self):
+        return ["-c", self.context] if self.context else []
+
+    @property
+    def exact_devices(self):
+        return ["reference"] if self.quantized else ["reference", "cpu"]
+
+    def weights(self):
+        shapes = self.shapes(self.config) if self.shapes else read_shapes(self.name)
+        weights = {name: random_tensor(name, shape) for name, shape in shapes.items()}
+        if self.adjust:
+            self.adjust(weights)
+        return weights
+
+    def write(self, folder, change=None):
+        return write_folder(folder, self.config | (change or {}), self.weights())
+
+    def expected_logits(self):
+        return np.load(DATA / "logits" / f"{self.name}.npy")
+
+
+def read_shapes(name):
+    """A line is a name and its sizes. "{0,2}" in a name stands for each of those numbers."""
+    shapes = {}
+    for line in (DATA / "shapes" / f"{name}.txt").read_text().splitlines():
+        pattern, *sizes = line.split()
+        numbers = re.search(r"{(.*)}", pattern)
+        for number in numbers[1].split(",") if numbers else [""]:
+            shapes[re.sub(r"{.*}", number, pattern)] = tuple(map(int, sizes))
+    return shapes
 
 
 def relative_error(logits, expected):

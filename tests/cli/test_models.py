@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from families import REFUSALS, VARIANTS
 from random_models import (
     CONFIGS,
     KEPT,
@@ -53,11 +54,35 @@ def llama(tmp_path_factory):
     return write_folder(tmp_path_factory.mktemp("llama"), LLAMA)
 
 
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("name", CONFIGS)
-def test_logits_match_transformers(logits, data, tmp_path, name, device):
-    found = logits(write_folder(tmp_path, CONFIGS[name]), "--kv", "f32", "--device", device)
-    assert relative_error(found[KEPT], np.load(data / "logits" / f"{name}.npy")) < 1e-3
+@pytest.mark.parametrize("name", VARIANTS)
+def test_logits_match_their_reference(taruca, logits, tmp_path, name):
+    variant = VARIANTS[name]
+    folder = variant.write(tmp_path / "model")
+    assert "has no use for" not in taruca("inspect", folder).stderr
+    expected = variant.expected_logits()
+    for device in DEVICES:
+        found = logits(folder, "--kv", "f32", "--device", device, "-t", 1, *variant.flags)[KEPT]
+        if device in variant.exact_devices:
+            assert relative_error(found, expected) < 1e-3, device
+        else:
+            assert (found - expected).std() / expected.std() < 2**-8 * 8
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_every_model_gives_the_same_bits(logits, tmp_path, name):
+    folder = VARIANTS[name].write(tmp_path / "model")
+    results = [
+        logits(folder, "--quant", "q8_0", "--chunk", chunk, "-t", threads, *VARIANTS[name].flags)
+        for chunk, threads in [(1, 1), (7, 2), (101, 3)]
+    ]
+    assert np.isfinite(results[0]).all()
+    assert len({result.tobytes() for result in results}) == 1
+
+
+@pytest.mark.parametrize(("name", "change"), REFUSALS)
+def test_an_unsupported_setting_is_named(error_of, tmp_path, name, change):
+    message = error_of(VARIANTS[name].write(tmp_path, change))
+    assert next(iter(change)) in message
 
 
 @pytest.mark.parametrize("device", DEVICES)

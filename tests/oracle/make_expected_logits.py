@@ -1,30 +1,80 @@
-"""Writes tests/data/logits: what transformers computes for each model of tests/cli/random_models.py."""
+"""Writes tests/data/logits and tests/data/shapes for the models of tests/cli/families.
 
+    python make_expected_logits.py [PATTERN...]     # names of variants, such as 'gemma*'; by default all
+
+The models that transformers lacks need llama.cpp: see llama_cpp.py.
+"""
+
+import copy
+import fnmatch
+import re
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import safetensors
 import torch
 import transformers
 
 TESTS = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(TESTS / "cli"))
 
-from random_models import CONFIGS, KEPT, TOKENS, write_folder  # noqa: E402
+from families import VARIANTS  # noqa: E402
+from random_models import DATA, KEPT, TOKENS  # noqa: E402
 
 
-def transformers_logits(folder, tokens):
-    model, loading = transformers.AutoModelForCausalLM.from_pretrained(
+def model_class(config):
+    if hasattr(config, "text_config"):
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
+
+
+def load(folder):
+    model, loading = model_class(transformers.AutoConfig.from_pretrained(folder)).from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
     )
     assert not any(loading.values()), loading  # no tensor is missing, misshapen or left over
+    return model.float()
+
+
+def transformers_logits(folder, tokens):
     with torch.no_grad():
-        return model(torch.tensor([tokens])).logits[0].numpy()
+        return load(folder)(input_ids=torch.tensor([tokens])).logits[0].numpy()
+
+
+def record_shapes(variant, folder):
+    """Of the tensors that transformers saves, in the form that random_models.read_shapes reads."""
+    settings = {key: value for key, value in variant.config.items() if key != "quantization_config"}
+    config = transformers.AutoConfig.for_model(**copy.deepcopy(settings))
+    model_class(config).from_config(config).save_pretrained(folder)
+    numbers = {}
+    with safetensors.safe_open(folder / "model.safetensors", "pt") as file:
+        for name in sorted(file.keys()):
+            sizes = " ".join(map(str, file.get_slice(name).get_shape()))
+            found = re.fullmatch(r"(.*\.)(\d+)(\..*)", name)
+            pattern = f"{found[1]}{{}}{found[3]}" if found else name
+            numbers.setdefault(f"{pattern} {sizes}", []).append(found[2] if found else "")
+    lines = [line.replace("{}", "{" + ",".join(found) + "}") + "\n" for line, found in numbers.items()]
+    (DATA / "shapes" / f"{variant.name}.txt").write_text("".join(lines))
+
+
+def expected_logits(variant, folder):
+    if variant.only_in_llama_cpp:
+        import llama_cpp
+
+        return llama_cpp.logits_for_variant(variant, llama_cpp.convert(variant, folder)[1], folder)
+    if not variant.shapes:
+        record_shapes(variant, folder / "saved")
+    return transformers_logits(variant.write(folder / "model"), TOKENS)
+
+
+def main(patterns):
+    for name, variant in VARIANTS.items():
+        if any(fnmatch.fnmatch(name, pattern) for pattern in patterns):
+            with tempfile.TemporaryDirectory() as folder:
+                np.save(DATA / "logits" / f"{name}.npy", expected_logits(variant, Path(folder))[KEPT])
 
 
 if __name__ == "__main__":
-    for name, config in CONFIGS.items():
-        with tempfile.TemporaryDirectory() as folder:
-            logits = transformers_logits(write_folder(Path(folder), config), TOKENS)
-        np.save(TESTS / "data" / "logits" / f"{name}.npy", logits[KEPT])
+    main(sys.argv[1:] or ["*"])

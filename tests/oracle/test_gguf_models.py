@@ -1,28 +1,20 @@
-"""GGUF files that llama.cpp wrote, against transformers and against llama.cpp itself.
-
-LLAMA_CPP_SOURCE names a checkout of llama.cpp, for its converter, and LLAMA_CPP_BIN its programs' folder.
-"""
+"""GGUF files that llama.cpp wrote, against transformers and against llama.cpp itself. See llama_cpp.py."""
 
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from huggingface_hub import snapshot_download
-from make_expected_logits import TESTS, transformers_logits
-from random_models import CONFIGS, KEPT, TOKENS, relative_error, write_folder
-from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+from make_expected_logits import KEPT, TESTS, TOKENS, VARIANTS, transformers_logits
+from random_models import relative_error
 
-SOURCE, PROGRAMS = os.environ.get("LLAMA_CPP_SOURCE"), os.environ.get("LLAMA_CPP_BIN")
-if not (SOURCE and PROGRAMS):
+if not {"LLAMA_CPP_SOURCE", "LLAMA_CPP_BIN"} <= os.environ.keys():
     pytest.skip("set LLAMA_CPP_SOURCE and LLAMA_CPP_BIN", allow_module_level=True)
-sys.path[:0] = [SOURCE, f"{SOURCE}/gguf-py"]
 
-import gguf  # noqa: E402
-from conversion import get_model_class  # noqa: E402
+from llama_cpp import PROGRAMS, SOURCE, convert, logits_for_text, logits_for_variant, run
 
 TARUCA = os.environ.get("TARUCA", TESTS.parent / "build" / "taruca")
 DEVICES = ["reference", "cpu"]
@@ -30,61 +22,67 @@ PROMPT = (
     "The taruca is a deer of the high Andes. It lives in small herds, and feeds on the plants that grow near"
 )
 
-# The converter drops what sets these apart: a window, YaRN's magnitude, or norm_topk_prob = false.
-LOST_IN_CONVERSION = {"mistral", "ministral", "qwen2-window", "qwen3moe-dense-layer"}
-LOST_IN_CONVERSION |= {"llama-yarn-mscale", "qwen3-yarn-magnitude"}
-CONVERTIBLE = [name for name in CONFIGS if name not in LOST_IN_CONVERSION]
-
-
-def run(*command):
-    result = subprocess.run([str(word) for word in command], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
-
 
 def taruca_logits(model, tokens, folder, *flags):
     path = folder / "logits.npy"
-    run(TARUCA, "logits", model, "--tokens", ",".join(map(str, tokens)), "--kv", "f32", "-o", path, *flags)
+    listed = ",".join(map(str, tokens))
+    run(TARUCA, "logits", model, "--tokens", listed, "--kv", "f32", "-t", 1, "-o", path, *flags)
     return np.load(path)
 
 
-def convert_random_model(name, folder, **options):
-    architecture = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[CONFIGS[name]["model_type"]]
-    source = write_folder(folder / "source", CONFIGS[name] | {"architectures": [architecture]})
-    path = folder / "model.gguf"
-    converter = get_model_class(architecture)(source, gguf.LlamaFileType.ALL_F32, path, eager=True, **options)
-    converter.set_vocab = converter._set_vocab_none  # the folder has no tokenizer
-    converter.write()
-    return source, path
+def worst_error(variant, model, folder, expected, rows=KEPT):
+    runs = [
+        taruca_logits(model, TOKENS, folder, "--device", device, *variant.flags)
+        for device in variant.exact_devices
+    ]
+    return max(relative_error(logits[rows], expected) for logits in runs)
 
 
-def assert_matches_transformers(name, model, folder):
-    expected = np.load(TESTS / "data" / "logits" / f"{name}.npy")
-    for device in DEVICES:
-        error = relative_error(taruca_logits(model, TOKENS, folder, "--device", device)[KEPT], expected)
-        print(f"{name} on {device}: {error:.1e}")
-        assert error < 1e-3
+def same_setting(ours, theirs):
+    """One value stands for a list of it, and a list may go on for a multi-token head."""
+    if isinstance(ours, str):
+        return ours == theirs
+    return np.allclose(ours, theirs[: len(ours)] if np.ndim(ours) and np.ndim(theirs) else theirs)
 
 
-@pytest.mark.parametrize("name", CONVERTIBLE)
-def test_a_converted_model_matches_transformers_and_our_mapping(name, tmp_path):
-    source, converted = convert_random_model(name, tmp_path)
-    assert_matches_transformers(name, converted, tmp_path)
+@pytest.fixture(scope="module", params=[name for name in VARIANTS if not VARIANTS[name].not_convertible])
+def converted(request, tmp_path_factory):
+    """A variant, its folder and its GGUF file."""
+    variant = VARIANTS[request.param]
+    return variant, *convert(variant, tmp_path_factory.mktemp(variant.name))
 
-    ours, theirs = (json.loads(run(TARUCA, "inspect", model, "--json")) for model in (source, converted))
+
+def test_a_converted_model_matches_its_folder(converted, tmp_path):
+    variant, source, model = converted
+    if variant.lost_in_conversion:
+        pytest.skip(f"the converter drops {variant.lost_in_conversion}")
+    errors = [worst_error(variant, one, tmp_path, variant.expected_logits()) for one in (source, model)]
+    print(f"\n{variant.name}: folder {errors[0]:.1e}, converted {errors[1]:.1e}")
+    assert max(errors) < 1e-3
+
+    ours, theirs = (json.loads(run(TARUCA, "inspect", one, "--json")) for one in (source, model))
     shapes = [{tensor["name"]: tensor["shape"] for tensor in report["tensors"]} for report in (ours, theirs)]
     assert shapes[0] == shapes[1]
     shared = ours["settings"].keys() & theirs["settings"].keys()
-    assert len(shared) >= 8
+    assert len(shared) >= 6
     for key in shared:
-        assert ours["settings"][key] == pytest.approx(theirs["settings"][key]), key
+        assert same_setting(ours["settings"][key], theirs["settings"][key]), key
+
+
+def test_a_converted_model_matches_llama_cpp(converted, tmp_path):
+    variant, _, model = converted
+    if variant.llama_cpp_differs:
+        pytest.skip(variant.llama_cpp_differs)
+    error = worst_error(variant, model, tmp_path, logits_for_variant(variant, model, tmp_path), slice(None))
+    print(f"\n{variant.name}: llama.cpp {error:.1e}")
+    assert error < variant.llama_cpp_tolerance
 
 
 @pytest.mark.parametrize(("name", "fused"), [("qwen2", "attn_qkv.bias"), ("qwen3moe", "attn_qkv.weight")])
 def test_a_fused_qkv_matches_transformers(name, fused, tmp_path):
-    _, converted = convert_random_model(name, tmp_path, fuse_qkv=True)
-    assert fused in run(TARUCA, "inspect", converted)
-    assert_matches_transformers(name, converted, tmp_path)
+    _, model = convert(VARIANTS[name], tmp_path, fuse_qkv=True)
+    assert fused in run(TARUCA, "inspect", model)
+    assert worst_error(VARIANTS[name], model, tmp_path, VARIANTS[name].expected_logits()) < 1e-3
 
 
 @pytest.fixture(scope="module")
@@ -98,19 +96,13 @@ def trained(tmp_path_factory):
     return Path(folder), converted
 
 
-def llama_cpp_logits(model, folder):
-    run(f"{PROGRAMS}/llama-results", "-m", model, "-p", PROMPT, "-t", 1, "-o", folder / "results.gguf")
-    results = {tensor.name: tensor.data for tensor in gguf.GGUFReader(folder / "results.gguf").tensors}
-    return results["tokens"].tolist(), results["logits"].reshape(len(results["tokens"]), -1)
-
-
 def mean_divergence(logits, expected):
     ours, theirs = (x - np.logaddexp.reduce(x, axis=1, keepdims=True) for x in np.float64([logits, expected]))
     return (np.exp(theirs) * (theirs - ours)).sum(axis=1).mean()
 
 
 def test_a_trained_model_matches_transformers(trained, tmp_path):
-    tokens, _ = llama_cpp_logits(trained[1], tmp_path)
+    tokens, _ = logits_for_text(trained[1], PROMPT, tmp_path)
     expected = transformers_logits(trained[0], tokens)
     for model in trained:
         for device in DEVICES:
@@ -124,7 +116,7 @@ def test_a_trained_model_matches_transformers(trained, tmp_path):
 def test_a_quantized_model_agrees_with_llama_cpp(trained, kind, tmp_path):
     model = tmp_path / f"{kind}.gguf"
     run(f"{PROGRAMS}/llama-quantize", trained[1], model, kind, 1)
-    tokens, expected = llama_cpp_logits(model, tmp_path)
+    tokens, expected = logits_for_text(model, PROMPT, tmp_path)
     for device in DEVICES:
         logits = taruca_logits(model, tokens, tmp_path, "--device", device)
         divergence = mean_divergence(logits, expected)

@@ -19,12 +19,12 @@ ValueId build(const Scope& model) {
 
 void map(const Mapping& model) {
     const std::string_view type = model.config().text("model_type");
-    map_decoder(model,
-                type == "mixtral" ? ConfigDefaults{.epsilon = 1e-5, .rope_base = 1e6} : ConfigDefaults{});
+    if (type == "mixtral") model.assume({{"rms_norm_eps", 1e-5}, {"rope_theta", 1e6}});
+    map_decoder(model);
     const bool windowed = type == "mixtral" ? model.config().contains("sliding_window") : type != "llama";
     if (windowed) map_sliding_window(model);
     for (const Mapping& layer : model.layers()) {
-        map_attention(layer, {.adjacent_pairs = true});
+        map_attention(layer, {.reorder_for = Rope::Pairing::adjacent});
         if (type == "mixtral") {
             map_experts(layer, model.size("intermediate_size"),
                         {.block = "block_sparse_moe", .gate = "w1", .up = "w3", .down = "w2"});

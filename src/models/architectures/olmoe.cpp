@@ -17,7 +17,8 @@ ValueId build(const Scope& model) {
 
 void map(const Mapping& model) {
     model.forbid("clip_qkv");
-    map_decoder(model, {.epsilon = 1e-5});
+    model.assume({{"rms_norm_eps", 1e-5}});
+    map_decoder(model);
     model.set("expert_weights_norm", model.config().flag("norm_topk_prob", false));
     for (const Mapping& layer : model.layers()) {
         map_attention(layer, {.qk_norm = true});

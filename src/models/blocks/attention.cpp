@@ -1,6 +1,9 @@
 #include "models/blocks/attention.h"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "base/error.h"
 #include "formats/tensor_transforms.h"
@@ -8,7 +11,8 @@
 namespace taruca {
 namespace {
 
-int head_size(const Scope& scope, std::string_view key) {
+int head_size(const Scope& scope, std::string key, bool windowed) {
+    if (windowed && scope.has_setting(key + "_swa")) key += "_swa";
     Allowed<int> allowed{.most = most_head_size};
     if (!scope.has_setting(key)) {
         allowed.fallback = scope.size("embedding_length") / scope.size("attention.head_count");
@@ -16,106 +20,222 @@ int head_size(const Scope& scope, std::string_view key) {
     return scope.size(key, allowed);
 }
 
-// The pattern has a flag for each layer, or is a period whose last layer sees everything.
+// A window that no sequence can outgrow is none, which spares the engine its snapshots.
 int window(const Scope& layer) {
-    const int size = layer.size("attention.sliding_window", {.least = 0, .fallback = 0});
-    if (size == 0 || !layer.has_setting("attention.sliding_window_pattern")) return size;
-    const int pattern = layer.size("attention.sliding_window_pattern", {.least = 0});
-    const bool windowed = layer.differs_by_layer("attention.sliding_window_pattern")
-                              ? pattern != 0
-                              : pattern == 0 || (layer.layer_index() + 1) % pattern != 0;
-    return windowed ? size : 0;
+    if (!is_windowed(layer)) return 0;
+    const int size = layer.size("attention.sliding_window");
+    return size < std::max(layer.size("context_length"), layer.options().context.value_or(0)) ? size : 0;
 }
 
-}  // namespace
-
-int key_size(const Scope& scope) {
-    return head_size(scope, "attention.key_length");
-}
-
-Branch attention(const Scope& layer, const Input& input, const AttentionOptions& options) {
-    Plan& plan = layer.plan();
-    const int heads = layer.size("attention.head_count");
-    const Cache cache{layer.size("attention.head_count_kv", {.fallback = heads}), key_size(layer),
-                      head_size(layer, "attention.value_length"), window(layer)};
+Cache describe_cache(const Scope& layer, int heads, bool chunked) {
+    const Cache cache{.heads = layer.size("attention.head_count_kv", {.fallback = heads}),
+                      .key_size = key_size(layer, is_windowed(layer)),
+                      .value_size = head_size(layer, "attention.value_length", is_windowed(layer)),
+                      .window = window(layer),
+                      .chunked = chunked};
     if (heads % cache.heads != 0) {
         fail("the model's setting {} is {}, but must divide its {} heads",
              layer.full_key("attention.head_count_kv"), cache.heads, heads);
     }
+    return cache;
+}
+
+// That of the last layer of the same kind that has its own. Each of those has added one, in order.
+CacheId shared_cache(const Scope& layer, const Cache& wanted) {
+    const auto& caches = layer.plan().caches;
+    for (int index = static_cast<int>(caches.size()) - 1; index >= 0; --index) {
+        if (is_windowed(layer.layer(index)) != is_windowed(layer)) continue;
+        const Cache& found = caches[CacheId{index}];
+        if (found.heads == wanted.heads && found.key_size == wanted.key_size &&
+            found.value_size == wanted.value_size) {
+            return CacheId{index};
+        }
+    }
+    fail("the model's setting {} leaves layer {} no earlier layer of its kind to share with",
+         layer.full_key("attention.shared_kv_layers"), layer.layer_index());
+}
+
+// A geometric series for the largest power of two, and for the other heads the steps between its first terms.
+std::vector<float> alibi_slopes(int heads, double most_bias) {
+    const int whole = static_cast<int>(std::bit_floor(static_cast<unsigned>(heads)));
+    std::vector<float> slopes;
+    for (int head = 0; most_bias != 0 && head < heads; ++head) {
+        const double steps = head < whole ? head + 1 : head - whole + 0.5;
+        slopes.push_back(static_cast<float>(std::exp2(-most_bias * steps / whole)));
+    }
+    return slopes;
+}
+
+void split_fused_matrices(const Scope& layer, int64_t heads, const Cache& cache, AttentionGate gate) {
+    const bool doubled = gate == AttentionGate::beside_queries;
+    layer.split("attn_qkv", {{"attn_q", heads * (cache.key_size + (doubled ? cache.value_size : 0))},
+                             {"attn_k", int64_t{cache.heads} * cache.key_size},
+                             {"attn_v", int64_t{cache.heads} * cache.value_size}});
+    if (doubled) layer.split("attn_q", {{"attn_q", cache.key_size}, {"attn_gate", cache.value_size}}, heads);
+}
+
+std::optional<Norm> head_norm(const Scope& layer, std::string_view name, QkNorm kind, int size,
+                              ValueId value) {
+    if (kind == QkNorm::none) return std::nullopt;
+    if (kind == QkNorm::each_head_unweighted) return layer.unweighted_norm(size);
+    return layer.norm(name, kind == QkNorm::whole ? layer.plan().width(value) : size);
+}
+
+void check_rope_fits(const Scope& layer, RopeId id, int size) {
+    const Rope& rope = layer.plan().ropes[id];
+    const int64_t end = rope.first + 2 * std::ssize(rope.frequencies);
+    if (end <= size) return;
+    fail("the model's setting {} turns {} values, but the heads of layer {} have {}",
+         layer.full_key("rope.dimension_count"), end, layer.layer_index(), size);
+}
+
+// Within each head, the even rows of those that turn, then the odd ones, then the rest.
+Tensor separate_pairs(const Tensor& tensor, int head_size, int rotated) {
+    const int64_t rows = tensor.shape[row_axis(tensor)];
+    std::vector<int64_t> order(rows);
+    std::iota(order.begin(), order.end(), 0);
+    for (int64_t first = 0; first + head_size <= rows; first += head_size) {
+        for (int row = 0; row < rotated; ++row)
+            order[first + row % 2 * (rotated / 2) + row / 2] = first + row;
+    }
+    return gather_rows(tensor, order);
+}
+
+}  // namespace
+
+int key_size(const Scope& scope, bool windowed) {
+    return head_size(scope, "attention.key_length", windowed);
+}
+
+bool follows_pattern(const Scope& layer, std::string_view key) {
+    const int pattern = layer.size(key, {.least = 0, .fallback = 0});
+    if (layer.differs_by_layer(key)) return pattern != 0;
+    return pattern == 0 || (layer.layer_index() + 1) % pattern != 0;
+}
+
+bool is_windowed(const Scope& layer) {
+    return layer.size("attention.sliding_window", {.least = 0, .fallback = 0}) != 0 &&
+           follows_pattern(layer, "attention.sliding_window_pattern");
+}
+
+bool shares_cache(const Scope& layer) {
+    const int count = layer.size("attention.shared_kv_layers", {.least = 0, .fallback = 0});
+    return count > 0 && layer.layer_index() >= layer.size("block_count") - count;
+}
+
+Branch attention(const Scope& layer, const Input& input, const AttentionOptions& options) {
     if (!layer.flag("attention.causal", true)) {
         fail("the model's setting {} is false, but Taruca supports only causal attention",
              layer.full_key("attention.causal"));
     }
+    Plan& plan = layer.plan();
+    const int heads = layer.size("attention.head_count");
+    const Cache cache = describe_cache(layer, heads, options.chunked);
+    if (options.rope) check_rope_fits(layer, *options.rope, cache.key_size);
+    split_fused_matrices(layer, heads, cache, options.gate);
 
-    const std::vector<Scope::Part> parts = {{"attn_q", int64_t{heads} * cache.key_size},
-                                            {"attn_k", int64_t{cache.heads} * cache.key_size},
-                                            {"attn_v", int64_t{cache.heads} * cache.value_size}};
-    layer.split("attn_qkv", parts);
-    Project qkv{input};
-    for (const auto& [name, rows] : parts) {
-        qkv.projections.push_back({layer.linear(name, plan.width(input.value), rows), plan.add_value(rows)});
-    }
-    PrepareAttention prepare{.queries = qkv.projections[0].output,
-                             .keys = qkv.projections[1].output,
-                             .values = qkv.projections[2].output,
+    Project projections{input};
+    const auto add = [&](std::string_view name, int64_t count, int size) {
+        const Linear linear = layer.linear(name, plan.width(input.value), count * size);
+        return projections.projections.emplace_back(Projection{linear, plan.add_value(count * size)}).output;
+    };
+    PrepareAttention prepare{.queries = add("attn_q", heads, cache.key_size),
                              .rope = options.rope,
-                             .cache = plan.caches.add(cache)};
-    if (options.qk_norm != QkNorm::none) {
-        const bool whole = options.qk_norm == QkNorm::whole;
-        prepare.query_norm = layer.norm("attn_q_norm", whole ? plan.width(prepare.queries) : cache.key_size);
-        prepare.key_norm = layer.norm("attn_k_norm", whole ? plan.width(*prepare.keys) : cache.key_size);
+                             .temperature = options.temperature};
+    prepare.query_norm = head_norm(layer, "attn_q_norm", options.qk_norm, cache.key_size, prepare.queries);
+    if (shares_cache(layer)) {
+        prepare.cache = shared_cache(layer, cache);
+        for (const char* name : {"attn_k.", "attn_v.", "attn_k_norm."}) layer.ignore(name);
+    } else {
+        prepare.cache = plan.caches.add(cache);
+        prepare.keys = add("attn_k", cache.heads, cache.key_size);
+        prepare.values = options.keys_as_values && cache.key_size == cache.value_size
+                             ? plan.add_value(plan.width(*prepare.keys))
+                             : add("attn_v", cache.heads, cache.value_size);
+        prepare.key_norm = head_norm(layer, "attn_k_norm", options.qk_norm, cache.key_size, *prepare.keys);
+        if (options.value_norm) prepare.value_norm = layer.unweighted_norm(cache.value_size);
     }
+    std::optional<Combine::Gate> gate;
+    if (options.gate != AttentionGate::none) {
+        const bool by_head = layer.tensor("attn_gate").row_count() == heads;
+        gate = {add("attn_gate", heads, by_head ? 1 : cache.value_size), Function::sigmoid};
+    }
+
     // The product is checked against the output matrix before it is used as a width.
     const int64_t mixed_width = int64_t{heads} * cache.value_size;
-    layer.matrix("attn_output", {mixed_width, plan.width(input.value)});
-    const ValueId mixed = plan.add_value(mixed_width);
+    layer.matrix("attn_output", {mixed_width, layer.size("embedding_length")});
+    Attend attend{.queries = prepare.queries,
+                  .cache = prepare.cache,
+                  .scale = layer.factor("attention.scale", 1 / std::sqrt(cache.key_size)),
+                  .output = plan.add_value(mixed_width),
+                  .soft_cap = layer.factor("attn_logit_softcapping", 0),
+                  .slopes = alibi_slopes(heads, layer.factor("attention.max_alibi_bias", 0))};
+    if (options.sinks) attend.sinks = layer.vector("attn_sinks.weight", {heads});
 
-    layer.append(qkv);
+    layer.append(projections);
+    if (prepare.keys && options.keys_as_values && cache.key_size == cache.value_size) {
+        layer.append(Combine{{*prepare.keys}, *prepare.values});
+    }
     layer.append(prepare);
-    layer.append(Attend{.queries = prepare.queries,
-                        .cache = prepare.cache,
-                        .scale = static_cast<float>(1 / std::sqrt(cache.key_size)),
-
-                        .output = mixed});
-    return project_to_stream(layer, "attn_output", mixed);
+    layer.append(attend);
+    if (gate) layer.append(Combine{.input = {attend.output}, .output = attend.output, .gate = gate});
+    return project_to_stream(layer, "attn_output", attend.output);
 }
 
 void map_attention(const Mapping& layer, const AttentionMapping& options) {
-    if (options.qkv_biases || layer.config().flag("attention_bias", false)) {
-        for (const char* name : {"q", "k", "v"}) layer.take(fmt::format("self_attn.{}_proj.bias", name));
-        if (!options.qkv_biases) layer.take("self_attn.o_proj.bias");
-    }
-    const auto pair_up = [&](const Tensor& tensor) {
-        return options.adjacent_pairs ? interleave_halves(tensor, layer.size_set("attention.key_length"))
-                                      : tensor;
+    const bool biases = options.qkv_biases || layer.config().flag("attention_bias", false);
+    const auto move = [&](std::string_view name, std::string_view to, bool has_bias,
+                          const Mapping::Transform& transform) {
+        if (name.empty()) return;
+        const std::string from = fmt::format("{}.{}", options.names.block, name);
+        if (has_bias) layer.take(from + ".bias");
+        layer.rename(from, to, transform);
     };
-    layer.rename("self_attn.q_proj", "attn_q", pair_up);
-    layer.rename("self_attn.k_proj", "attn_k", pair_up);
-    layer.rename("self_attn.v_proj", "attn_v");
-    layer.rename("self_attn.o_proj", "attn_output");
-    if (options.qk_norm) {
-        layer.rename("self_attn.q_norm", "attn_q_norm", pair_up);
-        layer.rename("self_attn.k_norm", "attn_k_norm", pair_up);
-    }
+    const auto reorder = [&](const Tensor& tensor) {
+        if (!options.reorder_for) return tensor;
+        const int size = layer.size_set("attention.key_length");
+        return options.reorder_for == Rope::Pairing::adjacent
+                   ? interleave_halves(tensor, size)
+                   : separate_pairs(tensor, size, layer.size_set("rope.dimension_count"));
+    };
+    move(options.names.queries, "attn_q", biases, reorder);
+    move(options.names.keys, "attn_k", biases, reorder);
+    move(options.names.values, "attn_v", biases, {});
+    move(options.names.output, "attn_output", biases && !options.qkv_biases, {});
+    if (!options.qk_norm) return;
+    const auto change_norm = [&](const Tensor& tensor) {
+        return reorder(options.norm_transform ? options.norm_transform(tensor) : tensor);
+    };
+    move(options.names.query_norm, "attn_q_norm", false, change_norm);
+    move(options.names.key_norm, "attn_k_norm", false, change_norm);
 }
 
-void map_sliding_window(const Mapping& model, int first_layer) {
-    if (model.is_null("sliding_window")) return;
-    Settings::Integers pattern(model.size_set("block_count"));
-    for (int layer = first_layer; layer < std::ssize(pattern); ++layer) pattern[layer] = 1;
-    if (model.config().contains("layer_types")) {
-        const Settings::Texts& types = model.config().texts("layer_types");
-        if (types.size() != pattern.size()) {
-            fail("config.json has {} layer_types for {} layers", types.size(), pattern.size());
+Settings::Integers layers_of_type(const Mapping& model, std::string_view type,
+                                  const WindowMapping& otherwise) {
+    Settings::Integers flags(model.size_set("block_count"));
+    if (!model.config().contains("layer_types")) {
+        for (int layer = otherwise.first_layer; layer < std::ssize(flags); ++layer) {
+            flags[layer] = otherwise.period == 0 || (layer + 1) % otherwise.period != 0 ? 1 : 0;
         }
-        for (size_t layer = 0; layer < types.size(); ++layer) {
-            pattern[layer] = types[layer] == "sliding_attention" ? 1 : 0;
-            if (pattern[layer] == 1 || types[layer] == "full_attention") continue;
-            fail("config.json has '{}' among its layer_types, which Taruca does not support", types[layer]);
-        }
+        return flags;
     }
+    const Settings::Texts& types = model.config().texts("layer_types");
+    const size_t heads = model.size("num_nextn_predict_layers", {.least = 0, .fallback = 0});
+    if (types.size() != flags.size() && types.size() != flags.size() + heads) {
+        fail("config.json has {} layer_types for {} layers", types.size(), flags.size());
+    }
+    for (size_t layer = 0; layer < flags.size(); ++layer) {
+        flags[layer] = types[layer] == type ? 1 : 0;
+        if (flags[layer] == 1 || types[layer] == "full_attention") continue;
+        fail("config.json has '{}' among its layer_types, which Taruca does not support", types[layer]);
+    }
+    return flags;
+}
+
+void map_sliding_window(const Mapping& model, const WindowMapping& options) {
+    if (model.is_null("sliding_window")) return;
     model.set("attention.sliding_window", model.size("sliding_window", {.fallback = 4096}));
-    model.set("attention.sliding_window_pattern", std::move(pattern));
+    model.set("attention.sliding_window_pattern", layers_of_type(model, "sliding_attention", options));
 }
 
 }  // namespace taruca

@@ -1,6 +1,10 @@
 #include "models/blocks/decoder.h"
 
-#include "models/blocks/rope.h"
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "formats/tensor_transforms.h"
 
 namespace taruca {
 namespace {
@@ -10,21 +14,20 @@ int64_t vocabulary_size(const Scope& model) {
     return table.shape.size() > 1 ? table.shape[1] : 1;
 }
 
-void map_sizes(const Mapping& model, const ConfigDefaults& defaults) {
+void map_sizes(const Mapping& model) {
     const int width = model.size("hidden_size");
     const int heads = model.size("num_attention_heads");
-    const int head_size = model.size(
-        "head_dim", {.most = most_head_size, .fallback = defaults.head_size.value_or(width / heads)});
+    const int head_size = model.size("head_dim", {.most = most_head_size, .fallback = width / heads});
     model.set("block_count", model.size("num_hidden_layers", {.most = most_layers}));
     model.set("context_length", model.size("max_position_embeddings", {.fallback = 2048}));
     model.set("embedding_length", width);
-    model.set("feed_forward_length", model.size("intermediate_size"));
+    if (model.config().contains("intermediate_size")) {
+        model.set("feed_forward_length", model.size("intermediate_size"));
+    }
     model.set("attention.head_count", heads);
     model.set("attention.head_count_kv", model.size("num_key_value_heads", {.fallback = heads}));
     model.set("attention.key_length", head_size);
     model.set("attention.value_length", head_size);
-    model.set("attention.layer_norm_rms_epsilon",
-              model.number("rms_norm_eps", {.least = 0, .most = 1, .fallback = defaults.epsilon}));
 }
 
 }  // namespace
@@ -33,12 +36,32 @@ Residual embed(const Scope& model) {
     const int width = model.size("embedding_length");
     const MatrixId table = model.matrix("token_embd", {width, vocabulary_size(model)});
     const ValueId stream = model.plan().add_value(width);
-    model.append(Embed{.table = table, .output = stream, .given_offset = 0});
+    model.append(
+        Embed{.table = table, .output = stream, .scale = model.factor("embedding_scale"), .given_offset = 0});
     return {stream};
+}
+
+void add_deep_embedding(const Scope& layer, const Residual& stream) {
+    const int width = layer.plan().width(stream.value);
+    const int count =
+        layer.size("n_deepstack_layers", {.least = 0, .most = most_size / width, .fallback = 0});
+    if (layer.layer_index() >= count) return;
+    layer.append(
+        Embed{.output = stream.value, .given_offset = (layer.layer_index() + 1) * width, .accumulate = true});
 }
 
 Input rms_norm(const Scope& scope, std::string_view name, const Residual& stream) {
     return {stream.value, scope.norm(name, scope.plan().width(stream.value))};
+}
+
+Input layer_norm(const Scope& scope, std::string_view name, const Residual& stream) {
+    const int width = scope.plan().width(stream.value);
+    const double epsilon = scope.number("attention.layer_norm_epsilon", {.least = 0, .most = 1});
+    return {stream.value, Norm{.size = width,
+                               .epsilon = static_cast<float>(epsilon),
+                               .weights = scope.vector(fmt::format("{}.weight", name), {width}),
+                               .bias = scope.vector(fmt::format("{}.bias", name), {width}),
+                               .centered = true}};
 }
 
 ValueId project(const Scope& scope, const Input& input, const Linear& linear) {
@@ -49,33 +72,97 @@ ValueId project(const Scope& scope, const Input& input, const Linear& linear) {
 
 Branch project_to_stream(const Scope& scope, std::string_view name, ValueId input) {
     const Linear linear = scope.linear(name, scope.plan().width(input), scope.size("embedding_length"));
-    return [=](ValueId stream) {
-        scope.append(Project{{input}, {{.linear = linear, .output = stream, .accumulate = true}}});
+    return [=](Destination to) { scope.append(Project{{input}, {{linear, to.value, to.accumulate}}}); };
+}
+
+ValueId evaluate(const Scope& scope, const Branch& branch) {
+    const ValueId result = scope.plan().add_value(scope.size("embedding_length"));
+    branch({result, false});
+    return result;
+}
+
+Branch normed(const Scope& scope, std::string_view name, const Branch& branch) {
+    const Input input = rms_norm(scope, name, {evaluate(scope, branch)});
+    return [=](Destination to) {
+        scope.append(Combine{.input = input, .output = to.value, .accumulate = to.accumulate});
     };
 }
 
-ValueId logits(const Scope& model, const Input& input) {
-    const std::string_view name = model.has_tensor("output") ? "output" : "token_embd";
-    return project(model, input, model.linear(name, model.plan().width(input.value), vocabulary_size(model)));
+Branch scaled(const Scope& scope, double factor, const Branch& branch) {
+    if (factor == 1) return branch;
+    return [=, result = evaluate(scope, branch)](Destination to) {
+        scope.append(Combine{.input = {result},
+                             .output = to.value,
+                             .scale = static_cast<float>(factor),
+                             .accumulate = to.accumulate});
+    };
 }
 
-void map_decoder(const Mapping& model, const ConfigDefaults& defaults) {
-    model.allow_only("hidden_act", {"silu", "swish"});
-    model.allow_only("is_causal", {true});
-    model.forbid("per_layer_config");
-    map_sizes(model, defaults);
-    map_rope(model, defaults.rope_base);
+Branch sum(const Branch& first, const Branch& second) {
+    return [=](Destination to) {
+        first(to);
+        second({to.value, true});
+    };
+}
 
-    model.rename("embed_tokens", "token_embd");
-    model.rename("norm", "output_norm");
-    // As in transformers, an output matrix that is stored wins over a tie.
-    if (model.has("lm_head.weight") || !model.config().flag("tie_word_embeddings", false)) {
-        model.rename("lm_head", "output");
+ValueId logits(const Scope& model, const Input& input, double scale) {
+    const std::string_view name = model.has_tensor("output") ? "output" : "token_embd";
+    const ValueId result =
+        project(model, input, model.linear(name, model.plan().width(input.value), vocabulary_size(model)));
+    const float cap = model.factor("final_logit_softcapping", 0);
+    if (scale != 1 || cap != 0) {
+        model.append(Combine{
+            .input = {result}, .output = result, .scale = static_cast<float>(scale), .soft_cap = cap});
     }
-    for (const Mapping& layer : model.layers()) {
-        layer.rename("input_layernorm", "attn_norm");
-        layer.rename("post_attention_layernorm", "ffn_norm");
+    return result;
+}
+
+Tensor plus_one(const Tensor& weights) {
+    return map_values(weights, [](float weight) { return weight + 1; });
+}
+
+void map_decoder(const Mapping& model, const DecoderMapping& options) {
+    map_sizes(model);
+    map_rope(model, options.rope);
+    map_frame(model, options);
+}
+
+void map_frame(const Mapping& model, const DecoderMapping& options) {
+    model.allow_only(options.activation_key, options.activations);
+    model.allow_only("is_causal", {true});
+    if (!options.per_layer_config) model.forbid("per_layer_config");
+    model.set(options.layer_norm ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon",
+              model.number(options.epsilon_key, {.least = 0, .most = 1, .fallback = 1e-6}));
+
+    model.rename(options.embedding.from, options.embedding.to);
+    model.rename(options.output_norm.from, options.output_norm.to, options.norm_transform);
+    // As in transformers, an output matrix that is stored wins over a tie. The two levels of a multimodal
+    // config often disagree about it, so there the tensors alone decide.
+    const bool may_tie =
+        model.config().flag("tie_word_embeddings", false) || !model.keys_under("text_config").empty();
+    if (model.has("lm_head.weight") || !may_tie) model.rename("lm_head", "output");
+    for (const Mapping& layer : model.layers()) map_norms(layer, options);
+
+    const int heads =
+        model.size("num_nextn_predict_layers", {.least = 0, .most = most_layers, .fallback = 0});
+    for (int head = 0; head < heads; ++head) model.layer(model.size_set("block_count") + head).ignore("");
+}
+
+void map_norms(const Mapping& layer, const DecoderMapping& options) {
+    for (const auto& [from, to] : options.norms) layer.rename(from, to, options.norm_transform);
+}
+
+std::string per_layer_prefix(const Mapping& layer, const std::vector<std::string_view>& known) {
+    // transformers pads the index with zeros.
+    for (int digits = 1; digits <= 4; ++digits) {
+        const std::string object = fmt::format("per_layer_config.{:0{}}", layer.layer_index(), digits);
+        const std::vector<std::string_view> fields = layer.keys_under(object);
+        for (const std::string_view field : fields) {
+            if (std::ranges::count(known, field) == 0) layer.forbid(fmt::format("{}.{}", object, field));
+        }
+        if (!fields.empty()) return object + ".";
     }
+    return "per_layer_config.";
 }
 
 }  // namespace taruca

@@ -1,28 +1,39 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string_view>
+#include <vector>
 
+#include "models/blocks/rope.h"
 #include "models/mapping.h"
 #include "models/scope.h"
 
 // The frame of a decoder: the embedding, the residual stream and the output matrix.
 namespace taruca {
 
+struct Destination {
+    ValueId value;
+    bool accumulate;
+};
+
 // A block whose last operation is still to be appended. That operation adds its result straight to the
 // stream, so `x += block(...)` costs no pass of its own.
-using Branch = std::function<void(ValueId stream)>;
+using Branch = std::function<void(Destination)>;
 
 struct Residual {
     ValueId value;
-    void operator+=(const Branch& branch) const { branch(value); }
+    void operator+=(const Branch& branch) const { branch({value, true}); }
 };
 
+// Each row's token times any embedding_scale, or else the start of its ready-made embedding as it is.
 Residual embed(const Scope& model);
 
-// Appends nothing: the norm is applied by the operation that reads it.
+// For the first n_deepstack_layers: adds the next stretch of a ready-made row that is wider than the model.
+void add_deep_embedding(const Scope& layer, const Residual& stream);
+
+// These append nothing: the norm is applied by the operation that reads it.
 Input rms_norm(const Scope& scope, std::string_view name, const Residual& stream);
+Input layer_norm(const Scope& scope, std::string_view name, const Residual& stream);
 
 // Appends one linear layer.
 ValueId project(const Scope& scope, const Input& input, const Linear& linear);
@@ -30,18 +41,52 @@ ValueId project(const Scope& scope, const Input& input, const Linear& linear);
 // The linear layer `name`, from `input` back to the stream.
 Branch project_to_stream(const Scope& scope, std::string_view name, ValueId input);
 
-// Uses the embedding table if the model has no output matrix.
-ValueId logits(const Scope& model, const Input& input);
+// Finishes a branch into a value of its own.
+ValueId evaluate(const Scope& scope, const Branch& branch);
 
-// What a family's config class assumes where config.json is silent.
-struct ConfigDefaults {
-    double epsilon = 1e-6;
-    double rope_base = 10000;
-    std::optional<int> head_size;  // if empty, hidden_size / num_attention_heads
+// A branch's result through the RMS norm `name`, or times a factor.
+Branch normed(const Scope& scope, std::string_view name, const Branch& branch);
+Branch scaled(const Scope& scope, double factor, const Branch& branch);
+
+// The second branch's last operation must not read the stream, which the first has changed by then.
+Branch sum(const Branch& first, const Branch& second);
+
+// Uses the embedding table if the model has no output matrix. Applies any final_logit_softcapping last.
+ValueId logits(const Scope& model, const Input& input, double scale = 1);
+
+// A tensor's name in a folder, and in GGUF.
+struct Rename {
+    std::string_view from;
+    std::string_view to;
 };
 
-// Maps all that lies outside the blocks of a Llama-like model: sizes, RoPE, the embedding, the output
-// matrix, and the norms before the attention, the feed-forward block and the output.
-void map_decoder(const Mapping& model, const ConfigDefaults& defaults = {});
+// For norms that multiply by 1 + their stored weights.
+Tensor plus_one(const Tensor& weights);
+
+// Where a family departs from Llama.
+struct DecoderMapping {
+    std::string_view activation_key = "hidden_act";
+    std::vector<Settings::Value> activations = {"silu", "swish"};  // the spellings of the one that it has
+    std::string_view epsilon_key = "rms_norm_eps";
+    bool layer_norm = false;
+    RopeMapping rope;
+    Rename embedding = {"embed_tokens", "token_embd"};
+    Rename output_norm = {"norm", "output_norm"};
+    std::vector<Rename> norms = {{"input_layernorm", "attn_norm"}, {"post_attention_layernorm", "ffn_norm"}};
+    Mapping::Transform norm_transform;
+    bool per_layer_config = false;  // the architecture reads it itself
+};
+
+// Maps all that lies outside a model's blocks: sizes, RoPE, and then what map_frame() does.
+void map_decoder(const Mapping& model, const DecoderMapping& options = {});
+
+// For a config with its own keys for the sizes, once block_count is set: the activation, the norms, the
+// embedding and the output matrix.
+void map_frame(const Mapping& model, const DecoderMapping& options);
+
+void map_norms(const Mapping& layer, const DecoderMapping& options);
+
+// The config's per_layer_config for this layer, as a prefix of keys. Refuses any but the `known` fields.
+std::string per_layer_prefix(const Mapping& layer, const std::vector<std::string_view>& known);
 
 }  // namespace taruca

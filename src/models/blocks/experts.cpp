@@ -1,6 +1,6 @@
 #include "models/blocks/experts.h"
 
-#include <fmt/core.h>
+#include <algorithm>
 
 #include "base/error.h"
 #include "formats/tensor_transforms.h"
@@ -14,6 +14,85 @@ int expert_width(const Scope& layer) {
     return layer.size("expert_feed_forward_length", {.fallback = down.row_length()});
 }
 
+std::optional<Route::Groups> expert_groups(const Scope& layer, int experts, int used, Route::Score score) {
+    const int count = layer.size("expert_group_count", {.least = 0, .most = experts, .fallback = 0});
+    if (count <= 1) return std::nullopt;
+    if (experts % count != 0) {
+        fail("the model's setting {} is {}, but must divide its {} experts",
+             layer.full_key("expert_group_count"), count, experts);
+    }
+    const int size = experts / count;
+    return Route::Groups{
+        .count = count,
+        .used = layer.size("expert_group_used_count", {.least = (used + size - 1) / size, .most = count}),
+        .ranked_by = score == Route::Score::softmax ? 1 : std::min(size, 2)};
+}
+
+Route route(const Scope& layer, const Input& input, int count, const ExpertsOptions& options) {
+    Plan& plan = layer.plan();
+    const int used = layer.size("expert_used_count", {.most = count});
+    const int stated =
+        layer.size("expert_gating_func", {.least = 0, .most = gating::softmax_of_chosen, .fallback = 0});
+    const int function = stated != 0 ? stated : options.gating;
+    Route route{.logits = project(layer, input, layer.linear("ffn_gate_inp", plan.width(input.value), count)),
+                .renormalize = function == gating::softmax_of_chosen ||
+                               layer.flag("expert_weights_norm", options.renormalize),
+                .choices = plan.add_value(used),
+                .weights = plan.add_value(used),
+                .score = function == gating::sigmoid ? Route::Score::sigmoid : Route::Score::softmax,
+                .scale = layer.factor("expert_weights_scale")};
+    if (layer.has_exact_tensor("exp_probs_b.bias")) route.bias = layer.vector("exp_probs_b.bias", {count});
+    route.groups = expert_groups(layer, count, used, route.score);
+    layer.append(route);
+    return route;
+}
+
+Branch shared_expert(const Scope& layer, const Input& input, const Activation& activation) {
+    Branch expert = feed_forward(layer, input, {.activation = activation, .shared_expert = true});
+    if (!layer.has_tensor("ffn_gate_inp_shexp")) return expert;
+    const ValueId gate =
+        project(layer, input, layer.linear("ffn_gate_inp_shexp", layer.plan().width(input.value), 1));
+    return [=, result = evaluate(layer, expert)](Destination to) {
+        layer.append(Combine{.input = {result},
+                             .output = to.value,
+                             .gate = Combine::Gate{gate, Function::sigmoid},
+                             .accumulate = to.accumulate});
+    };
+}
+
+std::string within(const ExpertNames& names, std::string_view name) {
+    return names.block.empty() ? std::string(name) : fmt::format("{}.{}", names.block, name);
+}
+
+void map_fused_experts(const Mapping& layer, int hidden_width, int count, const ExpertNames& names) {
+    const int width = layer.size_set("embedding_length");
+    const auto take = [&](std::string_view name, int inputs, int outputs) {
+        const Tensor stored = layer.take(within(names, name));
+        Tensor turned = names.inputs_first && stored.row_length() == outputs ? transposed(stored) : stored;
+        check_shape(turned, std::vector<int64_t>{inputs, outputs, count});
+        return turned;
+    };
+    const Tensor fused = take("experts.gate_up_proj", width, 2 * hidden_width);
+    layer.put("ffn_gate_exps.weight", slice_rows(fused, 0, hidden_width));
+    layer.put("ffn_up_exps.weight", slice_rows(fused, hidden_width, hidden_width));
+    layer.put("ffn_down_exps.weight", take("experts.down_proj", hidden_width, width));
+}
+
+void map_separate_experts(const Mapping& layer, int count, const ExpertNames& names) {
+    const auto stacked = [&](std::string_view matrix) {
+        std::vector<Tensor> matrices;
+        matrices.reserve(count);
+        for (int expert = 0; expert < count; ++expert) {
+            matrices.push_back(
+                layer.take(within(names, fmt::format("experts.{}.{}.weight", expert, matrix))));
+        }
+        return stack(std::move(matrices));
+    };
+    layer.put("ffn_gate_exps.weight", stacked(names.gate));
+    layer.put("ffn_up_exps.weight", stacked(names.up));
+    layer.put("ffn_down_exps.weight", stacked(names.down));
+}
+
 }  // namespace
 
 Branch experts(const Scope& layer, const Input& input, const ExpertsOptions& options) {
@@ -22,56 +101,76 @@ Branch experts(const Scope& layer, const Input& input, const ExpertsOptions& opt
             "the model has a tensor for each expert (ffn_gate.0.weight), as GGUF files did before April "
             "2024; download a newer file, or convert the model again");
     }
-    Plan& plan = layer.plan();
-    const int width = plan.width(input.value);
+    const int width = layer.plan().width(input.value);
     const int count = layer.size("expert_count", {.most = most_experts});
-    const int used = layer.size("expert_used_count", {.most = count});
-    const Route route{.logits = project(layer, input, layer.linear("ffn_gate_inp", width, count)),
-                      .renormalize = layer.flag("expert_weights_norm", options.renormalize),
-                      .choices = plan.add_value(used),
-                      .weights = plan.add_value(used)};
-    layer.append(route);
+    const Route chosen = route(layer, options.router_input.value_or(input), count, options);
 
     const int hidden_width = expert_width(layer);
     layer.split("ffn_gate_up_exps", {{"ffn_gate_exps", hidden_width}, {"ffn_up_exps", hidden_width}});
-    const MatrixId gate = layer.matrix("ffn_gate_exps", {width, hidden_width, count});
-    const MatrixId up = layer.matrix("ffn_up_exps", {width, hidden_width, count});
-    const MatrixId down = layer.matrix("ffn_down_exps", {hidden_width, width, count});
-    return [=](ValueId stream) {
-        layer.append(Experts{input, route.choices, route.weights, {gate}, {up}, {down}, stream});
+    const Linear gate = layer.linear("ffn_gate_exps", width, hidden_width, count);
+    const Linear up = layer.linear("ffn_up_exps", width, hidden_width, count);
+    const Linear down = layer.linear("ffn_down_exps", hidden_width, width, count);
+    const Activation activation = clamped(layer, "swiglu_clamp_exp", options.activation);
+    Branch routed = [=, weigh_input = options.weigh_input](Destination to) {
+        layer.append(Experts{input, chosen.choices, chosen.weights, gate, up, down, to.value, activation,
+                             weigh_input, to.accumulate});
     };
+    if (!layer.has_tensor("ffn_up_shexp") && !layer.has_tensor("ffn_down_shexp")) return routed;
+    return sum(routed, shared_expert(layer, input, options.activation));
+}
+
+Branch feed_forward_or_experts(const Scope& layer, const Input& input, const ExpertsOptions& options) {
+    if (layer.has_tensor("ffn_gate_inp") || layer.has_tensor("ffn_down_exps")) {
+        return experts(layer, input, options);
+    }
+    return feed_forward(layer, input, {.activation = options.activation});
+}
+
+int map_expert_counts(const Mapping& layer, int hidden_width) {
+    const int count = layer.size(
+        layer.first_key({"num_local_experts", "num_experts", "moe_num_experts", "n_routed_experts"}),
+        {.most = most_experts});
+    const std::string used_key =
+        layer.first_key({"moe_top_k", "top_k_experts", "num_experts_per_token", "num_experts_per_tok"});
+    layer.set("expert_count", count);
+    layer.set("expert_used_count", layer.size(used_key, {.most = count}));
+    layer.set("expert_feed_forward_length", hidden_width);
+    return count;
 }
 
 void map_experts(const Mapping& layer, int hidden_width, const ExpertNames& names) {
-    const char* count_key =
-        layer.config().contains("num_local_experts") ? "num_local_experts" : "num_experts";
-    const int count = layer.size(count_key, {.most = most_experts});
-    layer.set("expert_count", count);
-    layer.set("expert_used_count", layer.size("num_experts_per_tok", {.most = count}));
-    layer.set("expert_feed_forward_length", hidden_width);
-
-    if (layer.has("mlp.experts.gate_up_proj")) {
-        const Tensor& fused = layer.take("mlp.experts.gate_up_proj");
-        check_shape(fused, std::vector<int64_t>{layer.size_set("embedding_length"), 2 * hidden_width, count});
-        layer.rename("mlp.gate", "ffn_gate_inp");
-        layer.put("ffn_gate_exps.weight", slice_rows(fused, 0, hidden_width));
-        layer.put("ffn_up_exps.weight", slice_rows(fused, hidden_width, hidden_width));
-        layer.put("ffn_down_exps.weight", layer.take("mlp.experts.down_proj"));
-        return;
+    const int count = map_expert_counts(layer, hidden_width);
+    layer.rename(within(names, names.router), "ffn_gate_inp");
+    if (layer.has(within(names, "experts.gate_up_proj"))) {
+        map_fused_experts(layer, hidden_width, count, names);
+    } else {
+        map_separate_experts(layer, count, names);
     }
-    const auto stacked = [&](std::string_view matrix) {
-        std::vector<Tensor> matrices;
-        matrices.reserve(count);
-        for (int expert = 0; expert < count; ++expert) {
-            matrices.push_back(
-                layer.take(fmt::format("{}.experts.{}.{}.weight", names.block, expert, matrix)));
-        }
-        return stack(std::move(matrices));
-    };
-    layer.rename(fmt::format("{}.gate", names.block), "ffn_gate_inp");
-    layer.put("ffn_gate_exps.weight", stacked(names.gate));
-    layer.put("ffn_up_exps.weight", stacked(names.up));
-    layer.put("ffn_down_exps.weight", stacked(names.down));
+    if (!names.selection_bias.empty()) {
+        layer.put("exp_probs_b.bias", layer.take(within(names, names.selection_bias)));
+    }
+    if (!names.shared.empty()) map_shared_expert(layer, {.block = within(names, names.shared)});
+    if (!names.shared_gate.empty()) layer.rename(within(names, names.shared_gate), "ffn_gate_inp_shexp");
+}
+
+void map_routing(const Mapping& model, int gating) {
+    const Settings& config = model.config();
+    model.set("expert_gating_func", gating);
+    if (config.contains("norm_topk_prob")) model.set("expert_weights_norm", config.flag("norm_topk_prob"));
+    model.set_factor("expert_weights_scale", "routed_scaling_factor");
+    for (const Rename& key : {Rename{"n_group", "expert_group_count"},
+                              {"topk_group", "expert_group_used_count"},
+                              {"first_k_dense_replace", "leading_dense_block_count"},
+                              {"n_shared_experts", "expert_shared_count"}}) {
+        if (config.contains(key.from)) model.set(key.to, model.size(key.from, {.least = 0}));
+    }
+}
+
+bool is_sparse_layer(const Mapping& layer) {
+    const int index = layer.layer_index();
+    return (index + 1) % layer.size("decoder_sparse_step", {.fallback = 1}) == 0 &&
+           !(layer.config().contains("mlp_only_layers") &&
+             std::ranges::count(layer.config().integers("mlp_only_layers"), index) > 0);
 }
 
 }  // namespace taruca

@@ -1,22 +1,66 @@
 #include "models/blocks/feed_forward.h"
 
-#include <fmt/core.h>
+#include "base/error.h"
+#include "formats/tensor_transforms.h"
 
 namespace taruca {
+namespace {
 
-Branch feed_forward(const Scope& layer, const Input& input) {
-    const int width = layer.plan().width(input.value);
-    const int hidden_width = layer.size("feed_forward_length");
-    const ValueId hidden = layer.plan().add_value(hidden_width);
-    layer.append(GatedProject{input, layer.linear("ffn_gate", width, hidden_width),
-                              layer.linear("ffn_up", width, hidden_width), hidden});
-    return project_to_stream(layer, "ffn_down", hidden);
+void map_matrices(const Mapping& layer, const FeedForwardNames& names, std::string_view suffix) {
+    for (const Rename& name : {Rename{names.gate, "gate"}, {names.up, "up"}, {names.down, "down"}}) {
+        if (name.from.empty()) continue;
+        const std::string from = fmt::format("{}.{}", names.block, name.from);
+        if (layer.config().flag("mlp_bias", false)) layer.take(from + ".bias");
+        layer.rename(from, fmt::format("ffn_{}{}", name.to, suffix));
+    }
 }
 
-void map_feed_forward(const Mapping& layer) {
-    for (const char* name : {"gate", "up", "down"}) {
-        if (layer.config().flag("mlp_bias", false)) layer.take(fmt::format("mlp.{}_proj.bias", name));
-        layer.rename(fmt::format("mlp.{}_proj", name), fmt::format("ffn_{}", name));
+}  // namespace
+
+Activation clamped(const Scope& layer, std::string_view key, Activation activation) {
+    if (const float limit = layer.factor(key, 0); limit != 0) {
+        activation.result_limit = activation.up_limit = limit;
+    }
+    return activation;
+}
+
+Branch feed_forward(const Scope& layer, const Input& input, const FeedForwardOptions& options) {
+    const std::string suffix = options.shared_expert ? "_shexp" : "";
+    const std::string gate = "ffn_gate" + suffix;
+    const std::string up = "ffn_up" + suffix;
+    const std::string down = "ffn_down" + suffix;
+    const int width = layer.plan().width(input.value);
+    // Files state a shared expert's width in several ways, or not at all.
+    const int64_t hidden_width =
+        options.shared_expert ? layer.tensor(down).row_length() : layer.size("feed_forward_length");
+    if (options.gated && !layer.has_tensor(gate) && layer.tensor(up).row_count() != hidden_width) {
+        layer.split(up, {{gate, hidden_width}, {up, hidden_width}});
+    }
+    GatedProject hidden{.input = input,
+                        .gate = layer.linear(options.gated ? gate : up, width, hidden_width),
+                        .output = layer.plan().add_value(hidden_width),
+                        .activation = clamped(layer, "swiglu_clamp_shexp", options.activation)};
+    if (options.gated) hidden.up = layer.linear(up, width, hidden_width);
+    layer.append(hidden);
+    return project_to_stream(layer, down, hidden.output);
+}
+
+void map_feed_forward(const Mapping& layer, const FeedForwardNames& names) {
+    map_matrices(layer, names, "");
+}
+
+void map_shared_expert(const Mapping& layer, const FeedForwardNames& names) {
+    map_matrices(layer, names, "_shexp");
+}
+
+void map_gate_and_up(const Mapping& layer, std::string_view from, int width, std::string_view suffix) {
+    for (int64_t first = 0; const std::string_view name : {"gate", "up"}) {
+        layer.rename(from, fmt::format("ffn_{}{}", name, suffix), [&](const Tensor& both) {
+            if (both.shape[row_axis(both)] == 2 * width) return slice_rows(both, first, width);
+            fail("the tensor {} has the shape {}, but the model's settings call for {} rows", both.name,
+                 format_shape(both.shape), 2 * width);
+        });
+        first += width;
     }
 }
 

@@ -2,41 +2,21 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "base/error.h"
 #include "models/blocks/attention.h"
+#include "models/blocks/rope_formulas.h"
 
 namespace taruca {
 namespace {
 
-constexpr double full_turn = 2 * std::numbers::pi;
-
-constexpr Allowed<double> positive(std::optional<double> fallback = {}) {
-    return {.least = 1e-6, .most = 1e6, .fallback = fallback};
-}
-
-constexpr Allowed<double> allowed_base(double fallback) {
-    return {.least = 2, .most = 1e30, .fallback = fallback};
-}
-
-// In radians for each position.
-std::vector<double> plain_frequencies(double base, int pairs) {
-    std::vector<double> frequencies(pairs);
-    for (int pair = 0; pair < pairs; ++pair) frequencies[pair] = std::pow(base, -1.0 * pair / pairs);
-    return frequencies;
-}
-
-double yarn_magnitude(double factor, double strength = 1) {
-    return factor > 1 ? 1 + 0.1 * strength * std::log(factor) : 1;
-}
+using namespace rope_formulas;
 
 // Pairs that turn often within the original context keep their frequency, those that turn seldom are
 // slowed by the factor, and a ramp joins the two.
 void apply_yarn(const Scope& model, double base, double factor, std::span<double> frequencies) {
     const int pairs = static_cast<int>(frequencies.size());
-    const int context =
-        model.size("rope.scaling.original_context_length", {.fallback = model.size("context_length")});
+    const int context = original_context(model);
     const auto pair_turning = [&](double turns) {
         return pairs * std::log(context / (turns * full_turn)) / std::log(base);
     };
@@ -54,117 +34,105 @@ void apply_yarn(const Scope& model, double base, double factor, std::span<double
     }
 }
 
+// The tensor may be longer, if other layers turn more of their heads.
 void apply_divisors(const Tensor& tensor, std::span<double> frequencies) {
-    check_shape(tensor, std::vector{std::ssize(frequencies)});
-    for (size_t pair = 0; const float divisor : read_floats(tensor)) {
+    check_shape(tensor, std::vector{std::clamp<int64_t>(tensor.row_length(), std::ssize(frequencies),
+                                                        most_head_size)});
+    const std::vector<float> divisors = read_floats(tensor);
+    for (size_t pair = 0; pair < frequencies.size(); ++pair) {
+        const float divisor = divisors[pair];
         if (!(divisor >= 1e-6F)) fail("the tensor {} holds {}, but must be positive", tensor.name, divisor);
-        frequencies[pair++] /= divisor;
+        frequencies[pair] /= divisor;
     }
 }
 
-// Llama 3's scaling, which GGUF holds only as these divisors. `group` ends in a dot.
-Tensor llama3_divisors(const Mapping& model, const std::string& group, double base, int context) {
-    const double factor = model.number(group + "factor", positive(8));
-    const double low = model.number(group + "low_freq_factor", positive(1));
-    const double high = model.number(group + "high_freq_factor", {.least = low, .fallback = 4});
-    std::vector<float> divisors;
-    for (const double frequency : plain_frequencies(base, model.size_set("rope.dimension_count") / 2)) {
-        const double turns = context * frequency / full_turn;
-        const double kept = turns >= high ? 1 : turns <= low ? 0 : (turns - low) / (high - low);
-        divisors.push_back(static_cast<float>(1 / std::lerp(1 / factor, 1.0, kept)));
-    }
-    return tensor_from_floats("", {std::ssize(divisors)}, divisors);
+// One set of divisors serves a whole run. To change with a sequence's length, as transformers does, would
+// make a position's keys depend on how many tokens came in the same step.
+void apply_long_rope(const Scope& model, std::span<double> frequencies) {
+    const bool is_long =
+        model.options().context.value_or(model.size("context_length")) > original_context(model);
+    apply_divisors(model.tensor(is_long ? "rope_factors_long" : "rope_factors_short"), frequencies);
+    model.ignore("rope_factors_");
 }
 
-void map_yarn(const Mapping& model, const std::string& group, int context) {
-    const Settings& config = model.config();
-    const double factor =
-        model.number(group + "factor", positive(1.0 * model.size_set("context_length") / context));
-    model.set("rope.scaling.type", "yarn");
-    model.set("rope.scaling.factor", factor);
-    model.set("rope.scaling.original_context_length", context);
-    for (const std::string name : {"beta_fast", "beta_slow"}) {
-        if (config.number(group + name, 0) == 0) continue;
-        model.set("rope.scaling.yarn_" + name, model.number(group + name, positive()));
-    }
-    if (!config.flag(group + "truncate", true)) model.set("rope.scaling.yarn_truncate", false);
-
-    const double strength = config.number(group + "mscale", 0);
-    const double divisor_strength = config.number(group + "mscale_all_dim", 0);
-    const double usual = yarn_magnitude(factor);
-    const double implied = strength != 0 && divisor_strength != 0
-                               ? yarn_magnitude(factor, strength) / yarn_magnitude(factor, divisor_strength)
-                               : usual;
-    const double magnitude = model.number(group + "attention_factor", positive(implied));
-    if (magnitude != usual) model.set("rope.scaling.attn_factor", magnitude / usual);
+// The oldest files use another key, and some write 0 for no scaling.
+double scaling_factor(const Scope& model) {
+    return model.factor(model.has_setting("rope.scaling.factor") ? "rope.scaling.factor"
+                                                                 : "rope.scale_linear");
 }
 
-}  // namespace
-
-RopeId rotary_embedding(const Scope& model, Rope::Pairing pairing) {
-    const int head_size = key_size(model);
-    const int rotated =
-        model.size("rope.dimension_count", {.least = 2, .most = head_size, .fallback = head_size});
-    if (rotated % 2 != 0) {
-        fail("the model's setting {} is {}, but must be even", model.full_key("rope.dimension_count"),
-             rotated);
-    }
-    const double base = model.number("rope.freq_base", allowed_base(10000));
-    std::vector<double> frequencies = plain_frequencies(base, rotated / 2);
+// Returns the magnitude.
+double apply_scaling(const Scope& model, double base, std::span<double> frequencies) {
     if (model.has_tensor("rope_freqs")) apply_divisors(model.tensor("rope_freqs"), frequencies);
+    const bool has_long_rope = model.has_tensor("rope_factors_long");
+    if (has_long_rope) apply_long_rope(model, frequencies);
 
-    // The oldest files use another key, and some write 0 for no scaling.
-    const char* factor_key =
-        model.has_setting("rope.scaling.factor") ? "rope.scaling.factor" : "rope.scale_linear";
-    const bool scaled = model.number(factor_key, {.least = 0, .fallback = 0}) != 0;
-    const double factor = scaled ? model.number(factor_key, positive()) : 1;
-    double magnitude = model.number("rope.scaling.attn_factor", positive(1));
+    const double factor = scaling_factor(model);
     const std::string_view type = model.text("rope.scaling.type", "linear");
     if (type == "linear") {
         for (double& frequency : frequencies) frequency /= factor;
     } else if (type == "yarn") {
         apply_yarn(model, base, factor, frequencies);
-        // Not yarn_attn_factor: converters fill that from two config keys that mean different things.
-        magnitude *= yarn_magnitude(factor);
-    } else if (type != "none") {
-        fail("the model's setting {} is '{}', which Taruca does not support; it supports none, linear, yarn",
-             model.full_key("rope.scaling.type"), type);
+    } else if (type != "none" && !(type == "longrope" && has_long_rope)) {
+        fail(
+            "the model's setting {} is '{}', which Taruca does not support; it supports none, linear, yarn, "
+            "and longrope with a tensor rope_factors_long",
+            model.full_key("rope.scaling.type"), type);
     }
-    return model.plan().ropes.add(
-        {pairing, {frequencies.begin(), frequencies.end()}, static_cast<float>(magnitude)});
+    // Not yarn_attn_factor: converters fill that from two config keys that mean different things.
+    return model.number("rope.scaling.attn_factor", positive(1)) * yarn_magnitude(model, 1);
 }
 
-void map_rope(const Mapping& model, double default_base) {
-    const Settings& config = model.config();
-    const std::string object = model.keys_under("rope_scaling").empty() ? "rope_parameters" : "rope_scaling";
-    const std::string group = object + ".";
-    const auto first_present = [&](const std::string& key, const std::string& other) {
-        return config.contains(key) ? key : other;
-    };
-    for (const std::string_view key : model.keys_under(object)) {
-        // An object in here holds the settings for one type of layer.
-        if (key.find('.') != std::string_view::npos) model.forbid(group + std::string(key));
+std::vector<int> axes_of_pairs(const Scope& model, int pairs, bool interleaved) {
+    if (!has_several_axes(model)) return {};
+    const Settings::Integers& sections = model.integers("rope.dimension_sections");
+    const auto length = [&](int axis) { return std::clamp<int64_t>(sections[axis], 0, pairs); };
+    std::vector<int> axes(pairs);
+    for (int pair = 0; pair < pairs; ++pair) {
+        if (interleaved) {
+            axes[pair] = pair / 3 < length(pair % 3) ? pair % 3 : 0;
+        } else {
+            axes[pair] = pair < length(0) ? 0 : pair < length(0) + length(1) ? 1 : 2;
+        }
     }
-    model.allow_only(first_present(group + "partial_rotary_factor", "partial_rotary_factor"), {1});
-    const std::string type_key = first_present(group + "rope_type", group + "type");
-    model.allow_only(type_key, {"default", "linear", "yarn", "llama3"});
+    return axes;
+}
 
-    const double base =
-        model.number(first_present(group + "rope_theta", "rope_theta"), allowed_base(default_base));
-    const int context = model.size(
-        first_present("original_max_position_embeddings", group + "original_max_position_embeddings"),
-        {.fallback = model.size_set("context_length")});
-    model.set("rope.freq_base", base);
-    model.set("rope.dimension_count", model.size_set("attention.key_length"));
-    const std::string_view type = config.text(type_key, "default");
-    if (type == "linear") {
-        model.set("rope.scaling.type", "linear");
-        model.set("rope.scaling.factor", model.number(group + "factor", positive()));
-    } else if (type == "yarn") {
-        map_yarn(model, group, context);
-    } else if (type == "llama3") {
-        model.put("rope_freqs.weight", llama3_divisors(model, group, base, context));
+}  // namespace
+
+RopeId rotary_embedding(const Scope& model, Rope::Pairing pairing, const RopeOptions& options) {
+    const std::string suffix = options.windowed ? "_swa" : "";
+    const std::string count_key = "rope.dimension_count" + suffix;
+    const int head_size = options.head_size ? *options.head_size : key_size(model, options.windowed);
+    const int rotated = options.rotated
+                            ? *options.rotated
+                            : model.size(count_key, {.least = 2, .most = head_size, .fallback = head_size});
+    if (rotated < 2 || rotated % 2 != 0) {
+        fail("the model's setting {} turns {} values, but must turn pairs", model.full_key(count_key),
+             rotated);
     }
+    const double base = model.number("rope.freq_base" + suffix, allowed_base(10000));
+    std::vector<double> frequencies = plain_frequencies(base, rotated / 2);
+    const double magnitude = options.windowed ? 1 : apply_scaling(model, base, frequencies);
+    return model.plan().ropes.add({.pairing = pairing,
+                                   .frequencies = {frequencies.begin(), frequencies.end()},
+                                   .magnitude = static_cast<float>(magnitude * options.magnitude),
+                                   .first = options.first,
+                                   .axes = axes_of_pairs(model, rotated / 2, options.interleaved_axes)});
+}
+
+double yarn_magnitude(const Scope& model, double strength) {
+    return model.text("rope.scaling.type", "") == "yarn" ? magnitude_for(scaling_factor(model), strength) : 1;
+}
+
+int original_context(const Scope& model) {
+    return model.size("rope.scaling.original_context_length", {.fallback = model.size("context_length")});
+}
+
+bool has_several_axes(const Scope& model) {
+    if (!model.has_setting("rope.dimension_sections")) return false;
+    const Settings::Integers& sections = model.integers("rope.dimension_sections");
+    return sections.size() >= 3 && sections[0] > 0 && sections[1] > 0;
 }
 
 }  // namespace taruca

@@ -1,0 +1,67 @@
+// Gemma 3: a norm on each side of both blocks, and five windowed layers to each full one.
+
+#include <cmath>
+
+#include "models/architecture.h"
+
+namespace taruca::architectures {
+namespace {
+
+ValueId build(const Scope& model) {
+    const int width = model.size("embedding_length");
+    model.assume({{"attention.sliding_window_pattern", 6}, {"embedding_scale", std::sqrt(width)}});
+    // Files do not state the 27B model's scale, so its depth has to tell.
+    if (model.size("block_count") == 62) {
+        model.assume({{"attention.scale", std::sqrt(1.0 * model.size("attention.head_count") / width)}});
+    }
+    const RopeId far = rotary_embedding(model, Rope::Pairing::half);
+    const RopeId near = rotary_embedding(model, Rope::Pairing::half, {.windowed = true});
+    Residual x = embed(model);
+    for (const Scope& layer : model.layers()) {
+        x += normed(layer, "post_attention_norm",
+                    attention(layer, rms_norm(layer, "attn_norm", x),
+                              {.rope = is_windowed(layer) ? near : far, .qk_norm = QkNorm::each_head}));
+        x += normed(
+            layer, "post_ffw_norm",
+            feed_forward(layer, rms_norm(layer, "ffn_norm", x), {.activation = {Function::gelu_tanh}}));
+    }
+    return logits(model, rms_norm(model, "output_norm", x));
+}
+
+void map(const Mapping& model) {
+    model.forbid("attn_logit_softcapping");
+    model.allow_only("use_bidirectional_attention", {false});
+    // The configs of the models with vision leave out whatever has these values.
+    model.assume({{"num_attention_heads", 8},
+                  {"num_key_value_heads", 4},
+                  {"head_dim", 256},
+                  {"query_pre_attn_scalar", 256},
+                  {"max_position_embeddings", 131072},
+                  {"rope_theta", 1e6},
+                  {"rope_local_base_freq", 1e4},
+                  {"sliding_window_pattern", 6},
+                  {"tie_word_embeddings", true}});
+    map_decoder(model, {.activation_key = "hidden_activation",
+                        .activations = {"gelu_pytorch_tanh", "gelu_new"},
+                        .rope = {.by_layer_type = true},
+                        .norms = {{"input_layernorm", "attn_norm"},
+                                  {"post_attention_layernorm", "post_attention_norm"},
+                                  {"pre_feedforward_layernorm", "ffn_norm"},
+                                  {"post_feedforward_layernorm", "post_ffw_norm"}},
+                        .norm_transform = plus_one});
+    map_sliding_window(model, {.period = model.size("sliding_window_pattern")});
+    model.set("attention.scale", 1 / std::sqrt(model.number("query_pre_attn_scalar", {})));
+    model.set_factor("final_logit_softcapping", "final_logit_softcapping");
+    for (const Mapping& layer : model.layers()) {
+        map_attention(layer, {.qk_norm = true, .norm_transform = plus_one});
+        map_feed_forward(layer);
+    }
+}
+
+}  // namespace
+
+Architecture gemma3() {
+    return {"gemma3", {"gemma3", "gemma3_text"}, build, map};
+}
+
+}  // namespace taruca::architectures

@@ -1,0 +1,81 @@
+// GPT-2: a learned embedding for each position, LayerNorm, and GELU with no gate.
+
+#include <cmath>
+
+#include "base/error.h"
+#include "formats/tensor_transforms.h"
+#include "models/architecture.h"
+
+namespace taruca::architectures {
+namespace {
+
+void add_positions(const Scope& model, const Residual& x) {
+    const int positions = model.size("context_length");
+    if (model.options().context > positions) {
+        fail("the context is {}, but the model has learned only {} positions; lower it with -c",
+             *model.options().context, positions);
+    }
+    const MatrixId table = model.matrix("position_embd", {model.plan().width(x.value), positions});
+    model.append(Embed{.table = table, .output = x.value, .by_position = true, .accumulate = true});
+}
+
+ValueId build(const Scope& model) {
+    const Activation gelu{model.flag("taruca.exact_gelu", false) ? Function::gelu : Function::gelu_tanh};
+    Residual x = embed(model);
+    add_positions(model, x);
+    for (const Scope& layer : model.layers()) {
+        x += attention(layer, layer_norm(layer, "attn_norm", x), {});
+        x += feed_forward(layer, layer_norm(layer, "ffn_norm", x), {.activation = gelu, .gated = false});
+    }
+    return logits(model, layer_norm(model, "output_norm", x));
+}
+
+// The folder's matrices have their inputs first.
+Tensor turn_matrix(const Tensor& tensor) {
+    return tensor.shape.size() == 1 ? tensor : transposed(tensor);
+}
+
+void map(const Mapping& model) {
+    const Settings& config = model.config();
+    model.allow_only("add_cross_attention", {false});
+    model.assume({{"layer_norm_epsilon", 1e-5}, {"tie_word_embeddings", true}});
+    const int width = model.size(model.first_key({"hidden_size", "n_embd"}));
+    const int heads = model.size(model.first_key({"num_attention_heads", "n_head"}), {.most = width});
+    model.set("block_count",
+              model.size(model.first_key({"num_hidden_layers", "n_layer"}), {.most = most_layers}));
+    model.set("context_length",
+              model.size(model.first_key({"max_position_embeddings", "n_positions"}), {.fallback = 1024}));
+    model.set("embedding_length", width);
+    model.set("feed_forward_length", model.size("n_inner", {.fallback = 4 * width}));
+    model.set("attention.head_count", heads);
+    if (model.holds("activation_function", {"gelu"})) model.set("taruca.exact_gelu", true);
+    map_frame(model, {.activation_key = "activation_function",
+                      .activations = {"gelu_new", "gelu_pytorch_tanh", "gelu_fast", "gelu"},
+                      .epsilon_key = "layer_norm_epsilon",
+                      .layer_norm = true,
+                      .embedding = {"wte", "token_embd"},
+                      .output_norm = {"ln_f", "output_norm"},
+                      .norms = {{"ln_1", "attn_norm"}, {"ln_2", "ffn_norm"}}});
+    model.rename("wpe", "position_embd");
+
+    const double scale = config.flag("scale_attn_weights", true) ? std::sqrt(1.0 * heads / width) : 1;
+    const bool by_depth = config.flag("scale_attn_by_inverse_layer_idx", false);
+    Settings::Numbers scales;
+    for (const Mapping& layer : model.layers()) {
+        scales.push_back(by_depth ? scale / (layer.layer_index() + 1) : scale);
+        layer.rename("attn.c_attn", "attn_qkv", turn_matrix);
+        layer.rename("attn.c_proj", "attn_output", turn_matrix);
+        layer.rename("mlp.c_fc", "ffn_up", turn_matrix);
+        layer.rename("mlp.c_proj", "ffn_down", turn_matrix);
+        for (const char* mask : {"attn.bias", "attn.masked_bias"}) layer.ignore(mask);
+    }
+    model.set("attention.scale", scales);
+}
+
+}  // namespace
+
+Architecture gpt2() {
+    return {"gpt2", {"gpt2"}, build, map};
+}
+
+}  // namespace taruca::architectures

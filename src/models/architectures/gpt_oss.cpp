@@ -1,0 +1,76 @@
+// gpt-oss: attention sinks, a window on every second layer, and biased experts with a clamped activation.
+
+#include "formats/tensor_transforms.h"
+#include "models/architecture.h"
+
+namespace taruca::architectures {
+namespace {
+
+ValueId build(const Scope& model) {
+    model.assume({{"attention.sliding_window_pattern", 2}, {"rope.scaling.yarn_truncate", false}});
+    const RopeId rope = rotary_embedding(model, Rope::Pairing::half);
+    const float limit = model.factor("taruca.swiglu_limit", 7);
+    const Activation activation{.slope = model.factor("taruca.swiglu_alpha", 1.702),
+                                .gate_limit = limit,
+                                .up_limit = limit,
+                                .up_offset = 1};
+    Residual x = embed(model);
+    for (const Scope& layer : model.layers()) {
+        x += attention(layer, rms_norm(layer, "attn_norm", x), {.rope = rope, .sinks = true});
+        x += experts(layer, rms_norm(layer, "post_attention_norm", x),
+                     {.renormalize = true, .activation = activation});
+    }
+    return logits(model, rms_norm(model, "output_norm", x));
+}
+
+// The gate's and up's outputs take turns. Matrices have their inputs first, unless they are MXFP4.
+void map_interleaved_experts(const Mapping& layer, int width) {
+    const int64_t count = map_expert_counts(layer, width);
+    layer.rename("mlp.router", "ffn_gate_inp");
+    const Tensor both = layer.take("mlp.experts.gate_up_proj");
+    const Tensor biases = layer.take("mlp.experts.gate_up_proj_bias");
+    check_shape(biases, std::vector<int64_t>{2 * width, count});
+    for (int first = 0; const std::string name : {"ffn_gate_exps", "ffn_up_exps"}) {
+        std::vector<int64_t> outputs(width);
+        for (int index = 0; index < width; ++index) outputs[index] = first + 2 * index;
+        layer.put(name + ".weight", both.type == TensorType::mxfp4
+                                        ? gather_rows(both, outputs)
+                                        : transposed(gather_columns(both, outputs)));
+        layer.put(name + ".bias", gather_columns(biases, outputs));
+        ++first;
+    }
+    const Tensor down = layer.take("mlp.experts.down_proj");
+    layer.put("ffn_down_exps.weight", down.type == TensorType::mxfp4 ? down : transposed(down));
+    layer.put("ffn_down_exps.bias", layer.take("mlp.experts.down_proj_bias"));
+}
+
+void map(const Mapping& model) {
+    model.assume({{"rms_norm_eps", 1e-5},
+                  {"head_dim", 64},
+                  {"max_position_embeddings", 131072},
+                  {"sliding_window", 128},
+                  {"attention_bias", true},
+                  {"rope_theta", 150000}});
+    assume_rope(model, {{"rope_type", "yarn"},
+                        {"factor", 32},
+                        {"truncate", false},
+                        {"original_max_position_embeddings", 4096}});
+    map_decoder(model, {.norms = {{"input_layernorm", "attn_norm"},
+                                  {"post_attention_layernorm", "post_attention_norm"}}});
+    map_sliding_window(model, {.period = 2});
+    model.set_factor("taruca.swiglu_alpha", "swiglu_alpha");
+    model.set_factor("taruca.swiglu_limit", "swiglu_limit");
+    for (const Mapping& layer : model.layers()) {
+        map_attention(layer);
+        layer.put("attn_sinks.weight", layer.take("self_attn.sinks"));
+        map_interleaved_experts(layer, model.size("intermediate_size"));
+    }
+}
+
+}  // namespace
+
+Architecture gpt_oss() {
+    return {"gpt-oss", {"gpt_oss"}, build, map};
+}
+
+}  // namespace taruca::architectures

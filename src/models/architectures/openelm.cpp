@@ -1,0 +1,66 @@
+// OpenELM: each layer has its own number of heads and its own feed-forward width.
+
+#include <algorithm>
+#include <cmath>
+
+#include "models/architecture.h"
+
+namespace taruca::architectures {
+namespace {
+
+ValueId build(const Scope& model) {
+    const RopeId rope = rotary_embedding(model, Rope::Pairing::half);
+    Residual x = embed(model);
+    for (const Scope& layer : model.layers()) {
+        x += attention(layer, rms_norm(layer, "attn_norm", x), {.rope = rope, .qk_norm = QkNorm::each_head});
+        x += feed_forward(layer, rms_norm(layer, "ffn_norm", x));
+    }
+    return logits(model, rms_norm(model, "output_norm", x));
+}
+
+// The nearest multiple of the divisor, or the next one if that would lose over a tenth.
+int64_t hidden_width(const Mapping& layer) {
+    const double wanted = layer.number("ffn_multipliers", {.least = 0, .most = 64}) * layer.size("model_dim");
+    const int64_t divisor = layer.size("ffn_dim_divisor", {.fallback = 256});
+    const int64_t nearest = std::max<int64_t>(divisor, std::llround(wanted / divisor) * divisor);
+    return nearest < 0.9 * wanted ? nearest + divisor : nearest;
+}
+
+void map(const Mapping& model) {
+    model.allow_only("ffn_with_glu", {true});
+    model.allow_only("normalize_qk_projections", {true});
+    model.allow_only("normalization_layer_name", {"rms_norm"});
+    model.assume({{"tie_word_embeddings", model.config().flag("share_input_output_layers", true)}});
+    model.set("block_count", model.size("num_transformer_layers", {.most = most_layers}));
+    model.set("context_length", model.size("max_context_length", {.fallback = 2048}));
+    model.set("embedding_length", model.size("model_dim"));
+    model.set("attention.key_length", model.size("head_dim", {.most = most_head_size}));
+    model.set("attention.value_length", model.size("head_dim"));
+    model.set("rope.freq_base",
+              model.number("rope_freq_constant", {.least = 2, .most = 1e30, .fallback = 1e4}));
+    model.set_by_layer("feed_forward_length", hidden_width);
+    model.set_by_layer("attention.head_count",
+                       [](const Mapping& layer) { return layer.size("num_query_heads"); });
+    model.set_by_layer("attention.head_count_kv",
+                       [](const Mapping& layer) { return layer.size("num_kv_heads"); });
+    map_frame(model, {.activation_key = "activation_fn_name",
+                      .embedding = {"token_embeddings", "token_embd"},
+                      .norms = {{"attn_norm", "attn_norm"},
+                                {"ffn_norm", "ffn_norm"},
+                                {"attn.q_norm", "attn_q_norm"},
+                                {"attn.k_norm", "attn_k_norm"}}});
+    for (const Mapping& layer : model.layers()) {
+        layer.rename("attn.qkv_proj", "attn_qkv");
+        layer.rename("attn.out_proj", "attn_output");
+        map_gate_and_up(layer, "ffn.proj_1", layer.size_set("feed_forward_length"));
+        layer.rename("ffn.proj_2", "ffn_down");
+    }
+}
+
+}  // namespace
+
+Architecture openelm() {
+    return {"openelm", {"openelm"}, build, map};
+}
+
+}  // namespace taruca::architectures

@@ -1,0 +1,17 @@
+"""The random models of every architecture.
+
+Each module here has VARIANTS, from a name to a Variant. It may also have REFUSALS: pairs of a variant's name
+and a change to its config, whose first key the error must name.
+"""
+
+import importlib
+import pkgutil
+
+VARIANTS, REFUSALS = {}, []
+for found in pkgutil.iter_modules(__path__):
+    module = importlib.import_module(f"{__name__}.{found.name}")
+    for name, variant in module.VARIANTS.items():
+        assert name not in VARIANTS, name
+        variant.name = name
+        VARIANTS[name] = variant
+    REFUSALS += getattr(module, "REFUSALS", [])

@@ -1,0 +1,74 @@
+"""Runs llama.cpp's converter and llama.cpp on the random models.
+
+LLAMA_CPP_SOURCE names a checkout of llama.cpp, for its converter, and LLAMA_CPP_BIN its programs' folder.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+from random_models import TOKENS, VOCABULARY
+from transformers.models.auto import modeling_auto
+
+SOURCE, PROGRAMS = os.environ["LLAMA_CPP_SOURCE"], os.environ["LLAMA_CPP_BIN"]
+sys.path[:0] = [SOURCE, f"{SOURCE}/gguf-py"]
+
+import gguf  # noqa: E402
+from conversion import get_model_class  # noqa: E402
+
+WORDS = [f"[{token}]" for token in range(VOCABULARY)]
+
+
+def run(*command):
+    result = subprocess.run([str(word) for word in command], capture_output=True, errors="replace")
+    assert result.returncode == 0, result.stderr[-2000:]
+    return result.stdout
+
+
+def class_name(config):
+    if "architectures" in config:
+        return config["architectures"][0]
+    if "text_config" in config:
+        return modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES[config["model_type"]]
+    return modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[config["model_type"]]
+
+
+def write_vocabulary(writer):
+    """One in which a text of WORDS can spell any tokens."""
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(WORDS)
+    writer.add_token_types([gguf.TokenType.USER_DEFINED] * VOCABULARY)
+    writer.add_add_bos_token(False)
+    writer.add_add_space_prefix(False)
+
+
+def convert(variant, folder, **options):
+    """Returns the variant's folder and its GGUF file."""
+    architecture = class_name(variant.config)
+    source = variant.write(folder / "source", {"architectures": [architecture]})
+    # Some converters count the tokens in here.
+    tokenizer = {"model": {"vocab": dict.fromkeys(WORDS, 0)}, "added_tokens": []}
+    (source / "tokenizer.json").write_text(json.dumps(tokenizer))
+    path = folder / "model.gguf"
+    converter = get_model_class(architecture)(source, gguf.LlamaFileType.ALL_F32, path, eager=True, **options)
+    converter = getattr(converter, "impl", converter)
+    converter.set_vocab = lambda: write_vocabulary(converter.gguf_writer)
+    converter.write()
+    (source / "tokenizer.json").unlink()
+    return source, path
+
+
+def logits_for_text(model, text, folder, *flags):
+    """Returns the tokens too."""
+    run(f"{PROGRAMS}/llama-results", "-m", model, "-p", text, "-t", 1, "-o", folder / "results.gguf", *flags)
+    results = {tensor.name: tensor.data for tensor in gguf.GGUFReader(folder / "results.gguf").tensors}
+    return results["tokens"].tolist(), results["logits"].reshape(len(results["tokens"]), -1).copy()
+
+
+def logits_for_variant(variant, model, folder):
+    exact = ["-fa", "off", "-ctk", "f32", "-ctv", "f32", "-c", variant.context or 512]
+    padded = TOKENS + [0] * (-len(TOKENS) % 4)  # llama-results aborts on sizes that need aligning
+    tokens, logits = logits_for_text(model, "".join(WORDS[token] for token in padded), folder, *exact)
+    assert tokens == padded
+    return logits[: len(TOKENS)]
