@@ -21,7 +21,8 @@ public:
 
     // For one reply; it may outlive the grammar. Its functions throw an Error if given a token that was not
     // allowed, if the vocabulary cannot go on, or if the grammar proves too ambiguous to follow.
-    std::unique_ptr<Constraint> start() const;
+    // The reply may have begun with `text`, read as by matches(). Null if the grammar refuses that.
+    std::unique_ptr<Constraint> start(std::string_view text = "") const;
 
     // Whether `text` is a whole reply. Control tokens that it spells count as those tokens.
     bool matches(std::string_view text) const;

@@ -1,0 +1,174 @@
+#include "text/grammar/grammar.h"
+
+#include <nlohmann/json.hpp>
+
+#include <list>
+
+#include "base/log.h"
+#include "text/grammar/compiled.h"
+
+namespace taruca {
+namespace {
+
+using grammar::Matcher;
+
+constexpr size_t idle_bytes = 24 << 20;  // in one grammar's matchers
+constexpr size_t cached_bytes = 96 << 20;
+constexpr size_t cached_grammars = 64;
+
+size_t idle_memory(const Grammar::Parts& parts) {
+    size_t bytes = 0;
+    for (const std::unique_ptr<Matcher>& matcher : parts.idle) bytes += matcher->memory();
+    return bytes;
+}
+
+class Reply final : public Constraint {
+public:
+    explicit Reply(std::shared_ptr<Grammar::Parts> parts)
+        : parts_(std::move(parts)), positions_{{parts_->root}} {
+        if (const std::lock_guard lock(parts_->mutex); !parts_->idle.empty()) {
+            matcher_ = std::move(parts_->idle.back());
+            parts_->idle.pop_back();
+        }
+        if (!matcher_)
+            matcher_ = std::make_unique<Matcher>(parts_->expressions, *parts_->index, parts_->reserved);
+    }
+
+    ~Reply() override {
+        const std::lock_guard lock(parts_->mutex);
+        if (matcher_ && idle_memory(*parts_) + matcher_->memory() <= idle_bytes)
+            parts_->idle.push_back(std::move(matcher_));
+    }
+
+    std::span<const uint64_t> allowed() override {
+        const std::span<const uint64_t> mask = guarded([&] { return matcher_->mask(positions_); });
+        if (mask.empty()) fail("the grammar needs text that no token of the model's vocabulary can spell");
+        return mask;
+    }
+
+    void accept(Token token) override {
+        Matcher::Positions next = guarded([&] { return matcher_->after_token(positions_, token); });
+        if (next.empty()) fail("the grammar does not allow token {} here", token);
+        positions_ = std::move(next);
+    }
+
+    bool read(std::string_view text) {
+        positions_ = guarded([&] { return matcher_->after_text(positions_, text); });
+        return !positions_.empty();
+    }
+
+    bool may_end() const { return matcher_->may_end(positions_); }
+
+private:
+    // A matcher that was stopped halfway is of no further use.
+    template <class Action>
+    std::invoke_result_t<Action> guarded(const Action& action) {
+        try {
+            if (matcher_) return action();
+        } catch (const grammar::TooComplex&) {
+            matcher_.reset();
+        } catch (...) {
+            matcher_.reset();
+            throw;
+        }
+        fail("the grammar is too ambiguous to follow: it has too many ways to read the reply so far");
+    }
+
+    std::shared_ptr<Grammar::Parts> parts_;
+    std::unique_ptr<Matcher> matcher_;
+    Matcher::Positions positions_;
+};
+
+}  // namespace
+
+std::unique_ptr<Constraint> Grammar::start(std::string_view text) const {
+    auto reply = std::make_unique<Reply>(parts_);
+    return reply->read(text) ? std::move(reply) : nullptr;
+}
+
+bool Grammar::matches(std::string_view text) const {
+    Reply reply(parts_);
+    return reply.read(text) && reply.may_end();
+}
+
+const std::vector<std::string>& Grammar::warnings() const {
+    return parts_->warnings;
+}
+
+size_t Grammar::memory() const {
+    const std::lock_guard lock(parts_->mutex);
+    return parts_->expressions.memory() + idle_memory(*parts_);
+}
+
+struct GrammarCompiler::Parts {
+    using Entries = std::list<std::pair<std::string, std::shared_ptr<const Grammar>>>;
+
+    explicit Parts(const Tokenizer& source) : tokenizer(source) {}
+
+    std::shared_ptr<const Grammar> find(const std::string& key) {
+        const std::lock_guard lock(mutex);
+        const auto entry = std::ranges::find(latest, key, &Entries::value_type::first);
+        if (entry == latest.end()) return nullptr;
+        latest.splice(latest.begin(), latest, entry);
+        return entry->second;
+    }
+
+    void remember(std::string key, std::shared_ptr<const Grammar> grammar) {
+        Entries dropped;  // freed after the lock is released
+        const std::lock_guard lock(mutex);
+        latest.emplace_front(std::move(key), std::move(grammar));
+        auto entry = latest.begin();
+        for (size_t count = 0, bytes = 0; entry != latest.end(); ++entry) {
+            bytes += entry->first.size() + entry->second->memory();
+            if (++count > cached_grammars || bytes > cached_bytes) break;
+        }
+        dropped.splice(dropped.begin(), latest, entry, latest.end());
+    }
+
+    std::shared_ptr<const Grammar> compile(std::string key, const Recipe& root) {
+        if (auto known = find(key)) return known;
+        std::call_once(is_indexed, [&] { index = std::make_shared<TokenIndex>(tokenizer); });
+        GrammarBuilder builder(index);
+        std::shared_ptr<const Grammar> grammar;
+        try {
+            grammar = builder.finish(root(builder));
+        } catch (const grammar::TooComplex& error) {
+            fail("the grammar as a whole {}", error.what());
+        }
+        remember(std::move(key), grammar);
+        return grammar;
+    }
+
+    const Tokenizer& tokenizer;
+    std::once_flag is_indexed;
+    std::shared_ptr<const TokenIndex> index;
+    std::mutex mutex;
+    Entries latest;
+};
+
+GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer) : parts_(std::make_unique<Parts>(tokenizer)) {}
+GrammarCompiler::~GrammarCompiler() = default;
+
+std::shared_ptr<const Grammar> GrammarCompiler::gbnf(std::string_view source) const {
+    return parts_->compile("gbnf " + std::string(source),
+                           [&](GrammarBuilder& builder) { return builder.gbnf(source); });
+}
+
+std::shared_ptr<const Grammar> GrammarCompiler::regex(std::string_view pattern) const {
+    return parts_->compile("regex " + std::string(pattern),
+                           [&](GrammarBuilder& builder) { return builder.regex(pattern); });
+}
+
+std::shared_ptr<const Grammar> GrammarCompiler::json_schema(const OrderedJson& schema,
+                                                            const SchemaOptions& options) const {
+    return parts_->compile(
+        fmt::format("schema {} {} {}\n{}", options.strict, options.closed, printable(options.name),
+                    schema.dump(-1, ' ', false, OrderedJson::error_handler_t::replace)),
+        [&](GrammarBuilder& builder) { return builder.value(builder.schema(schema, options)); });
+}
+
+std::shared_ptr<const Grammar> GrammarCompiler::build(std::string_view key, const Recipe& root) const {
+    return parts_->compile("built " + std::string(key), root);
+}
+
+}  // namespace taruca

@@ -1,0 +1,248 @@
+#include "text/grammar/numbers.h"
+
+#include <nlohmann/json.hpp>
+
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include "text/grammar/regex.h"
+
+namespace taruca::grammar {
+namespace {
+
+using Test = NumberRule::Test;
+
+constexpr uint32_t longest_number = 32;  // characters, so that a model cannot go on for ever
+constexpr uint32_t longest_exact = 16;   // a double keeps every digit of such a number
+constexpr int64_t largest_modulus = 10'000;
+
+std::string digits_of(double number) {
+    std::array<char, 400> buffer;
+    return {buffer.begin(),
+            std::to_chars(buffer.begin(), buffer.end(), number, std::chars_format::fixed).ptr};
+}
+
+void parse(std::string_view text, Decimal& number) {
+    number.is_negative = text.starts_with('-') && number.value != 0;
+    text.remove_prefix(text.starts_with('-') ? 1 : 0);
+    number.whole = text.substr(0, text.find('.'));
+    if (number.whole.size() < text.size()) number.fraction = text.substr(number.whole.size() + 1);
+}
+
+int sign(int difference) {
+    return (difference > 0) - (difference < 0);
+}
+
+bool passes(Test test, int order) {
+    return order < 0   ? test == Test::at_most || test == Test::below || test == Test::differs
+           : order > 0 ? test == Test::at_least || test == Test::above || test == Test::differs
+                       : test == Test::at_least || test == Test::at_most;
+}
+
+bool is_about_multiples(const NumberRule& rule) {
+    return rule.test == Test::multiple || rule.test == Test::not_multiple;
+}
+
+// `step` without its point, or something over largest_modulus.
+int64_t modulus_of(const Decimal& step) {
+    int64_t modulus = 0;
+    for (const char digit : step.whole + step.fraction)
+        modulus = std::min(modulus * 10 + digit - '0', largest_modulus + 1);
+    return modulus;
+}
+
+// The automaton of every state that `next` reaches. It need make sense only of well-formed numbers.
+template <class State, class Next, class Accepts>
+Automaton explore(Budget& budget, const Next& next, const Accepts& accepts) {
+    Automaton automaton;
+    std::vector<State> states(1);
+    std::map<State, uint32_t> numbers = {{State(), 0}};
+    for (uint32_t state = 0; state < states.size(); ++state) {
+        budget.spend(300);
+        automaton.states.push_back({accepts(states[state])});
+        for (const char character : std::string_view("-.0123456789")) {
+            const auto [entry, is_new] = numbers.try_emplace(next(states[state], character), states.size());
+            if (is_new) states.push_back(entry->first);
+            automaton.connect(state, SymbolSet(character), entry->second);
+        }
+    }
+    automaton.trim();
+    return automaton;
+}
+
+Automaton comparison(Test test, const Decimal& bound, Budget& budget) {
+    struct State {
+        bool is_negative = false, is_past_point = false;
+        size_t digits = 0;  // on this side of the point, as far as they matter
+        int order = 0;      // of the magnitudes, by the digits so far
+        auto operator<=>(const State&) const = default;
+    };
+    const auto past_point = [&](State state) {
+        if (state.is_past_point) return state;
+        const int by_length = sign(static_cast<int>(state.digits - bound.whole.size()));
+        return State{state.is_negative, true, 0, by_length != 0 ? by_length : state.order};
+    };
+    const auto next = [&](State state, char character) {
+        if (character == '-') return State{.is_negative = true};
+        if (character == '.') return past_point(state);
+        const std::string& theirs = state.is_past_point ? bound.fraction : bound.whole;
+        if (state.order == 0)
+            state.order = sign(character - (state.digits < theirs.size() ? theirs[state.digits] : '0'));
+        state.digits =
+            state.is_past_point && state.order != 0 ? 0 : std::min(state.digits + 1, theirs.size() + 1);
+        return state;
+    };
+    return explore<State>(budget, next, [&](State state) {
+        state = past_point(state);
+        const int magnitude = state.order == 0 && state.digits < bound.fraction.size() ? -1 : state.order;
+        return passes(
+            test, (state.is_negative != bound.is_negative ? 1 : magnitude) * (state.is_negative ? -1 : 1));
+    });
+}
+
+// Long division by the step, with both scaled until the step is whole.
+class Division {
+public:
+    struct State {
+        int64_t remainder = 0;  // -1 after a digit that is finer than the step
+        int64_t decimals = -1;  // -1 before the point
+        auto operator<=>(const State&) const = default;
+    };
+
+    explicit Division(const Decimal& step)
+        : modulus_(modulus_of(step)), decimals_(std::ssize(step.fraction)) {}
+
+    State next(State state, char character) const {
+        if (character == '-' || state.remainder < 0) return state;
+        if (character == '.') return {state.remainder, std::max<int64_t>(state.decimals, 0)};
+        if (state.decimals == decimals_)
+            return {character == '0' && state.remainder == 0 ? 0 : -1, decimals_};
+        return {(state.remainder * 10 + character - '0') % modulus_,
+                state.decimals < 0 ? -1 : state.decimals + 1};
+    }
+
+    bool is_exact(State state) const {
+        for (state = next(state, '.'); state.decimals < decimals_;) state = next(state, '0');
+        return state.remainder == 0;
+    }
+
+private:
+    int64_t modulus_, decimals_;
+};
+
+Automaton automaton_of(const NumberRule& rule, Budget& budget) {
+    if (!is_about_multiples(rule)) return comparison(rule.test, rule.operand, budget);
+    const Division division(rule.operand);
+    return explore<Division::State>(
+        budget, [&](Division::State state, char character) { return division.next(state, character); },
+        [&](Division::State state) { return division.is_exact(state) == (rule.test == Test::multiple); });
+}
+
+// Forms such as 1.5e-07, for each power of ten whose whole decade lies within the bounds.
+Expression scientific(Expressions& expressions, std::span<const NumberRule> bounds) {
+    std::vector<Expression> signs;
+    for (const double direction : {1.0, -1.0}) {
+        std::vector<Expression> exponents;
+        for (int tens = -10; tens < 10; ++tens) {
+            const int first_digit = tens < 0 ? -tens - 1 : tens;
+            std::vector<SymbolSet::Range> units;
+            for (Symbol unit = 0; unit < 10; ++unit) {
+                const double low =
+                    direction * std::pow(10.0, (tens < 0 ? -1.0 : 1.0) * (first_digit * 10 + unit));
+                const bool fits = std::ranges::all_of(bounds, [&](const NumberRule& bound) {
+                    const auto order = [&](double end) {
+                        return (end > bound.operand.value) - (end < bound.operand.value);
+                    };
+                    return passes(bound.test, order(low)) && passes(bound.test, order(low * 10));
+                });
+                if (fits) units.push_back({'0' + unit, '0' + unit});
+            }
+            const Expression digit = expressions.text(std::to_string(first_digit));
+            exponents.push_back(expressions.sequence(
+                {tens < 0 ? expressions.text("-") : expressions.optional(expressions.text("+")),
+                 first_digit == 0 ? expressions.optional(digit) : digit,
+                 expressions.symbols(SymbolSet(std::move(units)))}));
+        }
+        signs.push_back(expressions.sequence({expressions.text(direction < 0 ? "-" : ""),
+                                              read_regex(expressions, R"([1-9](\.\d{1,17})?[eE])"),
+                                              expressions.choice(std::move(exponents))}));
+    }
+    return expressions.choice(std::move(signs));
+}
+
+}  // namespace
+
+Decimal::Decimal(const OrderedJson& number) : value(number.get<double>()) {
+    parse(number.is_number_float() ? digits_of(value) : number.dump(), *this);
+}
+
+Decimal::Decimal(double number) : value(number) {
+    parse(digits_of(number), *this);
+}
+
+std::string Decimal::text() const {
+    return (is_negative ? "-" : "") + whole + (fraction.empty() ? "" : ".") + fraction;
+}
+
+int compare(const Decimal& left, const Decimal& right) {
+    int order = left.is_negative != right.is_negative
+                    ? 1
+                    : sign(static_cast<int>(left.whole.size() - right.whole.size()));
+    if (order == 0) order = sign(left.whole.compare(right.whole));
+    if (order == 0) order = sign(left.fraction.compare(right.fraction));
+    return left.is_negative ? -order : order;
+}
+
+bool NumberRule::admits(const Decimal& number) const {
+    if (!is_about_multiples(*this)) return passes(test, compare(number, operand));
+    const Division division(operand);
+    Division::State state;
+    for (const char character : number.text()) state = division.next(state, character);
+    return division.is_exact(state) == (test == Test::multiple);
+}
+
+bool is_usable_step(const Decimal& step) {
+    return step.value > 0 && modulus_of(step) <= largest_modulus && step.fraction.size() <= 12;
+}
+
+Expression numbers(Expressions& expressions, bool integers, bool fractions,
+                   std::span<const NumberRule> rules) {
+    if (!integers && !fractions) return nothing;
+    if (integers && rules.empty()) {
+        // The exponents stop short of what would overflow a double.
+        return read_regex(
+            expressions,
+            !fractions
+                ? R"(0|-?[1-9]\d{0,30})"
+                : R"(-?((0|[1-9]\d{0,30})(\.\d{1,24})?([eE][-+]?\d\d?)?|[1-9](\.\d{1,24})?[eE](-\d|\+?[0-2])\d\d))");
+    }
+    Budget& budget = expressions.budget;
+    // None of these writes a negative zero.
+    Automaton automaton = search_automaton(!fractions  ? R"(^(0|-?[1-9]\d*)$)"
+                                           : !integers ? R"(^-?(0|[1-9]\d*)\.\d*[1-9]0*$)"
+                                                       : R"(^((0|-?[1-9]\d*)(\.\d+)?|-0\.0*[1-9]\d*)$)",
+                                           budget);
+    bool is_range = integers;
+    size_t longest_operand = 0;
+    for (const NumberRule& rule : rules) {
+        automaton = intersect(automaton, automaton_of(rule, budget), budget);
+        is_range = is_range && !is_about_multiples(rule) && rule.test != Test::differs;
+        longest_operand = std::max(longest_operand, rule.operand.text().size());
+        // 0.99999999999999999999 is below 1, but not once it is a double.
+        if (fractions && rule.operand.value != 0 && (rule.test == Test::above || rule.test == Test::below)) {
+            const bool is_lower = rule.test == Test::above;
+            const double inside = std::nextafter(rule.operand.value, is_lower ? HUGE_VAL : -HUGE_VAL);
+            if (std::isinf(inside)) return nothing;
+            automaton = intersect(
+                automaton, comparison(is_lower ? Test::at_least : Test::at_most, Decimal(inside), budget),
+                budget);
+        }
+    }
+    const uint32_t length = is_range || !fractions ? longest_number : longest_exact;
+    Expression plain = expressions.walk(automaton, 0, length);
+    if (plain == nothing) plain = expressions.walk(automaton, 0, longest_operand + 2);
+    return is_range && fractions ? expressions.choice({plain, scientific(expressions, rules)}) : plain;
+}
+
+}  // namespace taruca::grammar
