@@ -11,6 +11,7 @@ include(cmake/parts.cmake)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(fmt REQUIRED)
@@ -41,10 +42,11 @@ taruca_part(runtime taruca_hub taruca_tokenizer taruca_models taruca_reference t
 taruca_part(engine taruca_runtime taruca_tokenizer)
 taruca_part(tools taruca_engine)
 include(cmake/web.cmake)
+taruca_part(server taruca_engine taruca_chat taruca_grammar taruca_web Boost::headers OpenSSL::Crypto)
 
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(taruca ${command_sources})
-target_link_libraries(taruca PRIVATE taruca_tools taruca_chat taruca_hub CLI11::CLI11 PkgConfig::libedit)
+target_link_libraries(taruca PRIVATE taruca_server taruca_tools taruca_chat taruca_hub CLI11::CLI11 PkgConfig::libedit)
 set_source_files_properties(src/cli/main.cpp PROPERTIES COMPILE_DEFINITIONS TARUCA_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, and CLI11 takes three times as long to compile with optimisation.
 set_source_files_properties(src/cli/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)

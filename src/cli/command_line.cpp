@@ -109,6 +109,11 @@ void CommandLine::add_required(const std::string& names, std::string& target, co
     parser_->add_option(names, target, help)->required();
 }
 
+std::optional<int> CommandLine::values_taken(const std::string& flag) const {
+    const CLI::Option* option = flag.starts_with('-') ? parser_->get_option_no_throw(flag) : nullptr;
+    return option != nullptr ? std::optional(option->get_items_expected_min()) : std::nullopt;
+}
+
 void CommandLine::parse() {
     join_value_pairs(arguments_);
     reject_foreign_flags(*parser_, arguments_);

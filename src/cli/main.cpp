@@ -18,6 +18,7 @@ struct Command {
 
 const std::initializer_list<Command> commands = {
     {"run", run_command, "Chat with a model, or answer one prompt"},
+    {"serve", serve_command, "Serve models over HTTP, with a chat page"},
     {"bench", bench_command, "Measure a model's speed"},
     {"logits", logits_command, "Write the logits of every position to a NumPy file"},
     {"perplexity", perplexity_command, "Score a text, or compare two models' predictions of it"},

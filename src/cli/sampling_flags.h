@@ -15,6 +15,8 @@ public:
     // `defaults` with the flags that were given, and a fresh seed if none was. Throws UsageError.
     SamplingOptions options(SamplingOptions defaults) const;
 
+    bool fixes_seed() const { return seed_.value_or(-1) != -1; }
+
 private:
     std::optional<float> temperature_;
     std::optional<int> top_k_;

@@ -19,7 +19,8 @@ ALLOWED = {
     "runtime": LOWEST | {"hub", "text", "plan", "backends", "models"},
     "engine": LOWEST | {"text", "plan", "runtime"},
     "tools": LOWEST | {"text", "plan", "backends", "models", "runtime", "engine"},
-    "cli": LOWEST | {"hub", "text", "plan", "models", "runtime", "engine", "tools"},
+    "server": LOWEST | {"text", "runtime", "engine"},
+    "cli": LOWEST | {"server", "hub", "text", "plan", "models", "runtime", "engine", "tools"},
 }
 
 

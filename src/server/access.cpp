@@ -1,0 +1,108 @@
+#include "server/access.h"
+
+#include <arpa/inet.h>
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+
+#include <algorithm>
+
+#include "server/api_error.h"
+
+namespace taruca {
+namespace {
+
+// From "Example.com.:8080" or "[::1]:8080".
+std::string host_name(std::string_view host) {
+    if (host.starts_with('[')) return lower_case(host.substr(1, host.find(']') - 1));
+    host = host.substr(0, host.find(':'));
+    if (host.ends_with('.')) host.remove_suffix(1);
+    return lower_case(host);
+}
+
+bool is_address(const std::string& name) {
+    in6_addr address{};
+    return inet_pton(AF_INET, name.c_str(), &address) == 1 ||
+           inet_pton(AF_INET6, name.c_str(), &address) == 1;
+}
+
+bool lists(const std::vector<std::string>& list, std::string_view value) {
+    return std::ranges::any_of(list,
+                               [&](const std::string& entry) { return entry == "*" || entry == value; });
+}
+
+}  // namespace
+
+Access::Access(const AccessOptions& options, bool loopback) : loopback_(loopback) {
+    for (const std::string& key : options.keys) keys_.push_back(digest(key));
+    for (const std::string& host : options.hosts) hosts_.push_back(host_name(host));
+    for (std::string_view origin : options.origins) {
+        if (origin.ends_with('/')) origin.remove_suffix(1);
+        origins_.push_back(lower_case(origin));
+    }
+}
+
+void Access::check_site(const HttpRequest& request) const {
+    const std::string host = lower_case(request.header("host").value_or("localhost"));
+    if (!knows_host(host)) {
+        throw ApiError(403,
+                       fmt::format("this server does not answer to the name {}; start it with --allow-host "
+                                   "NAME if it should",
+                                   quote(host)));
+    }
+    if (!request.header("origin")) return;
+    const std::string origin = lower_case(*request.header("origin"));
+    if (origin == "http://" + host || origin == "https://" + host || allows_origin(origin)) return;
+    throw ApiError(403,
+                   fmt::format("pages from {} may not use this server; start it with --allow-origin ORIGIN "
+                               "if they should",
+                               quote(origin)));
+}
+
+void Access::check_key(const HttpRequest& request) const {
+    if (keys_.empty()) return;
+    std::string_view bearer = request.header("authorization").value_or("");
+    if (lower_case(bearer.substr(0, 7)) == "bearer ") bearer.remove_prefix(7);
+    int matches = 0;
+    for (const std::string_view offered : {bearer, request.header("x-api-key").value_or("")}) {
+        const Digest given = digest(offered);
+        for (const Digest& key : keys_) matches += CRYPTO_memcmp(given.data(), key.data(), key.size()) == 0;
+    }
+    if (matches > 0) return;
+    throw ApiError(
+        401, "the API key is missing or wrong; send it as 'Authorization: Bearer KEY' or 'x-api-key: KEY'",
+        "", "invalid_api_key");
+}
+
+HttpHeaders Access::cors_headers(const HttpRequest& request) const {
+    const std::optional<std::string_view> origin = request.header("origin");
+    if (!origin || !allows_origin(lower_case(*origin))) return {};
+    HttpHeaders headers = {{"Access-Control-Allow-Origin", std::string(*origin)}, {"Vary", "Origin"}};
+    if (request.method == "OPTIONS") {
+        headers.emplace_back("Access-Control-Allow-Methods", "GET, POST");
+        headers.emplace_back("Access-Control-Allow-Headers",
+                             request.header("access-control-request-headers").value_or("*"));
+        headers.emplace_back("Access-Control-Max-Age", "600");
+    }
+    return headers;
+}
+
+Access::Digest Access::digest(std::string_view key) {
+    Digest result{};
+    SHA256(reinterpret_cast<const unsigned char*>(key.data()), key.size(), result.data());
+    return result;
+}
+
+bool Access::knows_host(std::string_view host) const {
+    const std::string name = host_name(host);
+    if (name == "localhost" || name.ends_with(".localhost") || lists(hosts_, name)) return true;
+    if (is_address(name)) return !loopback_ || name.starts_with("127.") || name == "::1" || name == "0.0.0.0";
+    // On a network, also the names that no outside site can own, such as a container's.
+    return !loopback_ && (name.find('.') == std::string::npos || name.ends_with(".local") ||
+                          name.ends_with(".internal") || name.ends_with(".home.arpa"));
+}
+
+bool Access::allows_origin(std::string_view origin) const {
+    return lists(origins_, origin);
+}
+
+}  // namespace taruca

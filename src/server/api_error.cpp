@@ -1,0 +1,97 @@
+#include "server/api_error.h"
+
+#include <nlohmann/json.hpp>
+
+namespace taruca {
+namespace {
+
+struct ErrorTypes {
+    int status;
+    const char* openai;
+    const char* anthropic;
+    const char* llama;
+};
+
+constexpr ErrorTypes usual_types = {400, "invalid_request_error", "invalid_request_error",
+                                    "invalid_request_error"};
+constexpr ErrorTypes other_types[] = {
+    {401, "authentication_error", "authentication_error", "authentication_error"},
+    {403, "permission_error", "permission_error", "permission_error"},
+    {404, "invalid_request_error", "not_found_error", "not_found_error"},
+    {413, "invalid_request_error", "request_too_large", "invalid_request_error"},
+    {429, "rate_limit_error", "rate_limit_error", "unavailable_error"},
+    {500, "server_error", "api_error", "server_error"},
+    {503, "server_error", "overloaded_error", "unavailable_error"}};
+
+constexpr std::string_view context_code = "context_length_exceeded";
+
+const ErrorTypes& types_for(int status) {
+    for (const ErrorTypes& types : other_types) {
+        if (types.status == status) return types;
+    }
+    return usual_types;
+}
+
+OrderedJson text_or_null(const std::string& text) {
+    return text.empty() ? OrderedJson() : OrderedJson(text);
+}
+
+}  // namespace
+
+ApiError current_error() {
+    try {
+        throw;
+    } catch (const ApiError& error) {
+        return error;
+    } catch (const Error& error) {
+        return {400, error.what()};
+    } catch (const std::bad_alloc&) {
+        return {503, "the server is out of memory"};
+    } catch (const std::exception& error) {
+        return {500, error.what()};
+    }
+}
+
+// Clients shorten a conversation only on wording that they know, so this has both vendors'.
+ApiError context_exceeded(size_t tokens, int context, std::string field) {
+    return {400,
+            fmt::format(
+                "prompt is too long: {0} tokens > {1} maximum. This model's maximum context length is {1} "
+                "tokens, with the reply; shorten '{2}', or raise the server's -c",
+                tokens, context, field),
+            field, std::string(context_code)};
+}
+
+OrderedJson error_body(const ApiError& error, Dialect dialect) {
+    const ErrorTypes& types = types_for(error.status);
+    if (dialect == Dialect::anthropic) {
+        return {{"type", "error"}, {"error", {{"type", types.anthropic}, {"message", error.what()}}}};
+    }
+    OrderedJson body = {{"message", error.what()},
+                        {"type", types.openai},
+                        {"param", text_or_null(error.field)},
+                        {"code", text_or_null(error.code)}};
+    if (dialect == Dialect::llama) {
+        body["type"] = error.code == context_code ? "exceed_context_size_error" : types.llama;
+        body["code"] = error.status;
+    }
+    return {{"error", std::move(body)}};
+}
+
+HttpResponse error_response(const ApiError& error, Dialect dialect) {
+    HttpResponse response{.status = error.status, .body = json_text(error_body(error, dialect))};
+    if (error.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
+    if (error.status == 429 || error.status == 503) response.headers.emplace_back("Retry-After", "1");
+    return response;
+}
+
+std::string quote(std::string_view text) {
+    constexpr size_t most = 80;
+    return fmt::format("'{}{}'", text.substr(0, most), text.size() > most ? "..." : "");
+}
+
+std::string json_text(const OrderedJson& value) {
+    return value.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
+}
+
+}  // namespace taruca

@@ -1,0 +1,43 @@
+#include "server/call.h"
+
+#include "base/log.h"
+#include "server/routes.h"
+
+namespace taruca {
+
+Call::Call(const HttpRequest& request, HttpHeaders common_headers, Metrics& metrics)
+    : summary_(
+          fmt::format("{} {} {}", request.peer, request.method.substr(0, 16), request.path.substr(0, 100))),
+      route_(find_route(request) != nullptr ? find_route(request)->path : "other"),
+      dialect_(dialect_of(request)),
+      common_headers_(std::move(common_headers)),
+      metrics_(&metrics) {
+    common_headers_.emplace_back("X-Content-Type-Options", "nosniff");
+    common_headers_.emplace_back("Cache-Control", "no-cache");
+}
+
+HttpResponse Call::dress(HttpResponse response) const {
+    response.headers.insert(response.headers.end(), common_headers_.begin(), common_headers_.end());
+    return response;
+}
+
+HttpResponse Call::conclude(HttpResponse response, std::string_view note) const {
+    record(response.status, note);
+    return dress(std::move(response));
+}
+
+// A message may quote the request, so the log gets only what was at fault, unless that was the server.
+HttpResponse Call::conclude(const ApiError& error) const {
+    const std::string field = error.field.substr(0, error.field.find("['"));
+    const std::string note = error.status >= 500 ? error.what() : !error.code.empty() ? error.code : field;
+    return conclude(error_response(error, dialect_), note);
+}
+
+void Call::record(int status, std::string_view note) const {
+    metrics_->count_request(route_, status);
+    const bool is_poll = (route_ == "/health" || route_ == "/metrics") && (status == 200 || status == 503);
+    if (!is_poll)
+        log_info("{} {} {:.2f} s{}{}", summary_, status, seconds(), note.empty() ? "" : " | ", note);
+}
+
+}  // namespace taruca

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/units.h"
+#include "server/api_error.h"
+#include "server/http/http_server.h"
+#include "server/metrics.h"
+
+namespace taruca {
+
+constexpr int client_left = 499;  // nginx's status for it, used only in logs and metrics
+
+// What is kept of a request in order to answer, count and log it.
+class Call {
+public:
+    Call(const HttpRequest& request, HttpHeaders common_headers, Metrics& metrics);
+
+    // These add the common headers.
+    HttpResponse dress(HttpResponse response) const;
+    HttpResponse conclude(HttpResponse response, std::string_view note = "") const;  // and record it
+    HttpResponse conclude(const ApiError& error) const;
+
+    // Writes the request's line in the log, and counts it. The note must hold none of the client's text.
+    void record(int status, std::string_view note) const;
+
+    double seconds() const { return stopwatch_.seconds(); }
+    Metrics& metrics() const { return *metrics_; }
+
+private:
+    std::string summary_;
+    std::string_view route_;
+    Dialect dialect_;
+    HttpHeaders common_headers_;
+    Metrics* metrics_;
+    Stopwatch stopwatch_;
+};
+
+}  // namespace taruca

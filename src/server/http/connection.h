@@ -1,0 +1,35 @@
+#pragma once
+
+#include <utility>
+// Boost 1.74 forgets the header above.
+#include <boost/asio/ip/tcp.hpp>
+
+#include <set>
+
+#include "server/http/http_server.h"
+
+// For http_server.cpp and connection.cpp alone. All of this belongs to the HTTP thread.
+namespace taruca {
+
+class Connection {
+public:
+    virtual ~Connection() = default;
+
+    virtual void close() = 0;
+    virtual void close_when_idle() = 0;
+};
+
+// What a server's connections share.
+struct Connections {
+    HttpOptions options;
+    HttpHandler& handler;
+    boost::asio::io_context& events;
+    std::set<std::shared_ptr<Connection>> open;
+    uint64_t arriving_bytes = 0;  // in all the bodies that are being read
+    std::function<void()> on_last_close;
+};
+
+// Answers requests on `socket` until either side closes it.
+void serve_connection(boost::asio::ip::tcp::socket socket, Connections& connections);
+
+}  // namespace taruca

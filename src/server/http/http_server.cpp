@@ -1,0 +1,174 @@
+#include "server/http/http_server.h"
+
+#include <sys/resource.h>
+
+#include <csignal>
+#include <thread>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "server/http/connection.h"
+// These need what connection.h includes first.
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <boost/asio/steady_timer.hpp>
+
+namespace taruca {
+namespace {
+
+namespace asio = boost::asio;
+using asio::ip::tcp;
+using ErrorCode = boost::system::error_code;
+
+// The usual limit of 1,024 open files is less than the requests that may wait.
+void allow_more_connections() {
+    rlimit limit{};
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+    limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 16384));
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+tcp::endpoint find_endpoint(asio::io_context& events, const HttpOptions& options) {
+    std::string host = options.host;
+    if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+    const auto found =
+        tcp::resolver(events).resolve(host, std::to_string(options.port), tcp::resolver::passive);
+    // Every client tries IPv4 for a name such as localhost, and not all try IPv6.
+    for (const auto& entry : found) {
+        if (entry.endpoint().address().is_v4()) return entry.endpoint();
+    }
+    return found.begin()->endpoint();
+}
+
+tcp::acceptor open_port(asio::io_context& events, const HttpOptions& options) {
+    try {
+        return {events, find_endpoint(events, options)};
+    } catch (const boost::system::system_error& error) {
+        const bool port_is_to_blame =
+            error.code() == asio::error::address_in_use || error.code() == asio::error::access_denied;
+        fail("cannot listen on {} port {}: {}; choose another with {}", options.host, options.port,
+             error.code().message(), port_is_to_blame ? "--port" : "--host");
+    }
+}
+
+}  // namespace
+
+class HttpServer::Listener {
+public:
+    Listener(const HttpOptions& options, HttpHandler& handler)
+        : connections_{options, handler, events_},
+          acceptor_(open_port(events_, options)),
+          endpoint_(acceptor_.local_endpoint()) {}
+
+    const tcp::endpoint& endpoint() const { return endpoint_; }
+
+    void start() {
+        accept();
+        thread_ = std::thread([this] { events_.run(); });
+    }
+
+    void stop_on_signals(double drain_seconds) {
+        signals_.add(SIGTERM);
+        signals_.add(SIGINT);
+        asio::post(events_, [this, drain_seconds] {
+            signals_.async_wait([this, drain_seconds](ErrorCode error, int signal) {
+                if (!error) signal == SIGTERM ? drain(drain_seconds) : halt();
+            });
+        });
+    }
+
+    void wait() {
+        if (thread_.joinable()) thread_.join();
+    }
+
+    void stop() {
+        asio::post(events_, [this] { halt(); });
+        wait();
+    }
+
+private:
+    void accept() {
+        acceptor_.async_accept([this](ErrorCode error, tcp::socket socket) {
+            if (!acceptor_.is_open()) return;
+            if (!error) {
+                serve_connection(std::move(socket), connections_);
+                return accept();
+            }
+            // Out of file descriptors, most likely. Trying again at once would spin.
+            timer_.expires_after(std::chrono::milliseconds(100));
+            timer_.async_wait([this](ErrorCode cancelled) {
+                if (!cancelled) accept();
+            });
+        });
+    }
+
+    void drain(double seconds) {
+        log_info("stopping once the requests under way are answered; another signal stops at once");
+        acceptor_.close();
+        for (const auto& connection : std::set(connections_.open)) connection->close_when_idle();
+        if (connections_.open.empty()) return halt();
+        connections_.on_last_close = [this] { events_.stop(); };
+        const auto give_up = [this](ErrorCode cancelled, int = 0) {
+            if (!cancelled) halt();
+        };
+        timer_.expires_after(std::chrono::milliseconds(static_cast<int64_t>(seconds * 1000)));
+        timer_.async_wait(give_up);
+        signals_.async_wait(give_up);
+    }
+
+    void halt() {
+        acceptor_.close();
+        for (const auto& connection : std::set(connections_.open)) connection->close();
+        events_.stop();
+    }
+
+    asio::io_context events_{1};
+    Connections connections_;
+    tcp::acceptor acceptor_;
+    tcp::endpoint endpoint_;
+    asio::steady_timer timer_{events_};
+    asio::signal_set signals_{events_};
+    std::thread thread_;
+};
+
+HttpServer::HttpServer(const HttpOptions& options, HttpHandler& handler)
+    : listener_(std::make_unique<Listener>(options, handler)) {
+    allow_more_connections();
+}
+
+HttpServer::~HttpServer() {
+    stop();
+}
+
+std::string HttpServer::url() const {
+    const asio::ip::address address = listener_->endpoint().address();
+    const std::string host = address.is_v6() ? "[" + address.to_string() + "]" : address.to_string();
+    return fmt::format("http://{}:{}", host, port());
+}
+
+int HttpServer::port() const {
+    return listener_->endpoint().port();
+}
+
+bool HttpServer::is_loopback() const {
+    return listener_->endpoint().address().is_loopback();
+}
+
+void HttpServer::start() {
+    listener_->start();
+}
+
+void HttpServer::stop_on_signals(double drain_seconds) {
+    listener_->stop_on_signals(drain_seconds);
+}
+
+void HttpServer::wait() {
+    listener_->wait();
+}
+
+void HttpServer::stop() {
+    listener_->stop();
+}
+
+}  // namespace taruca

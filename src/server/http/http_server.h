@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "server/http/message.h"
+
+// HTTP/1.1 on one thread, which does nothing slow. Boost stays behind this header.
+namespace taruca {
+
+struct HttpOptions {
+    std::string host = "127.0.0.1";
+    int port = 8080;                 // 0 takes any free one
+    uint64_t body_limit = 64 << 20;  // bytes
+    double timeout_seconds = 60;     // for a client to send a head, or to make any progress
+    double keep_alive_seconds = 10;  // of silence in a stream
+};
+
+struct StreamCallbacks {
+    std::function<void()> on_silence;  // whenever nothing has been sent for a while
+    std::function<void(bool)>
+        on_congestion;  // true: the client has fallen behind, so send no more until false
+};
+
+// The way back to the client of one request. Any thread may use it, and no call blocks. Once the client has
+// gone, calls do nothing.
+class Exchange {
+public:
+    virtual ~Exchange() = default;
+
+    virtual void respond(HttpResponse response) = 0;
+
+    // Or else these, in order.
+    virtual void start_stream(HttpResponse head, StreamCallbacks callbacks) = 0;
+    virtual void send(std::string bytes) = 0;
+    virtual void end_stream() = 0;
+
+    virtual bool abandoned() const = 0;
+
+    // Called if the client goes, or has gone, before the reply's end. Callbacks run on the HTTP thread.
+    virtual void when_abandoned(std::function<void()> callback) = 0;
+};
+
+// These run on the HTTP thread.
+class HttpHandler {
+public:
+    virtual ~HttpHandler() = default;
+
+    // Sees a request before its body is read, and may answer it.
+    virtual std::optional<HttpResponse> screen(const HttpRequest& head) = 0;
+
+    virtual void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) = 0;
+
+    // Words the reply to a request that is malformed, too large or too slow. `head` may be empty.
+    virtual HttpResponse refuse(const HttpRequest& head, int status, const std::string& reason) = 0;
+};
+
+// It must outlive its exchanges.
+class HttpServer {
+public:
+    // Throws if it cannot listen.
+    HttpServer(const HttpOptions& options, HttpHandler& handler);
+    ~HttpServer();
+
+    std::string url() const;
+    int port() const;
+    bool is_loopback() const;
+
+    void start();
+
+    // From now on SIGTERM closes the port, and stops the server once the requests under way have their
+    // replies, or after `drain_seconds`. SIGINT, or a second signal, stops it at once.
+    void stop_on_signals(double drain_seconds);
+
+    void wait();  // until it has stopped
+
+    // Drops every connection, and waits. The handler is not called again.
+    void stop();
+
+private:
+    class Listener;
+    std::unique_ptr<Listener> listener_;
+};
+
+}  // namespace taruca

@@ -1,0 +1,80 @@
+#include "server/routes.h"
+
+#include "server/api/queries.h"
+
+namespace taruca {
+namespace {
+
+using enum Dialect;
+
+constexpr Route routes[] = {
+    {"POST", "/chat/completions", openai, openai_chat_job},
+    {"POST", "/completions", openai, openai_completion_job},
+    {"POST", "/responses", openai, responses_job},
+    {"POST", "/responses/input_tokens", openai, nullptr, responses_count_query},
+    {"GET", "/models", openai},
+    {"POST", "/messages", anthropic, anthropic_job},
+    {"POST", "/messages/count_tokens", anthropic, nullptr, anthropic_count_query},
+    {"POST", "/completion", llama, llama_completion_job},
+    {"POST", "/infill", llama, infill_job},
+    {"POST", "/tokenize", llama, nullptr, tokenize_query},
+    {"POST", "/detokenize", llama, nullptr, detokenize_query},
+    {"POST", "/apply-template", llama, nullptr, template_query},
+    {"GET", "/props", llama, nullptr, properties_query},
+    {"GET", "/lora-adapters", llama, nullptr, adapters_query},
+    {"POST", "/lora-adapters", llama, nullptr, set_adapters_query},
+    {"GET", "/health", llama},
+    {"GET", "/metrics", llama},
+};
+
+std::string_view method_of(const HttpRequest& request) {
+    return request.method == "HEAD" ? std::string_view("GET") : request.method;
+}
+
+}  // namespace
+
+std::string_view short_path(const HttpRequest& request) {
+    std::string_view path = request.path;
+    while (path.starts_with("//")) path.remove_prefix(1);
+    // Twice, when a base URL with /v1 is given to a client that adds its own.
+    while (path.starts_with("/v1/")) path.remove_prefix(3);
+    if (path.ends_with('/')) path.remove_suffix(1);
+    return path;
+}
+
+const Route* find_route(const HttpRequest& request) {
+    std::string_view path = short_path(request);
+    if (path.starts_with("/models/")) path = "/models";
+    if (request.path == "/completions") path = "/completion";  // without /v1 it is llama-server's own
+    const Route* found = nullptr;
+    for (const Route& route : routes) {
+        if (route.path == path && (found == nullptr || route.method == method_of(request))) found = &route;
+    }
+    return found;
+}
+
+Dialect dialect_of(const HttpRequest& request) {
+    const Route* route = find_route(request);
+    if (route != nullptr && route->path != "/models") return route->dialect;
+    return request.header("anthropic-version") ? anthropic : openai;
+}
+
+void require_route(const HttpRequest& request) {
+    const Route* route = find_route(request);
+    if (route != nullptr && route->method == method_of(request)) return;
+    if (route != nullptr) {
+        throw ApiError(405, fmt::format("{} takes {}, not {}", quote(request.path), route->method,
+                                        quote(request.method)));
+    }
+    const std::string_view path = short_path(request);
+    if (path.starts_with("/embedding") || path.starts_with("/rerank") || path.starts_with("/audio/")) {
+        throw ApiError(
+            404, fmt::format("there is no route {}: this server only generates text", quote(request.path)));
+    }
+    throw ApiError(
+        404,
+        fmt::format("there is no route {}; chats go to /v1/chat/completions, /v1/responses or /v1/messages",
+                    quote(request.path)));
+}
+
+}  // namespace taruca

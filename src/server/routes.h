@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string_view>
+
+#include "server/api/jobs.h"
+
+namespace taruca {
+
+// A route has a job, or a query, or else the server answers it from its own state.
+struct Route {
+    std::string_view method;
+    std::string_view path;  // without /v1, which any may have
+    Dialect dialect;
+    Job (*job)(const Field& body, const ServedModel& model) = nullptr;
+    std::string (*query)(const Field& body, ServedModel& model) = nullptr;
+};
+
+// Without /v1 or a last slash.
+std::string_view short_path(const HttpRequest& request);
+
+// The route for this path: the one with this method, if there is one. Null if there is none.
+const Route* find_route(const HttpRequest& request);
+
+Dialect dialect_of(const HttpRequest& request);
+
+// Throws a 404 or 405 unless there is a route for this path and method.
+void require_route(const HttpRequest& request);
+
+}  // namespace taruca

@@ -1,0 +1,52 @@
+#include "server/served_model.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "runtime/placement.h"
+
+namespace taruca {
+
+ServedModel::ServedModel(ModelSource given)
+    : ModelSource(std::move(given)),
+      tokenizer(checkpoint.settings),
+      grammars(tokenizer),
+      infill(find_infill_tokens(checkpoint.settings, tokenizer)) {
+    const Placement placement = place(checkpoint, options);
+    require_fit(placement);
+    options.memory = placement.budget;  // so that every load comes to the same figures
+    context = placement.context;
+    trained_context = placement.trained_context;
+    vocabulary_size = placement.vocabulary_size();
+    weight_bytes = placement.footprint.weights;
+    total_bytes = placement.total_bytes();
+    validate(defaults.sampling, vocabulary_size);
+    for (const AdapterChoice& adapter : options.adapters) {
+        strengths_.push_back(adapter.strength);
+        if (adapter.kind == AdapterChoice::Kind::lora) loras.push_back(adapter.name);
+    }
+    try {
+        chat_.emplace(checkpoint.settings, tokenizer, template_variables);
+    } catch (const Error& error) {
+        chat_fault_ = error.what();
+        log_warning("{} can complete text, but cannot chat without --chat-template-file: {}", id(),
+                    chat_fault_);
+    }
+}
+
+const ChatFormat& ServedModel::chat() const {
+    if (!chat_) fail("{} cannot chat, so use /v1/completions: {}", id(), chat_fault_);
+    return *chat_;
+}
+
+std::vector<float> ServedModel::strengths() const {
+    const std::scoped_lock lock(mutex_);
+    return strengths_;
+}
+
+void ServedModel::set_strengths(std::vector<float> strengths) {
+    const std::scoped_lock lock(mutex_);
+    strengths_ = std::move(strengths);
+}
+
+}  // namespace taruca

@@ -1,0 +1,205 @@
+#include "server/server.h"
+
+#include <nlohmann/json.hpp>
+
+#include <atomic>
+#include <set>
+
+#include "base/log.h"
+#include "server/api/queries.h"
+#include "server/job_runner.h"
+#include "server/routes.h"
+#include "server/web_files.h"
+
+namespace taruca {
+namespace {
+
+constexpr int worker_threads = 4;
+
+const WebFile* find_web_file(const HttpRequest& request) {
+    if (request.method != "GET" && request.method != "HEAD") return nullptr;
+    for (const WebFile& file : web_files()) {
+        if (file.path == request.path) return &file;
+    }
+    return nullptr;
+}
+
+OrderedJson read_body(const HttpRequest& request, const Route& route) {
+    if (route.method == "GET") return OrderedJson::object();
+    // The one body that is an array. It means what a request's `lora` does.
+    if (route.path == "/lora-adapters")
+        return {{"lora", parse_ordered_json(request.body, "the request's body")}};
+    return parse_body(request.body);
+}
+
+// Counts the requests that have not reached an engine yet, and their bodies.
+class Lobby {
+public:
+    using Ticket = std::shared_ptr<void>;
+
+    explicit Lobby(const ServerOptions& options)
+        : most_requests_(std::max(options.pool.service.most_waiting, 256)),
+          most_bytes_(8 * std::max(options.http.body_limit, HttpOptions().body_limit)) {}
+
+    // For one thread alone, though any may drop a ticket.
+    Ticket enter(size_t bytes) {
+        if (requests_ >= most_requests_ || bytes_ + bytes > most_bytes_) {
+            throw ApiError(429, "too many requests are waiting; try again later", "", "rate_limit_exceeded");
+        }
+        ++requests_;
+        bytes_ += bytes;
+        return {nullptr, [this, bytes](void* /*nothing*/) {
+                    --requests_;
+                    bytes_ -= bytes;
+                }};
+    }
+
+private:
+    int most_requests_;
+    uint64_t most_bytes_;
+    std::atomic<int> requests_ = 0;
+    std::atomic<uint64_t> bytes_ = 0;
+};
+
+// An agent sends the same tools, and earns the same warnings, on every turn.
+class WarningLog {
+public:
+    void warn_once(const std::string& text) {
+        const std::scoped_lock lock(mutex_);
+        if (seen_.size() >= 4096) seen_.clear();
+        if (seen_.insert(std::hash<std::string>()(text)).second) log_warning("{}", text.substr(0, 500));
+    }
+
+private:
+    std::mutex mutex_;
+    std::set<size_t> seen_;
+};
+
+// A request goes from the HTTP thread to a worker, which prepares it; then to its model's engine; and its
+// updates come back through the thread of replies.
+class Server : public HttpHandler {
+public:
+    explicit Server(const ServerOptions& options)
+        : options_(options),
+          lobby_(options),
+          http_(options.http, *this),
+          access_(options.access, http_.is_loopback()) {}
+
+    ~Server() override {
+        http_.stop();
+        workers_.stop();
+        if (models_) models_->close();
+        replies_.stop();
+    }
+
+    void run(const std::function<std::vector<ModelSource>()>& open_models) {
+        http_.start();
+        if (!http_.is_loopback() && options_.access.keys.empty()) {
+            log_warning("whoever can reach this port can use the server; consider --api-key");
+        }
+        log_info("listening on {}", http_.url());
+        models_.emplace(open_models(), options_.pool);
+        http_.stop_on_signals(options_.drain_seconds);
+        ready_ = true;
+        log_info("ready at {}", http_.url());
+        http_.wait();
+    }
+
+    std::optional<HttpResponse> screen(const HttpRequest& head) override {
+        try {
+            const Route* route = find_route(head);
+            access_.check_site(head);
+            if (head.method == "OPTIONS") return call_for(head).conclude(HttpResponse{.status = 204});
+            if (const WebFile* file = options_.web_page ? find_web_file(head) : nullptr) {
+                return call_for(head).conclude(
+                    {.content_type = std::string(file->content_type),
+                     .headers = {{"Content-Security-Policy", std::string(web_security_policy)}},
+                     .body = std::string(file->bytes)});
+            }
+            if (route == nullptr || route->path != "/health") access_.check_key(head);
+            require_route(head);
+            if (!ready_) throw ApiError(503, "Loading model");
+            if (lower_case(head.header("content-encoding").value_or("identity")) != "identity") {
+                throw ApiError(415, "the request's body is compressed; send it with no Content-Encoding");
+            }
+            if (route->job != nullptr || route->query != nullptr) return std::nullopt;
+            return call_for(head).conclude(describe_state(head, *route));
+        } catch (const std::exception&) {
+            return call_for(head).conclude(current_error());
+        }
+    }
+
+    void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override {
+        const Call call = call_for(request);
+        try {
+            Lobby::Ticket ticket = lobby_.enter(request.body.size());
+            workers_.post([this, request = std::move(request), call, exchange, ticket = std::move(ticket)] {
+                if (exchange->abandoned()) return call.record(client_left, "");
+                try {
+                    prepare(request, call, exchange, ticket);
+                } catch (const std::exception&) {
+                    exchange->respond(call.conclude(current_error()));
+                }
+            });
+        } catch (const std::exception&) {
+            exchange->respond(call.conclude(current_error()));
+        }
+    }
+
+    HttpResponse refuse(const HttpRequest& head, int status, const std::string& reason) override {
+        return call_for(head).conclude(ApiError(status, reason));
+    }
+
+private:
+    Call call_for(const HttpRequest& request) { return {request, access_.cors_headers(request), metrics_}; }
+
+    HttpResponse describe_state(const HttpRequest& request, const Route& route) {
+        if (route.path == "/health") return {.body = R"({"status":"ok"})"};
+        const std::vector<ModelStatus> statuses = models_->statuses();
+        if (route.path == "/metrics") {
+            return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
+                    .body = metrics_.report(statuses)};
+        }
+        const std::string_view rest = short_path(request).substr(route.path.size());
+        if (rest.empty()) return {.body = describe_models(statuses)};
+        return {.body = describe_model(
+                    *std::ranges::find(statuses, &models_->find(rest.substr(1)), &ModelStatus::model))};
+    }
+
+    void prepare(const HttpRequest& request, const Call& call, const std::shared_ptr<Exchange>& exchange,
+                 const Lobby::Ticket& ticket) {
+        const Route& route = *find_route(request);
+        const OrderedJson document = read_body(request, route);
+        const Field body(document);
+        ServedModel& model = models_->find(body["model"].text(request.parameter("model").value_or("")));
+        if (route.query != nullptr)
+            return exchange->respond(call.conclude({.body = route.query(body, model)}));
+
+        Job job = route.job(body, model);
+        for (const std::string& warning : job.warnings) warnings_.warn_once(warning);
+        const auto runner = std::make_shared<JobRunner>(std::move(job), call, exchange, replies_);
+        models_->borrow(model,
+                        {.has_gone = [exchange, ticket] { return exchange->abandoned(); },
+                         .on_loaded = [runner](ModelPool::Lease lease) { runner->start(std::move(lease)); },
+                         .on_failure = [runner](const ApiError& error) { runner->refuse(error); }});
+    }
+
+    ServerOptions options_;
+    Metrics metrics_;
+    WarningLog warnings_;
+    Lobby lobby_;
+    HttpServer http_;
+    Access access_;
+    std::optional<ModelPool> models_;
+    std::atomic<bool> ready_ = false;
+    Workers workers_{worker_threads};
+    Workers replies_{1};
+};
+
+}  // namespace
+
+void serve(const ServerOptions& options, const std::function<std::vector<ModelSource>()>& open_models) {
+    Server(options).run(open_models);
+}
+
+}  // namespace taruca
