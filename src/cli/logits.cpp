@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/model_options.h"
+#include "formats/npy.h"
 #include "runtime/model.h"
 #include "tools/text_feeder.h"
 
@@ -28,9 +29,9 @@ std::vector<Token> parse_tokens(std::string_view text) {
     return tokens;
 }
 
-void check_tokens(std::span<const Token> tokens, const Placement& placement) {
+void check_tokens(std::span<const Token> tokens, const Placement& placement, bool has_embeddings) {
     for (const Token token : tokens) {
-        if (token >= 0 && token < placement.vocabulary_size()) continue;
+        if (token >= (has_embeddings ? -1 : 0) && token < placement.vocabulary_size()) continue;
         fail("--tokens holds {}, but the model's ids are 0 to {}", token, placement.vocabulary_size() - 1);
     }
     if (std::ssize(tokens) > placement.context) {
@@ -39,19 +40,44 @@ void check_tokens(std::span<const Token> tokens, const Placement& placement) {
     }
 }
 
-// Version 1.0 of NumPy's format: a magic string, the length of a dictionary, and the dictionary, padded so
-// that the data starts at a multiple of 64 bytes.
-std::string npy_header(size_t rows, int columns) {
-    constexpr std::string_view magic("\x93NUMPY\x01\x00", 8);
-    constexpr size_t length = 128 - magic.size() - 2;
-    const std::string dictionary =
-        fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {})}}", rows, columns);
-    return fmt::format("{}{}{}{:<{}}\n", magic, char{length}, '\0', dictionary, length - 1);
+// What takes the place of text: a row of `embeddings` for each token -1, and three coordinates for every row.
+struct OtherInputs {
+    NpyMatrix embeddings;
+    NpyMatrix positions;
+};
+
+OtherInputs read_other_inputs(const std::string& embeddings, const std::string& positions,
+                              std::span<const Token> tokens) {
+    OtherInputs inputs;
+    if (!embeddings.empty()) {
+        inputs.embeddings = read_npy(embeddings);
+        if (const int64_t wanted = std::ranges::count(tokens, -1); inputs.embeddings.rows != wanted) {
+            fail("{} has {} rows, but --tokens holds -1 in {} places", embeddings, inputs.embeddings.rows,
+                 wanted);
+        }
+    }
+    if (positions.empty()) return inputs;
+    inputs.positions = read_npy(positions);
+    if (inputs.positions.rows != std::ssize(tokens) || inputs.positions.columns != 3) {
+        fail("{} has the shape ({}, {}), but must have ({}, 3)", positions, inputs.positions.rows,
+             inputs.positions.columns, tokens.size());
+    }
+    for (const float position : inputs.positions.values) {
+        if (position >= 0 && position < tokens.size()) continue;
+        fail("{} holds {}, but positions run from 0 to {}", positions, position, tokens.size() - 1);
+    }
+    return inputs;
 }
 
-void write_logits(Model& model, std::span<const Token> tokens, OutputFile& file) {
-    file.write(npy_header(tokens.size(), model.vocabulary_size()));
-    for (TextFeeder feeder(model, tokens); !feeder.done();) file.write(std::as_bytes(feeder.step()));
+void write_logits(Model& model, std::span<const Token> tokens, const OtherInputs& inputs, OutputFile& file) {
+    int64_t next_embedding = 0;
+    const auto change = [&](Row& row) {
+        if (row.token < 0) row.embedding = inputs.embeddings.row(next_embedding++);
+        if (inputs.positions.rows > 0)
+            std::ranges::copy(inputs.positions.row(row.index), row.position.begin());
+    };
+    file.write(npy_header(std::ssize(tokens), model.vocabulary_size()));
+    for (TextFeeder feeder(model, tokens); !feeder.done();) file.write(std::as_bytes(feeder.step(change)));
 }
 
 }  // namespace
@@ -60,11 +86,15 @@ void logits_command(CommandLine& line) {
     std::string name;
     std::string token_text;
     std::string path;
+    std::string embeddings;
+    std::string positions;
     int chunk = 64;
     line.add_required("MODEL", name, "The model");
     line.add_required("--tokens", token_text, "Token ids, such as 1,2,3; '-' reads them from standard input");
     line.add_required("-o,--output", path, "The .npy file to write: float32 [tokens, vocabulary]");
     line.add("--chunk", chunk, "How many tokens to feed in each step (default: 64)");
+    line.add("--embeddings", embeddings, "A float32 .npy file with a ready-made row for each token -1");
+    line.add("--positions", positions, "A float32 .npy file of [tokens, 3] coordinates for RoPE");
     ModelFlags flags(line);
     line.parse();
     ModelOptions options = flags.options();
@@ -75,10 +105,11 @@ void logits_command(CommandLine& line) {
 
     Placement placement = place(open_model(name), options);
     require_fit(placement);
-    check_tokens(tokens, placement);
+    check_tokens(tokens, placement, !embeddings.empty());
+    const OtherInputs inputs = read_other_inputs(embeddings, positions, tokens);
     OutputFile file(path);
     Model model(std::move(placement));
-    write_logits(model, tokens, file);
+    write_logits(model, tokens, inputs, file);
     file.commit();
 }
 

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cassert>
 #include <cstring>
+#include <map>
 #include <memory>
-#include <numeric>
+#include <mutex>
 
 #include "base/error.h"
 #include "formats/quantize.h"
@@ -85,6 +86,63 @@ std::vector<std::byte> read_rows(const Tensor& tensor, int64_t first, int64_t co
     tensor.read(first, bytes);
     return bytes;
 }
+
+// Any row of a transposed matrix needs all of the source's. So a matrix is turned once, and kept until as
+// many rows have been read as it has.
+class Turner {
+public:
+    explicit Turner(Tensor source) : source_(std::move(source)) {}
+
+    void read(int64_t number, int64_t first_row, std::span<std::byte> bytes) {
+        const int64_t row_bytes = byte_count(source_.type, source_.shape[1]);
+        const std::shared_ptr<Matrix> matrix = claim(number, std::ssize(bytes) / row_bytes);
+        const std::scoped_lock lock(matrix->mutex);
+        if (matrix->bytes.empty()) {
+            matrix->bytes = byte_count(source_.type, 1) == 2 ? turn<2>(number) : turn<4>(number);
+        }
+        std::copy_n(&matrix->bytes[first_row * row_bytes], bytes.size(), bytes.begin());
+    }
+
+private:
+    struct Matrix {
+        int64_t rows_claimed = 0;
+        std::mutex mutex;
+        std::vector<std::byte> bytes;
+    };
+
+    std::shared_ptr<Matrix> claim(int64_t number, int64_t rows) {
+        const std::scoped_lock lock(mutex_);
+        std::shared_ptr<Matrix>& kept = matrices_[number];
+        if (!kept) kept = std::make_shared<Matrix>();
+        std::shared_ptr<Matrix> matrix = kept;
+        matrix->rows_claimed += rows;
+        if (matrix->rows_claimed >= source_.row_length()) matrices_.erase(number);
+        return matrix;
+    }
+
+    template <int value_bytes>
+    std::vector<std::byte> turn(int64_t number) const {
+        constexpr int64_t strip_rows = 32;  // few enough to stay in the cache
+        const int64_t columns = source_.shape[0];
+        const int64_t rows = source_.shape[1];
+        std::vector<std::byte> turned(rows * columns * value_bytes);
+        for (int64_t first = 0; first < rows; first += strip_rows) {
+            const int64_t count = std::min(strip_rows, rows - first);
+            const std::vector<std::byte> strip = read_rows(source_, number * rows + first, count);
+            for (int64_t column = 0; column < columns; ++column) {
+                for (int64_t row = 0; row < count; ++row) {
+                    std::memcpy(&turned[(column * rows + first + row) * value_bytes],
+                                &strip[(row * columns + column) * value_bytes], value_bytes);
+                }
+            }
+        }
+        return turned;
+    }
+
+    Tensor source_;
+    std::mutex mutex_;
+    std::map<int64_t, std::shared_ptr<Matrix>> matrices_;
+};
 
 }  // namespace
 
@@ -180,27 +238,14 @@ Tensor transposed(const Tensor& tensor) {
     if (tensor.shape.size() < 2) {
         fail("the tensor {} has the shape {}, but must be a matrix", tensor.name, format_shape(tensor.shape));
     }
-    Tensor result{tensor.name, is_quantized(tensor.type) ? TensorType::f16 : tensor.type, tensor.shape};
+    const Tensor source = is_quantized(tensor.type) ? converted(tensor, TensorType::f16) : tensor;
+    Tensor result = source;
     std::swap(result.shape[0], result.shape[1]);
-    const int64_t columns = tensor.shape[0];
-    const int64_t rows = tensor.shape[1];
-    const int64_t block = type_info(tensor.type).block_values;
-    const auto read_piece = [=, type = result.type](int64_t matrix, int64_t first,
-                                                    std::span<std::byte> bytes) {
-        // Only the blocks that hold the wanted columns are unpacked.
-        const int64_t count = std::ssize(bytes) / byte_count(type, rows);
-        std::vector<int64_t> blocks((first % block + count + block - 1) / block);
-        std::iota(blocks.begin(), blocks.end(), first / block);
-        const Tensor strip = gather_columns(tensor, blocks, block);
-        std::vector<float> stored(rows * strip.row_length());
-        read_floats(strip, matrix * rows, stored);
-        std::vector<float> turned(count * rows);
-        for (int64_t index = 0; index < count * rows; ++index) {
-            turned[index] = stored[index % rows * strip.row_length() + first % block + index / rows];
-        }
-        quantize(type, turned, bytes);
-    };
-    result.read = read_by_group(columns, result.row_bytes(), read_piece);
+    result.read = read_by_group(
+        result.shape[1], result.row_bytes(),
+        [turner = std::make_shared<Turner>(source)](int64_t matrix, int64_t row, std::span<std::byte> bytes) {
+            turner->read(matrix, row, bytes);
+        });
     return result;
 }
 

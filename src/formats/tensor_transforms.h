@@ -34,6 +34,7 @@ Tensor gather_columns(const Tensor& tensor, const std::vector<int64_t>& order, i
 Tensor reshaped(const Tensor& tensor, const std::vector<int64_t>& shape);
 
 // Each matrix [n, m] becomes [m, n]. Blocks cannot turn, so a quantized tensor becomes f16.
+// A matrix is held in memory until all its rows have been read, so cut a stack before it is turned.
 Tensor transposed(const Tensor& tensor);
 
 // An f32 tensor of function(value).

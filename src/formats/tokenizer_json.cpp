@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "formats/sentencepiece.h"
 #include "formats/tiktoken.h"
 #include "formats/tokenizer_json_scan.h"
 #include "formats/tokenizer_json_steps.h"
@@ -315,7 +316,13 @@ void read_huggingface_tokenizer(const fs::path& folder, Settings& settings) {
         settings.set("tokenizer.ggml.pre", std::string(rule->names));
         return settings.set("taruca.tokenizer.pre_tokenizer", rule->pre_tokenizer);
     }
-    for (const char* name : {"tokenizer.model", "vocab.json", "vocab.txt", "tiktoken.model", "tekken.json"}) {
+    if (fs::exists(folder / "tokenizer.model")) {
+        FolderReader(folder, scan_sentencepiece(folder), settings).read();
+        const JsonField config(folder / "tokenizer_config.json");
+        settings.set("tokenizer.ggml.add_bos_token", config["add_bos_token"].flag(true));
+        return settings.set("tokenizer.ggml.add_eos_token", config["add_eos_token"].flag());
+    }
+    for (const char* name : {"vocab.json", "vocab.txt", "tiktoken.model", "tekken.json"}) {
         if (!fs::exists(folder / name)) continue;
         fail(
             "{} has {} but no tokenizer.json, which Taruca needs; use a GGUF file of this model, or write it "

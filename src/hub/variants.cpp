@@ -97,7 +97,7 @@ std::optional<Variant> safetensors_variant(const std::set<std::string>& paths,
     for (const std::string& path : paths) {
         if (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja")) take(path);
     }
-    if (!take("tokenizer.json")) take("tiktoken.model");
+    if (!take("tokenizer.json") && !take("tiktoken.model")) take("tokenizer.model");
     variant.small_file_count = variant.files.size();
     if (take("model.safetensors")) return variant;
     if (!take("model.safetensors.index.json")) return std::nullopt;

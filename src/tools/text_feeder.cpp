@@ -20,7 +20,7 @@ TextFeeder::TextFeeder(Model& model, std::span<const Token> tokens, int first_ou
     for (const Page page : pages_) window_pages_.push_back(page % ring);
 }
 
-std::span<const float> TextFeeder::step() {
+std::span<const float> TextFeeder::step(const std::function<void(Row&)>& change) {
     assert(!done());
     const Capacity& capacity = model_->capacity();
     Batch batch{.sequences = {{pages_, window_pages_, position_ == 0 ? no_page : 0}}};
@@ -29,6 +29,7 @@ std::span<const float> TextFeeder::step() {
     while (!done() && std::ssize(batch.rows) < capacity.rows && outputs < capacity.output_rows) {
         const bool wants_logits = position_ >= first_output_;
         batch.rows.push_back(text_row(tokens_[position_], 0, position_, wants_logits));
+        if (change) change(batch.rows.back());
         if (wants_logits) ++outputs;
         ++position_;
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -20,7 +21,8 @@ public:
 
     // Returns [rows][vocabulary] for the last positions fed, valid until the next step.
     // There are no rows before `first_output` is reached.
-    std::span<const float> step();
+    // `change` may give a row a ready-made embedding or other coordinates.
+    std::span<const float> step(const std::function<void(Row&)>& change = {});
 
 private:
     Model* model_;

@@ -18,6 +18,14 @@ VOCABULARY = 41
 TOKENS = np.random.RandomState(0).randint(VOCABULARY, size=101).tolist()
 KEPT = slice(0, None, 4)  # the positions whose expected logits are stored
 
+# For Variant.image_parts: a grid of 3 by 4 ready-made rows takes the place of these tokens.
+IMAGE = slice(20, 32)
+IMAGE_POSITIONS = np.array(
+    [(index,) * 3 for index in range(20)]
+    + [(20, 20 + row, 20 + column) for row in range(3) for column in range(4)]
+    + [(index - 8,) * 3 for index in range(32, len(TOKENS))]
+)
+
 BASE = {
     "vocab_size": VOCABULARY,
     "hidden_size": 64,
@@ -172,12 +180,15 @@ class Variant:
     adjust: Callable | None = None  # changes the dictionary of random weights in place
     context: int | None = None  # for -c
     quantized: bool = False  # the CPU then rounds inputs to 8 bits, so only the reference back end is exact
+    image_parts: int = 0  # also try it with an image, whose rows are this many times as wide as the model
+    same_logits_as: str = ""  # another variant, which is this model in a form that transformers can load
     only_in_llama_cpp: bool = False  # transformers lacks the model, so the expected logits are llama.cpp's
     # Why a comparison in oracle/test_gguf_models.py does not apply.
     not_convertible: str = ""  # llama.cpp's converter refuses the folder
     lost_in_conversion: str = ""  # its file describes another model than the folder does
     llama_cpp_differs: str = ""  # llama.cpp computes something else from that file
-    llama_cpp_tolerance: float = 1e-3
+    llama_cpp_rounds_to: int = 0  # bits: 11 in its table for GELU, 8 for the inputs of a quantized matrix
+    raw_config: bool = False  # the converter needs keys that transformers' config class would drop
     name: str = ""  # families/__init__.py fills it in
 
     @property
@@ -198,8 +209,21 @@ class Variant:
     def write(self, folder, change=None):
         return write_folder(folder, self.config | (change or {}), self.weights())
 
-    def expected_logits(self):
-        return np.load(DATA / "logits" / f"{self.name}.npy")
+    def image(self):
+        width = self.config.get("text_config", self.config)["hidden_size"]
+        return 4 * random_tensor("image", (IMAGE.stop - IMAGE.start, self.image_parts * width))
+
+    def expected_logits(self, suffix=""):
+        return np.load(DATA / "logits" / f"{self.same_logits_as or self.name}{suffix}.npy")
+
+
+def add_multi_token_head(weights, width, index, own_names):
+    """Block `index` is like the one before, with the norms and the projection that join it to the trunk."""
+    before, prefix = f"model.layers.{index - 1}.", f"model.layers.{index}."
+    shapes = {name.replace(before, prefix): weights[name].shape for name in weights if before in name}
+    shapes |= {f"{prefix}{name}.weight": (width,) for name in ["enorm", "hnorm", *own_names]}
+    shapes[prefix + "eh_proj.weight"] = (width, 2 * width)
+    weights |= {name: random_tensor(name, shape) for name, shape in shapes.items()}
 
 
 def read_shapes(name):

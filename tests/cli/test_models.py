@@ -9,6 +9,8 @@ import pytest
 from families import REFUSALS, VARIANTS
 from random_models import (
     CONFIGS,
+    IMAGE,
+    IMAGE_POSITIONS,
     KEPT,
     LLAMA,
     TOKENS,
@@ -77,6 +79,44 @@ def test_every_model_gives_the_same_bits(logits, tmp_path, name):
     ]
     assert np.isfinite(results[0]).all()
     assert len({result.tobytes() for result in results}) == 1
+
+
+@pytest.mark.parametrize("name", [name for name in VARIANTS if VARIANTS[name].image_parts])
+def test_ready_made_rows_match_transformers(taruca, tmp_path, name):
+    variant = VARIANTS[name]
+    tokens = np.array(TOKENS)
+    tokens[IMAGE] = -1
+    np.save(tmp_path / "rows.npy", variant.image())
+    np.save(tmp_path / "positions.npy", np.float32(IMAGE_POSITIONS))
+    command = ["logits", variant.write(tmp_path / "model"), "--tokens", tokens.tolist(), "--kv", "f32"]
+    command += ["--embeddings", tmp_path / "rows.npy", "--positions", tmp_path / "positions.npy"]
+    for device in DEVICES:
+        taruca(*command, "--device", device, "--chunk", 25, "-t", 1, "-o", tmp_path / "out.npy")
+        assert relative_error(np.load(tmp_path / "out.npy")[KEPT], variant.expected_logits("-image")) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("flag", "array", "words"),
+    [
+        ("--embeddings", np.zeros((2, 64), np.float32), "has 2 rows, but --tokens holds -1 in 0 places"),
+        ("--embeddings", np.zeros((2, 64)), "must be a float32 matrix"),
+        ("--positions", np.zeros((3, 2), np.float32), "must have (3, 3)"),
+        ("--positions", np.full((3, 3), np.nan, np.float32), "positions run from 0 to 2"),
+    ],
+)
+def test_other_inputs_must_suit_the_tokens(error_of, llama, tmp_path, flag, array, words):
+    np.save(tmp_path / "input.npy", array)
+    assert words in error_of(llama, flag, tmp_path / "input.npy")
+
+
+def test_learned_positions_limit_the_context(error_of, tmp_path):
+    assert "only 256 positions" in error_of(VARIANTS["gpt2"].write(tmp_path), "-c", 257)
+
+
+def test_long_rope_follows_the_context_and_not_the_sequence(logits, tmp_path):
+    folder = VARIANTS["phi3-short"].write(tmp_path / "model")
+    assert np.array_equal(logits(folder, "-c", 257), logits(folder))
+    assert relative_error(logits(folder, "-c", 257), logits(folder, "-c", 256)) > 0.1
 
 
 @pytest.mark.parametrize(("name", "change"), REFUSALS)

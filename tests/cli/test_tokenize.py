@@ -31,3 +31,36 @@ def test_input_is_taken_byte_for_byte(taruca, spm):
 def test_wordpiece_is_refused_by_name(taruca, public_data):
     result = taruca("tokenize", public_data / "tokenizers" / "ggml-vocab-bert-bge.gguf", status=1)
     assert "WordPiece" in result.stderr
+
+
+@pytest.fixture
+def with_sentencepiece(data, tmp_path):
+    def write(kind, length=None):
+        (tmp_path / "tokenizer.model").write_bytes(
+            (data / "sentencepiece" / f"{kind}.model").read_bytes()[:length]
+        )
+        (tmp_path / "tokenizer_config.json").write_text('{"bos_token": "<s>", "eos_token": "</s>"}')
+        return tmp_path
+
+    return write
+
+
+def test_tokenizer_model_matches_sentencepiece(taruca, data, with_sentencepiece):
+    for kind, cases in json.loads((data / "sentencepiece" / "expected.json").read_text()).items():
+        for text, ids in cases.items():
+            assert json.loads(taruca("tokenize", with_sentencepiece(kind), stdin=text).stdout) == ids, (
+                kind,
+                text,
+            )
+
+
+@pytest.mark.parametrize(
+    ("kind", "length", "words"),
+    [
+        ("unigram", None, "not BPE"),
+        ("squeezing", None, "remove_extra_whitespaces"),
+        ("prefix", -3, "cut short"),
+    ],
+)
+def test_other_kinds_of_tokenizer_model_are_named(taruca, with_sentencepiece, kind, length, words):
+    assert words in taruca("tokenize", with_sentencepiece(kind, length), status=1).stderr

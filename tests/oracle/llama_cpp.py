@@ -51,6 +51,8 @@ def convert(variant, folder, **options):
     tokenizer = {"model": {"vocab": dict.fromkeys(WORDS, 0)}, "added_tokens": []}
     (source / "tokenizer.json").write_text(json.dumps(tokenizer))
     path = folder / "model.gguf"
+    if variant.raw_config:
+        options["hparams"] = json.loads((source / "config.json").read_text())
     converter = get_model_class(architecture)(source, gguf.LlamaFileType.ALL_F32, path, eager=True, **options)
     converter = getattr(converter, "impl", converter)
     converter.set_vocab = lambda: write_vocabulary(converter.gguf_writer)

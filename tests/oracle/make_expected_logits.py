@@ -21,7 +21,7 @@ TESTS = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(TESTS / "cli"))
 
 from families import VARIANTS  # noqa: E402
-from random_models import DATA, KEPT, TOKENS  # noqa: E402
+from random_models import DATA, IMAGE, IMAGE_POSITIONS, KEPT, TOKENS  # noqa: E402
 
 
 def model_class(config):
@@ -34,6 +34,8 @@ def load(folder):
     model, loading = model_class(transformers.AutoConfig.from_pretrained(folder)).from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
     )
+    head = f"layers.{model.config.get_text_config().num_hidden_layers}."  # a multi-token head goes unused
+    loading["unexpected_keys"] = [name for name in loading["unexpected_keys"] if head not in name]
     assert not any(loading.values()), loading  # no tensor is missing, misshapen or left over
     return model.float()
 
@@ -41,6 +43,23 @@ def load(folder):
 def transformers_logits(folder, tokens):
     with torch.no_grad():
         return load(folder)(input_ids=torch.tensor([tokens])).logits[0].numpy()
+
+
+@torch.no_grad()
+def logits_with_image(variant, folder):
+    model = load(folder)
+    rows = model.get_input_embeddings()(torch.tensor([TOKENS]))
+    rows[0, IMAGE], *deeper = torch.tensor(variant.image()).chunk(variant.image_parts, dim=1)
+    decoder, positions = model.model.language_model, torch.tensor(IMAGE_POSITIONS).T
+    inputs = {"inputs_embeds": rows, "attention_mask": torch.ones(1, len(TOKENS))}
+    inputs["position_ids"] = (
+        positions[:, None] if hasattr(decoder.rotary_emb, "mrope_section") else positions[:1]
+    )
+    if deeper:
+        is_image = torch.zeros(1, len(TOKENS), dtype=torch.bool)
+        is_image[0, IMAGE] = True
+        inputs |= {"visual_pos_masks": is_image, "deepstack_visual_embeds": deeper}
+    return model.lm_head(decoder(**inputs).last_hidden_state)[0].numpy()
 
 
 def record_shapes(variant, folder):
@@ -71,9 +90,12 @@ def expected_logits(variant, folder):
 
 def main(patterns):
     for name, variant in VARIANTS.items():
-        if any(fnmatch.fnmatch(name, pattern) for pattern in patterns):
+        if not variant.same_logits_as and any(fnmatch.fnmatch(name, pattern) for pattern in patterns):
             with tempfile.TemporaryDirectory() as folder:
                 np.save(DATA / "logits" / f"{name}.npy", expected_logits(variant, Path(folder))[KEPT])
+                if variant.image_parts:
+                    logits = logits_with_image(variant, Path(folder) / "model")
+                    np.save(DATA / "logits" / f"{name}-image.npy", logits[KEPT])
 
 
 if __name__ == "__main__":

@@ -2,14 +2,16 @@
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from huggingface_hub import snapshot_download
-from make_expected_logits import KEPT, TESTS, TOKENS, VARIANTS, transformers_logits
+from make_expected_logits import KEPT, TESTS, TOKENS, VARIANTS, load, transformers_logits
 from random_models import relative_error
+from transformers import AutoTokenizer
 
 if not {"LLAMA_CPP_SOURCE", "LLAMA_CPP_BIN"} <= os.environ.keys():
     pytest.skip("set LLAMA_CPP_SOURCE and LLAMA_CPP_BIN", allow_module_level=True)
@@ -38,6 +40,28 @@ def worst_error(variant, model, folder, expected, rows=KEPT):
     return max(relative_error(logits[rows], expected) for logits in runs)
 
 
+def trunk_depth(report):
+    settings = report["settings"]
+    family = settings["general.architecture"]
+    return settings[f"{family}.block_count"] - settings.get(f"{family}.nextn_predict_layers", 0)
+
+
+def trunk_shapes(report):
+    """With fused experts in their two halves."""
+    shapes = {}
+    for tensor in report["tensors"]:
+        name, shape = tensor["name"], tensor["shape"]
+        if name.startswith("blk.") and int(name.split(".")[1]) >= trunk_depth(report):
+            continue
+        if "gate_up_exps" in name:
+            shapes |= {
+                name.replace("gate_up", half): [shape[0], shape[1] // 2, shape[2]] for half in ["gate", "up"]
+            }
+        else:
+            shapes[name] = shape
+    return shapes
+
+
 def same_setting(ours, theirs):
     """One value stands for a list of it, and a list may go on for a multi-token head."""
     if isinstance(ours, str):
@@ -60,10 +84,14 @@ def test_a_converted_model_matches_its_folder(converted, tmp_path):
     print(f"\n{variant.name}: folder {errors[0]:.1e}, converted {errors[1]:.1e}")
     assert max(errors) < 1e-3
 
-    ours, theirs = (json.loads(run(TARUCA, "inspect", one, "--json")) for one in (source, model))
-    shapes = [{tensor["name"]: tensor["shape"] for tensor in report["tensors"]} for report in (ours, theirs)]
-    assert shapes[0] == shapes[1]
-    shared = ours["settings"].keys() & theirs["settings"].keys()
+    inspected = [
+        subprocess.run([TARUCA, "inspect", one, "--json"], capture_output=True) for one in (source, model)
+    ]
+    assert not any(b"has no use for" in result.stderr for result in inspected)
+    ours, theirs = (json.loads(result.stdout) for result in inspected)
+    assert trunk_shapes(ours) == trunk_shapes(theirs)
+    assert trunk_depth(ours) == trunk_depth(theirs)
+    shared = [key for key in ours["settings"].keys() & theirs["settings"].keys() if "block_count" not in key]
     assert len(shared) >= 6
     for key in shared:
         assert same_setting(ours["settings"][key], theirs["settings"][key]), key
@@ -75,7 +103,7 @@ def test_a_converted_model_matches_llama_cpp(converted, tmp_path):
         pytest.skip(variant.llama_cpp_differs)
     error = worst_error(variant, model, tmp_path, logits_for_variant(variant, model, tmp_path), slice(None))
     print(f"\n{variant.name}: llama.cpp {error:.1e}")
-    assert error < variant.llama_cpp_tolerance
+    assert error < (2**-variant.llama_cpp_rounds_to * 8 if variant.llama_cpp_rounds_to else 1e-3)
 
 
 @pytest.mark.parametrize(("name", "fused"), [("qwen2", "attn_qkv.bias"), ("qwen3moe", "attn_qkv.weight")])
@@ -125,3 +153,23 @@ def test_a_quantized_model_agrees_with_llama_cpp(trained, kind, tmp_path):
             f"{kind} on {device}: KL divergence {divergence:.4f}, same top token at {same} of {len(tokens)}"
         )
         assert divergence < 0.01
+
+
+def test_gpt2_gives_transformers_text(tmp_path):
+    folder = snapshot_download(
+        "openai-community/gpt2", allow_patterns=["*.json", "merges.txt", "model.safetensors"]
+    )
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokens = load(folder).generate(
+        **tokenizer(PROMPT, return_tensors="pt"), max_new_tokens=48, do_sample=False
+    )
+    tokens = tokens[0].tolist()
+    expected = transformers_logits(folder, tokens)
+    converted = tmp_path / "f32.gguf"
+    run(sys.executable, f"{SOURCE}/convert_hf_to_gguf.py", folder, "--outtype", "f32", "--outfile", converted)
+    for model in (folder, converted):
+        text = run(TARUCA, "run", model, "--raw", "-p", PROMPT, "-n", 48, "--temp", 0, "-t", 1)
+        error = relative_error(taruca_logits(model, tokens, tmp_path), expected)
+        print(f"\n{Path(model).suffix or 'folder'}: {error:.1e} {text!r}")
+        assert text.removesuffix("\n") == tokenizer.decode(tokens).removeprefix(PROMPT).removesuffix("\n")
+        assert error < 1e-3

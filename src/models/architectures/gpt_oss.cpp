@@ -1,5 +1,6 @@
 // gpt-oss: attention sinks, a window on every second layer, and biased experts with a clamped activation.
 
+#include "base/error.h"
 #include "formats/tensor_transforms.h"
 #include "models/architecture.h"
 
@@ -23,24 +24,39 @@ ValueId build(const Scope& model) {
     return logits(model, rms_norm(model, "output_norm", x));
 }
 
-// The gate's and up's outputs take turns. Matrices have their inputs first, unless they are MXFP4.
+// Every second output, from `first` on. Matrices have their inputs first, unless they are MXFP4.
+Tensor alternate_outputs(const Tensor& both, int64_t first, int64_t outputs, int64_t count) {
+    const int64_t length = both.row_length();
+    if (both.type == TensorType::mxfp4) {
+        return gather_columns(reshaped(both, {2 * length, outputs, count}), {first}, length);
+    }
+    if (length != 2 * outputs) {
+        fail("the tensor {} has {} outputs, but the model's settings call for {}", both.name, length,
+             2 * outputs);
+    }
+    std::vector<int64_t> order(outputs);
+    for (int64_t index = 0; index < outputs; ++index) order[index] = first + 2 * index;
+    return gather_columns(both, order);
+}
+
+Tensor upright(const Tensor& matrices) {
+    return matrices.type == TensorType::mxfp4 ? matrices : transposed(matrices);
+}
+
 void map_interleaved_experts(const Mapping& layer, int width) {
-    const int64_t count = map_expert_counts(layer, width);
+    const int count = map_expert_counts(layer, width);
     layer.rename("mlp.router", "ffn_gate_inp");
-    const Tensor both = layer.take("mlp.experts.gate_up_proj");
-    const Tensor biases = layer.take("mlp.experts.gate_up_proj_bias");
-    check_shape(biases, std::vector<int64_t>{2 * width, count});
     for (int first = 0; const std::string name : {"ffn_gate_exps", "ffn_up_exps"}) {
-        std::vector<int64_t> outputs(width);
-        for (int index = 0; index < width; ++index) outputs[index] = first + 2 * index;
-        layer.put(name + ".weight", both.type == TensorType::mxfp4
-                                        ? gather_rows(both, outputs)
-                                        : transposed(gather_columns(both, outputs)));
-        layer.put(name + ".bias", gather_columns(biases, outputs));
+        const auto half_of = [&](const char* both) {
+            return alternate_outputs(layer.take(both), first, width, count);
+        };
+        if (layer.has("mlp.experts.gate_up_proj"))
+            layer.put(name + ".weight", upright(half_of("mlp.experts.gate_up_proj")));
+        if (layer.has("mlp.experts.gate_up_proj_bias"))
+            layer.put(name + ".bias", half_of("mlp.experts.gate_up_proj_bias"));
         ++first;
     }
-    const Tensor down = layer.take("mlp.experts.down_proj");
-    layer.put("ffn_down_exps.weight", down.type == TensorType::mxfp4 ? down : transposed(down));
+    layer.put("ffn_down_exps.weight", upright(layer.take("mlp.experts.down_proj")));
     layer.put("ffn_down_exps.bias", layer.take("mlp.experts.down_proj_bias"));
 }
 

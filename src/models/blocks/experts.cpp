@@ -66,16 +66,19 @@ std::string within(const ExpertNames& names, std::string_view name) {
 
 void map_fused_experts(const Mapping& layer, int hidden_width, int count, const ExpertNames& names) {
     const int width = layer.size_set("embedding_length");
-    const auto take = [&](std::string_view name, int inputs, int outputs) {
+    // Part `index` of the outputs, of `parts` equal ones.
+    const auto take = [&](std::string_view name, int64_t inputs, int64_t outputs, int index, int parts) {
         const Tensor stored = layer.take(within(names, name));
-        Tensor turned = names.inputs_first && stored.row_length() == outputs ? transposed(stored) : stored;
-        check_shape(turned, std::vector<int64_t>{inputs, outputs, count});
-        return turned;
+        if (names.inputs_first && stored.row_length() == parts * outputs) {
+            check_shape(stored, std::vector<int64_t>{parts * outputs, inputs, count});
+            return transposed(gather_columns(stored, {index}, outputs));
+        }
+        check_shape(stored, std::vector<int64_t>{inputs, parts * outputs, count});
+        return slice_rows(stored, index * outputs, outputs);
     };
-    const Tensor fused = take("experts.gate_up_proj", width, 2 * hidden_width);
-    layer.put("ffn_gate_exps.weight", slice_rows(fused, 0, hidden_width));
-    layer.put("ffn_up_exps.weight", slice_rows(fused, hidden_width, hidden_width));
-    layer.put("ffn_down_exps.weight", take("experts.down_proj", hidden_width, width));
+    layer.put("ffn_gate_exps.weight", take("experts.gate_up_proj", width, hidden_width, 0, 2));
+    layer.put("ffn_up_exps.weight", take("experts.gate_up_proj", width, hidden_width, 1, 2));
+    layer.put("ffn_down_exps.weight", take("experts.down_proj", hidden_width, width, 0, 1));
 }
 
 void map_separate_experts(const Mapping& layer, int count, const ExpertNames& names) {
@@ -138,8 +141,10 @@ int map_expert_counts(const Mapping& layer, int hidden_width) {
     return count;
 }
 
-void map_experts(const Mapping& layer, int hidden_width, const ExpertNames& names) {
+void map_experts(const Mapping& layer, int hidden_width, ExpertNames names) {
     const int count = map_expert_counts(layer, hidden_width);
+    // transformers 5 renames the block when it fuses the experts.
+    if (layer.has("mlp.experts.gate_up_proj")) names.block = "mlp";
     layer.rename(within(names, names.router), "ffn_gate_inp");
     if (layer.has(within(names, "experts.gate_up_proj"))) {
         map_fused_experts(layer, hidden_width, count, names);

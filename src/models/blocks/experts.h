@@ -45,7 +45,7 @@ struct ExpertNames {
 };
 
 // Maps the counts, the router and the experts, which may be stored one by one or fused.
-void map_experts(const Mapping& layer, int hidden_width, const ExpertNames& names = {});
+void map_experts(const Mapping& layer, int hidden_width, ExpertNames names = {});
 
 // The counts alone, for a family that stores its experts in another way. Returns how many there are.
 int map_expert_counts(const Mapping& layer, int hidden_width);

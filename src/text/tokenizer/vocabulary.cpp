@@ -18,7 +18,7 @@ constexpr size_t max_tokens = 1 << 24;
 constexpr auto end_spellings = std::to_array<std::string_view>(
     {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<|return|>",
      "<|call|>", "<|calls|>", "<|flush|>", "<|EOT|>", "<｜end▁of▁sentence｜>", "<end_of_turn>",
-     "<end_of_utterance>", "<turn|>", "<|tool_response>"});
+     "<end_of_utterance>", "<turn|>", "<|tool_response>", "<|eot|>", "<|eom|>", "<|observation|>"});
 
 // These end generation only as control tokens: Qwen and Gemma have </s> as a plain HTML tag.
 constexpr auto ambiguous_end_spellings =

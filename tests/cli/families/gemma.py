@@ -47,6 +47,7 @@ VARIANTS = {
             "vision_config": SIGLIP,
             "mm_tokens_per_image": 4,
         },
+        image_parts=1,
         adjust=centre_norms,
     ),
     "gemma3-own-pattern": Variant(
@@ -55,6 +56,7 @@ VARIANTS = {
         | {"rope_parameters": {NEAR: ROPES[NEAR] | {"rope_theta": 40.0}, FAR: ROPES[NEAR]}},
         adjust=centre_norms,
         lost_in_conversion="the pattern and the scale",
+        llama_cpp_differs="it aborts without a full layer",
     ),
     "gemma4": Variant(GEMMA4 | KEYS_AS_VALUES, adjust=centre_scales),
     "gemma4-per-layer": Variant(
@@ -66,8 +68,11 @@ VARIANTS = {
         | OVERRIDES
         | {"model_type": "gemma4_unified_text", "attention_k_eq_v": True},
         adjust=centre_scales,
+        not_convertible="it lacks the class for the text alone",
     ),
 }
+for variant in VARIANTS.values():
+    variant.llama_cpp_rounds_to = 11
 REFUSALS = [
     ("gemma3", {"attn_logit_softcapping": 50.0}),
     ("gemma3", {"use_bidirectional_attention": True}),

@@ -48,6 +48,7 @@ VARIANTS = {
         | {"no_rope_layers": [0, 1, 0, 1], "moe_layers": [0], "attn_temperature_tuning": False}
         | {"rope_scaling": YARN, "rms_norm_eps": 1e-5},
         lost_in_conversion="the chunk size and the temperature",
+        llama_cpp_differs="it finds the layers with experts by their step alone",
     ),
     "mistral3": Variant({"model_type": "mistral3", "text_config": MINISTRAL3, "vision_config": PIXTRAL}),
     "mistral3-window": Variant(MINISTRAL3 | {"sliding_window": 19}, lost_in_conversion="the window"),

@@ -26,7 +26,7 @@ def put_inputs_first(weights):
 EXPERTS = {"num_experts": 5, "moe_intermediate_size": 96, "tie_word_embeddings": False}
 MOE = with_vision("qwen3_vl_moe", QWEN3_MOE | EXPERTS)
 VARIANTS = {
-    "qwen3vl": Variant(with_vision("qwen3_vl", QWEN3)),
-    "qwen3vlmoe": Variant(MOE, adjust=put_inputs_first),  # as published
+    "qwen3vl": Variant(with_vision("qwen3_vl", QWEN3), image_parts=3),
+    "qwen3vlmoe": Variant(MOE, adjust=put_inputs_first, image_parts=3),  # as published
     "qwen3vlmoe-resaved": Variant(MOE, not_convertible="it expects experts with their inputs first"),
 }

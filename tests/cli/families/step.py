@@ -1,6 +1,6 @@
-"""Step 3.5, in the config and the tensor names that it was published with."""
+"""Step 3.5, which transformers runs only as the text of Step 3.7."""
 
-from random_models import BASE, LLAMA3, Variant
+from random_models import BASE, LLAMA3, Variant, add_multi_token_head, read_shapes
 
 NEAR, FAR = "sliding_attention", "full_attention"
 STEP = {key: value for key, value in BASE.items() if key != "num_key_value_heads"}
@@ -40,10 +40,26 @@ def centre_norms(weights):
             weights[name] -= 1
 
 
+def add_head(weights):
+    centre_norms(weights)
+    add_multi_token_head(weights, 64, 4, ["transformer.shared_head.norm"])
+
+
+def text_shapes(_):
+    return {name: shape for name, shape in read_shapes("step35").items() if not name.startswith("vi")}
+
+
+WITH_HEAD = {key: value + value[-1:] for key, value in STEP.items() if isinstance(value, list)}
+WITH_HEAD |= {"num_nextn_predict_layers": 1, "architectures": ["Step3p5ForCausalLM"]}
 VARIANTS = {
     "step35": Variant(
-        {"model_type": "step3p7", "text_config": STEP, "vision_config": VISION}, adjust=centre_norms
-    )
+        {"model_type": "step3p7", "text_config": STEP, "vision_config": VISION},
+        adjust=centre_norms,
+        raw_config=True,
+    ),
+    "step35-flash": Variant(
+        STEP | WITH_HEAD, text_shapes, add_head, same_logits_as="step35", raw_config=True
+    ),
 }
 REFUSALS = [
     ("step35", {"use_head_wise_attn_gate": False}),

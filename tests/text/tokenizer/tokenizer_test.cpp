@@ -313,6 +313,10 @@ TEST(Tokenizer, EndsOfGeneration) {
         EXPECT_FALSE(tokenizer.ends_generation(token)) << token;
     EXPECT_FALSE(tokenizer.is_control(newline));
 
+    for (const char* spelling : {"<|eot|>", "<|eom|>", "<|observation|>"}) {
+        const Token token = add_token(settings, spelling, TokenType::control);
+        EXPECT_TRUE(Tokenizer(settings).ends_generation(token)) << spelling;
+    }
     const Token finish = add_token(settings, "<|return|>", TokenType::control);
     EXPECT_TRUE(Tokenizer(settings).ends_generation(finish));
     EXPECT_FALSE(Tokenizer(settings).ends_generation(end));
