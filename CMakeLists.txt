@@ -51,3 +51,10 @@ set_source_files_properties(src/cli/main.cpp PROPERTIES COMPILE_DEFINITIONS TARU
 # Nothing here is hot, and CLI11 takes three times as long to compile with optimisation.
 set_source_files_properties(src/cli/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS taruca)
+
+if(TARUCA_TESTS)
+    add_executable(grammar_probe tests/text/grammar/probe.cpp)
+    target_link_libraries(grammar_probe PRIVATE taruca_grammar)
+    add_executable(bench_grammar bench/grammar.cpp)
+    target_link_libraries(bench_grammar PRIVATE taruca_grammar)
+endif()

@@ -26,8 +26,8 @@ std::vector<Expression> from(const std::vector<Piece>& pieces) {
 }
 
 struct Document {
-    Document(OrderedJson source, const SchemaOptions& options, Grammar::Parts& compiled)
-        : root(std::move(source)), reader(root, options, compiled.expressions.budget, compiled.warnings) {}
+    Document(OrderedJson source, const SchemaOptions& options, grammar::Reading& reading)
+        : root(std::move(source)), reader(root, options, reading) {}
 
     OrderedJson root;
     grammar::SchemaReader reader;
@@ -72,6 +72,7 @@ struct GrammarBuilder::Parts {
 
     std::shared_ptr<Grammar::Parts> compiled = std::make_shared<Grammar::Parts>();
     grammar::Expressions& expressions = compiled->expressions;
+    grammar::Reading reading{expressions.budget, compiled->warnings};
     std::optional<grammar::Workshop> shared_workshop;
     std::list<Document> documents;
     std::deque<Subschema> schemas;
@@ -135,7 +136,7 @@ Piece GrammarBuilder::prose(const std::vector<std::string>& stops) {
 
 Schema GrammarBuilder::schema(const OrderedJson& document, const SchemaOptions& options,
                               std::string_view pointer) {
-    Document& copy = parts_->documents.emplace_back(document, options, *parts_->compiled);
+    Document& copy = parts_->documents.emplace_back(document, options, parts_->reading);
     return parts_->add({&copy, {copy.reader.term_at(pointer)}, true});
 }
 
@@ -184,7 +185,8 @@ JsonTypes property_types(const OrderedJson& object_schema, std::string_view name
     try {
         grammar::Budget budget;
         std::vector<std::string> warnings;
-        grammar::SchemaReader reader(object_schema, {.strict = false}, budget, warnings);
+        grammar::Reading reading{budget, warnings};
+        grammar::SchemaReader reader(object_schema, {.strict = false}, reading);
         for (const grammar::Shape& object : reader.shapes({reader.term_at("")})) {
             if ((object.kinds & kind::object) == 0) continue;
             // A branch that never mentions the property would admit anything, and drown out those that do.

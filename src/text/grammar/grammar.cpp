@@ -105,38 +105,36 @@ struct GrammarCompiler::Parts {
 
     explicit Parts(const Tokenizer& source) : tokenizer(source) {}
 
-    std::shared_ptr<const Grammar> find(const std::string& key) {
-        const std::lock_guard lock(mutex);
-        const auto entry = std::ranges::find(latest, key, &Entries::value_type::first);
-        if (entry == latest.end()) return nullptr;
-        latest.splice(latest.begin(), latest, entry);
-        return entry->second;
-    }
-
-    void remember(std::string key, std::shared_ptr<const Grammar> grammar) {
+    // Makes `key` the latest and gives its grammar. If it has none, that becomes `fresh`, which may be null.
+    std::shared_ptr<const Grammar> use(const std::string& key, std::shared_ptr<const Grammar> fresh) {
         Entries dropped;  // freed after the lock is released
         const std::lock_guard lock(mutex);
-        latest.emplace_front(std::move(key), std::move(grammar));
-        auto entry = latest.begin();
+        auto entry = std::ranges::find(latest, key, &Entries::value_type::first);
+        if (entry != latest.end()) {
+            fresh = entry->second;
+            latest.splice(latest.begin(), latest, entry);
+        } else if (fresh) {
+            latest.emplace_front(key, fresh);
+        }
+        // Grammars grow as they are used, so they are weighed every time.
+        entry = latest.begin();
         for (size_t count = 0, bytes = 0; entry != latest.end(); ++entry) {
             bytes += entry->first.size() + entry->second->memory();
             if (++count > cached_grammars || bytes > cached_bytes) break;
         }
         dropped.splice(dropped.begin(), latest, entry, latest.end());
+        return fresh;
     }
 
-    std::shared_ptr<const Grammar> compile(std::string key, const Recipe& root) {
-        if (auto known = find(key)) return known;
+    std::shared_ptr<const Grammar> compile(const std::string& key, const Recipe& root) {
+        if (auto known = use(key, nullptr)) return known;
         std::call_once(is_indexed, [&] { index = std::make_shared<TokenIndex>(tokenizer); });
         GrammarBuilder builder(index);
-        std::shared_ptr<const Grammar> grammar;
         try {
-            grammar = builder.finish(root(builder));
+            return use(key, builder.finish(root(builder)));
         } catch (const grammar::TooComplex& error) {
             fail("the grammar as a whole {}", error.what());
         }
-        remember(std::move(key), grammar);
-        return grammar;
     }
 
     const Tokenizer& tokenizer;

@@ -110,17 +110,18 @@ std::optional<Shapes> SchemaReader::read_number(const Keyword& keyword) {
 
 const Automaton* SchemaReader::automaton(const std::string& pattern) {
     budget_.spend(pattern.size());
-    if (const auto known = automata_.find(pattern); known != automata_.end()) return &known->second;
-    if (!refused_patterns_.contains(pattern)) {
+    if (const auto known = reading_.patterns.find(pattern); known != reading_.patterns.end())
+        return &known->second;
+    if (!reading_.refused_patterns.contains(pattern)) {
         try {
-            return &automata_.emplace(pattern, search_automaton(pattern, budget_)).first->second;
+            return &reading_.patterns.emplace(pattern, search_automaton(pattern, budget_)).first->second;
         } catch (const TooComplex&) {
             throw;
         } catch (const Error& error) {
-            refused_patterns_[pattern] = error.what();
+            reading_.refused_patterns[pattern] = error.what();
         }
     }
-    throw Error(refused_patterns_[pattern]);
+    throw Error(reading_.refused_patterns[pattern]);
 }
 
 std::optional<Shapes> SchemaReader::read_string(const Keyword& keyword) {

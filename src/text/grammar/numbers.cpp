@@ -5,6 +5,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <optional>
 
 #include "text/grammar/regex.h"
 
@@ -15,6 +16,7 @@ using Test = NumberRule::Test;
 
 constexpr uint32_t longest_number = 32;  // characters, so that a model cannot go on for ever
 constexpr uint32_t longest_exact = 16;   // a double keeps every digit of such a number
+constexpr uint32_t longest_mantissa = 20;
 constexpr int64_t largest_modulus = 10'000;
 
 std::string digits_of(double number) {
@@ -139,36 +141,67 @@ Automaton automaton_of(const NumberRule& rule, Budget& budget) {
         [&](Division::State state) { return division.is_exact(state) == (rule.test == Test::multiple); });
 }
 
-// Forms such as 1.5e-07, for each power of ten whose whole decade lies within the bounds.
-Expression scientific(Expressions& expressions, std::span<const NumberRule> bounds) {
-    std::vector<Expression> signs;
-    for (const double direction : {1.0, -1.0}) {
-        std::vector<Expression> exponents;
-        for (int tens = -10; tens < 10; ++tens) {
-            const int first_digit = tens < 0 ? -tens - 1 : tens;
-            std::vector<SymbolSet::Range> units;
-            for (Symbol unit = 0; unit < 10; ++unit) {
-                const double low =
-                    direction * std::pow(10.0, (tens < 0 ? -1.0 : 1.0) * (first_digit * 10 + unit));
-                const bool fits = std::ranges::all_of(bounds, [&](const NumberRule& bound) {
-                    const auto order = [&](double end) {
-                        return (end > bound.operand.value) - (end < bound.operand.value);
-                    };
-                    return passes(bound.test, order(low)) && passes(bound.test, order(low * 10));
-                });
-                if (fits) units.push_back({'0' + unit, '0' + unit});
-            }
-            const Expression digit = expressions.text(std::to_string(first_digit));
-            exponents.push_back(expressions.sequence(
-                {tens < 0 ? expressions.text("-") : expressions.optional(expressions.text("+")),
-                 first_digit == 0 ? expressions.optional(digit) : digit,
-                 expressions.symbols(SymbolSet(std::move(units)))}));
-        }
-        signs.push_back(expressions.sequence({expressions.text(direction < 0 ? "-" : ""),
-                                              read_regex(expressions, R"([1-9](\.\d{1,17})?[eE])"),
-                                              expressions.choice(std::move(exponents))}));
+// `number` divided by ten to the power of `exponent`.
+Decimal shifted(Decimal number, int exponent) {
+    const std::string zeros(std::abs(exponent), '0');
+    const std::string digits = zeros + number.whole + number.fraction + zeros;
+    const size_t point = zeros.size() + number.whole.size() - exponent;
+    const size_t first = std::min(digits.find_first_not_of('0'), point - 1);
+    number.whole = digits.substr(first, point - first);
+    number.fraction = digits.substr(point, std::max(digits.find_last_not_of('0') + 1, point) - point);
+    return number;
+}
+
+// What may stand before that exponent, as in 1.5e-07. `any` if the bounds leave its whole decade.
+Expression mantissas(Expressions& expressions, std::span<const NumberRule> bounds, bool is_negative,
+                     int exponent, Expression any) {
+    const double edge = std::pow(10.0, exponent) * (is_negative ? -1 : 1);
+    std::optional<Automaton> some;
+    for (const NumberRule& bound : bounds) {
+        // The decade is taken a little wide, since pow() rounds.
+        const auto admits = [&](double end) {
+            return passes(bound.test, end > bound.operand.value ? 1 : -1);
+        };
+        if (admits(edge * 0.99) && admits(edge * 10.01)) continue;
+        if (!admits(edge * 0.99) && !admits(edge * 10.01)) return nothing;
+        if (!some)
+            some = search_automaton(is_negative ? R"(^-[1-9](\.\d+)?$)" : R"(^[1-9](\.\d+)?$)",
+                                    expressions.budget);
+        some = intersect(*some, comparison(bound.test, shifted(bound.operand, exponent), expressions.budget),
+                         expressions.budget);
     }
-    return expressions.choice(std::move(signs));
+    return some ? expressions.walk(*some, 0, longest_mantissa) : any;
+}
+
+Expression scientific(Expressions& expressions, std::span<const NumberRule> bounds) {
+    // Exponents that differ only in their last digit mostly go together.
+    std::map<std::tuple<Expression, bool, int>, std::string>
+        last_digits;  // by mantissa, minus sign and first digit
+    for (const bool is_negative : {false, true}) {
+        const Expression any =
+            read_regex(expressions, is_negative ? R"(-[1-9](\.\d{1,17})?)" : R"([1-9](\.\d{1,17})?)");
+        for (int exponent = -99; exponent <= 99; ++exponent) {
+            expressions.budget.spend(4 * bounds.size());
+            const Expression mantissa = mantissas(expressions, bounds, is_negative, exponent, any);
+            if (mantissa != nothing)
+                last_digits[{mantissa, exponent < 0, std::abs(exponent) / 10}] +=
+                    std::to_string(std::abs(exponent) % 10);
+        }
+    }
+    std::map<Expression, std::vector<Expression>> exponents;  // by mantissa
+    for (const auto& [key, digits] : last_digits) {
+        const auto [mantissa, has_minus, first] = key;
+        const Expression tens = expressions.text(std::to_string(first));
+        exponents[mantissa].push_back(expressions.sequence(
+            {has_minus ? expressions.text("-") : expressions.optional(expressions.text("+")),
+             first == 0 ? expressions.optional(tens) : tens, expressions.symbols(SymbolSet::of(digits))}));
+    }
+    std::vector<Expression> forms;
+    forms.reserve(exponents.size());
+    for (const auto& [mantissa, options] : exponents)
+        forms.push_back(expressions.sequence(
+            {mantissa, expressions.symbols(SymbolSet::of("eE")), expressions.choice(options)}));
+    return expressions.choice(std::move(forms));
 }
 
 }  // namespace
@@ -223,10 +256,10 @@ Expression numbers(Expressions& expressions, bool integers, bool fractions,
                                            : !integers ? R"(^-?(0|[1-9]\d*)\.\d*[1-9]0*$)"
                                                        : R"(^((0|-?[1-9]\d*)(\.\d+)?|-0\.0*[1-9]\d*)$)",
                                            budget);
+    std::vector<NumberRule> all(rules.begin(), rules.end());
     bool is_range = integers;
     size_t longest_operand = 0;
     for (const NumberRule& rule : rules) {
-        automaton = intersect(automaton, automaton_of(rule, budget), budget);
         is_range = is_range && !is_about_multiples(rule) && rule.test != Test::differs;
         longest_operand = std::max(longest_operand, rule.operand.text().size());
         // 0.99999999999999999999 is below 1, but not once it is a double.
@@ -234,15 +267,14 @@ Expression numbers(Expressions& expressions, bool integers, bool fractions,
             const bool is_lower = rule.test == Test::above;
             const double inside = std::nextafter(rule.operand.value, is_lower ? HUGE_VAL : -HUGE_VAL);
             if (std::isinf(inside)) return nothing;
-            automaton = intersect(
-                automaton, comparison(is_lower ? Test::at_least : Test::at_most, Decimal(inside), budget),
-                budget);
+            all.push_back({is_lower ? Test::at_least : Test::at_most, Decimal(inside)});
         }
     }
+    for (const NumberRule& rule : all) automaton = intersect(automaton, automaton_of(rule, budget), budget);
     const uint32_t length = is_range || !fractions ? longest_number : longest_exact;
     Expression plain = expressions.walk(automaton, 0, length);
     if (plain == nothing) plain = expressions.walk(automaton, 0, longest_operand + 2);
-    return is_range && fractions ? expressions.choice({plain, scientific(expressions, rules)}) : plain;
+    return is_range && fractions ? expressions.choice({plain, scientific(expressions, all)}) : plain;
 }
 
 }  // namespace taruca::grammar

@@ -28,9 +28,12 @@ const OrderedJson* SchemaReader::Keyword::sibling(const char* key) const {
     return found == owner.schema->end() ? nullptr : &*found;
 }
 
-SchemaReader::SchemaReader(const OrderedJson& root, SchemaOptions options, Budget& budget,
-                           std::vector<std::string>& warnings)
-    : root_(root), options_(std::move(options)), budget_(budget), warnings_(warnings), references_(root) {}
+SchemaReader::SchemaReader(const OrderedJson& root, SchemaOptions options, Reading& reading)
+    : root_(root),
+      options_(std::move(options)),
+      reading_(reading),
+      budget_(reading.budget),
+      references_(root) {}
 
 Term SchemaReader::term_at(std::string_view pointer) {
     return {pointer.empty() ? &root_ : &references_.resolve(root_, "#" + std::string(pointer), budget_)};
@@ -44,7 +47,7 @@ void SchemaReader::relax(const OrderedJson& keyword, std::string_view reason) {
     if (options_.strict) reject(keyword, reason);
     budget_.spend(2000);  // for the exception that led here
     if (!relaxed_.insert(&keyword).second || relaxed_.size() > most_warnings) return;
-    warnings_.push_back(fmt::format(
+    reading_.warnings.push_back(fmt::format(
         "{}, at {}: {}; it is not enforced{}", options_.name, references_.path_of(keyword), reason,
         relaxed_.size() == most_warnings ? ", and further such places are not listed" : ""));
 }

@@ -5,11 +5,18 @@
 
 namespace taruca::grammar {
 
+// What the readers of one grammar share. Tools often repeat a pattern or a format.
+struct Reading {
+    Budget& budget;
+    std::vector<std::string>& warnings;
+    std::map<std::string, Automaton> patterns;
+    std::map<std::string, std::string> refused_patterns;  // with the reason
+};
+
 // Reduces the schemas of one document to shapes, as they are asked for. Its arguments must outlive it.
 class SchemaReader {
 public:
-    SchemaReader(const OrderedJson& root, SchemaOptions options, Budget& budget,
-                 std::vector<std::string>& warnings);
+    SchemaReader(const OrderedJson& root, SchemaOptions options, Reading& reading);
 
     const SchemaOptions& options() const { return options_; }
     Term term_at(std::string_view pointer);
@@ -67,13 +74,11 @@ private:
 
     const OrderedJson& root_;
     SchemaOptions options_;
+    Reading& reading_;
     Budget& budget_;
-    std::vector<std::string>& warnings_;
     References references_;
     std::map<Term, Shapes> expanded_;
     std::map<Terms, Shapes> combined_;
-    std::map<std::string, Automaton> automata_;
-    std::map<std::string, std::string> refused_patterns_;  // with the reason
     std::set<const OrderedJson*> relaxed_;
     std::set<Term> open_;  // being expanded
 };

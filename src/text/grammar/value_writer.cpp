@@ -96,7 +96,9 @@ void ValueWriter::define_rules() {
             throw;
         } catch (const Error& error) {
             if (terms.empty()) throw;
-            reader_.reject(*terms.back().schema, fmt::format("by here it {}", error.what()));
+            const bool is_phrase = dynamic_cast<const TooComplex*>(&error) != nullptr;
+            reader_.reject(*terms.back().schema,
+                           (is_phrase ? "by here it " : "") + std::string(error.what()));
         }
     }
 }
