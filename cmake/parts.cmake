@@ -1,6 +1,6 @@
 # taruca_part(text/jinja LIBRARIES...) builds, from whatever files the folders hold:
 #   src/text/jinja/**.cpp          the library taruca_jinja
-#   tests/text/jinja/*_test.cpp    the program test_jinja
+#   tests/text/jinja/*_test.cpp    the program test_jinja, with any other sources there but fuzzers
 #   tests/text/jinja/X_fuzzer.cpp  the program fuzz_X
 function(taruca_part folder)
     cmake_path(GET folder FILENAME name)
@@ -17,6 +17,8 @@ function(taruca_part folder)
 
     file(GLOB tests CONFIGURE_DEPENDS tests/${folder}/*_test.cpp)
     if(TARUCA_TESTS AND tests)
+        file(GLOB tests CONFIGURE_DEPENDS tests/${folder}/*.cpp)
+        list(FILTER tests EXCLUDE REGEX _fuzzer.cpp$)
         add_executable(test_${name} ${tests})
         target_link_libraries(test_${name} PRIVATE test_support taruca_${name})
         add_test(NAME ${name} COMMAND test_${name} --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -24,10 +24,11 @@ constexpr std::pair<std::string_view, std::string_view> hints[] = {
     {"-m", "give the file as MODEL, with no flag"}};
 
 // CLI11 would read -fa as -f with the value "a". An attached number, as in -t4, is still a value.
-void reject_foreign_flags(const CLI::App& parser, const std::vector<std::string>& words) {
+void reject_foreign_flags(const CLI::App& parser, std::vector<std::string>& words) {
     for (size_t index = 0; index < words.size() && words[index] != "--"; ++index) {
-        const std::string& word = words[index];
+        std::string& word = words[index];
         if (!word.starts_with('-')) continue;
+        if (word == "-md" && parser.get_option_no_throw("--model-draft") != nullptr) word = "--model-draft";
         if (const CLI::Option* option = parser.get_option_no_throw(word)) {
             if (option->get_items_expected_min() > 0) ++index;  // its value may look like a flag
             continue;

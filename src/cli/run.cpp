@@ -5,6 +5,7 @@
 #include "base/utf8.h"
 #include "cli/chat.h"
 #include "cli/commands.h"
+#include "cli/engine_flags.h"
 #include "cli/model_options.h"
 #include "cli/sampling_flags.h"
 #include "cli/terminal.h"
@@ -90,6 +91,7 @@ void run_command(CommandLine& line) {
     line.add("--ignore-eos", request.ignore_eos, "Never let the model end a reply");
     const SamplingFlags sampling_flags(line);
     const ModelFlags model_flags(line);
+    const EngineFlags engine_flags(line);
     line.parse();
 
     // All that can be wrong with the command line shows before the model is fetched.
@@ -107,6 +109,8 @@ void run_command(CommandLine& line) {
     options.output_rows = 1;
     const std::string template_source = template_path ? read_template_file(*template_path) : "";
     const std::optional<std::string> prompt = gather_prompt(text, path);
+    engine_flags.apply(options);
+    request.use_cache = !prompt || options.cache_folder;  // snapshots would cost memory for nothing
 
     Checkpoint checkpoint = open_model(name, Needs::network_and_tokenizer);
     if (template_path) checkpoint.settings.set("tokenizer.chat_template", template_source);

@@ -1,105 +1,243 @@
 #include "engine/engine.h"
 
 #include <cassert>
+#include <cmath>
 #include <utility>
 
-#include "runtime/model.h"
+#include "base/log.h"
+#include "base/thread_pool.h"
+#include "engine/speculation/speculator.h"
 
 namespace taruca {
+namespace {
 
-Engine::Engine(Model& model, const Tokenizer* tokenizer)
-    : Engine(model.executor(), {model.capacity(), model.context_length(), model.vocabulary_size()},
-             tokenizer) {}
+// No model's logits make up for this, but a constraint can still leave the token as the only one.
+constexpr float last_resort_bias = -1e30F;
 
-Engine::Engine(Executor& executor, const EngineLimits& limits, const Tokenizer* tokenizer)
-    : executor_(executor),
-      limits_(limits),
+// How long a step may copy pages for the disk, with and without requests that wait for it.
+constexpr double busy_saving_seconds = 0.002;
+constexpr double idle_saving_seconds = 0.02;
+
+void check_embeddings(const Request& request, int width) {
+    for (int64_t next = 0; const EmbeddingSpan& span : request.embeddings) {
+        if (width == 0) fail("this model takes no ready-made embeddings");
+        if (span.width < width) {
+            fail("an embedding has {} values, but the model's rows have {}", span.width, width);
+        }
+        const int64_t values = span.values ? std::ssize(*span.values) : 0;
+        if (values == 0 || values % span.width != 0) {
+            fail("a span of embeddings has {} values, which are not whole rows of {}", values, span.width);
+        }
+        const int64_t end = span.start + values / span.width;
+        if (span.start < next || end > std::ssize(request.prompt)) {
+            fail("a span of embeddings covers positions {} to {}, but must lie within {} to {}", span.start,
+                 end - 1, next, std::ssize(request.prompt) - 1);
+        }
+        next = end;
+    }
+}
+
+void check_strengths(std::span<const float> strengths, size_t adapters) {
+    if (strengths.size() > adapters) {
+        fail("the request gives {} adapters a strength, but the model has {}", strengths.size(), adapters);
+    }
+    for (const float strength : strengths) {
+        if (!std::isfinite(strength)) fail("an adapter's strength is {}, but must be finite", strength);
+    }
+}
+
+}  // namespace
+
+Engine::Engine(EngineSetup setup, const Tokenizer* tokenizer)
+    : setup_(std::move(setup)),
       tokenizer_(tokenizer),
-      scheduler_(limits.capacity),
-      sampler_(tokenizer) {
-    assert(limits.context <= int64_t{limits.capacity.pages.full} * page_positions);
-    for (Token token = 0; tokenizer != nullptr && token < limits.vocabulary_size; ++token) {
+      disk_(setup_.disk ? std::make_unique<DiskCache>(*setup_.disk, setup_.model.layout.bytes) : nullptr),
+      scheduler_(*setup_.model.executor, setup_.model.layout, setup_.most_running, disk_.get()) {
+    for (Token token = 0; tokenizer != nullptr && token < setup_.model.vocabulary_size; ++token) {
         if (tokenizer->ends_generation(token)) end_tokens_.push_back(token);
+    }
+    const ThreadPool* threads = setup_.model.executor->threads();
+    samplers_.assign(threads != nullptr ? threads->size() : 1, Sampler(tokenizer));
+    if (setup_.speculation.kind != Speculation::off)
+        speculator_ = std::make_unique<Speculator>(setup_, tokenizer);
+}
+
+Engine::~Engine() {
+    try {
+        end_all(Finish::cancelled, "");
+        scheduler_.tree().save(std::numeric_limits<double>::infinity(), true);
+    } catch (const std::exception& error) {
+        log_warning("the cache was not saved: {}", error.what());
     }
 }
 
 std::unique_ptr<Generation> Engine::prepare(Request request) const {
+    if (!request.strengths) request.strengths = setup_.strengths;
     check(request);
     if (request.ignore_eos) {
-        for (const Token token : end_tokens_) {
-            request.sampling.biases.push_back({token, -std::numeric_limits<float>::infinity()});
-        }
+        for (const Token token : end_tokens_) request.sampling.biases.push_back({token, last_resort_bias});
     }
-    return std::make_unique<Generation>(RequestId{submitted_++}, std::move(request), limits_.context,
+    return std::make_unique<Generation>(RequestId{submitted_++}, std::move(request), context_length(),
                                         tokenizer_);
 }
 
-RequestId Engine::submit(std::unique_ptr<Generation> generation) {
+RequestId Engine::admit(std::unique_ptr<Generation> generation) {
     const RequestId id = generation->id();
-    scheduler_.add(*generation);
-    generations_.emplace(id, std::move(generation));
+    scheduler_.add(*generations_.emplace(id, std::move(generation)).first->second);
     return id;
-}
-
-std::vector<Update> Engine::end_all(Finish finish, const std::string& detail) {
-    std::vector<Update> updates;
-    while (!idle()) {
-        updates.push_back(generations_.begin()->second->abort(finish, detail));
-        remove(*generations_.begin()->second);
-    }
-    return updates;
 }
 
 std::optional<Update> Engine::cancel(RequestId id) {
     const auto found = generations_.find(id);
     if (found == generations_.end()) return std::nullopt;
     Update update = found->second->abort(Finish::cancelled, "");
-    remove(*found->second);
+    remove(id);
     return update;
+}
+
+std::vector<Update> Engine::end_all(Finish finish, const std::string& detail) {
+    scheduler_.abandon_step();
+    std::vector<Update> updates;
+    while (!idle()) {
+        updates.push_back(generations_.begin()->second->abort(finish, detail));
+        remove(updates.back().id);
+    }
+    return updates;
+}
+
+void Engine::hold(RequestId id, bool held) {
+    if (const auto found = generations_.find(id); found != generations_.end())
+        scheduler_.hold(*found->second, held);
 }
 
 std::span<Update> Engine::step(StepLimits limits) {
     updates_.clear();
-    if (idle()) return updates_;
+    batch_.rows.clear();
+    batch_.sequences.clear();
+    const bool busy = scheduler_.has_work();
+    scheduler_.tree().save(busy ? busy_saving_seconds : idle_saving_seconds, !busy);
 
-    const Step& step = scheduler_.schedule(limits.prompt_rows);
-
-    for (const auto& [from, to] : step.copies) {
-        executor_.copy_page(PageKind::full, from, to);
-        executor_.copy_page(PageKind::windowed, from, to);
+    const std::span<Part> parts =
+        scheduler_.schedule({limits.prompt_rows, limits.seconds * prompt_work_per_second_});
+    if (parts.empty()) return updates_;
+    try {
+        run(parts);
+        scheduler_.account();
+    } catch (const std::exception& error) {
+        updates_.clear();
+        for (const Part& part : parts)
+            updates_.push_back(Generation::of(part).abort(Finish::error, error.what()));
+        scheduler_.abandon_step();
     }
-    std::span<const float> logits = executor_.run(step.batch);
-
-    scheduler_.account();
-    for (const Row& row : step.batch.rows) {
-        if (!row.wants_logits) continue;
-        auto& generation = static_cast<Generation&>(*step.sequences[row.sequence]);
-        updates_.push_back(generation.advance(logits.first(limits_.vocabulary_size), sampler_));
-        logits = logits.subspan(limits_.vocabulary_size);
-        if (updates_.back().outcome) remove(generation);
+    for (const Update& update : updates_) {
+        if (update.outcome) remove(update.id);
     }
     return updates_;
 }
 
+Statistics Engine::statistics() const {
+    Statistics statistics = totals_;
+    statistics.running = scheduler_.running();
+    statistics.waiting = static_cast<int>(generations_.size()) - statistics.running;
+    statistics.pauses = scheduler_.pauses();
+    for (const PageKind kind : page_kinds) {
+        const PagePool& pool = scheduler_.tree().pool(kind);
+        const uint64_t bytes = setup_.model.layout.bytes[kind];
+        statistics.page_bytes += bytes * pool.size();
+        statistics.used_bytes += bytes * pool.used_count();
+        statistics.cached_bytes += bytes * (pool.held_count() - pool.used_count());
+    }
+    if (disk_) statistics.disk_bytes = disk_->bytes();
+    return statistics;
+}
+
 void Engine::check(const Request& request) const {
+    const int vocabulary = setup_.model.vocabulary_size;
     if (request.prompt.empty()) fail("the prompt is empty; the model needs at least one token to continue");
-    if (std::ssize(request.prompt) > limits_.context)
-        throw PromptTooLong(request.prompt.size(), limits_.context);
+    if (std::ssize(request.prompt) > context_length())
+        throw PromptTooLong(request.prompt.size(), context_length());
     for (const Token token : request.prompt) {
-        if (token >= 0 && token < limits_.vocabulary_size) continue;
-        fail("the prompt holds token {}, but the model's tokens are 0 to {}", token,
-             limits_.vocabulary_size - 1);
+        if (token >= 0 && token < vocabulary) continue;
+        fail("the prompt holds token {}, but the model's tokens are 0 to {}", token, vocabulary - 1);
     }
     if (request.max_tokens.value_or(0) < 0) {
         fail("the limit on a reply's tokens is {}, but must be 0 or more", *request.max_tokens);
     }
+    if (request.top_probabilities.value_or(0) < 0) {
+        fail("the number of log probabilities is {}, but must be 0 or more", *request.top_probabilities);
+    }
     assert(tokenizer_ != nullptr || request.stop_strings.empty());
-    validate(request.sampling, limits_.vocabulary_size);
+    check_embeddings(request, setup_.embedding_width);
+    check_strengths(*request.strengths, setup_.strengths.size());
+    validate(request.sampling, vocabulary);
 }
 
-void Engine::remove(Generation& generation) {
+void Engine::run(std::span<Part> parts) {
+    const Stopwatch whole;
+    if (speculator_) speculator_->draft(parts, scheduler_);
+    for (const Part& part : parts) {
+        part.add_rows(batch_, part.first, part.end() + static_cast<int>(part.sequence->draft.size()));
+    }
+    const Stopwatch verifying;
+    sample(parts, setup_.model.executor->run(batch_));
+    if (speculator_) speculator_->observe(parts, verifying.seconds());
+    count(parts, whole.seconds());
+    for (const Part& part : parts) part.sequence->draft.clear();
+}
+
+void Engine::sample(std::span<Part> parts, std::span<const float> logits) {
+    const int vocabulary = setup_.model.vocabulary_size;
+    std::vector<size_t> starts(parts.size());  // of each part's logits
+    for (size_t start = 0; const Row& row : batch_.rows) {
+        if (row.index == parts[row.sequence].first) starts[row.sequence] = start;
+        if (row.wants_logits) start += vocabulary;
+    }
+    std::vector<std::vector<Update>> news(parts.size());
+    const auto advance = [&](int64_t index, int thread) {
+        Part& part = parts[index];
+        news[index] =
+            Generation::of(part).advance(part, logits.subspan(starts[index]), vocabulary, samplers_[thread]);
+    };
+    if (ThreadPool* threads = setup_.model.executor->threads()) {
+        threads->for_each(std::ssize(parts), advance);
+    } else {
+        for (int64_t index = 0; index < std::ssize(parts); ++index) advance(index, 0);
+    }
+    for (std::vector<Update>& updates : news) std::ranges::move(updates, std::back_inserter(updates_));
+}
+
+void Engine::count(std::span<const Part> parts, double seconds) {
+    int prompt_rows = 0;
+    double prompt_work = 0;
+    for (const Part& part : parts) {
+        if (part.count > 1 || part.first < Generation::of(part).prompt_tokens()) prompt_rows += part.count;
+        if (part.count > 1) prompt_work += part.count * row_work(part.first);
+        const size_t drafted = part.sequence->draft.size();
+        totals_.drafted_by_position.resize(std::max(drafted, totals_.drafted_by_position.size()));
+        totals_.accepted_by_position.resize(totals_.drafted_by_position.size());
+        for (size_t index = 0; index < drafted; ++index) ++totals_.drafted_by_position[index];
+        for (int index = 0; index < part.accepted(); ++index) ++totals_.accepted_by_position[index];
+    }
+    // The whole step's time, so that the chunks settle at the size that makes a step last as long as is
+    // asked.
+    if (prompt_work > 0) prompt_work_per_second_ = prompt_work / std::max(seconds, 1e-9);
+    const double prompt_share = prompt_rows / static_cast<double>(batch_.rows.size());
+    ++totals_.steps;
+    totals_.prompt_tokens += prompt_rows;
+    totals_.prompt_seconds += seconds * prompt_share;
+    totals_.reply_seconds += seconds * (1 - prompt_share);
+    for (const Update& update : updates_) {
+        if (update.token) ++totals_.reply_tokens;
+    }
+}
+
+void Engine::remove(RequestId id) {
+    Generation& generation = *generations_.at(id);
+    ++totals_.requests;
+    totals_.reused_tokens += generation.reused.value_or(0);
+    if (speculator_) speculator_->forget(id);
     scheduler_.remove(generation);
-    generations_.erase(generation.id());
+    generations_.erase(id);
 }
 
 }  // namespace taruca

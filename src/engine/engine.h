@@ -7,17 +7,13 @@
 #include <vector>
 
 #include "engine/generation.h"
+#include "engine/scheduler.h"
+#include "engine/setup.h"
 #include "engine/statistics.h"
 
 namespace taruca {
 
-class Model;
-
-struct EngineLimits {
-    Capacity capacity;  // the executor's
-    int context;        // tokens in a prompt and its reply together
-    int vocabulary_size;
-};
+class Speculator;
 
 struct StepLimits {
     int prompt_rows = std::numeric_limits<int>::max();
@@ -25,53 +21,64 @@ struct StepLimits {
 };
 
 // The generation loop. A client submits requests, and calls step() until it has their outcomes.
-// One thread at a time may use it.
+// One thread at a time may use it; Service shares it among many.
 class Engine {
 public:
-    // What these are given must outlive the engine. With no tokenizer, replies have no text and no end token.
-    Engine(Model& model, const Tokenizer* tokenizer);
-    Engine(Executor& executor, const EngineLimits& limits, const Tokenizer* tokenizer);
+    // The model and the tokenizer must outlive the engine. With no tokenizer, replies have no text and no
+    // end token.
+    Engine(Model& model, const Tokenizer* tokenizer) : Engine(engine_setup(model), tokenizer) {}
+    Engine(EngineSetup setup, const Tokenizer* tokenizer);
+    ~Engine();  // finishes saving the cache
 
     // Throws PromptTooLong, or an Error for any other bad request.
-    RequestId submit(Request request) { return submit(prepare(std::move(request))); }
+    RequestId submit(Request request) { return admit(prepare(std::move(request))); }
 
     // The two halves of that. Any thread may call the first at any time, and only it throws.
     std::unique_ptr<Generation> prepare(Request request) const;
-    RequestId submit(std::unique_ptr<Generation> generation);
-
-    void hold(RequestId, bool) {}
-    std::vector<Update> end_all(Finish finish, const std::string& detail);
-    bool has_work() const { return !idle(); }
-    Statistics statistics() const { return {}; }
+    RequestId admit(std::unique_ptr<Generation> generation);
 
     // Returns the last update of a request, or nothing if it has already ended. Its work stays cached.
     std::optional<Update> cancel(RequestId id);
+    std::vector<Update> end_all(Finish finish, const std::string& detail);
 
-    // Schedules a batch, runs it and accounts for it. Fewer `prompt_rows` make for a shorter step.
+    // A held request does no work, and gives up its pages if others need them.
+    void hold(RequestId id, bool held);
+
+    // Schedules a batch, runs it and accounts for it. If the model fails, so do the batch's requests.
     // The updates are valid until the next step.
     std::span<Update> step(StepLimits limits = {});
     std::span<Update> step(int prompt_rows) { return step(StepLimits{prompt_rows}); }
 
     bool idle() const { return generations_.empty(); }
-    int context_length() const { return limits_.context; }
-    const PagePool& pages() const { return scheduler_.pool(); }
-    const std::vector<Row>& last_rows() const { return scheduler_.last_step().batch.rows; }
+    // Whether a step would do anything: for a request that is not held, or to save the cache.
+    bool has_work() const { return scheduler_.has_work() || !scheduler_.tree().all_saved(); }
 
-    // Forgets all that no request is using.
-    void clear_cache() { scheduler_.clear_cache(); }
+    int context_length() const { return setup_.model.context; }
+    Statistics statistics() const;
+    const std::vector<Row>& last_rows() const { return batch_.rows; }
+
+    // Forgets all in memory that no request is using.
+    void clear_cache() { scheduler_.tree().clear(); }
 
 private:
     void check(const Request& request) const;
-    void remove(Generation& generation);
+    void run(std::span<Part> parts);
+    void sample(std::span<Part> parts, std::span<const float> logits);
+    void count(std::span<const Part> parts, double seconds);
+    void remove(RequestId id);
 
-    Executor& executor_;
-    EngineLimits limits_;
+    EngineSetup setup_;
     const Tokenizer* tokenizer_;
     std::vector<Token> end_tokens_;
+    std::unique_ptr<DiskCache> disk_;
     Scheduler scheduler_;
-    Sampler sampler_;
+    std::unique_ptr<Speculator> speculator_;
+    std::vector<Sampler> samplers_;  // one for each thread
     std::map<RequestId, std::unique_ptr<Generation>> generations_;
     mutable std::atomic<uint64_t> submitted_ = 0;
+    double prompt_work_per_second_ = 50;  // as last measured; at first that of a slow machine
+    Statistics totals_;
+    Batch batch_;
     std::vector<Update> updates_;
 };
 

@@ -3,49 +3,71 @@
 #include <utility>
 
 namespace taruca {
+namespace {
+
+// More snapshots than this would crowd out other conversations'.
+constexpr size_t most_boundaries = 8;
+
+std::vector<int> choose_marks(std::vector<int> boundaries, int prompt_tokens) {
+    std::erase_if(boundaries, [&](int length) { return length <= 0 || length > prompt_tokens; });
+    std::ranges::sort(boundaries);
+    // The first is likely the end of a system prompt.
+    if (boundaries.size() > most_boundaries) {
+        boundaries.erase(boundaries.begin() + 1, boundaries.end() - (most_boundaries - 1));
+    }
+    // The same prompt can then be answered again, for which its last token must be computed.
+    if (prompt_tokens > 1) boundaries.push_back(prompt_tokens - 1);
+    return boundaries;
+}
+
+}  // namespace
 
 Generation::Generation(RequestId id, Request request, int context, const Tokenizer* tokenizer)
-    : Sequence{.tokens = std::move(request.prompt)},
+    : Sequence(std::move(request.prompt), std::move(request.embeddings),
+               std::move(request.strengths.value())),
       id_(id),
-      prompt_tokens_(static_cast<int>(tokens.size())),
+      prompt_tokens_(size()),
       max_tokens_(request.max_tokens),
       context_(context),
       sampling_(std::move(request.sampling)),
+      constraint_(request.make_constraint ? request.make_constraint() : nullptr),
+      top_probabilities_(request.top_probabilities),
+      reports_progress_(request.report_progress),
       tokenizer_(tokenizer),
       stop_filter_(request.stop_strings) {
+    marks = choose_marks(std::move(request.boundaries), prompt_tokens_);
+    use_cache = request.use_cache;
+    if (request.score_prompt && prompt_tokens_ > 1) unscored = 0;
     if (tokenizer != nullptr) detokenizer_.emplace(*tokenizer, request.decoding);
-    top_probabilities = request.top_probabilities;
-    if (request.make_constraint) constraint = request.make_constraint();
 }
 
-Update Generation::advance(std::span<const float> logits, Sampler& sampler) {
-    Update update{id_};
-    if (!prompt_seconds_) {
-        prompt_seconds_ = stopwatch_.seconds();
-        update.progress = {prompt_tokens_, reused.value_or(0), prompt_tokens_, *prompt_seconds_};
-    }
-    if (const auto finish = limit_reached()) {
-        end(update, *finish);
-        return update;
-    }
+int Generation::tokens_left() const {
+    return std::min(context_ - size(), max_tokens_.value_or(context_) - reply_tokens());
+}
+
+std::vector<Update> Generation::advance(Part& part, std::span<const float> logits, int vocabulary,
+                                        Sampler& sampler) {
+    const auto next_row = [&] { return std::exchange(logits, logits.subspan(vocabulary)).first(vocabulary); };
+    std::vector<Update> updates{{id_}};
     try {
-        const Token token = sampler.sample(logits, tokens, sampling_,
-                                           constraint ? constraint->allowed() : std::span<const uint64_t>());
-        if (constraint) constraint->accept(token);
-        if (top_probabilities) update.probabilities = sampler.score(logits, token, *top_probabilities);
-        update.token = token;
+        while (unscored < part.end()) score_next(next_row(), sampler);
+        if (part.end() < size()) {
+            if (!reports_progress_ || prompt_seconds_) return {};
+            updates.back().progress = {prompt_tokens_, reused.value_or(0), part.end(), stopwatch_.seconds()};
+            return updates;
+        }
+        drafted_ += static_cast<int>(draft.size());
+        sample_next(updates.back(), next_row(), sampler);
+        for (const Token guess : draft) {
+            if (updates.back().outcome || updates.back().token != guess) break;
+            ++part.kept;
+            ++accepted_;
+            sample_next(updates.emplace_back(Update{id_}), next_row(), sampler);
+        }
     } catch (const Error& error) {
-        end(update, Finish::error, error.what());  // the rest of the batch goes on
-        return update;
+        end(updates.back(), Finish::error, error.what());  // the rest of the batch goes on
     }
-    tokens.push_back(*update.token);
-    if (tokenizer_ != nullptr && tokenizer_->ends_generation(*update.token)) {
-        end(update, Finish::end_token);
-        return update;
-    }
-    if (detokenizer_) update.text = stop_filter_.push(detokenizer_->push(*update.token));
-    if (const auto finish = limit_reached()) end(update, *finish);
-    return update;
+    return updates;
 }
 
 Update Generation::abort(Finish finish, std::string detail) {
@@ -54,14 +76,41 @@ Update Generation::abort(Finish finish, std::string detail) {
     return update;
 }
 
+void Generation::score_next(std::span<const float> logits, Sampler& sampler) {
+    prompt_probabilities_.push_back(
+        sampler.score(logits, tokens[unscored + 1], top_probabilities_.value_or(0)));
+    if (++unscored == prompt_tokens_ - 1) unscored = nowhere;
+}
+
+void Generation::sample_next(Update& update, std::span<const float> logits, Sampler& sampler) {
+    if (!prompt_seconds_) {
+        prompt_seconds_ = stopwatch_.seconds();
+        update.progress = {prompt_tokens_, reused.value_or(0), prompt_tokens_, *prompt_seconds_};
+        update.prompt_probabilities = std::move(prompt_probabilities_);
+    }
+    if (const auto finish = limit_reached()) return end(update, *finish);
+
+    const std::span<const uint64_t> allowed =
+        constraint_ ? constraint_->allowed() : std::span<const uint64_t>();
+    const Token token = sampler.sample(logits, tokens, sampling_, allowed);
+    if (top_probabilities_) update.probabilities = sampler.score(logits, token, *top_probabilities_);
+    if (constraint_) constraint_->accept(token);
+    update.token = token;
+    append(token);
+    if (tokenizer_ != nullptr && tokenizer_->ends_generation(token)) return end(update, Finish::end_token);
+    if (detokenizer_) update.text = stop_filter_.push(detokenizer_->push(token));
+    if (const auto finish = limit_reached()) end(update, *finish);
+}
+
 std::optional<Finish> Generation::limit_reached() const {
     if (stop_filter_.found()) return Finish::stop_string;
-    if (std::ssize(tokens) - prompt_tokens_ == max_tokens_) return Finish::max_tokens;
-    if (std::ssize(tokens) == context_) return Finish::context_full;
+    if (reply_tokens() == max_tokens_) return Finish::max_tokens;
+    if (size() == context_) return Finish::context_full;
     return std::nullopt;
 }
 
 void Generation::end(Update& update, Finish finish, std::string detail) {
+    ended_ = true;
     if (detokenizer_) update.text += stop_filter_.push(detokenizer_->finish());
     update.text += stop_filter_.finish();
     if (finish == Finish::stop_string) detail = *stop_filter_.found();
@@ -70,8 +119,10 @@ void Generation::end(Update& update, Finish finish, std::string detail) {
                       .detail = std::move(detail),
                       .prompt_tokens = prompt_tokens_,
                       .reused_tokens = reused.value_or(0),
-                      .reply_tokens = static_cast<int>(tokens.size()) - prompt_tokens_,
+                      .reply_tokens = reply_tokens(),
                       .pauses = pauses,
+                      .draft_n = drafted_,
+                      .draft_n_accepted = accepted_,
                       .prompt_seconds = prompt_seconds_.value_or(seconds),
                       .reply_seconds = seconds - prompt_seconds_.value_or(seconds)};
 }

@@ -1,9 +1,8 @@
 #pragma once
 
 #include "base/units.h"
-#include "engine/request.h"
 #include "engine/sampler.h"
-#include "engine/scheduler.h"
+#include "engine/sequence.h"
 #include "engine/stop_filter.h"
 
 namespace taruca {
@@ -13,17 +12,24 @@ class Generation : public Sequence {
 public:
     Generation(RequestId id, Request request, int context, const Tokenizer* tokenizer);
 
-    RequestId id() const { return id_; }
+    static Generation& of(const Part& part) { return static_cast<Generation&>(*part.sequence); }
 
-    // `logits` follow the last token.
-    Update advance(std::span<const float> logits, Sampler& sampler);
+    RequestId id() const { return id_; }
+    const SamplingOptions& sampling() const { return sampling_; }
+    int prompt_tokens() const { return prompt_tokens_; }
+    int reply_tokens() const { return size() - prompt_tokens_; }
+    int tokens_left() const;
+    bool has_ended() const { return ended_; }
+
+    // Takes the logits of its part of a step, [rows that want them][vocabulary], and sets part.kept. A row of
+    // the draft is sampled just as it would be alone, and only if the tokens before it came out as drafted.
+    std::vector<Update> advance(Part& part, std::span<const float> logits, int vocabulary, Sampler& sampler);
 
     Update abort(Finish finish, std::string detail);
 
-    std::optional<int> top_probabilities;
-    std::unique_ptr<Constraint> constraint;
-
 private:
+    void score_next(std::span<const float> logits, Sampler& sampler);
+    void sample_next(Update& update, std::span<const float> logits, Sampler& sampler);
     std::optional<Finish> limit_reached() const;
     void end(Update& update, Finish finish, std::string detail = {});
 
@@ -32,9 +38,16 @@ private:
     std::optional<int> max_tokens_;
     int context_;
     SamplingOptions sampling_;
+    std::unique_ptr<Constraint> constraint_;
+    std::optional<int> top_probabilities_;
+    bool reports_progress_;
     const Tokenizer* tokenizer_;
     std::optional<Detokenizer> detokenizer_;
     StopFilter stop_filter_;
+    std::vector<Probabilities> prompt_probabilities_;
+    int drafted_ = 0;
+    int accepted_ = 0;
+    bool ended_ = false;
     Stopwatch stopwatch_;
     std::optional<double> prompt_seconds_;
 };

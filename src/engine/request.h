@@ -23,6 +23,9 @@ struct EmbeddingSpan {
     std::shared_ptr<const std::vector<float>> values;  // [rows][width]
 
     int end() const { return start + static_cast<int>(values->size() / width); }
+    std::span<const float> row(int index) const {
+        return std::span(*values).subspan(static_cast<size_t>(index - start) * width, width);
+    }
 };
 
 struct Request {

@@ -2,135 +2,227 @@
 
 #include <algorithm>
 #include <cassert>
+#include <functional>
+#include <utility>
 
 #include "base/units.h"
 
 namespace taruca {
 namespace {
 
-int missing_pages(const Sequence& sequence) {
-    return static_cast<int>(divide_rounding_up(std::ssize(sequence.tokens), page_positions) -
-                            std::ssize(sequence.pages));
-}
+// Computing fewer tokens twice is cheaper than waiting a step for them.
+constexpr int least_awaited_tokens = 16;
+// Smaller requests may pass one that does not fit yet, but only so many.
+constexpr int most_overtakes = 16;
+// So few rows add little to a step that is bound by memory.
+constexpr int least_chunk = 4;
+constexpr double loading_seconds = 0.05;
 
 }  // namespace
 
-Scheduler::Scheduler(const Capacity& capacity)
-    : rows_(capacity.rows),
-      most_running_(std::min(capacity.rows, capacity.output_rows)),
-      pool_(capacity.pages.full) {}
-
-void Scheduler::remove(Sequence& sequence) {
-    if (!sequence.pages.empty()) {
-        release_pages(sequence);
-        --running_;
-    }
-    std::erase(queue_, &sequence);
+Scheduler::Scheduler(Executor& executor, const PageLayout& layout, int most_running, DiskCache* disk)
+    : capacity_(layout.capacity),
+      most_running_(std::min({most_running, capacity_.rows, capacity_.output_rows})),
+      pager_(executor, layout, disk) {
+    // A sequence that resumes from a snapshot needs a second state page.
+    if (layout.has(PageKind::state)) most_running_ = std::min(most_running_, capacity_.pages.state / 2);
+    assert(most_running_ > 0);
 }
 
-const Step& Scheduler::schedule(int prompt_rows) {
-    assert(prompt_rows > 0);
-    step_.copies.clear();
-    step_.batch.rows.clear();
-    step_.batch.sequences.clear();
-    step_.sequences.clear();
+void Scheduler::add(Sequence& sequence) {
+    queue_.push_back(&sequence);
+    may_start_ = true;
+}
 
-    for (int index = 0; index < running_; ++index) {
-        Sequence& sequence = *queue_[index];
-        if (sequence.pending() == 1 && make_room_for_next_token(sequence)) add_rows(sequence, 1);
-    }
+void Scheduler::remove(Sequence& sequence) {
+    if (sequence.running) stop(sequence);
+    std::erase(queue_, &sequence);
+    may_start_ = true;
+}
 
-    int rows_left = std::min(prompt_rows, rows_ - static_cast<int>(step_.batch.rows.size()));
-    for (int index = 0; index < std::ssize(queue_) && rows_left > 0; ++index) {
-        Sequence& sequence = *queue_[index];
-        if (index < running_ && sequence.pending() == 1) continue;
-        if (index == running_ && !start(sequence)) break;
-        const int count = std::min(sequence.pending(), rows_left);
-        add_rows(sequence, count);
-        rows_left -= count;
+void Scheduler::hold(Sequence& sequence, bool held) {
+    may_start_ |= sequence.held != held;
+    sequence.held = held;
+}
+
+std::span<Part> Scheduler::schedule(const Allowance& allowance) {
+    assert(allowance.rows > 0);
+    parts_.clear();
+    rows_left_ = capacity_.rows;
+    outputs_left_ = capacity_.output_rows;
+    start_waiting();
+    load_pages();
+
+    for (Sequence* sequence : queue_) {
+        if (sequence->ready() && sequence->pending() == 1 && make_room(*sequence)) add_part(*sequence, 1);
     }
-    assert(queue_.empty() || !step_.batch.rows.empty());
-    return step_;
+    add_prompts(parts_.empty() ? Allowance{allowance.rows} : allowance);
+    if (parts_.empty()) {
+        const auto oldest = std::ranges::find_if(queue_, &Sequence::ready);
+        if (oldest != queue_.end() && make_room(**oldest)) add_prompts({allowance.rows});
+    }
+    return parts_;
+}
+
+void Scheduler::make_room_for_draft(Part& part, int count) {
+    assert(part.end() == part.sequence->size() && part.room == 0);
+    pager_.reserve_draft(part, std::min({count, rows_left_, outputs_left_}));
+    rows_left_ -= part.room;
+    outputs_left_ -= part.room;
 }
 
 void Scheduler::account() {
-    for (const Row& row : step_.batch.rows) ++step_.sequences[row.sequence]->computed;
-    const std::vector<Row>& rows = step_.batch.rows;
-    for (size_t first = 0; first < rows.size();) {
-        Sequence& sequence = *step_.sequences[rows[first].sequence];
-        const int count = sequence.computed - rows[first].index;
-        // Others can use a prompt at once. A reply is offered page by page, to keep its steps cheap.
-        if (count > 1 || sequence.computed % page_positions == 0) cache(sequence);
-        first += count;
+    for (Part& part : parts_) pager_.account(part);
+    parts_.clear();
+}
+
+void Scheduler::abandon_step() {
+    for (Part& part : parts_) pager_.abandon(part);
+    parts_.clear();
+}
+
+bool Scheduler::has_work() const {
+    return !std::ranges::all_of(queue_, &Sequence::held);
+}
+
+void Scheduler::start_waiting() {
+    for (Sequence* sequence : queue_) {
+        const Sequence* leader = sequence->leader;
+        if (leader == nullptr || (leader->computed < sequence->awaited && !leader->held)) continue;
+        sequence->leader = nullptr;
+        may_start_ = true;
+    }
+    if (!std::exchange(may_start_, false)) return;
+
+    Sequence* blocked = nullptr;
+    for (int refused = 0; Sequence * sequence : queue_) {
+        if (sequence->running || sequence->held || sequence->leader != nullptr) continue;
+        if (blocked != nullptr && std::max(blocked->overtaken, refused) >= most_overtakes) return;
+        if (running_ == most_running_ && !pause_held()) return;
+        if (start(*sequence)) {
+            if (blocked != nullptr) ++blocked->overtaken;
+        } else if (sequence->leader == nullptr && refused++ == 0) {
+            blocked = sequence;
+        }
     }
 }
 
-void Scheduler::clear_cache() {
-    while (tree_.evict()) {
-    }
-}
-
-// Takes pages for all of the sequence's tokens, or none, so that a prompt never stalls half-way.
 bool Scheduler::start(Sequence& sequence) {
-    if (running_ == most_running_) return false;
-    // The last token is always computed, for its logits.
-    const PrefixTree::Match match = tree_.find(std::span(sequence.tokens).first(sequence.tokens.size() - 1));
-    sequence.pages.assign(match.pages.begin(), match.pages.begin() + match.length / page_positions);
-    for (const Page page : sequence.pages) pool_.retain(page);
-    if (missing_pages(sequence) > pool_.available_count()) {
-        release_pages(sequence);
-        return false;
+    do {
+        const PrefixTree::Match match = pager_.find(sequence);
+        if (follow(sequence, match.length)) return false;
+        int promised = 0;
+        for (const Sequence* other : queue_) promised += other->running ? pager_.windowed_growth(*other) : 0;
+        if (pager_.start(sequence, match, promised)) {
+            ++running_;
+            return true;
+        }
+    } while (pause_held());
+    assert(running_ > 0);
+    return false;
+}
+
+// Makes the sequence wait, if a running one is about to compute more of its text than is cached.
+bool Scheduler::follow(Sequence& sequence, int cached) {
+    if (!sequence.use_cache) return false;
+    Sequence* leader = nullptr;
+    int longest = cached + least_awaited_tokens - 1;
+    for (Sequence* other : queue_) {
+        if (!other->running || other->held || !other->use_cache || other->size() <= longest) continue;
+        const int shared = std::min(sequence.keys.shared_with(other->keys), sequence.first_output());
+        if (shared <= std::max(longest, other->computed)) continue;
+        leader = other;
+        longest = shared;
     }
-    if (match.length % page_positions != 0) {
-        // If this evicts the very page to be copied, its contents are still there.
-        const PageCopy copy{match.pages.back(), allocate()};
-        if (copy.from != copy.to) step_.copies.push_back(copy);
-        sequence.pages.push_back(copy.to);
-    }
-    while (missing_pages(sequence) > 0) sequence.pages.push_back(allocate());
-    sequence.computed = match.length;
-    if (!sequence.reused) sequence.reused = match.length;
-    ++running_;
+    if (leader == nullptr) return false;
+    sequence.leader = leader;
+    sequence.awaited = longest;
+    if (std::ranges::count(leader->marks, longest) == 0) leader->marks.push_back(longest);
     return true;
 }
 
-// False if the sequence itself had to be paused.
-bool Scheduler::make_room_for_next_token(Sequence& sequence) {
-    if (missing_pages(sequence) == 0) return true;
-    while (pool_.available_count() == 0) {
-        Sequence& latest = *queue_[--running_];
-        release_pages(latest);
-        ++latest.pauses;
-        if (&latest == &sequence) return false;
+void Scheduler::load_pages() {
+    const Stopwatch stopwatch;
+    for (Sequence* sequence : queue_) {
+        while (!sequence->loads.empty() && !sequence->held && stopwatch.seconds() < loading_seconds) {
+            if (!pager_.load_page(*sequence)) stop(*sequence);  // it starts again without that page
+        }
     }
-    sequence.pages.push_back(allocate());
-    return true;
 }
 
-void Scheduler::release_pages(Sequence& sequence) {
-    cache(sequence);
-    for (const Page page : sequence.pages) pool_.release(page);
-    sequence.pages.clear();
-    sequence.computed = 0;
-}
-
-void Scheduler::add_rows(Sequence& sequence, int count) {
-    const auto number = static_cast<int>(step_.sequences.size());
-    for (int index = sequence.computed; index < sequence.computed + count; ++index) {
-        const bool last = index + 1 == std::ssize(sequence.tokens);
-        step_.batch.rows.push_back(text_row(sequence.tokens[index], number, index, last));
+// For one row. False if the sequence itself had to be paused. Later arrivals have no part in the step yet.
+bool Scheduler::make_room(Sequence& sequence) {
+    while (sequence.running && pager_.rows_that_fit(sequence, 1) == 0) {
+        if (pause_held()) continue;
+        pause(**std::find_if(queue_.rbegin(), queue_.rend(), std::mem_fn(&Sequence::running)));
     }
-    step_.batch.sequences.push_back({sequence.pages, sequence.pages});
-    step_.sequences.push_back(&sequence);
+    return sequence.running;
 }
 
-void Scheduler::cache(Sequence& sequence) {
-    tree_.insert(std::span(sequence.tokens).first(sequence.computed), sequence.pages);
+// The oldest prompt is sure of half of the step. Prompts that are much shorter may have the other half.
+void Scheduler::add_prompts(Allowance allowance) {
+    std::vector<Sequence*> prompts;
+    for (Sequence* sequence : queue_) {
+        if (sequence->ready() && sequence->pending() > 1) prompts.push_back(sequence);
+    }
+    if (prompts.empty()) return;
+    Sequence& oldest = *prompts.front();
+    prompts.erase(prompts.begin());
+    const auto longer = std::ranges::stable_partition(
+        prompts, [&](const Sequence* sequence) { return 2 * sequence->pending() <= oldest.pending(); });
+    std::ranges::stable_sort(prompts.begin(), longer.begin(), {}, &Sequence::pending);
+
+    allowance.rows = std::min(allowance.rows, rows_left_);
+    const Allowance half{std::min(allowance.rows - allowance.rows / 2, oldest.pending()), allowance.work / 2};
+    allowance = {allowance.rows - half.rows, half.work};
+    for (auto sequence = prompts.begin(); sequence != longer.begin(); ++sequence) {
+        add_chunk(**sequence, allowance, sequence == prompts.begin() ? least_chunk : 0);
+    }
+    allowance = {allowance.rows + half.rows, allowance.work + half.work};
+    add_chunk(oldest, allowance, least_chunk);
+    for (Sequence* sequence : longer) add_chunk(*sequence, allowance, 0);
 }
 
-Page Scheduler::allocate() {
-    if (pool_.free_count() == 0) tree_.evict();
-    return pool_.allocate();
+void Scheduler::add_chunk(Sequence& sequence, Allowance& allowance, int least) {
+    const double work = row_work(sequence.computed);
+    const auto affordable =
+        static_cast<int>(std::min<double>(allowance.rows, std::max<double>(allowance.work / work, least)));
+    const int with_outputs = sequence.first_output() - sequence.computed + outputs_left_;
+    const int count =
+        pager_.rows_that_fit(sequence, std::min({sequence.pending(), affordable, with_outputs}));
+    if (count == 0) return;
+    add_part(sequence, count);
+    allowance.rows -= count;
+    allowance.work -= count * work;
+}
+
+void Scheduler::add_part(Sequence& sequence, int count) {
+    parts_.push_back(pager_.reserve(sequence, count));
+    rows_left_ -= count;
+    outputs_left_ -= std::max(parts_.back().end() - sequence.first_output(), 0);
+}
+
+bool Scheduler::pause_held() {
+    const auto held = std::find_if(queue_.rbegin(), queue_.rend(), [](const Sequence* sequence) {
+        return sequence->held && sequence->running;
+    });
+    if (held != queue_.rend()) pause(**held);
+    return held != queue_.rend();
+}
+
+void Scheduler::pause(Sequence& sequence) {
+    stop(sequence);
+    ++sequence.pauses;
+    ++pauses_;
+}
+
+void Scheduler::stop(Sequence& sequence) {
+    pager_.stop(sequence);
+    --running_;
+    may_start_ = true;
+    for (Sequence* other : queue_) {
+        if (other->leader == &sequence) other->leader = nullptr;
+    }
 }
 
 }  // namespace taruca

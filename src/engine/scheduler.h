@@ -1,74 +1,80 @@
 #pragma once
 
-#include <optional>
+#include <limits>
+#include <span>
 #include <vector>
 
-#include "engine/page_pool.h"
-#include "engine/prefix_tree.h"
-#include "plan/backend.h"
+#include "engine/cache/pager.h"
 
 namespace taruca {
 
-// Its owner appends a token whenever all the earlier ones are computed. The rest is the scheduler's.
-struct Sequence {
-    std::vector<Token> tokens;
-    int computed = 0;           // how many tokens have their keys and values in `pages`
-    std::vector<Page> pages;    // empty while it waits
-    std::optional<int> reused;  // tokens found in the prefix tree when it first started
-    int pauses = 0;
-
-    int pending() const { return static_cast<int>(tokens.size()) - computed; }
+// What one step may spend on prompts.
+struct Allowance {
+    int rows = std::numeric_limits<int>::max();
+    double work = std::numeric_limits<double>::infinity();  // counts only while a reply is under way
 };
 
-struct PageCopy {
-    Page from;
-    Page to;
-};
+// A rough cost of a prompt's row at this index, where 1 is its cost without attention.
+constexpr double row_work(int index) {
+    return 1 + index / 4096.0;
+}
 
-struct Step {
-    std::vector<PageCopy> copies;  // to make first, in this order
-    Batch batch;
-    std::vector<Sequence*> sequences;  // by Row::sequence
-};
-
-// Decides which rows each step computes, and which pages they use. Sequences start in order of arrival.
-// When pages run out, unused cache goes first, and then the latest arrival waits again.
+// Decides which sequences run, and which rows each step computes. When pages run out, unused cache goes
+// first, then held sequences, and then the latest arrival waits again.
 class Scheduler {
 public:
-    explicit Scheduler(const Capacity& capacity);
+    // `disk` may be null.
+    Scheduler(Executor& executor, const PageLayout& layout, int most_running, DiskCache* disk);
 
     // The sequence must stay in place until it is removed, and must fit in the pages when alone.
-    void add(Sequence& sequence) { queue_.push_back(&sequence); }
+    void add(Sequence& sequence);
 
-    // What it has computed stays in the prefix tree.
+    // What it has computed stays in the prefix tree. Not for use during a step.
     void remove(Sequence& sequence);
 
-    // One row for each sequence that is generating, then at most `prompt_rows` rows of prompts.
-    // A sequence's last token wants logits.
-    const Step& schedule(int prompt_rows);
+    void hold(Sequence& sequence, bool held);
 
-    // Records that the scheduled step has been run.
+    // One row for each sequence that is at its last token, and then rows of prompts. It may have no parts
+    // while pages are coming from disk.
+    std::span<Part> schedule(const Allowance& allowance);
+
+    // Sets the room of a part that reaches its sequence's end, to `count` rows or what there is space for.
+    void make_room_for_draft(Part& part, int count);
+
+    // One of these ends each step. After the second, the step's sequences must be removed.
     void account();
+    void abandon_step();
 
-    const Step& last_step() const { return step_; }
-    const PagePool& pool() const { return pool_; }
-    void clear_cache();
+    bool has_work() const;
+    int running() const { return running_; }
+    uint64_t pauses() const { return pauses_; }
+    PrefixTree& tree() { return pager_.tree(); }
+    const PrefixTree& tree() const { return pager_.tree(); }
 
 private:
+    void start_waiting();
     bool start(Sequence& sequence);
-    bool make_room_for_next_token(Sequence& sequence);
-    void release_pages(Sequence& sequence);
-    void add_rows(Sequence& sequence, int count);
-    void cache(Sequence& sequence);
-    Page allocate();
+    bool follow(Sequence& sequence, int cached);
+    void load_pages();
+    bool make_room(Sequence& sequence);
+    void add_prompts(Allowance allowance);
+    void add_chunk(Sequence& sequence, Allowance& allowance, int least);
+    void add_part(Sequence& sequence, int count);
+    bool pause_held();
+    void pause(Sequence& sequence);
+    void stop(Sequence& sequence);
 
-    int rows_;
+    Capacity capacity_;
     int most_running_;
-    PagePool pool_;
-    PrefixTree tree_{pool_};
+    Pager pager_;
     std::vector<Sequence*> queue_;  // in order of arrival
-    int running_ = 0;               // the first so many of the queue hold pages
-    Step step_;
+    int running_ = 0;
+    bool may_start_ = false;  // something has changed for those that wait
+    uint64_t pauses_ = 0;
+
+    std::vector<Part> parts_;
+    int rows_left_ = 0;
+    int outputs_left_ = 0;
 };
 
 }  // namespace taruca

@@ -80,7 +80,7 @@ void Service::serve() {
 
 void Service::obey(std::vector<Arrival> arrivals, const Orders& orders) {
     for (Arrival& arrival : arrivals) {
-        listeners_.emplace(engine_.submit(std::move(arrival.generation)), std::move(arrival.listener));
+        listeners_.emplace(engine_.admit(std::move(arrival.generation)), std::move(arrival.listener));
     }
     for (const auto& [id, order] : orders) {
         if (order != Order::cancel) {

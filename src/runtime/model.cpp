@@ -17,6 +17,12 @@ Model::Model(Placement placement) : placement_(std::move(placement)) {
                     placement_.trained_context);
     }
     executor_ = placement_.backend->load(plan(), capacity());
+    if (placement_.draft)
+        draft_ = std::make_unique<Model>(std::move(*std::exchange(placement_.draft, nullptr)));
+}
+
+Digest Model::digest() {
+    return placement_.identity.value().digest(executor_->threads());
 }
 
 }  // namespace taruca

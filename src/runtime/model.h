@@ -21,6 +21,7 @@ public:
     Model& operator=(const Model&) = delete;
 
     Executor& executor() { return *executor_; }
+    const Placement& placement() const { return placement_; }
     const Plan& plan() const { return placement_.plan; }
     const Capacity& capacity() const { return placement_.capacity; }
     const Footprint& footprint() const { return placement_.footprint; }
@@ -29,13 +30,19 @@ public:
     std::string device_description() const { return placement_.backend->description(); }
 
     // Both by AdapterId.
-    std::span<const AdapterChoice> adapters() const { return placement_.adapters; }
+    std::span<const AdapterChoice> adapters() const { return placement_.options.adapters; }
     std::span<const float> default_strengths() const { return default_strengths_; }
+
+    Model* draft() { return draft_.get(); }  // null if there is none
+
+    // Of all that its pages' bytes depend on. It needs a cache folder in the options, and reads the weights.
+    Digest digest();
 
 private:
     Placement placement_;
     std::vector<float> default_strengths_;
     std::unique_ptr<Executor> executor_;
+    std::unique_ptr<Model> draft_;
 };
 
 }  // namespace taruca

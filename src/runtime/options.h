@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,7 +11,12 @@
 
 namespace taruca {
 
+struct Checkpoint;
+
 enum class Device { automatic, cpu, cuda, vulkan, reference };
+
+// `automatic` takes the draft model if one is given, or else the model's head, or else looks tokens up.
+enum class Speculation { off, automatic, lookup, head, draft_model };
 
 struct LayerRange {
     int first;
@@ -33,9 +40,20 @@ struct ModelOptions {
     TensorType cache_type = TensorType::f16;  // f32, f16, q8_0 or q4_0
     std::optional<TensorType> quantize;       // q8_0 or q4_0, applied while loading
     int rows = 512;                           // in one step
-    int output_rows = 64;                     // of those, how many may want logits
+    int output_rows = 64;                     // of those, how many may want logits, drafts aside
     int sequences = 1;                        // how many of the full context the cache has room for
     std::vector<AdapterChoice> adapters;      // by AdapterId
+    int concurrent = 1;  // how many sequences have room for a window and a recurrent state
+
+    // A pool for many requests, as a server wants: it has `cache_memory` more, for them and the prompt cache.
+    bool shared = false;
+    std::optional<uint64_t> cache_memory;               // bytes; by default a share of the budget, if shared
+    std::optional<std::filesystem::path> cache_folder;  // keeps the prompt cache on disk too
+    uint64_t cache_disk = uint64_t{32} << 30;           // the most bytes in that folder
+
+    Speculation speculation = Speculation::off;
+    std::shared_ptr<const Checkpoint> draft_model;  // or a file that holds only the model's head
+    std::optional<int> draft_length;                // by default it adapts
 };
 
 }  // namespace taruca

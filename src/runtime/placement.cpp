@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cassert>
-#include <limits>
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
@@ -10,33 +9,48 @@
 #include "base/machine.h"
 #include "base/units.h"
 #include "models/registry.h"
+#include "runtime/budget.h"
+#include "runtime/drafting.h"
 #include "runtime/open_adapter.h"
 #include "runtime/quantize_plan.h"
 
 namespace taruca {
 namespace {
 
-// A model that leaves room for less than this does not fit, unless the user asks for so little.
-constexpr int least_useful_context = 256;
-
-constexpr int64_t most_pages = std::numeric_limits<Page>::max();
+// Drafts longer than these gain little. Each row of one takes a copy of any recurrent state.
+constexpr int longest_lookup = 15;
+constexpr int longest_guess = 7;
+// What a step has for drafts, if not every sequence can have the longest.
+constexpr int ample_output_rows = 64;
 
 // The rest is for the tokenizer, the program itself and other processes' growth.
 uint64_t default_budget() {
     return available_memory() / 20 * 19;
 }
 
-uint64_t page_bytes(const Footprint& footprint) {
-    return std::max<uint64_t>(footprint.page.full + footprint.page.windowed, 1);
+// All but the context and the pages.
+void measure(Placement& placement, const Checkpoint& checkpoint, int output_rows) {
+    const ModelOptions& options = placement.options;
+    placement.trained_context = trained_context(checkpoint);
+    placement.capacity = {.rows = options.rows,
+                          .output_rows = std::min(output_rows, options.rows),
+                          .cache_type = options.cache_type};
+    if (options.quantize) quantize_plan(placement.plan, *options.quantize);
+    placement.footprint = placement.backend->footprint(placement.plan, placement.capacity);
 }
 
-int longest_context_that_fits(const Placement& placement, int sequences) {
-    const Footprint& footprint = placement.footprint;
-    const uint64_t room =
-        placement.budget - std::min(placement.budget, footprint.weights + footprint.scratch);
-    const uint64_t pages = std::min<uint64_t>(room / page_bytes(footprint), most_pages) / sequences;
-    const uint64_t positions = std::max<uint64_t>(pages * page_positions, least_useful_context);
-    return static_cast<int>(std::min<uint64_t>(positions, placement.trained_context));
+std::unique_ptr<Placement> place_draft(const Placement& model, const Checkpoint& checkpoint) {
+    const Checkpoint& own = *model.options.draft_model;
+    auto draft =
+        std::make_unique<Placement>(Placement{.plan = build_plan(own, {.context = model.options.context}),
+                                              .backend = model.backend,
+                                              .budget = model.budget,
+                                              .options = model.options,
+                                              .longest_draft = model.longest_draft});
+    require_same_vocabulary(checkpoint, model.vocabulary_size(), own, draft->vocabulary_size());
+    draft->options.adapters.clear();
+    measure(*draft, own, model.capacity.output_rows);
+    return draft;
 }
 
 }  // namespace
@@ -52,44 +66,48 @@ std::unique_ptr<Backend> make_backend(const ModelOptions& options) {
 
 uint64_t Placement::cache_bytes() const {
     // Capped, so that a hostile header cannot wrap the total around to a figure that fits.
-    constexpr uint64_t most_bytes = uint64_t{1} << 62;
-    return page_bytes(footprint) > most_bytes / capacity.pages.full
-               ? most_bytes
-               : page_bytes(footprint) * capacity.pages.full + footprint.page.state * capacity.pages.state;
+    constexpr uint64_t most_bytes = uint64_t{1} << 60;
+    uint64_t bytes = 0;
+    for (const PageKind kind : page_kinds) {
+        const uint64_t pages = capacity.pages[kind];
+        bytes += pages > 0 && footprint.page[kind] > most_bytes / pages ? most_bytes
+                                                                        : footprint.page[kind] * pages;
+    }
+    return bytes;
 }
 
 uint64_t Placement::total_bytes() const {
-    return footprint.weights + footprint.scratch + cache_bytes();
+    return footprint.weights + footprint.scratch + cache_bytes() + (draft ? draft->total_bytes() : 0);
 }
 
 Placement place(const Checkpoint& checkpoint, const ModelOptions& options) {
-    assert(options.rows > 0 && options.output_rows > 0 && options.sequences > 0);
+    assert(options.rows > 0 && options.output_rows > 0 && options.sequences > 0 && options.concurrent > 0);
+    const Drafting drafting = choose_drafting(checkpoint, options);
+    const Checkpoint& whole = drafting.with_head ? *drafting.with_head : checkpoint;
     const BuildOptions build{.adapters = open_adapters(options.adapters, checkpoint),
-                             .context = options.context};
-    Placement placement{.plan = build_plan(checkpoint, build),
+                             .context = options.context,
+                             .multi_token_head = drafting.kind == Speculation::head};
+    Placement placement{.plan = build_plan(whole, build),
                         .backend = make_backend(options),
-                        .capacity = {.rows = options.rows,
-                                     .output_rows = std::min(options.output_rows, options.rows),
-                                     .cache_type = options.cache_type},
                         .budget = options.memory ? *options.memory : default_budget(),
-                        .trained_context = trained_context(checkpoint),
-                        .context_was_given = options.context.has_value(),
-                        .adapters = options.adapters};
-    if (options.quantize) quantize_plan(placement.plan, *options.quantize);
-    placement.footprint = placement.backend->footprint(placement.plan, placement.capacity);
-    placement.context = options.context.value_or(longest_context_that_fits(placement, options.sequences));
-
-    const int64_t pages = divide_rounding_up(placement.context, page_positions) * options.sequences;
-    if (pages > most_pages) {
-        fail("{} sequences of {} positions are more than a cache can hold; ask for fewer or shorter ones",
-             options.sequences, placement.context);
+                        .options = options,
+                        .speculation = drafting.kind};
+    if (drafting.kind != Speculation::off) {
+        const bool cheap = drafting.kind == Speculation::lookup && placement.plan.states.empty();
+        placement.longest_draft = options.draft_length.value_or(cheap ? longest_lookup : longest_guess);
     }
-    placement.capacity.pages = {static_cast<int>(pages), static_cast<int>(pages), options.sequences};
+    if (options.cache_folder) placement.identity.emplace(whole.settings, placement.plan, options);
+    const int sequences = std::min(options.output_rows, options.rows);
+    measure(placement, checkpoint,
+            std::min(sequences * (1 + placement.longest_draft),
+                     std::max(ample_output_rows, sequences + placement.longest_draft)));
+    if (drafting.kind == Speculation::draft_model) placement.draft = place_draft(placement, checkpoint);
+    divide_budget(placement);
     return placement;
 }
 
 std::string describe_context(const Placement& placement) {
-    if (placement.context_was_given) return fmt::format("{} positions", placement.context);
+    if (placement.options.context) return fmt::format("{} positions", placement.context);
     if (placement.context == placement.trained_context) {
         return fmt::format("{} positions (all of the model's)", placement.context);
     }
@@ -101,12 +119,16 @@ void require_fit(const Placement& placement) {
     if (placement.fits()) return;
     const Footprint& footprint = placement.footprint;
     const bool cache_is_to_blame =
-        footprint.weights + footprint.scratch + page_bytes(footprint) <= placement.budget;
+        placement.total_bytes() - placement.cache_bytes() + footprint.page.full + footprint.page.windowed <=
+        placement.budget;
+    const std::string draft = placement.draft ? fmt::format(", and {} for the draft model",
+                                                            format_size(placement.draft->total_bytes()))
+                                              : "";
     fail(
         "the model does not fit in memory: it needs {} ({} of weights, {} of scratch and {} of cache for a "
-        "context of {}), but the budget is {}; use {}, or raise the budget with --memory",
+        "context of {}{}), but the budget is {}; use {}, or raise the budget with --memory",
         format_size(placement.total_bytes()), format_size(footprint.weights), format_size(footprint.scratch),
-        format_size(placement.cache_bytes()), placement.context, format_size(placement.budget),
+        format_size(placement.cache_bytes()), placement.context, draft, format_size(placement.budget),
         cache_is_to_blame ? "a shorter context (-c) or a smaller cache format (--kv q8_0)"
                           : "a smaller model or quantization (--quant q4_0)");
 }

@@ -6,6 +6,7 @@
 
 #include "formats/checkpoint.h"
 #include "plan/backend.h"
+#include "runtime/identity.h"
 #include "runtime/options.h"
 
 namespace taruca {
@@ -13,18 +14,23 @@ namespace taruca {
 // Where a model would run and the memory that it would take, worked out from its header alone.
 struct Placement {
     Plan plan;
-    std::unique_ptr<Backend> backend;
+    std::shared_ptr<Backend> backend;
     Capacity capacity;
     Footprint footprint;
     uint64_t budget;
     int trained_context;
     int context;  // as asked for, or else the most of trained_context that fits
-    bool context_was_given;
-    std::vector<AdapterChoice> adapters;
+    ModelOptions options;
+    // For a shared pool, how many pages may be touched beyond the most that requests have used at once.
+    std::optional<ByKind<int>> spare_pages;
+    Speculation speculation = Speculation::off;  // never automatic
+    int longest_draft = 0;
+    std::unique_ptr<Placement> draft;  // shares the budget
+    std::optional<Identity> identity;  // if there is a cache folder
 
     int vocabulary_size() const { return plan.width(plan.result()); }
     uint64_t cache_bytes() const;
-    uint64_t total_bytes() const;
+    uint64_t total_bytes() const;  // with the draft model's
     bool fits() const { return total_bytes() <= budget; }
 };
 

@@ -45,13 +45,13 @@ public:
 
     // Returns the seconds spent in steps, and adds their work to `work`.
     double run(int tokens, std::span<Work> work) {
-        if (case_.depth == 0) engine_.clear_cache();
         for (const std::vector<Token>& context : contexts_) {
             // A flat draw among the top tokens keeps a random model from repeating one token, whose
             // experts would then stay in the processor's cache.
             Request request{.prompt = context,
                             .max_tokens = case_.generates ? tokens : 1,
-                            .sampling = {.temperature = 1000, .seed = random_()}};
+                            .sampling = {.temperature = 1000, .seed = random_()},
+                            .use_cache = case_.depth > 0};
             append_random(request.prompt, case_.generates ? 1 : tokens);
             engine_.submit(std::move(request));
         }
@@ -138,6 +138,7 @@ ModelOptions fit_to_cases(ModelOptions options, std::span<const BenchCase> cases
         options.sequences =
             std::max<int>(options.sequences, divide_rounding_up(pages, pages_for(*options.context)));
         options.output_rows = std::max(options.output_rows, bench_case.sequences);
+        options.concurrent = std::max(options.concurrent, bench_case.sequences);
     }
     return options;
 }

@@ -1,161 +1,31 @@
-#include "engine/engine.h"
-
 #include <cmath>
-#include <numeric>
-#include <random>
 
-#include "engine/fake_executor.h"
-#include "support/support.h"
+#include "engine/repetition.h"
+#include "engine/rig.h"
 
 namespace taruca::testing {
 namespace {
 
-using Tokens = std::vector<Token>;
-
-constexpr int vocabulary_size = 16;
-
-struct Reply {
-    Tokens tokens;
-    std::vector<std::string> pieces;
-    std::optional<Outcome> outcome;
-};
-
-// An engine on a fake model, and all that it has said.
-struct Rig {
-    explicit Rig(const Capacity& capacity, const Tokenizer* tokenizer = nullptr)
-        : executor(capacity, tokenizer != nullptr ? tokenizer->size() : vocabulary_size),
-          engine(executor,
-                 {capacity, capacity.pages * page_positions,
-                  tokenizer != nullptr ? tokenizer->size() : vocabulary_size},
-                 tokenizer) {}
-
-    void record(const Update& update) {
-        Reply& reply = replies[update.id];
-        EXPECT_FALSE(reply.outcome) << "an update after the last";
-        if (update.token) reply.tokens.push_back(*update.token);
-        reply.pieces.push_back(update.text);
-        reply.outcome = update.outcome;
-    }
-
-    void step(int prompt_rows = 1000) {
-        for (const Update& update : engine.step(prompt_rows)) record(update);
-    }
-
-    void drain() {
-        for (int steps = 0; !engine.idle(); ++steps) {
-            ASSERT_LT(steps, 100000) << "no progress";
-            step();
-        }
-    }
-
-    Reply complete(Request request) {
-        const RequestId id = engine.submit(std::move(request));
-        drain();
-        return replies[id];
-    }
-
-    int reused_by(Tokens prompt) { return complete({std::move(prompt), 0}).outcome->reused_tokens; }
-
-    // The reply by the plainest loop.
-    Tokens expected(const Request& request) const {
-        Sampler sampler;
-        Tokens tokens = request.prompt;
-        const int length = std::min<int>(engine.context_length(), tokens.size() + request.max_tokens.value());
-        while (std::ssize(tokens) < length) {
-            tokens.push_back(sampler.sample(executor.expected_logits(tokens), tokens, request.sampling));
-        }
-        return {tokens.begin() + std::ssize(request.prompt), tokens.end()};
-    }
-
-    FakeExecutor executor;
-    Engine engine;
-    std::map<RequestId, Reply> replies;
-};
-
-int below(std::mt19937& random, size_t limit) {
-    return static_cast<int>(random() % limit);
-}
-
-Tokens random_tokens(int count, unsigned seed) {
-    std::mt19937 random(seed);
-    Tokens tokens(count);
-    for (Token& token : tokens) token = below(random, vocabulary_size);
-    return tokens;
-}
-
-Tokens operator+(Tokens left, const Tokens& right) {
-    left.insert(left.end(), right.begin(), right.end());
-    return left;
-}
-
-// Part of an earlier text, often cut at a page's edge, and then something new.
-Tokens related_prompt(std::mt19937& random, const std::vector<Tokens>& earlier, int longest) {
-    Tokens prompt = earlier.empty() ? Tokens{} : earlier[below(random, earlier.size())];
-    if (below(random, 3) != 0) prompt.resize(below(random, prompt.size() + 1));
-    if (below(random, 4) == 0) prompt.resize(prompt.size() / page_positions * page_positions);
-    if (prompt.empty() || below(random, 4) != 0)
-        prompt = prompt + random_tokens(1 + below(random, 50), random());
-    prompt.resize(std::min<size_t>(prompt.size(), longest));
-    return prompt;
-}
-
 TEST(Engine, RepliesDoNotDependOnCompanyCacheOrPauses) {
-    int pauses = 0;
-    int reused = 0;
-    int copies = 0;
-    int cancelled = 0;
-    for (unsigned seed = 0; seed < 120; ++seed) {
-        SCOPED_TRACE(seed);
-        std::mt19937 random(seed);
-        const Capacity capacity{.rows = 1 + below(random, 70),
-                                .output_rows = 1 + below(random, 8),
-                                .pages = 1 + below(random, 12)};
-        Rig rig(capacity);
-        std::vector<Tokens> texts;
-        std::vector<std::pair<RequestId, Tokens>> expected;
-        while (expected.size() < 20) {
-            const int action = below(random, 20);
-            if (action < 2) {
-                const Request request{.prompt = related_prompt(random, texts, rig.engine.context_length()),
-                                      .max_tokens = below(random, 70),
-                                      .sampling = {.repeat_penalty = 1.1F, .seed = random() % 2}};
-                expected.emplace_back(rig.engine.submit(request), rig.expected(request));
-                texts.push_back(request.prompt + expected.back().second);
-            } else if (action == 2 && !expected.empty()) {
-                const auto update = rig.engine.cancel(expected[below(random, expected.size())].first);
-                if (update) rig.record(*update);
-            } else {
-                rig.step(1 + below(random, 80));
-            }
+    for (const unsigned mix : all_mixes) {
+        Coverage coverage;
+        for (unsigned seed = 0; seed < 40; ++seed) {
+            SCOPED_TRACE(fmt::format("mix {}, seed {}", mix, seed));
+            std::mt19937 random(seed * 8 + mix);
+            Rig rig(cramped_options(random, mix));
+            std::vector<Tokens> texts;
+            ASSERT_NO_FATAL_FAILURE(run_random_schedule(rig, random, coverage, texts));
         }
-        rig.drain();
-
-        for (auto& [id, tokens] : expected) {
-            const Reply& reply = rig.replies[id];
-            ASSERT_TRUE(reply.outcome);
-            if (reply.outcome->finish == Finish::cancelled) {
-                tokens.resize(reply.tokens.size());
-                ++cancelled;
-            }
-            ASSERT_EQ(reply.tokens, tokens);
-            pauses += reply.outcome->pauses;
-            reused += reply.outcome->reused_tokens;
-        }
-        copies += rig.executor.copies;
-        EXPECT_EQ(rig.engine.pages().available_count(), capacity.pages);
-        rig.engine.clear_cache();
-        EXPECT_EQ(rig.engine.pages().free_count(), capacity.pages);
+        // The workloads reach what they are meant to test.
+        EXPECT_GT(coverage.pauses, 10);
+        EXPECT_GT(coverage.reused, 1000);
+        EXPECT_GT(coverage.cancelled, 20);
     }
-    // The workloads reach what they are meant to test.
-    EXPECT_GT(pauses, 100);
-    EXPECT_GT(reused, 10000);
-    EXPECT_GT(copies, 100);
-    EXPECT_GT(cancelled, 100);
 }
 
 TEST(Engine, ReusesExactlyTheLongestCommonPrefix) {
     std::mt19937 random(1);
-    Rig rig({.pages = 2000});
+    Rig rig(Capacity{.pages = {2000}});
     std::vector<Tokens> computed;
     for (int turn = 0; turn < 200; ++turn) {
         const Tokens prompt = related_prompt(random, computed, 400);
@@ -174,7 +44,7 @@ TEST(Engine, ReusesExactlyTheLongestCommonPrefix) {
 }
 
 TEST(Engine, EvictsTheEndOfTheLeastRecentlyUsedText) {
-    Rig rig({.pages = 7});
+    Rig rig(Capacity{.pages = {7}});
     const Tokens first = Tokens{1} + random_tokens(95, 1);
     const Tokens second = Tokens{2} + random_tokens(95, 2);
     rig.reused_by(first);
@@ -186,26 +56,26 @@ TEST(Engine, EvictsTheEndOfTheLeastRecentlyUsedText) {
 }
 
 TEST(Engine, APartlySharedPageIsReusedEvenWithNoPageToSpare) {
-    Rig rig({.pages = 1});
+    Rig rig(Capacity{.pages = {1}});
     rig.complete({random_tokens(20, 1), 0});
     const Request request{random_tokens(25, 1), 5};
     const Reply reply = rig.complete(request);
     EXPECT_EQ(reply.outcome->reused_tokens, 20);
-    EXPECT_EQ(reply.tokens, rig.expected(request));
+    EXPECT_EQ(reply.tokens, rig.expected(request).tokens);
 }
 
 TEST(Engine, AConversationTouchesOnlyThePagesThatItNeeds) {
-    Rig rig({.pages = 1000});
+    Rig rig(Capacity{.pages = {1000}});
     Tokens text;
     for (unsigned turn = 0; turn < 20; ++turn) {
         text = text + random_tokens(9, turn);
         text = text + rig.complete({text, 7}).tokens;
     }
-    EXPECT_LE(*rig.executor.written.rbegin(), std::ssize(text) / page_positions + 1);
+    EXPECT_LE(*rig.executor.written.full.rbegin(), std::ssize(text) / page_positions + 1);
 }
 
 TEST(Engine, DecodeRowsGoFirstAndPromptsFillTheRest) {
-    Rig rig({.rows = 50, .pages = 20});
+    Rig rig(Capacity{.rows = 50, .pages = {20}});
     const RequestId stream = rig.engine.submit({{1}, 100});
     rig.step();
     const RequestId reader = rig.engine.submit({Tokens{2} + random_tokens(99, 1), 1});
@@ -222,7 +92,7 @@ TEST(Engine, DecodeRowsGoFirstAndPromptsFillTheRest) {
 }
 
 TEST(Engine, RunningRequestsShareTheirPages) {
-    Rig rig({.pages = 3 + 4});
+    Rig rig(Capacity{.pages = {3 + 4}});
     const Tokens system = random_tokens(96, 1);
     rig.engine.submit({system + Tokens{0}, 20});
     rig.step();
@@ -232,7 +102,7 @@ TEST(Engine, RunningRequestsShareTheirPages) {
 }
 
 TEST(Engine, CancellingKeepsWhatWasComputed) {
-    Rig rig({.rows = 45, .pages = 10});
+    Rig rig(Capacity{.rows = 45, .pages = {10}});
     const Tokens prompt = random_tokens(200, 1);
     const RequestId id = rig.engine.submit({prompt});
     rig.step();
@@ -244,7 +114,7 @@ TEST(Engine, CancellingKeepsWhatWasComputed) {
 }
 
 TEST(Engine, AReplyIsClampedToTheContext) {
-    Rig rig({.pages = 2});
+    Rig rig(Capacity{.pages = {2}});
     const Reply reply = rig.complete({random_tokens(60, 1), 1000});
     EXPECT_EQ(reply.tokens.size(), 4);
     EXPECT_EQ(reply.outcome->finish, Finish::context_full);
@@ -253,7 +123,7 @@ TEST(Engine, AReplyIsClampedToTheContext) {
 }
 
 TEST(Engine, RefusesBadRequests) {
-    Rig rig({.pages = 2});
+    Rig rig(Capacity{.pages = {2}});
     EXPECT_THROW(rig.engine.submit({Tokens(65)}), PromptTooLong);
     EXPECT_TRUE(fails_with([&] { rig.engine.submit({Tokens(65)}); }, {"65 tokens", "is 64"}));
     EXPECT_TRUE(fails_with([&] { rig.engine.submit({}); }, {"empty"}));
@@ -261,17 +131,117 @@ TEST(Engine, RefusesBadRequests) {
     EXPECT_TRUE(fails_with([&] { rig.engine.submit({{-1}}); }, {"token -1"}));
     EXPECT_TRUE(fails_with([&] { rig.engine.submit({{1}, -2}); }, {"-2"}));
     EXPECT_TRUE(fails_with([&] { rig.engine.submit({{1}, 1, {.top_p = 2}}); }, {"top-p"}));
+    EXPECT_TRUE(fails_with([&] { rig.engine.submit({.prompt = {1}, .strengths = {{1, 1, 1}}}); },
+                           {"3 adapters", "has 2"}));
+    EXPECT_TRUE(fails_with([&] { rig.engine.submit({.prompt = {1}, .strengths = {{NAN}}}); }, {"nan"}));
+    EXPECT_TRUE(fails_with([&] { rig.engine.submit({.prompt = {1}, .top_probabilities = -1}); }, {"-1"}));
+    const auto three = std::make_shared<std::vector<float>>(3);
+    const auto embed = [&](std::vector<EmbeddingSpan> spans) {
+        return [&rig, spans] { rig.engine.submit({.prompt = Tokens(6), .embeddings = spans}); };
+    };
+    EXPECT_TRUE(fails_with(embed({{4, 1, three}}), {"4 to 6", "0 to 5"}));
+    EXPECT_TRUE(fails_with(embed({{0, 1, three}, {2, 1, three}}), {"2 to 4", "3 to 5"}));
+    EXPECT_TRUE(fails_with(embed({{0, 2, three}}), {"whole rows"}));
+    EXPECT_TRUE(fails_with(embed({{0, 0, three}}), {"0 values"}));
     EXPECT_TRUE(rig.engine.idle());
 }
 
+TEST(Engine, AFailedStepFailsItsRequestsAndCachesNothingOfThem) {
+    Rig rig(Capacity{.output_rows = 2, .pages = {20, 20, 20}});
+    const Request first{random_tokens(40, 1), 10};
+    const Request waiting{random_tokens(40, 3), 10};
+    const std::array ids{rig.engine.submit(first), rig.engine.submit({random_tokens(40, 2), 10}),
+                         rig.engine.submit(waiting)};
+    rig.step();
+    rig.step();
+    rig.executor.tamper = [](const Row&, std::span<float>) { fail("the device is gone"); };
+    rig.step();
+    rig.executor.tamper = nullptr;
+    rig.drain();
+    EXPECT_EQ(rig.replies[ids[0]].outcome->detail, "the device is gone");
+    EXPECT_EQ(rig.replies[ids[1]].outcome->finish, Finish::error);
+    EXPECT_EQ(rig.replies[ids[2]].tokens, rig.expected(waiting).tokens);
+    // The first one's state was overwritten by the run that failed.
+    const Request again{first.prompt + rig.replies[ids[0]].tokens, 10};
+    EXPECT_EQ(rig.complete(again).tokens, rig.expected(again).tokens);
+    EXPECT_EQ(rig.engine.statistics().used_bytes, 0);
+}
+
+TEST(Engine, AShortPromptDoesNotWaitForTheWholeOfAHugeOne) {
+    Rig rig(Capacity{.rows = 64, .pages = {100}});
+    const RequestId huge = rig.engine.submit({Tokens{1} + random_tokens(999, 1), 1});
+    rig.step();
+    const RequestId small = rig.engine.submit({Tokens{2} + random_tokens(49, 2), 1});
+    rig.step();
+    rig.step();
+    EXPECT_TRUE(rig.replies[small].outcome);
+    // Nor can a flood of short ones stop the huge one.
+    for (int steps = 0; !rig.replies[huge].outcome; ++steps) {
+        ASSERT_LE(steps, 1000 / 32);
+        for (int count = 0; count < 8; ++count)
+            rig.engine.submit({.prompt = Tokens(10, 3), .max_tokens = 1, .use_cache = false});
+        rig.step();
+    }
+}
+
+TEST(Engine, ARequestThatDoesNotFitYetIsPassedButNotForEver) {
+    Rig rig(Capacity{.pages = {4}});
+    const auto submit_small = [&] {
+        return rig.engine.submit({.prompt = {1}, .max_tokens = 5, .use_cache = false});
+    };
+    submit_small();
+    const RequestId large = rig.engine.submit({random_tokens(120, 1), 1});
+    const RequestId passing = submit_small();
+    rig.step();
+    EXPECT_EQ(rig.replies[passing].tokens.size(), 1);
+    for (int steps = 0; !rig.replies[large].outcome; ++steps) {
+        ASSERT_LT(steps, 100);
+        if (steps % 2 == 0) submit_small();
+        rig.step();
+    }
+}
+
+TEST(Engine, PromptChunksAreCutForTimeOnlyWhileAReplyIsStreaming) {
+    Rig rig(Capacity{.rows = 200, .pages = {100}});
+    const StepLimits no_time{.seconds = 1e-15};
+    rig.engine.submit({random_tokens(1000, 1), 1});
+    rig.engine.step(no_time);
+    EXPECT_EQ(rig.engine.last_rows().size(), 200);
+    rig.engine.submit({{1}, 100});
+    rig.engine.step(no_time);
+    EXPECT_EQ(rig.engine.last_rows().size(), 1 + 4);
+    rig.engine.step({.seconds = 1e9});
+    EXPECT_EQ(rig.engine.last_rows().size(), 200);
+}
+
+TEST(Engine, ReportsAPromptsProgressAndCountsItsWork) {
+    Rig rig(Capacity{.rows = 40, .pages = {10}});
+    rig.complete({random_tokens(10, 1), 0});
+    rig.engine.submit({.prompt = random_tokens(100, 1), .max_tokens = 3, .report_progress = true});
+    std::vector<int> done;
+    while (!rig.engine.idle()) {
+        for (const Update& update : rig.engine.step()) {
+            if (!update.progress) continue;
+            EXPECT_EQ(std::pair(update.progress->total, update.progress->reused), std::pair(100, 10));
+            done.push_back(update.progress->done);
+        }
+    }
+    EXPECT_EQ(done, (std::vector{50, 90, 100}));
+    const Statistics statistics = rig.engine.statistics();
+    EXPECT_EQ(statistics.requests, 2);
+    EXPECT_EQ(statistics.prompt_tokens, 100);
+    EXPECT_EQ(statistics.reused_tokens, 10);
+    EXPECT_EQ(statistics.reply_tokens, 3);
+}
+
 TEST(Engine, NanLogitsFailOnlyTheirOwnRequest) {
-    Rig rig({.pages = 4});
+    Rig rig(Capacity{.pages = {4}});
     rig.executor.tamper = [](const Row& row, std::span<float> logits) {
         if (row.index == 22) logits[5] = NAN;
     };
     const Request healthy{{1}, 10};
     const RequestId sick = rig.engine.submit({random_tokens(20, 1), 10});
-    EXPECT_EQ(rig.complete(healthy).tokens, rig.expected(healthy));
+    EXPECT_EQ(rig.complete(healthy).tokens, rig.expected(healthy).tokens);
     EXPECT_EQ(rig.replies[sick].tokens.size(), 3);
     EXPECT_EQ(rig.replies[sick].outcome->finish, Finish::error);
     EXPECT_TRUE(rig.replies[sick].outcome->detail.starts_with("the model gave token 5 the logit nan"));
@@ -299,7 +269,7 @@ protected:
     }
 
     Reply recite(std::string_view script, Request request) {
-        Rig rig({.pages = 2}, &tokenizer);
+        Rig rig({.capacity = {.pages = {2}}, .tokenizer = &tokenizer});
         rig.executor.tamper = [&](const Row& row, std::span<float> logits) {
             logits[row.index < std::ssize(script) ? static_cast<uint8_t>(script[row.index]) : end_token] =
                 100;
@@ -330,6 +300,39 @@ TEST_F(EngineText, IgnoreEosBansTheEndToken) {
     const Reply reply = recite("a", {.max_tokens = 20, .ignore_eos = true});
     EXPECT_EQ(reply.tokens.size(), 20);
     EXPECT_EQ(std::ranges::count(reply.tokens, end_token), 0);
+}
+
+TEST_F(EngineText, IgnoreEosYieldsToAConstraintThatLeavesNothingElse) {
+    struct OnlyTheEnd : Constraint {
+        std::span<const uint64_t> allowed() override { return mask; }
+        void accept(Token) override {}
+        std::array<uint64_t, 5> mask{0, 0, 0, 0, 1};
+    };
+    const Reply reply =
+        recite("a", {.ignore_eos = true, .make_constraint = [] { return std::make_unique<OnlyTheEnd>(); }});
+    EXPECT_EQ(reply.outcome->finish, Finish::end_token);
+}
+
+TEST_F(EngineText, DryPenalizesWhatWouldContinueARepeat) {
+    const auto penalties = [&](std::string_view text, const SamplingOptions& options) {
+        std::vector<float> logits(257);
+        penalize_repetition(logits, Tokens(text.begin(), text.end()), options, &tokenizer);
+        std::map<char, float> found;
+        for (int token = 0; token < 128; ++token) {
+            if (logits[token] != 0) found[static_cast<char>(token)] = -logits[token];
+        }
+        return found;
+    };
+    using Found = std::map<char, float>;
+    SamplingOptions options{.dry_multiplier = 3, .dry_base = 2, .dry_breakers = {":", "<>"}};
+    EXPECT_EQ(penalties("abccbcyabc", options), (Found{{'c', 6}, {'y', 3}}));
+    EXPECT_EQ(penalties("aaaaaa", options), (Found{{'a', 24}}));
+    EXPECT_EQ(penalties("abc:abc", options), Found{});
+    EXPECT_EQ(penalties("x:abcd x:abc", options), (Found{{'d', 6}}));
+    EXPECT_EQ(penalties("x<>abcd x<>abc", options), (Found{{'d', 6}}));
+    EXPECT_EQ(penalties("x<abcd x<abc", options), (Found{{'d', 24}}));
+    options.dry_window = 7;
+    EXPECT_EQ(penalties("abccbcyabc", options), (Found{{'y', 3}}));
 }
 
 // Returns the text passed on, and the stop string found.

@@ -179,5 +179,76 @@ TEST(SamplingOptions, ComeFromTheModelUnlessItsValueIsBad) {
     EXPECT_EQ(options.repeat_penalty, 1.25);
 }
 
+std::vector<float> logits_of(std::vector<float> probabilities) {
+    for (float& one : probabilities) one = std::log(one);
+    return probabilities;
+}
+
+std::vector<Token> tokens_of(const Distribution& distribution) {
+    std::vector<Token> tokens;
+    for (const auto& entry : distribution) tokens.push_back(entry.first);
+    return tokens;
+}
+
+TEST(Sampler, TypicalSamplingKeepsTheTokensNearestTheEntropy) {
+    // The entropy is 1.42, and the surprises are 0.92, 1.39, 1.61, 2.30 and 3.00.
+    const std::vector<float> logits = logits_of({0.4F, 0.25F, 0.2F, 0.1F, 0.05F});
+    SamplingOptions options = unfiltered;
+    options.typical_p = 0.4F;
+    EXPECT_EQ(tokens_of(distribution(logits, options)), (std::vector{1, 2}));
+    options.min_p = 0.7F;  // of the best that is left
+    EXPECT_EQ(tokens_of(distribution(logits, options)), (std::vector{1, 2}));
+    options.min_p = 0;
+    options.typical_p = 0.5F;
+    EXPECT_EQ(tokens_of(distribution(logits, options)), (std::vector{0, 1, 2}));
+    options.typical_p = 0;
+    EXPECT_EQ(tokens_of(distribution(logits, options)), std::vector{1});
+}
+
+TEST(Sampler, XtcSometimesDropsAllTopChoicesButTheLeast) {
+    const std::vector<float> logits = logits_of({0.4F, 0.25F, 0.2F, 0.1F, 0.05F});
+    SamplingOptions options = unfiltered;
+    options.xtc_probability = 0.25F;
+    options.xtc_threshold = 0.15F;
+    int dropped = 0;
+    for (options.seed = 0; options.seed < 1000; ++options.seed) {
+        const std::vector<Token> tokens = tokens_of(distribution(logits, options));
+        if (tokens.size() == 5) continue;
+        ASSERT_EQ(tokens, (std::vector{2, 3, 4}));
+        ++dropped;
+    }
+    EXPECT_NEAR(dropped, 250, 45);
+    options.xtc_probability = 1;
+    options.xtc_threshold = 0.45F;
+    EXPECT_EQ(distribution(logits, options).size(), 5);
+}
+
+TEST(Sampler, AConstraintAppliesBeforeTheFilters) {
+    std::vector<float> logits(200);
+    std::iota(logits.begin(), logits.end(), 0.0F);
+    Sampler sampler;
+    const std::vector<uint64_t> mask{~uint64_t{0}, 0b101};
+    EXPECT_EQ(sampler.sample(logits, {}, {.top_k = 1}, mask), 66);
+    EXPECT_TRUE(fails_with([&] { sampler.sample(logits, {}, {}, std::vector<uint64_t>{0}); }, {"grammar"}));
+}
+
+TEST(Sampler, ScoresAreTheLogSoftmax) {
+    std::mt19937 random(1);
+    std::vector<float> logits(50007);
+    for (float& logit : logits) logit = std::normal_distribution<float>(100, 4)(random);
+    logits[3] = -INFINITY;
+    logits[4] = -1e30F;
+    double total = 0;
+    for (const float logit : logits) total += std::exp(double{logit});
+    const Probabilities scores = Sampler().score(logits, 9, 3);
+    EXPECT_NEAR(scores.chosen.log_probability, logits[9] - std::log(total), 2e-6);
+    ASSERT_EQ(scores.top.size(), 3);
+    for (const auto& [token, score] : scores.top) {
+        EXPECT_EQ(token, std::ranges::max_element(logits) - logits.begin());
+        EXPECT_NEAR(score, logits[token] - std::log(total), 1e-6);
+        logits[token] = 0;
+    }
+}
+
 }  // namespace
 }  // namespace taruca::testing

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <random>
+#include <set>
 
 #include "base/error.h"
 #include "formats/tensor_transforms.h"
@@ -51,7 +52,9 @@ Checkpoint small_model() {
 }
 
 Floats run(Model& model, const std::vector<Row>& rows, const std::vector<std::vector<Page>>& tables) {
-    const auto logits = model.executor().run({rows, {tables.begin(), tables.end()}});
+    Batch batch{rows};
+    for (const std::vector<Page>& table : tables) batch.sequences.push_back({table, table});
+    const auto logits = model.executor().run(batch);
     return {logits.begin(), logits.end()};
 }
 
@@ -75,19 +78,88 @@ TEST(Placement, ReadsNoWeightsAndCountsATiedMatrixOnce) {
 TEST(Placement, SharesTheRoomBetweenSequences) {
     const Placement full = place(small_model(), {.sequences = 3});
     EXPECT_EQ(full.context, 4096);
-    EXPECT_EQ(full.capacity.pages, 3 * 128);
+    EXPECT_EQ(full.capacity.pages.full, 3 * 128);
 
     const uint64_t fixed = full.total_bytes() - full.cache_bytes();
     const Placement tight =
-        place(small_model(), {.memory = fixed + 32 * full.footprint.page, .sequences = 3});
+        place(small_model(), {.memory = fixed + 32 * full.footprint.page.full, .sequences = 3});
     EXPECT_EQ(tight.context, 10 * page_positions);
     EXPECT_TRUE(tight.fits());
 
     // Too short a context to choose unasked.
-    EXPECT_FALSE(place(small_model(), {.memory = fixed + full.footprint.page}).fits());
-    EXPECT_TRUE(place(small_model(), {.context = 32, .memory = fixed + full.footprint.page}).fits());
+    EXPECT_FALSE(place(small_model(), {.memory = fixed + full.footprint.page.full}).fits());
+    EXPECT_TRUE(place(small_model(), {.context = 32, .memory = fixed + full.footprint.page.full}).fits());
     EXPECT_TRUE(
         fails_with([] { place(small_model(), {.context = 1 << 24, .sequences = 1 << 20}); }, {"sequences"}));
+}
+
+TEST(Placement, AWindowedModelNeedsPagesOnlyForItsWindow) {
+    Checkpoint model = small_model();
+    model.settings.set("llama.attention.sliding_window", 100);
+    const Placement placement = place(model, {.context = 1 << 20, .rows = 64});
+    EXPECT_EQ(placement.capacity.pages.full, 0);
+    EXPECT_GE(placement.capacity.pages.windowed, (100 + 64) / page_positions + 2);
+    EXPECT_LE(placement.capacity.pages.windowed, 20);
+    EXPECT_EQ(place(model, {.context = 64}).capacity.pages.windowed, 2);
+}
+
+TEST(Placement, ASharedPoolHasCacheMemoryBeyondItsContextWithinTheBudget) {
+    const Placement alone = place(small_model(), {});
+    const uint64_t page = alone.footprint.page.full;
+    EXPECT_FALSE(alone.spare_pages);
+    const auto pages_with = [&](uint64_t room, std::optional<uint64_t> cache_memory) {
+        const Placement placement =
+            place(small_model(),
+                  {.memory = alone.total_bytes() + room, .shared = true, .cache_memory = cache_memory});
+        EXPECT_TRUE(placement.fits());
+        EXPECT_EQ(placement.context, 4096);
+        return placement.capacity.pages.full - alone.capacity.pages.full;
+    };
+    EXPECT_EQ(pages_with(1000 * page, 64 * page), 64);
+    EXPECT_EQ(pages_with(16 * page, 64 * page), 16);
+    EXPECT_EQ(pages_with(1000 * page, 0), 0);
+    EXPECT_EQ(pages_with(100000 * page, {}), (alone.total_bytes() + 100000 * page) / 4 / page);
+}
+
+TEST(Placement, ADraftModelCountsInTheBudgetAndNeedsTheSameVocabulary) {
+    const auto with_tokens = [](const std::string& second) {
+        Checkpoint model = small_model();
+        model.settings.set("tokenizer.ggml.tokens", Settings::Texts{"a", second});
+        return model;
+    };
+    ModelOptions options{.speculation = Speculation::automatic,
+                         .draft_model = std::make_shared<Checkpoint>(with_tokens("b"))};
+    const Placement both = place(with_tokens("b"), options);
+    EXPECT_EQ(both.speculation, Speculation::draft_model);
+    EXPECT_EQ(both.total_bytes(), 2 * both.draft->total_bytes());
+    options.memory = both.total_bytes() - both.cache_bytes();
+    EXPECT_EQ(place(with_tokens("b"), options).context, 2048);
+    EXPECT_TRUE(fails_with([&] { place(with_tokens("c"), options); },
+                           {"another vocabulary", "token 1", "'b'", "'c'"}));
+    EXPECT_TRUE(
+        fails_with([] { place(small_model(), {.speculation = Speculation::head}); }, {"--spec mtp", "head"}));
+}
+
+TEST(Identity, ChangesWithAllThatPagesDependOnAndNothingElse) {
+    const auto digest = [](const Checkpoint& checkpoint, ModelOptions options = {}) {
+        options.cache_folder = "unused";
+        return Model(checkpoint, options).digest();
+    };
+    Checkpoint model = small_model();
+    std::set<Digest> seen{digest(model)};
+    model.settings.set("general.name", "renamed");
+    EXPECT_TRUE(seen.contains(digest(model, {.threads = 3, .context = 64, .rows = 7})));
+
+    EXPECT_TRUE(seen.insert(digest(model, {.device = Device::reference})).second);
+    EXPECT_TRUE(seen.insert(digest(model, {.cache_type = TensorType::q8_0})).second);
+    EXPECT_TRUE(seen.insert(digest(model, {.quantize = TensorType::q8_0})).second);
+    model.settings.set("llama.attention.layer_norm_rms_epsilon", 1e-6);
+    EXPECT_TRUE(seen.insert(digest(model)).second);
+    Tensor& tensor = model.tensors.at("blk.0.attn_v.weight");
+    Floats values = read_floats(tensor);
+    values[1000] += 1;
+    tensor = tensor_from_floats(tensor.name, tensor.shape, values);
+    EXPECT_TRUE(seen.insert(digest(model)).second);
 }
 
 TEST(Placement, QuantizesOnlyWhatCanBearIt) {
@@ -158,10 +230,7 @@ TEST(Header, TakesAWindowPatternAsAPeriodOrAList) {
         Checkpoint model = small_model();
         model.settings.set("llama.attention.sliding_window", 5);
         model.settings.set("llama.attention.sliding_window_pattern", pattern);
-        for (const Operation& operation : place(model, {}).plan.operations) {
-            if (const auto* attend = std::get_if<Attend>(&operation)) return attend->window;
-        }
-        return -1;
+        return place(model, {}).plan.widest_window();
     };
     EXPECT_EQ(window_with(1), 0);
     EXPECT_EQ(window_with(2), 5);
@@ -251,7 +320,7 @@ TEST_P(OnDevice, ASequenceIgnoresItsCompanyAndItsPages) {
     const std::vector<Row> start = {text_row(7, 0, 0, false), text_row(1, 1, 0, false),
                                     text_row(2, 1, 1, false)};
     EXPECT_TRUE(run(model, start, {{0}, {5}}).empty());
-    model.executor().copy_page(5, 2);
+    model.executor().copy_page(PageKind::full, 5, 2);
     const Floats together = run(model, {text_row(8, 0, 1, true), text_row(3, 1, 2, true)}, {{0}, {2}});
     EXPECT_EQ(Floats(together.begin() + vocabulary, together.end()), alone);
 }

@@ -1,11 +1,18 @@
-#include "engine/page_pool.h"
+#include "engine/cache/page_pool.h"
 
+#include <algorithm>
 #include <cassert>
 
 namespace taruca {
 
+int PagePool::shortage(int count) const {
+    assert(count <= available_count());
+    const int64_t limit = std::min<int64_t>(size_, int64_t{std::max(peak_, used_count_ + count)} + spare_);
+    return static_cast<int>(std::max<int64_t>(held_count() + count - limit, 0));
+}
+
 Page PagePool::allocate() {
-    assert(free_count() > 0);
+    assert(held_count() < size_);
     auto page = static_cast<Page>(holders_.size());
     if (freed_.empty()) {
         holders_.emplace_back();
@@ -14,6 +21,7 @@ Page PagePool::allocate() {
         freed_.pop();
     }
     retain(page);
+    peak_ = std::max(peak_, used_count_);
     return page;
 }
 

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "base/token.h"
+#include "plan/pages.h"
+#include "runtime/digest.h"
+
+namespace taruca {
+
+struct EmbeddingSpan;
+
+// Stands for one position's input: a token, or a hash of a ready-made row.
+using Key = uint64_t;
+
+// What a cached page holds: its own positions, or for a state page the state after them.
+struct Address {
+    PageKind kind;
+    Digest before;          // of the adapter strengths and all earlier pages' keys
+    std::vector<Key> keys;  // from the start of a page; 1 to page_positions of them
+
+    auto operator<=>(const Address&) const = default;
+
+    // How many keys the two have in common.
+    int shared_with(const Address& other) const {
+        if (kind != other.kind || before != other.before) return 0;
+        return static_cast<int>(std::ranges::mismatch(keys, other.keys).in1 - keys.begin());
+    }
+    int size() const { return static_cast<int>(keys.size()); }
+
+    // A page serves any start of its keys, but a state cannot be cut back.
+    bool serves(const Address& wanted) const {
+        return kind == PageKind::state ? *this == wanted : shared_with(wanted) == wanted.size();
+    }
+};
+
+// The element of a map by Address that shares most with `wanted`: its equal, if there is one. In sorted
+// order that is one of its two neighbours. The map's end if none shares a key.
+auto closest_in(auto& map, const Address& wanted) {
+    const auto next = map.lower_bound(wanted);
+    const int by_next = next == map.end() ? 0 : next->first.shared_with(wanted);
+    if (next != map.begin() && std::prev(next)->first.shared_with(wanted) > by_next) return std::prev(next);
+    return by_next > 0 ? next : map.end();
+}
+
+// All that a sequence's pages depend on.
+class Keys {
+public:
+    Keys(std::span<const Token> tokens, std::span<const EmbeddingSpan> embeddings,
+         std::span<const float> strengths);
+
+    void append(Key key);
+
+    // Of the page in which the first `length` positions end.
+    Address address(PageKind kind, int length) const;
+
+    int shared_with(const Keys& other) const;
+
+private:
+    std::vector<Key> keys_;
+    std::vector<Digest> digests_;  // of all that comes before each page
+};
+
+}  // namespace taruca

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "engine/cache/keys.h"
+#include "engine/request.h"
+#include "plan/batch.h"
+
+namespace taruca {
+
+// A text that a model is reading or writing.
+struct Sequence {
+    static constexpr int nowhere = std::numeric_limits<int>::max();
+
+    struct Load {
+        Address file;
+        Page page;
+    };
+
+    explicit Sequence(std::vector<Token> text, std::vector<EmbeddingSpan> given = {},
+                      std::vector<float> adapter_strengths = {});
+
+    // The owner's. It appends a token whenever all the earlier ones are computed.
+    std::vector<Token> tokens;
+    std::vector<EmbeddingSpan> embeddings;
+    std::vector<float> strengths;
+    Keys keys;
+    std::vector<int> marks;  // lengths that deserve a snapshot
+    bool use_cache = true;
+    int unscored = nowhere;    // the first row of the prompt whose logits are still wanted
+    std::vector<Token> draft;  // a guess at the next tokens, during one step
+
+    // The pager's.
+    bool running = false;
+    int computed = 0;                  // how many tokens its pages hold
+    ByKind<std::vector<Page>> tables;  // the state's has at most one page
+    std::vector<Load> loads;           // pages that are still on disk
+    int offered = 0;                   // full pages that the tree has whole
+    int64_t start_time = 0;
+    std::optional<int> reused;  // tokens found in the tree when it first started
+
+    // The scheduler's.
+    bool held = false;
+    int pauses = 0;
+    int overtaken = 0;                 // by later arrivals, while it waited
+    const Sequence* leader = nullptr;  // it waits for this one to compute the first `awaited` tokens
+    int awaited = 0;
+
+    int size() const { return static_cast<int>(tokens.size()); }
+    int pending() const { return size() - computed; }
+    int first_output() const { return std::min(unscored, size() - 1); }
+    bool ready() const { return running && !held && loads.empty(); }
+
+    // These reach into the draft too.
+    Token token(int index) const { return index < size() ? tokens[index] : draft[index - size()]; }
+    Row row(int index, int number) const;
+
+    SequenceView view() const;
+
+    void append(Token token) {
+        tokens.push_back(token);
+        keys.append(token);
+    }
+};
+
+// One sequence's share of a step: `count` rows of its text, and then any of its draft.
+struct Part {
+    struct Save {
+        int length;  // the state after so many positions
+        Page page;
+    };
+
+    Sequence* sequence;
+    int first;
+    int count;
+    int room = 0;             // for rows of a draft
+    std::vector<Save> saves;  // in order
+    int kept = 0;             // after the run, the rows that stand: its own, and those of the accepted draft
+
+    int end() const { return first + count; }
+    int accepted() const { return kept - count; }
+
+    // Adds the rows from index `from` up to `to`. The state before them must be the sequence's, or a save.
+    void add_rows(Batch& batch, int from, int to) const;
+};
+
+}  // namespace taruca

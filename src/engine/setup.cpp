@@ -1,0 +1,40 @@
+#include "engine/setup.h"
+
+#include "runtime/model.h"
+
+namespace taruca {
+namespace {
+
+Runnable runnable(Model& model) {
+    PageLayout layout{model.capacity(), model.plan().widest_window(), model.footprint().page};
+    if (model.placement().spare_pages) layout.spare = *model.placement().spare_pages;
+    return {&model.executor(), layout, model.context_length(), model.vocabulary_size()};
+}
+
+int embedding_width(const Plan& plan) {
+    for (const Operation& operation : std::span(plan.operations).first(plan.passes.front().end)) {
+        const auto* embed = std::get_if<Embed>(&operation);
+        if (embed != nullptr && embed->given_offset == 0) return plan.width(embed->output);
+    }
+    return 0;
+}
+
+}  // namespace
+
+EngineSetup engine_setup(Model& model) {
+    const Placement& placement = model.placement();
+    const ModelOptions& options = placement.options;
+    EngineSetup setup{.model = runnable(model),
+                      .most_running = options.output_rows,
+                      .embedding_width = embedding_width(model.plan()),
+                      .strengths = {model.default_strengths().begin(), model.default_strengths().end()},
+                      .speculation = {placement.speculation, placement.longest_draft, !options.draft_length}};
+    for (const Pass& pass : std::span(model.plan().passes).subspan(1)) {
+        setup.speculation.head_hidden_for_all_rows.push_back(pass.hidden->all_rows);
+    }
+    if (model.draft() != nullptr) setup.speculation.draft_model = runnable(*model.draft());
+    if (options.cache_folder) setup.disk = {*options.cache_folder, options.cache_disk, model.digest()};
+    return setup;
+}
+
+}  // namespace taruca

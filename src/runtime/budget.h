@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/placement.h"
+
+namespace taruca {
+
+// Sets the context, and the number of pages of each kind, of a placement and its draft model, from their
+// footprints and the budget. If they cannot fit, the figures are the least that would do.
+void divide_budget(Placement& placement);
+
+}  // namespace taruca

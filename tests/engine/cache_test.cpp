@@ -1,0 +1,220 @@
+#include <fstream>
+
+#include "base/file.h"
+#include "engine/rig.h"
+
+namespace taruca::testing {
+namespace {
+
+namespace fs = std::filesystem;
+
+class EachMix : public ::testing::TestWithParam<unsigned> {
+protected:
+    bool needs_snapshots() const { return GetParam() != 1; }
+    bool has_state() const { return (GetParam() & 4) != 0; }
+    RigOptions roomy() const {
+        return {.capacity = {.rows = 100, .pages = pages_of(GetParam(), {400, 400, 40})}};
+    }
+
+    RigOptions on_disk(RigOptions options, uint64_t most_bytes = 1 << 30, uint8_t model = 0) const {
+        options.adjust = [=, this](EngineSetup& setup) { setup.disk = {folder(), most_bytes, {model}}; };
+        return options;
+    }
+    fs::path folder() const { return temporary_.path() / "pages"; }
+    std::vector<fs::path> files() const {
+        std::vector<fs::path> paths(fs::directory_iterator(folder()), {});
+        std::ranges::sort(paths);
+        return paths;
+    }
+
+    static int reused_by(Rig& rig, const Request& request) {
+        const Reply reply = rig.complete(request);
+        EXPECT_EQ(reply.tokens, rig.expected(request).tokens);
+        return reply.outcome->reused_tokens;
+    }
+
+private:
+    TemporaryFolder temporary_;
+};
+INSTANTIATE_TEST_SUITE_P(Pages, EachMix, ::testing::ValuesIn(all_mixes));
+
+TEST_P(EachMix, ALaterTurnResumesFromTheEndOrTheNearestBoundary) {
+    Rig rig(roomy());
+    const Request first{.prompt = random_tokens(500, 1), .max_tokens = 20, .boundaries = {110, 310}};
+    const Tokens text = first.prompt + rig.complete(first).tokens;
+    EXPECT_EQ(reused_by(rig, {text + random_tokens(30, 2), 5}), 519);
+    EXPECT_EQ(reused_by(rig, first), 499);
+
+    Tokens edited = first.prompt;
+    edited[400] ^= 1;
+    const int reused = reused_by(rig, {edited, 5});
+    // A window's last page serves to its end.
+    EXPECT_EQ(reused, has_state() ? 310 : needs_snapshots() ? 320 : 400);
+    edited[200] ^= 1;
+    EXPECT_EQ(reused_by(rig, {edited, 5}), has_state() ? 110 : needs_snapshots() ? 128 : 200);
+}
+
+TEST_P(EachMix, ATextWithNoBoundariesHasSnapshotsAtIntervalsAndWhereTextsPart) {
+    Rig rig(roomy());
+    Tokens text = random_tokens(2600, 1);
+    rig.reused_by(text);
+    text[2300] ^= 1;
+    EXPECT_GE(rig.reused_by(text), 2048);
+    text[2300] ^= 2;
+    if ((GetParam() & 1) == 0) return;  // only full pages show where texts part
+    EXPECT_EQ(rig.reused_by(text), 2300);
+}
+
+TEST_P(EachMix, RequestsThatArriveTogetherComputeTheirPrefixOnce) {
+    Rig rig(roomy());
+    const Tokens shared = random_tokens(333, 1);
+    std::map<RequestId, Request> requests;
+    for (const Token token : {1, 2, 3, 3}) {
+        const Request request{shared + Tokens(10, token), 1, {.seed = requests.size()}};
+        requests[rig.engine.submit(request)] = request;
+    }
+    rig.drain();
+    EXPECT_LE(rig.executor.rows_run, 333 + 4 * 10);
+    for (const auto& [id, request] : requests)
+        EXPECT_EQ(rig.replies[id].tokens, rig.expected(request).tokens);
+}
+
+TEST_P(EachMix, ShortRequestsDoNotEvictALongConversation) {
+    Rig rig({.capacity = {.rows = 64, .pages = pages_of(GetParam(), {54, 12, 6})}});
+    const Tokens conversation = random_tokens(1500, 1);
+    rig.reused_by(conversation);
+    for (unsigned seed = 2; seed < 20; ++seed)
+        rig.complete({.prompt = random_tokens(50, seed), .max_tokens = 10, .boundaries = {20}});
+    EXPECT_EQ(rig.reused_by(conversation + Tokens{1}), 1500);
+}
+
+TEST_P(EachMix, AnAbandonedConversationGivesWayInTheEnd) {
+    Rig rig({.capacity = {.rows = 64, .pages = pages_of(GetParam(), {16, 9, 5})}});
+    rig.reused_by(random_tokens(500, 1));
+    int reused = 0;
+    for (int turn = 0; turn < 20; ++turn) reused = rig.reused_by(random_tokens(100, 2 + turn % 2));
+    EXPECT_EQ(reused, 99);
+}
+
+TEST_P(EachMix, TheCacheIsKeyedByEmbeddingsAndStrengths) {
+    Rig rig(roomy());
+    const auto with = [](float value, std::vector<float> strengths, Token placeholder = 0) {
+        return Request{.prompt = random_tokens(50, 1) + Tokens(5, placeholder) + random_tokens(20, 2),
+                       .max_tokens = 3,
+                       .strengths = std::move(strengths),
+                       .embeddings = {{50, 1, std::make_shared<std::vector<float>>(5, value)}},
+                       .boundaries = {50}};
+    };
+    EXPECT_EQ(reused_by(rig, with(1, {})), 0);
+    EXPECT_EQ(reused_by(rig, with(1, {0, 0}, 7)), 74);
+    EXPECT_EQ(reused_by(rig, with(2, {})), 50);
+    EXPECT_EQ(reused_by(rig, with(1, {1})), 0);
+    EXPECT_EQ(reused_by(rig, with(1, {0, 1})), 0);
+    EXPECT_EQ(reused_by(rig, with(1, {1, 0})), 74);
+}
+
+TEST_P(EachMix, ARequestCanStayOutOfTheCache) {
+    Rig rig(roomy());
+    const Request outside{.prompt = random_tokens(200, 1), .max_tokens = 5, .use_cache = false};
+    reused_by(rig, outside);
+    EXPECT_EQ(rig.engine.statistics().cached_bytes, 0);
+    EXPECT_EQ(reused_by(rig, {outside.prompt, 5}), 0);
+    EXPECT_EQ(reused_by(rig, outside), 0);
+}
+
+TEST(Cache, WindowedLayersTouchOnlyTheirWindowAndARecurrenceOneState) {
+    Rig rig({.capacity = {.rows = 64, .pages = {0, 400, 40}}, .window = 64});
+    rig.complete({.prompt = random_tokens(3000, 1), .max_tokens = 500, .use_cache = false});
+    EXPECT_EQ(rig.executor.written.windowed.size(), 2 + 2);
+    EXPECT_EQ(rig.executor.written.state.size(), 1);
+}
+
+TEST(Cache, ASharedPoolGrowsOnlyToItsPeakAndItsSpare) {
+    Rig rig({.capacity = {.pages = {1000}},
+             .adjust = [](EngineSetup& setup) { setup.model.layout.spare.full = 5; }});
+    for (unsigned seed = 0; seed < 30; ++seed) rig.reused_by(random_tokens(320, seed));
+    EXPECT_EQ(rig.executor.written.full.size(), 10 + 5);
+}
+
+TEST_P(EachMix, AConversationSurvivesARestart) {
+    const Request first{.prompt = random_tokens(300, 1), .max_tokens = 20, .boundaries = {110}};
+    const Tokens text = first.prompt + Rig(on_disk(roomy())).complete(first).tokens;
+    EXPECT_EQ(fs::status(folder()).permissions(), fs::perms::owner_all);
+    for (const fs::path& file : files()) {
+        EXPECT_EQ(fs::status(file).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+    }
+    Rig other_model(on_disk(roomy(), 1 << 30, 1));
+    EXPECT_EQ(reused_by(other_model, first), 0);
+
+    Rig rig(on_disk(roomy()));
+    EXPECT_GT(rig.engine.statistics().disk_bytes, 0);
+    EXPECT_EQ(reused_by(rig, {text + Tokens{1, 2}, 5}), 319);
+    EXPECT_EQ(rig.executor.rows_run, 3 + 4);
+    Tokens edited = first.prompt;
+    edited[115] ^= 1;
+    EXPECT_EQ(reused_by(rig, {edited, 5}), has_state() ? 110 : 115);
+}
+
+TEST_P(EachMix, DamagedFilesAreIgnoredAndReplaced) {
+    const Request request{random_tokens(100, 1), 1};
+    Rig(on_disk(roomy())).complete(request);
+    const std::vector<fs::path> paths = files();
+    int damaged = 0;
+    for (const fs::path& path : paths) {
+        const std::string original = read_file(path);
+        for (const size_t place :
+             {size_t{8}, size_t{14}, size_t{90}, size_t{340}, original.size() - 1, original.size()}) {
+            std::string bytes = original;
+            if (place < bytes.size()) bytes[place] ^= 1;
+            if (place == bytes.size()) bytes.resize(bytes.size() / 2);
+            std::ofstream(path, std::ios::binary) << bytes;
+            {
+                Rig rig(on_disk(roomy()));
+                if (reused_by(rig, request) < 99) ++damaged;
+            }
+            Rig healed(on_disk(roomy()));
+            ASSERT_EQ(reused_by(healed, request), 99);
+        }
+    }
+    EXPECT_GE(damaged, 6);
+}
+
+TEST_P(EachMix, TheFolderStaysWithinItsBoundAndKeepsOtherFiles) {
+    constexpr uint64_t bound = 64 * 4096;
+    fs::create_directory(folder());
+    std::ofstream(folder() / "notes.page") << "mine";
+    for (unsigned seed = 0; seed < 40; ++seed) {
+        Rig(on_disk(roomy(), bound, seed % 2)).reused_by(random_tokens(200, seed));
+        ASSERT_LE(files().size(), 64 + 1);
+    }
+    EXPECT_GT(files().size(), 32);
+    EXPECT_EQ(read_file(folder() / "notes.page"), "mine");
+}
+
+// Two engines at once stand for two processes: each loses files to the other's trimming.
+TEST_P(EachMix, RepliesDoNotDependOnWhatIsOnDisk) {
+    Coverage coverage;
+    for (unsigned seed = 0; seed < 4; ++seed) {
+        SCOPED_TRACE(seed);
+        std::mt19937 random(seed * 8 + GetParam());
+        const RigOptions options = on_disk(cramped_options(random, GetParam()), 60 * 4096, seed);
+        std::vector<Tokens> texts;
+        Rig first(options);
+        ASSERT_NO_FATAL_FAILURE(run_random_schedule(first, random, coverage, texts));
+        Rig second(options);
+        for (Rig* rig : {&second, &first, &second}) {
+            ASSERT_NO_FATAL_FAILURE(run_random_schedule(*rig, random, coverage, texts));
+        }
+    }
+    EXPECT_GT(coverage.reused, 500);
+}
+
+TEST(Cache, AFolderThatCannotBeMadeIsAnError) {
+    const TemporaryFolder temporary;
+    const fs::path file = temporary.write("file", "");
+    EXPECT_TRUE(fails_with([&] { const DiskCache disk({file / "pages", 1 << 20}, {}); },
+                           {"cache folder", "file/pages"}));
+}
+
+}  // namespace
+}  // namespace taruca::testing

@@ -1,0 +1,121 @@
+#include "engine/service.h"
+
+#include <latch>
+
+#include "base/thread_pool.h"
+#include "engine/rig.h"
+
+namespace taruca::testing {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A client that waits for one reply.
+struct Caller {
+    Caller(Service& service, const Request& request, const std::function<void(const Update&)>& also = {})
+        : id(service.submit(request, [this, also](const Update& update) {
+              if (also) also(update);
+              reply.add(update);
+              if (update.outcome) ended.count_down();
+          })) {}
+
+    const Reply& wait() {
+        ended.wait();
+        return reply;
+    }
+
+    Reply reply;
+    std::latch ended{1};
+    RequestId id;
+};
+
+// Holds its request from the first token on, and says when that has come.
+std::function<void(const Update&)> holding(Service& service, std::latch& started) {
+    return [&service, &started](const Update& update) {
+        if (!update.progress) return;
+        service.hold(update.id, true);
+        started.count_down();
+    };
+}
+
+TEST(Service, ServesManyThreadsTheSameReplies) {
+    ThreadPool pool(3);
+    Rig rig(Capacity{.rows = 50, .output_rows = 5, .pages = {12, 12, 12}});
+    rig.executor.pool = &pool;
+    Engine engine({rig.executor.runnable(300)}, nullptr);
+    Service service(engine);
+    std::vector<std::jthread> clients;
+    for (unsigned seed = 0; seed < 8; ++seed) {
+        clients.emplace_back([&, seed] {
+            for (int turn = 0; turn < 10; ++turn) {
+                const Request request{random_tokens(40 + 9 * turn, seed % 3), 30, {.seed = seed}};
+                Caller caller(service, request);
+                if (turn % 3 == 0) service.cancel(caller.id);
+                Tokens expected = rig.expected(request).tokens;
+                const Reply& reply = caller.wait();
+                if (reply.outcome->finish == Finish::cancelled) expected.resize(reply.tokens.size());
+                EXPECT_EQ(reply.tokens, expected);
+                EXPECT_LE(service.statistics().running, 5);
+            }
+        });
+    }
+    clients.clear();
+    EXPECT_TRUE(service.drain(1min));
+    EXPECT_EQ(service.statistics().requests, 80);
+    EXPECT_EQ(service.statistics().used_bytes, 0);
+}
+
+TEST(Service, AHeldRequestWaitsAndLetsOthersHaveItsPages) {
+    Rig rig(Capacity{.pages = {4}});
+    Service service(rig.engine);
+    const Request slow{random_tokens(100, 1), 20};
+    std::latch started(1);
+    Caller held(service, slow, holding(service, started));
+    started.wait();
+    EXPECT_EQ(Caller(service, {random_tokens(100, 2), 20}).wait().tokens.size(), 20);
+    EXPECT_EQ(service.statistics().reply_tokens, 21);
+    service.hold(held.id, false);
+    EXPECT_EQ(held.wait().tokens, rig.expected(slow).tokens);
+    EXPECT_EQ(held.reply.outcome->pauses, 1);
+}
+
+TEST(Service, RefusesRequestsWhenTooManyWaitOrItDrains) {
+    Rig rig(Capacity{.pages = {4}});
+    std::latch running(1);
+    std::latch proceed(1);
+    rig.executor.tamper = [&](const Row& row, std::span<float>) {
+        if (row.index != 11) return;
+        running.count_down();
+        proceed.wait();
+    };
+    Service service(rig.engine, {.most_waiting = 2});
+    EXPECT_THROW(Caller(service, {Tokens(500)}), PromptTooLong);
+    Caller first(service, {Tokens(10), 5});
+    running.wait();
+    Caller second(service, {{1}, 1});
+    Caller third(service, {{1}, 1});
+    EXPECT_THROW(Caller(service, {{1}, 1}), Overloaded);
+    EXPECT_EQ(service.statistics().waiting, 2);
+    EXPECT_FALSE(service.drain(0ms));
+    EXPECT_THROW(Caller(service, {{1}, 1}), ShuttingDown);
+    proceed.count_down();
+    EXPECT_TRUE(service.drain(1min));
+    EXPECT_EQ(third.reply.outcome->finish, Finish::max_tokens);
+}
+
+TEST(Service, EveryListenerHearsAnOutcome) {
+    Rig rig(Capacity{.pages = {4}});
+    std::optional<Service> service(std::in_place, rig.engine);
+    Caller throwing(*service, {{1}}, [](const Update& update) {
+        if (!update.outcome) fail("the socket is closed");
+    });
+    EXPECT_EQ(throwing.wait().outcome->finish, Finish::cancelled);
+    std::latch started(1);
+    Caller left(*service, {{1}}, holding(*service, started));
+    started.wait();
+    service.reset();
+    EXPECT_EQ(left.reply.outcome->finish, Finish::cancelled);
+}
+
+}  // namespace
+}  // namespace taruca::testing

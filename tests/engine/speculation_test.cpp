@@ -1,0 +1,180 @@
+#include <cmath>
+
+#include "engine/rig.h"
+#include "engine/speculation/draft_policy.h"
+
+namespace taruca::testing {
+namespace {
+
+SpeculationSetup head_of(int blocks, int longest) {
+    SpeculationSetup setup{Speculation::head, longest, false, std::vector(blocks, true)};
+    setup.head_hidden_for_all_rows.back() = false;
+    return setup;
+}
+
+class EachDrafter : public ::testing::TestWithParam<Speculation> {};
+INSTANTIATE_TEST_SUITE_P(All, EachDrafter,
+                         ::testing::Values(Speculation::lookup, Speculation::head, Speculation::draft_model));
+
+TEST_P(EachDrafter, NeverChangesAReply) {
+    for (const unsigned mix : all_mixes) {
+        Coverage coverage;
+        for (unsigned seed = 0; seed < 12; ++seed) {
+            SCOPED_TRACE(fmt::format("mix {}, seed {}", mix, seed));
+            std::mt19937 random(seed * 8 + mix);
+            RigOptions options = cramped_options(random, mix);
+            options.capacity.output_rows += 4;
+            options.head_blocks = GetParam() == Speculation::head ? 1 + below(random, 2) : 0;
+            SpeculationSetup speculation =
+                options.head_blocks > 0 ? head_of(options.head_blocks, 0) : SpeculationSetup{GetParam()};
+            speculation.longest = 1 + below(random, 6);
+            speculation.adaptive = seed % 4 == 0;
+            // Often the same model, or one of another kind, with a shorter context and another vocabulary.
+            const RigOptions other =
+                seed % 2 == 0 ? options : cramped_options(random, all_mixes[below(random, 7)]);
+            FakeExecutor draft(other.capacity, other.window,
+                               fake_vocabulary - (seed % 2 == 0 ? 0 : below(random, 3) - 1));
+            speculation.draft_model = draft.runnable(*other.context);
+            options.adjust = [&](EngineSetup& setup) { setup.speculation = speculation; };
+            Rig rig(options);
+            std::vector<Tokens> texts;
+            ASSERT_NO_FATAL_FAILURE(run_random_schedule(rig, random, coverage, texts));
+        }
+        EXPECT_GT(coverage.accepted, 10);
+        EXPECT_GT(coverage.drafted - coverage.accepted, 100);
+    }
+}
+
+// A wrong head or draft model changes no reply, so their own logits are checked.
+TEST(Speculation, TheHeadFollowsItsFormulaThroughWarmUpDraftsAndUpdates) {
+    for (const unsigned mix : all_mixes) {
+        for (const int blocks : {1, 2}) {
+            SCOPED_TRACE(fmt::format("mix {}, {} blocks", mix, blocks));
+            std::optional<Rig> rig;
+            int wrong = 0;
+            SpeculationSetup speculation = head_of(blocks, 4);
+            speculation.watcher = [&](std::span<const Token> text, int drafted,
+                                      std::span<const float> logits) {
+                if (!std::ranges::equal(logits, rig->executor.expected_head_logits(text, drafted))) ++wrong;
+            };
+            // With few output rows, drafts have all lengths, and some requests go without for a while.
+            rig.emplace(
+                RigOptions{.capacity = {.rows = 20, .output_rows = 8, .pages = pages_of(mix, {40, 40, 40})},
+                           .head_blocks = blocks,
+                           .adjust = [&](EngineSetup& setup) { setup.speculation = speculation; }});
+            for (const Token token : {1, 2, 3}) {
+                rig->engine.submit({Tokens{token} + random_tokens(21 * token, token),
+                                    40 * token,
+                                    {.temperature = 3, .top_k = 0}});
+            }
+            rig->drain();
+            EXPECT_EQ(wrong, 0);
+            const Statistics statistics = rig->engine.statistics();
+            ASSERT_EQ(statistics.accepted_by_position.size(), 4);
+            EXPECT_GT(statistics.accepted_by_position[3], 0);
+            EXPECT_LT(statistics.accepted_by_position[0], statistics.drafted_by_position[0]);
+        }
+    }
+}
+
+TEST(Speculation, ADraftModelFollowsTheTextThroughRejections) {
+    for (const unsigned mix : all_mixes) {
+        FakeExecutor draft({.rows = 20, .pages = pages_of(mix, {40, 40, 40})}, 40, fake_vocabulary);
+        int seen = 0;
+        const auto watch = [&](std::span<const Token> text, int /*drafted*/, std::span<const float> logits) {
+            const Request request;
+            FakeExecutor::Plain plain(draft, request);
+            std::vector<float> expected;
+            for (const Token token : text) expected = plain.read(token);
+            ASSERT_TRUE(std::ranges::equal(logits, expected));
+            ++seen;
+        };
+        Rig rig({.capacity = {.pages = {40, 40, 40}}, .window = 9, .adjust = [&](EngineSetup& setup) {
+                     setup.speculation = {Speculation::draft_model, 3,    false, {},
+                                          draft.runnable(1000),     watch};
+                 }});
+        for (const int length : {70, 90})
+            rig.engine.submit({random_tokens(length, 1), 60, {.temperature = 3}});
+        rig.drain();
+        EXPECT_GT(seen, 100);
+        EXPECT_GT(rig.engine.statistics().accepted_by_position.at(2), 0);
+    }
+}
+
+TEST(Speculation, AnEqualDraftModelIsAlwaysRightAtAnyTemperature) {
+    const Capacity capacity{.pages = {40, 40, 40}};
+    FakeExecutor draft(capacity, 40, fake_vocabulary);
+    Rig rig({.capacity = capacity, .adjust = [&](EngineSetup& setup) {
+                 setup.speculation = {Speculation::draft_model, 4, false, {}, draft.runnable(1000)};
+             }});
+    const Outcome outcome = *rig.complete({{1, 2, 3}, 101, {.temperature = 2}}).outcome;
+    EXPECT_EQ(std::pair(outcome.draft_n, outcome.draft_n_accepted), std::pair(80, 80));
+
+    draft.tamper = [](const Row&, std::span<float> logits) { logits[0] = NAN; };
+    const Request request{{4, 5}, 20};
+    EXPECT_EQ(rig.complete(request).tokens, rig.expected(request).tokens);
+}
+
+TEST(Speculation, LookupCopiesAPassageAndFindsItAgainAfterEachEdit) {
+    const Tokens passage = random_tokens(300, 1);
+    Tokens edited = passage;
+    edited[100] ^= 1;
+    edited.erase(edited.begin() + 200, edited.begin() + 205);
+    Rig rig({.capacity = {.pages = {40}},
+             .adjust = [](EngineSetup& setup) { setup.speculation = {Speculation::lookup, 15, false}; }});
+    rig.executor.tamper = [&](const Row& row, std::span<float> logits) {
+        logits[edited.at(row.index - 299)] = 100;
+    };
+    EXPECT_EQ(rig.complete({passage, 295}).tokens, edited);
+    EXPECT_LT(rig.engine.statistics().steps, 295 / 16 + 16);
+}
+
+// The policy on a machine whose costs are known, with noise and stalls. Returns its speed over plain
+// decoding.
+double simulate(double row_cost, double draft_cost, double acceptance) {
+    std::mt19937 random(1);
+    const auto noisy = [&](double seconds) {
+        return seconds * (below(random, 100) == 0 ? 30 : 0.9 + below(random, 200) / 1e3);
+    };
+    DraftPolicy policy;
+    Acceptance record(0.6, 2, 24);
+    double seconds = 0;
+    int tokens = 0;
+    while (tokens < 2000) {
+        DraftPolicy::Candidate candidate{.horizon = 128};
+        for (int index = 1; index <= 7; ++index)
+            candidate.prospect.chances.push_back(std::pow(record.chance(), index));
+        const int length = policy.choose({&candidate, 1}).front();
+        policy.observe_drafting({length, length}, noisy(length * draft_cost));
+        policy.observe_step(1 + length, noisy(1 + length * row_cost));
+        seconds += 1 + length * (row_cost + draft_cost);
+        ++tokens;
+        for (int index = 0; index < length; ++index) {
+            const bool right = below(random, 1000) < acceptance * 1000;
+            record.record(right);
+            if (!right) break;
+            ++tokens;
+        }
+    }
+    return tokens / seconds;
+}
+
+TEST(DraftPolicy, ComesCloseToTheBestFixedLengthWhateverTheCosts) {
+    for (const double row_cost : {0.02, 0.15, 0.5, 1.0}) {
+        for (const double draft_cost : {0.05, 0.3, 1.0}) {
+            for (const double acceptance : {0.0, 0.5, 0.8, 0.95}) {
+                double best = 1;
+                double tokens = 1;
+                for (int length = 1; length <= 7; ++length) {
+                    tokens += std::pow(acceptance, length);
+                    best = std::max(best, tokens / (1 + length * (row_cost + draft_cost)));
+                }
+                EXPECT_GT(simulate(row_cost, draft_cost, acceptance), std::max(0.97, 0.85 * best))
+                    << row_cost << " " << draft_cost << " " << acceptance;
+            }
+        }
+    }
+}
+
+}  // namespace
+}  // namespace taruca::testing
