@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "base/utf8.h"
 #include "cli/commands.h"
+#include "cli/engine_flags.h"
 #include "cli/model_options.h"
 #include "cli/sampling_flags.h"
 #include "cli/serve_overrides.h"
@@ -223,6 +224,7 @@ void serve_command(CommandLine& line) {
     const ReplyFlags reply_flags(line);
     const SamplingFlags sampling_flags(line);
     const ModelFlags model_flags(line);
+    const EngineFlags engine_flags(line);
     line.add("--lora-init-without-apply", adapters_off,
              "Load the LoRAs, but apply them only where a request asks");
     OverrideFlags override_flags(line);
@@ -242,6 +244,8 @@ void serve_command(CommandLine& line) {
         if (adapters_off && adapter.kind == AdapterChoice::Kind::lora) adapter.strength = 0;
     }
     override_flags.check();
+    common.options.shared = true;
+    engine_flags.apply(common.options);
 
     serve(options, [&] {
         std::vector<ModelSource> sources(models.size(), common);

@@ -26,10 +26,6 @@ bool take_number(std::string_view& text, char mark, int lowest, int highest, int
     return true;
 }
 
-int64_t pages_for(int64_t tokens) {
-    return divide_rounding_up(tokens, page_positions);
-}
-
 // Makes a case's requests, and runs them through an engine of its own.
 class Workload {
 public:
@@ -134,7 +130,7 @@ ModelOptions fit_to_cases(ModelOptions options, std::span<const BenchCase> cases
     for (const BenchCase& bench_case : cases) {
         // With a page to spare, one sequence's start cannot evict the end of another's context.
         const int spare = bench_case.sequences > 1 && bench_case.depth > 0 ? 1 : 0;
-        const int64_t pages = bench_case.sequences * (pages_for(bench_case.context()) + spare);
+        const int64_t pages = int64_t{bench_case.sequences} * (pages_for(bench_case.context()) + spare);
         options.sequences =
             std::max<int>(options.sequences, divide_rounding_up(pages, pages_for(*options.context)));
         options.output_rows = std::max(options.output_rows, bench_case.sequences);
