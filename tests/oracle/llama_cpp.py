@@ -68,9 +68,10 @@ def logits_for_text(model, text, folder, *flags):
     return results["tokens"].tolist(), results["logits"].reshape(len(results["tokens"]), -1).copy()
 
 
-def logits_for_variant(variant, model, folder):
-    exact = ["-fa", "off", "-ctk", "f32", "-ctv", "f32", "-c", variant.context or 512]
-    padded = TOKENS + [0] * (-len(TOKENS) % 4)  # llama-results aborts on sizes that need aligning
-    tokens, logits = logits_for_text(model, "".join(WORDS[token] for token in padded), folder, *exact)
-    assert tokens == padded
-    return logits[: len(TOKENS)]
+def logits_for_variant(variant, model, folder, tokens=TOKENS):
+    padded = tokens + [0] * (-len(tokens) % 4)  # llama-results aborts on sizes that need aligning
+    context = variant.context or 512
+    exact = ["-fa", "off", "-ctk", "f32", "-ctv", "f32", "-c", context, "-b", context]
+    read, logits = logits_for_text(model, "".join(WORDS[token] for token in padded), folder, *exact)
+    assert read == padded
+    return logits[: len(tokens)]

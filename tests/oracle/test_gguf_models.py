@@ -1,5 +1,6 @@
 """GGUF files that llama.cpp wrote, against transformers and against llama.cpp itself. See llama_cpp.py."""
 
+import dataclasses
 import json
 import os
 import subprocess
@@ -113,6 +114,23 @@ def test_a_fused_qkv_matches_transformers(name, fused, tmp_path):
     assert worst_error(VARIANTS[name], model, tmp_path, VARIANTS[name].expected_logits()) < 1e-3
 
 
+def test_llama4_past_the_chunk_that_its_files_leave_unsaid(tmp_path):
+    config = VARIANTS["llama4"].config | {"max_position_embeddings": 8448}
+    variant = dataclasses.replace(VARIANTS["llama4"], config=config, context=8448)
+    source, model = convert(variant, tmp_path)
+    tokens = np.random.RandomState(0).randint(config["vocab_size"], size=8300).tolist()
+    found = taruca_logits(model, tokens, tmp_path)[8100:]
+    errors = [
+        relative_error(found, expected[8100:])
+        for expected in (
+            transformers_logits(source, tokens),
+            logits_for_variant(variant, model, tmp_path, tokens),
+        )
+    ]
+    print(f"\ntransformers {errors[0]:.1e}, llama.cpp {errors[1]:.1e}")
+    assert max(errors) < 1e-3
+
+
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     """The folder of a trained model, and its f16 GGUF."""
@@ -166,7 +184,10 @@ def test_gpt2_gives_transformers_text(tmp_path):
     tokens = tokens[0].tolist()
     expected = transformers_logits(folder, tokens)
     converted = tmp_path / "f32.gguf"
-    run(sys.executable, f"{SOURCE}/convert_hf_to_gguf.py", folder, "--outtype", "f32", "--outfile", converted)
+    saved = tmp_path / "saved"  # without the published folder's masks, which the converter refuses
+    load(folder).save_pretrained(saved)
+    tokenizer.save_pretrained(saved)
+    run(sys.executable, f"{SOURCE}/convert_hf_to_gguf.py", saved, "--outtype", "f32", "--outfile", converted)
     for model in (folder, converted):
         text = run(TARUCA, "run", model, "--raw", "-p", PROMPT, "-n", 48, "--temp", 0, "-t", 1)
         error = relative_error(taruca_logits(model, tokens, tmp_path), expected)

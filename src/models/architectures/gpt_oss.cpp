@@ -46,14 +46,15 @@ Tensor upright(const Tensor& matrices) {
 void map_interleaved_experts(const Mapping& layer, int width) {
     const int count = map_expert_counts(layer, width);
     layer.rename("mlp.router", "ffn_gate_inp");
+    // An adapter's folder may lack either kind of tensor.
+    const bool has_matrices = layer.has("mlp.experts.gate_up_proj");
+    const bool has_biases = layer.has("mlp.experts.down_proj_bias");
     for (int first = 0; const std::string name : {"ffn_gate_exps", "ffn_up_exps"}) {
         const auto half_of = [&](const char* both) {
             return alternate_outputs(layer.take(both), first, width, count);
         };
-        if (layer.has("mlp.experts.gate_up_proj"))
-            layer.put(name + ".weight", upright(half_of("mlp.experts.gate_up_proj")));
-        if (layer.has("mlp.experts.gate_up_proj_bias"))
-            layer.put(name + ".bias", half_of("mlp.experts.gate_up_proj_bias"));
+        if (has_matrices) layer.put(name + ".weight", upright(half_of("mlp.experts.gate_up_proj")));
+        if (has_biases) layer.put(name + ".bias", half_of("mlp.experts.gate_up_proj_bias"));
         ++first;
     }
     layer.put("ffn_down_exps.weight", upright(layer.take("mlp.experts.down_proj")));

@@ -53,8 +53,9 @@ void map_stacked_experts(const Mapping& layer) {
     map_expert_counts(layer, layer.size("moe_intermediate_size"));
     layer.rename("moe.gate", "ffn_gate_inp");
     layer.put("exp_probs_b.bias", layer.take("moe.router_bias"));
-    for (const std::string name : {"gate", "up", "down"})
+    for (const std::string name : {"gate", "up", "down"}) {
         layer.rename("moe." + name + "_proj", "ffn_" + name + "_exps");
+    }
     map_shared_expert(layer, {.block = "share_expert"});
 }
 
@@ -85,8 +86,9 @@ void map(const Mapping& model) {
     for (const Rename& key :
          {Rename{"swiglu_limits", "swiglu_clamp_exp"}, {"swiglu_limits_shared", "swiglu_clamp_shexp"}}) {
         Settings::Numbers limits;
-        for (const Mapping& layer : model.layers())
+        for (const Mapping& layer : model.layers()) {
             limits.push_back(layer.number(key.from, {.least = 0, .fallback = 0}));
+        }
         model.set(key.to, limits);
     }
     for (const Mapping& layer : model.layers()) {

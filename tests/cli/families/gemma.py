@@ -58,6 +58,13 @@ VARIANTS = {
         lost_in_conversion="the pattern and the scale",
         llama_cpp_differs="it aborts without a full layer",
     ),
+    # A GGUF file of this depth is taken for the 27B model, whose scores are scaled by width / heads.
+    "gemma3-62-layers": Variant(
+        GEMMA3
+        | {"num_hidden_layers": 62, "hidden_size": 32, "intermediate_size": 8}
+        | {"num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 8, "query_pre_attn_scalar": 16},
+        adjust=centre_norms,
+    ),
     "gemma4": Variant(GEMMA4 | KEYS_AS_VALUES, adjust=centre_scales),
     "gemma4-per-layer": Variant(
         {"model_type": "gemma4", "text_config": GEMMA4 | PER_LAYER}, adjust=centre_scales

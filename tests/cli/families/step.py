@@ -58,7 +58,12 @@ VARIANTS = {
         raw_config=True,
     ),
     "step35-flash": Variant(
-        STEP | WITH_HEAD, text_shapes, add_head, same_logits_as="step35", raw_config=True
+        STEP | WITH_HEAD,
+        text_shapes,
+        add_head,
+        same_logits_as="step35",
+        llama_cpp_differs="b9222 refuses its multi-token head",
+        raw_config=True,
     ),
 }
 REFUSALS = [
