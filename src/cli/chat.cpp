@@ -55,7 +55,7 @@ public:
 private:
     struct Turn {
         std::string message;
-        std::string reply;
+        ChatMessage reply;
     };
 
     bool obey(std::string_view word) {
@@ -77,20 +77,21 @@ private:
 
     // Answers `message` as if only the first `earlier` turns had come before it.
     void answer(const std::string& message, size_t earlier) {
-        std::vector<Message> messages;
-        if (system_) messages.push_back({"system", *system_});
+        std::vector<ChatMessage> messages;
+        if (system_) messages.push_back({Role::system, *system_});
         for (const Turn& turn : std::span(turns_).first(earlier)) {
-            messages.push_back({"user", turn.message});
-            messages.push_back({"assistant", turn.reply});
+            messages.push_back({Role::user, turn.message});
+            messages.push_back(turn.reply);
         }
-        messages.push_back({"user", message});
+        messages.push_back({Role::user, message});
 
         try {
-            Reply reply = responder_.respond(messages);
+            Reply reply = responder_.respond(std::move(messages));
             if (reply.outcome.finish == Finish::context_full) explain_full_context(true);
-            if (reply.outcome.finish == Finish::cancelled && reply.text.empty()) return;
+            if (reply.outcome.finish == Finish::cancelled && reply.message.content.empty()) return;
+            Turn turn{message, std::move(reply.message)};  // `message` may be that of a turn about to go
             turns_.resize(earlier);
-            turns_.push_back({std::move(messages.back().content), std::move(reply.text)});
+            turns_.push_back(std::move(turn));
         } catch (const PromptTooLong& error) {
             log_line("error: ", error.what());
             explain_full_context(earlier > 0);
@@ -101,7 +102,7 @@ private:
     }
 
     void explain_full_context(bool has_turns) const {
-        if (has_turns && responder_.chat_template) {
+        if (has_turns && responder_.chat_format) {
             log_info(
                 "The context is full. /trim forgets the older half of the conversation, and /clear all of "
                 "it.");
@@ -121,8 +122,7 @@ private:
     }
 
     void set_system(const std::string& text) {
-        if (!responder_.chat_template)
-            return print_note("Without a chat template there is no system message.");
+        if (!responder_.chat_format) return print_note("Without a chat template there is no system message.");
         system_ = text.empty() ? std::nullopt : std::optional(text);
         print_note(system_ ? "The system message is set." : "The system message is removed.");
     }
@@ -134,8 +134,8 @@ private:
 
 }  // namespace
 
-void chat(Responder responder, std::optional<std::string> system) {
-    print_note(responder.chat_template
+void hold_chat(Responder responder, std::optional<std::string> system) {
+    print_note(responder.chat_format
                    ? "Type a message. /help lists the commands, and Ctrl-D leaves."
                    : "Type a text for the model to continue. Ctrl-C stops it, and Ctrl-D leaves.");
     Chat conversation(std::move(responder), std::move(system));

@@ -8,6 +8,6 @@
 namespace taruca {
 
 // Talks with the user at the terminal, until they leave.
-void chat(Responder responder, std::optional<std::string> system);
+void hold_chat(Responder responder, std::optional<std::string> system);
 
 }  // namespace taruca

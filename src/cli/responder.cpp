@@ -1,7 +1,9 @@
 #include "cli/responder.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "base/log.h"
 #include "base/system.h"
 #include "base/units.h"
 #include "cli/terminal.h"
@@ -18,6 +20,41 @@ void write_text(std::string_view text) {
     fmt::print("{}", is_terminal(stdout) ? printable_lines(text) : text);
     if (std::fflush(stdout) != 0) fail("cannot write to standard output");
 }
+
+// Shows a reply, and keeps it.
+class Display {
+public:
+    explicit Display(std::unique_ptr<ReplyParser> parser) : parser_(std::move(parser)) {}
+
+    void push(const std::string& text) {
+        show(parser_ ? parser_->push(text) : std::vector<ReplyDelta>{{ReplyDelta::Kind::content, text}});
+    }
+
+    ChatMessage finish() {
+        if (parser_) show(parser_->finish());
+        if (is_reasoning_) print_dim("\n");
+        return std::move(message_);
+    }
+
+private:
+    void show(const std::vector<ReplyDelta>& deltas) {
+        for (const ReplyDelta& delta : deltas) {
+            const bool was_reasoning =
+                std::exchange(is_reasoning_, delta.kind == ReplyDelta::Kind::reasoning);
+            if (is_reasoning_) {
+                print_dim(delta.text);
+                continue;
+            }
+            if (was_reasoning) print_dim("\n\n");
+            write_text(delta.text);
+        }
+        append_deltas(message_, deltas);
+    }
+
+    std::unique_ptr<ReplyParser> parser_;  // null for a raw prompt
+    ChatMessage message_{Role::assistant};
+    bool is_reasoning_ = false;
+};
 
 std::string format_rate(int tokens, double seconds) {
     return tokens > 0 && seconds > 0 ? fmt::format(", {:.1f}/s", tokens / seconds) : "";
@@ -37,12 +74,10 @@ std::string format_timings(const Outcome& outcome, int context) {
                        outcome.prompt_tokens + outcome.reply_tokens, context, ending);
 }
 
-Reply stream(Engine& engine, RequestId id, bool interruptible) {
-    std::string text;
+Reply stream(Engine& engine, RequestId id, Display display, bool interruptible) {
     std::optional<Outcome> outcome;
     const auto show = [&](const Update& update) {
-        write_text(update.text);
-        text += update.text;
+        display.push(update.text);
         outcome = update.outcome;
     };
     int rows = interruptible ? fewest_prompt_rows : std::numeric_limits<int>::max();
@@ -56,19 +91,31 @@ Reply stream(Engine& engine, RequestId id, bool interruptible) {
         rows = std::max(static_cast<int>(std::min(affordable, 1e6)) / fewest_prompt_rows, 1) *
                fewest_prompt_rows;
     }
-    return {std::move(text), std::move(*outcome)};
+    return {display.finish(), std::move(*outcome)};
 }
 
 }  // namespace
 
-Reply Responder::respond(std::span<const Message> messages) const {
+Reply Responder::respond(std::vector<ChatMessage> messages) const {
     Request next = request;
-    next.prompt = chat_template ? tokenizer.encode(chat_template->render(messages, true))
-                                : tokenizer.encode(messages.back().content);
-    next.decoding.starts_text = chat_template.has_value();
-    Reply reply = stream(engine, engine.submit(std::move(next)), interruptible);
+    std::unique_ptr<ReplyParser> parser;
+    if (chat_format) {
+        ChatRequest conversation = chat_request;
+        conversation.messages = std::move(messages);
+        PreparedChat prepared = chat_format->prepare(conversation);
+        for (const std::string& warning : prepared.warnings) log_warning("{}", warning);
+        next.prompt = std::move(prepared.prompt);
+        next.boundaries = std::move(prepared.boundaries);
+        next.decoding = std::move(prepared.decoding);
+        next.make_constraint = std::move(prepared.make_constraint);
+        parser = prepared.make_parser();
+    } else {
+        next.prompt = tokenizer.encode(messages.back().content);
+        next.decoding.starts_text = false;
+    }
+    Reply reply = stream(engine, engine.submit(std::move(next)), Display(std::move(parser)), interruptible);
     // The terminal has echoed a ^C, which needs its line ended too.
-    const bool line_is_open = !reply.text.empty() && !reply.text.ends_with('\n');
+    const bool line_is_open = !reply.message.content.empty() && !reply.message.content.ends_with('\n');
     if (line_is_open || reply.outcome.finish == Finish::cancelled) write_text("\n");
     if (reply.outcome.finish == Finish::error) throw Error(reply.outcome.detail);
     print_note(format_timings(reply.outcome, engine.context_length()));

@@ -1,29 +1,29 @@
 #pragma once
 
 #include <optional>
-#include <span>
-#include <string>
+#include <vector>
 
 #include "engine/engine.h"
-#include "text/chat/chat_template.h"
+#include "text/chat/chat_format.h"
 
 namespace taruca {
 
 struct Reply {
-    std::string text;
+    ChatMessage message;
     Outcome outcome;
 };
 
-// Answers a conversation on standard output, as the tokens come.
+// Answers a conversation as the tokens come: the answer on standard output, and reasoning on standard error.
 struct Responder {
     Engine& engine;
     const Tokenizer& tokenizer;
-    std::optional<ChatTemplate> chat_template;  // with none, the model continues the last message
-    Request request;                            // all but the prompt
-    bool interruptible = false;                 // keep a prompt's steps short, so that Ctrl-C is felt
+    std::optional<ChatFormat> chat_format;  // with none, the model continues the last message
+    ChatRequest chat_request;               // all but the messages
+    Request request;                        // all but the prompt
+    bool interruptible = false;             // keep a prompt's steps short, so that Ctrl-C is felt
 
     // Ends with a line of timings on standard error. Throws PromptTooLong and other Errors.
-    Reply respond(std::span<const Message> messages) const;
+    Reply respond(std::vector<ChatMessage> messages) const;
 };
 
 }  // namespace taruca

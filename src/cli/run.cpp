@@ -7,9 +7,11 @@
 #include "cli/commands.h"
 #include "cli/engine_flags.h"
 #include "cli/model_options.h"
+#include "cli/reply_flags.h"
 #include "cli/sampling_flags.h"
 #include "cli/terminal.h"
 #include "runtime/model.h"
+#include "text/chat/reply_grammar.h"
 
 namespace taruca {
 namespace {
@@ -56,8 +58,9 @@ std::string read_template_file(const std::string& path) {
     return source;
 }
 
-std::optional<ChatTemplate> find_chat_template(const Settings& settings, bool has_system) {
-    if (has_chat_template(settings)) return ChatTemplate(settings);
+std::optional<ChatFormat> find_chat_format(const Settings& settings, const Tokenizer& tokenizer,
+                                           bool has_system) {
+    if (has_chat_template(settings)) return ChatFormat(settings, tokenizer);
     if (has_system)
         fail(
             "--system needs a chat template, and this model has none; use an instruction model, or "
@@ -89,6 +92,7 @@ void run_command(CommandLine& line) {
     line.add("-n,--n-predict", max_tokens, "The most tokens in a reply (default: -1, up to the context)");
     line.add("--stop", request.stop_strings, "End a reply before this text; repeatable");
     line.add("--ignore-eos", request.ignore_eos, "Never let the model end a reply");
+    const ReplyFlags reply_flags(line);
     const SamplingFlags sampling_flags(line);
     const ModelFlags model_flags(line);
     const EngineFlags engine_flags(line);
@@ -104,6 +108,7 @@ void run_command(CommandLine& line) {
     for (const std::string& stop : request.stop_strings) {
         if (stop.empty() || !is_valid_utf8(stop)) throw UsageError("--stop needs some text, in UTF-8");
     }
+    ChatRequest chat_request = reply_flags.request();
     sampling_flags.options({});
     ModelOptions options = model_flags.options();
     options.output_rows = 1;
@@ -116,8 +121,16 @@ void run_command(CommandLine& line) {
     if (template_path) checkpoint.settings.set("tokenizer.chat_template", template_source);
     const Stopwatch stopwatch;
     const Tokenizer tokenizer(checkpoint.settings);
-    std::optional<ChatTemplate> chat_template;
-    if (!raw) chat_template = find_chat_template(checkpoint.settings, system.has_value());
+    std::optional<ChatFormat> chat_format;
+    if (!raw) chat_format = find_chat_format(checkpoint.settings, tokenizer, system.has_value());
+    const GrammarCompiler compiler(tokenizer);
+    if (chat_format) {
+        chat_request.messages = {{Role::user, "Hello"}};
+        chat_format->prepare(chat_request);  // a bad format shows before the weights are read
+    } else if (const std::shared_ptr<const Grammar> grammar = compile_format(compiler, chat_request.format)) {
+        for (const std::string& warning : grammar->warnings()) log_warning("{}", warning);
+        request.make_constraint = [grammar] { return grammar->start(); };
+    }
     request.sampling = sampling_flags.options(recommended_sampling(checkpoint.settings));
     Model model(checkpoint, options);
     validate(request.sampling, model.vocabulary_size());
@@ -125,12 +138,13 @@ void run_command(CommandLine& line) {
     print_note(fmt::format("loaded in {:.1f} s, seed {}", stopwatch.seconds(),
                            static_cast<int64_t>(request.sampling.seed)));
 
-    Responder responder{engine, tokenizer, std::move(chat_template), std::move(request)};
-    if (!prompt) return chat(std::move(responder), std::move(system));
+    Responder responder{engine, tokenizer, std::move(chat_format), std::move(chat_request),
+                        std::move(request)};
+    if (!prompt) return hold_chat(std::move(responder), std::move(system));
 
-    std::vector<Message> messages;
-    if (system) messages.push_back({"system", *system});
-    messages.push_back({"user", *prompt});
+    std::vector<ChatMessage> messages;
+    if (system) messages.push_back({Role::system, *system});
+    messages.push_back({Role::user, *prompt});
     constexpr std::string_view remedy = "shorten the prompt, or raise -c if the model and the memory allow";
     try {
         if (responder.respond(messages).outcome.finish == Finish::context_full) {

@@ -25,9 +25,14 @@ std::string printable_lines(std::string_view text) {
     return result;
 }
 
-void print_note(std::string_view text) {
+void print_dim(std::string_view text) {
     const bool dim = understands_escapes(stderr) && environment_variable("NO_COLOR").empty();
-    fmt::print(stderr, "{}{}{}\n", dim ? "\033[2m" : "", printable(text), dim ? "\033[0m" : "");
+    fmt::print(stderr, "{}{}{}", dim ? "\033[2m" : "", printable_lines(text), dim ? "\033[0m" : "");
+}
+
+void print_note(std::string_view text) {
+    print_dim(printable(text));
+    std::fputs("\n", stderr);
 }
 
 Interrupts::Interrupts() {

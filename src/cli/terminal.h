@@ -10,7 +10,8 @@ namespace taruca {
 // Like printable(), but keeps lines and tabs.
 std::string printable_lines(std::string_view text);
 
-// One line on standard error: dim on a terminal, unless NO_COLOR is set.
+// To standard error: dim on a terminal, unless NO_COLOR is set. A note is one whole line.
+void print_dim(std::string_view text);
 void print_note(std::string_view text);
 
 // While one exists, Ctrl-C raises a flag and does not end the program.

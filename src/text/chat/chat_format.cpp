@@ -1,59 +1,239 @@
 #include "text/chat/chat_format.h"
 
-#include "text/chat/chat_template.h"
+#include <algorithm>
+#include <set>
+
+#include "base/utf8.h"
+#include "text/chat/blame.h"
+#include "text/chat/boundaries.h"
+#include "text/chat/opening.h"
+#include "text/chat/reasoning_budget.h"
+#include "text/chat/reply_grammar.h"
 
 namespace taruca {
 namespace {
 
-class PlainParser : public ReplyParser {
-public:
-    std::vector<ReplyDelta> push(std::string_view text) override {
-        if (text.empty()) return {};
-        return {{ReplyDelta::Kind::content, std::string(text)}};
-    }
-    std::vector<ReplyDelta> finish() override { return {}; }
+using chat::blaming;
+using chat::Dialect;
+
+// A dialect in one vocabulary.
+struct Voice {
+    Dialect dialect;
+    std::vector<Token> reasoning_markers;  // the control tokens among the markers
+    std::vector<Token> markers;            // with those of calls
+    std::vector<std::string> own_markers;  // those that an assistant's earlier text may hold
 };
+
+void add_control_tokens(std::vector<Token>& tokens, const Tokenizer& tokenizer,
+                        const std::vector<std::string_view>& texts) {
+    for (const std::string_view text : texts) {
+        for (const Token token : tokenizer.encode(text, {.add_special = false})) {
+            if (tokenizer.is_control(token) && std::ranges::count(tokens, token) == 0)
+                tokens.push_back(token);
+        }
+    }
+}
+
+Voice voice_of(ChatTemplate chat_template, const Tokenizer& tokenizer) {
+    Voice voice{chat::study(std::move(chat_template))};
+    const std::optional<chat::ReasoningSyntax>& reasoning = voice.dialect.reasoning;
+    if (reasoning) {
+        add_control_tokens(voice.reasoning_markers, tokenizer, {reasoning->open, reasoning->close});
+        add_control_tokens(voice.reasoning_markers, tokenizer, reasoning->ignored);
+    }
+    const chat::CallSyntax& calls = *voice.dialect.calls;
+    voice.markers = voice.reasoning_markers;
+    for (const chat::Opener& opener : calls.openers)
+        add_control_tokens(voice.markers, tokenizer, {opener.trigger, opener.rest});
+    add_control_tokens(voice.markers, tokenizer, calls.after_name);
+    add_control_tokens(voice.markers, tokenizer, calls.after_arguments);
+    add_control_tokens(voice.markers, tokenizer,
+                       {calls.tags.before_key, calls.tags.after_key, calls.tags.after_value, calls.separator,
+                        calls.closer, calls.notation == chat::Notation::gemma ? chat::gemma_quote : ""});
+
+    // Where a reply has channels, its markers are also those that start a turn.
+    if (reasoning && !reasoning->answer_open.empty()) return voice;
+    for (const Token token : voice.markers) {
+        if (!tokenizer.ends_generation(token)) voice.own_markers.emplace_back(tokenizer.bytes(token));
+    }
+    return voice;
+}
+
+// Every family must be able to write the name with no escapes, and to tell where it ends.
+void check_name(std::string_view name) {
+    constexpr size_t longest = 256;
+    if (name.empty() || name.size() > longest)
+        fail("a tool's name must have from 1 to {} bytes, but this one has {}", longest, name.size());
+    const bool has_control = std::ranges::any_of(name, [](uint8_t byte) { return byte < ' '; });
+    if (has_control || name.front() == ' ' || name.back() == ' ' ||
+        name.find_first_of("\"\\<>[]{}()") != std::string_view::npos) {
+        fail("the tool's name '{}' holds a bracket, a quote or the like; use letters, digits, _, - and .",
+             name);
+    }
+}
+
+// Returns those that may be called.
+std::vector<chat::Signature> check_tools(const ChatRequest& request) {
+    std::vector<chat::Signature> callable;
+    std::set<std::string_view> names;
+    for (const Tool& tool : request.tools) {
+        const std::string field = fmt::format("tools[{}]", names.size());
+        blaming(field + ".name", [&] {
+            check_name(tool.name);
+            if (!names.insert(tool.name).second) fail("two tools are named '{}'", tool.name);
+        });
+        chat::Signature signature = blaming(field + ".parameters", [&] { return chat::signature_of(tool); });
+        const bool is_chosen = request.tool_choice == ToolChoice::named
+                                   ? tool.name == request.chosen_tool
+                                   : request.tool_choice != ToolChoice::none;
+        if (is_chosen) callable.push_back(std::move(signature));
+    }
+    if (callable.empty() && request.tool_choice == ToolChoice::required)
+        throw ChatRequestError("tool_choice", "a tool call is required, but there are no tools");
+    if (callable.empty() && request.tool_choice == ToolChoice::named) {
+        throw ChatRequestError(
+            "tool_choice", fmt::format("'{:.80}' is not among the tools", repair_utf8(request.chosen_tool)));
+    }
+    return callable;
+}
+
+// An effort implies reasoning, and the later options override the earlier.
+void apply(const ReasoningOptions& reasoning, chat::RenderOptions& options) {
+    if (reasoning.budget && *reasoning.budget < 0)
+        throw ChatRequestError("reasoning",
+                               fmt::format("the budget is {}, but must be 0 or more", *reasoning.budget));
+    if (reasoning.effort) options.effort = reasoning.effort;
+    if (reasoning.effort || reasoning.enabled) options.thinking = reasoning.enabled.value_or(true);
+    if (reasoning.effort == Effort::none || reasoning.budget == 0) options.thinking = false;
+    if (options.thinking == false) options.effort = Effort::none;
+}
 
 }  // namespace
 
 struct ChatFormat::Parts {
-    ChatTemplate chat_template;
+    struct Rendering {
+        const Voice& voice;
+        std::vector<chat::Signature> callable;
+        chat::RenderOptions options;
+        std::vector<chat::Turn> turns;
+        chat::Opening opening;
+    };
+
+    Parts(const ChatTemplate& chat_template, const Tokenizer& model_tokenizer, std::string_view variables)
+        : tokenizer(model_tokenizer),
+          compiler(tokenizer),
+          default_variables(variables),
+          default_reasoning(chat::check_variables(variables)),
+          plain(voice_of(chat_template, tokenizer)) {
+        try {
+            if (auto other = chat_template.for_tools()) for_tools = voice_of(std::move(*other), tokenizer);
+        } catch (const Error& error) {
+            tool_warning = fmt::format("the model's tool_use template is not used: {}", error.what());
+        }
+    }
+
+    const Voice& voice(bool has_tools) const { return has_tools && for_tools ? *for_tools : plain; }
+
+    Rendering render(const ChatRequest& request) const {
+        if (request.messages.empty())
+            throw ChatRequestError("messages", "there must be at least one message");
+        Rendering result{voice(!request.tools.empty()),
+                         check_tools(request),
+                         {.tools = request.tools,
+                          .variables = {default_variables, request.template_variables},
+                          .add_generation_prompt = request.add_generation_prompt}};
+        apply(default_reasoning, result.options);
+        apply(blaming("chat_template_kwargs",
+                      [&] { return chat::check_variables(request.template_variables); }),
+              result.options);
+        apply(request.reasoning, result.options);
+
+        const Dialect& dialect = result.voice.dialect;
+        result.turns = chat::gather_turns(dialect, request.messages, result.voice.own_markers);
+        result.opening = blaming("messages", [&] {
+            try {
+                return chat::open_reply(dialect, result.turns, result.options);
+            } catch (const Error&) {
+                if (request.tools.empty() || !dialect.lists_tools) throw;
+                result.options.plain_schemas = true;
+                return chat::open_reply(dialect, result.turns, result.options);
+            }
+        });
+        return result;
+    }
+
     const Tokenizer& tokenizer;
+    GrammarCompiler compiler;
+    std::string default_variables;
+    ReasoningOptions default_reasoning;
+    Voice plain;
+    std::optional<Voice> for_tools;
+    std::string tool_warning;
 };
 
-ChatFormat::ChatFormat(const Settings& settings, const Tokenizer& tokenizer, std::string_view)
-    : parts_(std::make_shared<Parts>(Parts{ChatTemplate(settings), tokenizer})) {}
+ChatFormat::ChatFormat(const Settings& settings, const Tokenizer& tokenizer,
+                       std::string_view default_variables)
+    : parts_(std::make_shared<Parts>(ChatTemplate(settings), tokenizer, default_variables)) {}
 ChatFormat::~ChatFormat() = default;
 ChatFormat::ChatFormat(ChatFormat&&) noexcept = default;
 ChatFormat& ChatFormat::operator=(ChatFormat&&) noexcept = default;
 
 Prompt ChatFormat::render(const ChatRequest& request) const {
-    if (!request.tools.empty()) throw ChatRequestError("tools", "tools are not supported");
-    if (request.format.kind != ResponseFormat::Kind::text)
-        throw ChatRequestError("response_format", "formats are not supported");
-    constexpr const char* roles[] = {"system", "system", "user", "assistant", "tool"};
-    std::vector<Message> messages;
-    for (const ChatMessage& message : request.messages)
-        messages.push_back({roles[static_cast<int>(message.role)], message.content});
-    try {
-        return parts_->chat_template.render(messages, request.add_generation_prompt);
-    } catch (const Error& error) {
-        throw ChatRequestError("messages", error.what());
-    }
+    return parts_->render(request).opening.prompt;
 }
 
 PreparedChat ChatFormat::prepare(const ChatRequest& request) const {
-    return {.prompt = parts_->tokenizer.encode(render(request)),
-            .make_constraint = [] { return nullptr; },
-            .make_parser = [] { return std::make_unique<PlainParser>(); }};
+    const Tokenizer& tokenizer = parts_->tokenizer;
+    auto [voice, callable, options, turns, opening] = parts_->render(request);
+    const auto shape = std::make_shared<const chat::ReplyShape>(
+        chat::ReplyShape{.calls = voice.dialect.calls,
+                         .tools = std::move(callable),
+                         .reasoning = voice.dialect.reasoning,
+                         .stage = opening.stage,
+                         .continued = opening.continued,
+                         .separate_reasoning = request.reasoning.separate,
+                         .has_format = request.format.kind != ResponseFormat::Kind::text});
+    const std::shared_ptr<const Grammar> grammar = chat::compile_reply(parts_->compiler, request, *shape);
+
+    const bool must_call =
+        request.tool_choice == ToolChoice::required || request.tool_choice == ToolChoice::named;
+    const std::string written = shape->has_format && !must_call ? opening.answer : "";
+    if (!written.empty() && !grammar->start(written))
+        throw ChatRequestError("messages", "the assistant's last message does not start the response format");
+    // A template's switch is only advice to the model.
+    const std::optional<int> budget = options.thinking == false ? 0 : request.reasoning.budget;
+
+    PreparedChat chat{
+        .prompt = tokenizer.encode(opening.prompt),
+        .decoding = {.starts_text = !opening.continued,
+                     .markers = shape->tools.empty() ? voice.reasoning_markers : voice.markers}};
+    chat.boundaries = chat::find_boundaries(voice.dialect, std::move(turns), options, tokenizer, chat.prompt);
+    chat.make_parser = [shape] { return chat::make_reply_parser(shape); };
+    chat.make_constraint = [grammar, written, shape, budget, &tokenizer] {
+        std::unique_ptr<Constraint> constraint = grammar ? grammar->start(written) : nullptr;
+        if (!budget) return constraint;
+        return chat::limit_reasoning(std::move(constraint), *shape, *budget, tokenizer);
+    };
+
+    if (grammar) chat.warnings = grammar->warnings();
+    if (!request.tools.empty() && !parts_->tool_warning.empty())
+        chat.warnings.push_back(parts_->tool_warning);
+    if (options.plain_schemas)
+        chat.warnings.emplace_back("the chat template fails on a tool's schema, so it is given simpler ones");
+    for (const Tool& tool : request.tools) {
+        if (!tool.syntax.empty())
+            chat.warnings.push_back(
+                fmt::format("the tool '{}' has a grammar, which is not enforced", tool.name));
+    }
+    return chat;
 }
 
 std::string_view ChatFormat::tool_syntax() const {
-    return "none";
+    return parts_->voice(true).dialect.calls->name;
 }
 
 bool ChatFormat::can_reason() const {
-    return false;
+    return parts_->plain.dialect.reasoning.has_value();
 }
 
 }  // namespace taruca

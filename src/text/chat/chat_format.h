@@ -7,6 +7,7 @@
 
 #include "formats/settings.h"
 #include "text/chat/chat_request.h"
+#include "text/chat/chat_template.h"
 #include "text/chat/reply.h"
 #include "text/constraint.h"
 #include "text/tokenizer/tokenizer.h"
@@ -48,7 +49,5 @@ private:
     struct Parts;
     std::shared_ptr<const Parts> parts_;
 };
-
-bool has_chat_template(const Settings& settings);
 
 }  // namespace taruca

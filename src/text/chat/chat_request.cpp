@@ -17,4 +17,8 @@ std::optional<Effort> effort_named(std::string_view name) {
     return static_cast<Effort>(found - effort_names.begin());
 }
 
+std::string_view name_of(Effort effort) {
+    return effort_names[static_cast<size_t>(effort)];
+}
+
 }  // namespace taruca

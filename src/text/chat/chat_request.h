@@ -53,6 +53,7 @@ struct ResponseFormat {
 enum class Effort { none, minimal, low, medium, high, xhigh, max };  // none turns reasoning off
 
 std::optional<Effort> effort_named(std::string_view name);
+std::string_view name_of(Effort effort);
 
 struct ReasoningOptions {
     std::optional<bool> enabled;  // by default, as the template likes

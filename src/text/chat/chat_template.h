@@ -1,7 +1,7 @@
 #pragma once
 
 #include <memory>
-#include <span>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -11,20 +11,17 @@
 namespace taruca {
 
 namespace jinja {
+class Dict;
+class Heap;
 class Template;
-}
-
-struct Message {
-    std::string role;  // "system", "user", "assistant"...
-    std::string content;
-};
+}  // namespace jinja
 
 bool has_chat_template(const Settings& settings);
 
 // Throws if `source` has no Jinja tag: some files hold only a template's name, such as "chatml".
 void require_jinja(std::string_view source, std::string_view name);
 
-// Turns a conversation into a prompt, as transformers' apply_chat_template does. The prompt holds the
+// Turns variables into a prompt, as transformers' apply_chat_template does. The prompt holds the
 // BOS token if the template writes it, so tokenize it without adding special tokens.
 // Any number of threads may render at once; each needs 2 MiB of stack.
 class ChatTemplate {
@@ -36,16 +33,21 @@ public:
     void set_bos_text(std::string text) { bos_text_ = std::move(text); }
     void set_eos_text(std::string text) { eos_text_ = std::move(text); }
 
-    // If the template refuses or drops a system message, its text joins the next user message.
-    Prompt render(std::span<const Message> messages, bool add_generation_prompt) const;
+    const std::string& source() const { return source_; }
+
+    // A model's second template, for requests with tools. Throws if it is malformed.
+    std::optional<ChatTemplate> for_tools() const;
+
+    // Those that transformers passes when the caller does not.
+    jinja::Dict default_variables(jinja::Heap& heap) const;
+    Prompt render(jinja::Heap& heap, const jinja::Dict& variables) const;
 
     // `variables` is the text of a JSON object: messages, tools, add_generation_prompt...
     Prompt render_json(std::string_view variables) const;
 
 private:
-    Prompt render_as_given(std::span<const Message> messages, bool add_generation_prompt) const;
-
-    std::shared_ptr<const jinja::Template> default_;
+    std::string source_;
+    std::shared_ptr<const jinja::Template> parsed_;
     std::string tool_use_source_;  // parsed only when tools are given, so that a fault in it spares chats
     std::string bos_text_;
     std::string eos_text_;

@@ -287,12 +287,43 @@ private:
             if (const Builtin* method = find_method(owner, callee.name.view())) {
                 return invoke(heap_, *method, owner, evaluate_arguments(expression, scope));
             }
+            if (const auto result = change_list(expression, owner, scope)) return *result;
             function = get_attribute(heap_, owner, callee.name);
         } else {
             function = operand(expression, 0, scope);
         }
         if (!function.is<Object*>()) function.reject("what is called", "a function or a macro");
         return function.as_object()->call(evaluate_arguments(expression, scope));
+    }
+
+    // Templates written for llama.cpp, such as Kimi's, keep a queue in a namespace. `space.list.append(item)`
+    // and `space.list.pop(index)` give the namespace a new list, and other names keep the old one.
+    std::optional<Value> change_list(const Expression& call, const Value& owner, Scope& scope) {
+        const std::string_view method = call.operands[0]->name.view();
+        const Expression& place = *call.operands[0]->operands[0];
+        if ((method != "append" && method != "pop") || !owner.is<List>()) return {};
+        if (place.kind != ExpressionKind::attribute || place.operands[0]->kind != ExpressionKind::variable)
+            return {};
+        const Value space = operand(place, 0, scope);
+        if (!space.is<Namespace>()) return {};
+        const List items = *owner.as<List>();
+        const std::vector<Value> arguments = evaluate_arguments(call, scope).positional;
+        Dict& attributes = *space.as<Namespace>()->attributes;
+        if (method == "append") {
+            if (arguments.size() != 1) fail("append takes 1 argument, not {}", arguments.size());
+            ListBuilder longer(heap_, items);
+            longer.append(arguments[0]);
+            heap_.set(attributes, place.name, longer.list());
+            return None();
+        }
+        int64_t index = arguments.empty() ? -1 : arguments[0].integer("pop's index");
+        if (index < 0) index += items.size;
+        if (index < 0 || index >= items.size) fail("pop's index is outside the list of {} items", items.size);
+        const Value popped = items[index];
+        const Value before = slice(heap_, items, None(), index, None());
+        const Value after = slice(heap_, items, index + 1, None(), None());
+        heap_.set(attributes, place.name, index == 0 ? after : apply(heap_, Operator::add, before, after));
+        return popped;
     }
 
     Value call_macro(const Macro& macro, const Arguments& arguments) {

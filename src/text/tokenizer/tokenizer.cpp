@@ -236,11 +236,13 @@ std::string_view Tokenizer::bytes(Token token) const {
 }
 
 Detokenizer::Detokenizer(const Tokenizer& tokenizer, DecodeOptions options)
-    : tokenizer_(&tokenizer), options_(options) {}
+    : tokenizer_(&tokenizer), options_(std::move(options)) {}
 
 std::string Detokenizer::push(Token token) {
     std::string_view bytes = tokenizer_->bytes(token);
-    if (bytes.empty() || (tokenizer_->is_control(token) && !options_.show_control)) return {};
+    const bool is_hidden = tokenizer_->is_control(token) && !options_.show_control &&
+                           std::ranges::count(options_.markers, token) == 0;
+    if (bytes.empty() || is_hidden) return {};
     if (std::exchange(options_.starts_text, false) && tokenizer_->parts_->adds_space &&
         bytes.starts_with(' '))
         bytes.remove_prefix(1);

@@ -53,6 +53,7 @@ private:
 struct DecodeOptions {
     bool starts_text = true;  // false to continue a raw prompt: SentencePiece's leading space is then kept
     bool show_control = false;
+    std::vector<Token> markers;  // control tokens to show even so, for a parser to find
 };
 
 // Turns one stream of tokens into pieces of valid UTF-8, which join to exactly what decode() gives.

@@ -138,6 +138,16 @@ TEST(Limits, BoundOutputAndMemory) {
 }
 
 // A quadratic way would pass these limits a hundred times over.
+TEST(Namespaces, MayHoldAQueue) {
+    const std::string start = "{% set n = namespace(q=[1]) %}{% set old = n.q %}{% set _ = n.q.append(2) %}";
+    EXPECT_EQ(
+        render(start + "{{ n.q.append(3) }} {{ n.q.pop(1) }} {{ n.q }} {{ n.q.pop(0) }} {{ n.q.pop() }} "
+                       "{{ n.q }} {{ old }}"),
+        "None 2 [1, 3] 1 3 [] [1]");
+    EXPECT_TRUE(fails(start + "{{ n.q.pop(2) }}", {"outside the list of 2"}));
+    EXPECT_TRUE(fails(start + "{{ old.append(2) }}", {"may not change"}));
+}
+
 TEST(Growth, AppendingInALoopIsLinear) {
     const char* source =
         "{% set n = namespace(a='', b='', c=[]) %}{% for i in range(50000) %}"

@@ -1,0 +1,237 @@
+#include "text/chat/dialect.h"
+
+#include <algorithm>
+
+#include "text/chat/call_writer.h"
+#include "text/chat/marker.h"
+#include "text/chat/reply_parser.h"
+#include "text/chat/variables.h"
+
+namespace taruca::chat {
+namespace {
+
+constexpr size_t nowhere = std::string::npos;
+
+// Each text of a trial is a word that no template holds, and that trimming leaves as it is.
+class Student {
+public:
+    explicit Student(ChatTemplate chat_template) : dialect_{std::move(chat_template)} {}
+
+    Dialect study() && {
+        if (render({question_}).empty()) dialect_.wants_tools_list = true;
+        study_roles();
+        study_calls();
+        study_reasoning();
+        study_efforts();
+        return std::move(dialect_);
+    }
+
+private:
+    void study_roles() {
+        const Turn rules = text_turn(Role::system, "QRules");
+        const Turn later_rules = text_turn(Role::system, "QLater");
+        dialect_.takes_first_system =
+            in_order(render({rules, question_, answer_, again_}), {"QRules", "QAsk"});
+        dialect_.takes_late_system = in_order(render({rules, question_, answer_, later_rules, again_}),
+                                              {"QRules", "QAnswer", "QLater", "QAgain"});
+        dialect_.alternates = !in_order(render({question_, again_}), {"QAsk", "QAgain"});
+    }
+
+    void study_calls() {
+        options_.tools = {&tool_, 1};
+        dialect_.lists_tools = true;
+        dialect_.lists_tools = in_order(render({question_}), {tool_.name});
+        if (!find_family_by_calls() && !find_family_by_sign()) {
+            dialect_.calls = &generic_call_syntax();
+            dialect_.lists_tools = false;
+            return;
+        }
+        const CallSyntax& syntax = *dialect_.calls;
+        const auto takes_our_calls = [&] {
+            const Turn written{Role::assistant, write_calls(syntax, calling(1).calls)};
+            return in_order(render({question_, written, result(0), answer_, again_}),
+                            {"QValue0", "QResult0"});
+        };
+        dialect_.writes_results = dialect_.writes_calls || takes_our_calls();
+        if (!dialect_.writes_calls) return;
+
+        const size_t with_empty_content = render({question_, calling(1), result(0)}).size();
+        dialect_.wants_null_content = true;
+        const std::string with_null = render({question_, calling(1), result(0)});
+        dialect_.wants_null_content =
+            in_order(with_null, {"QValue0"}) && with_null.size() < with_empty_content;
+
+        dialect_.writes_parallel_calls =
+            in_order(render({question_, calling(2), result(0), result(1)}), {"QValue0", "QValue1"});
+
+        Turn wordy = calling(1);
+        wordy.content = answer_.content;
+        wordy.reasoning = "QThought";
+        if (in_order(render({question_, wordy, result(0)}), {"QAnswer", "QValue0"})) return;
+        dialect_.text_with_calls = is_writable(syntax) && takes_our_calls()
+                                       ? Dialect::TextWithCalls::needs_our_calls
+                                       : Dialect::TextWithCalls::as_reasoning;
+    }
+
+    // The family is the one whose parser reads the template's own call back.
+    bool find_family_by_calls() {
+        for (const CallSyntax& syntax : call_syntaxes()) {
+            if (!source_holds(syntax.sign) || !(dialect_.lists_tools || is_writable(syntax))) continue;
+            dialect_.calls = &syntax;
+            for (const bool as_text : {false, true}) {
+                dialect_.wants_arguments_as_text = as_text;
+                dialect_.writes_calls = reads_back(render({question_, calling(1), result(0)}));
+                if (dialect_.writes_calls) return true;
+            }
+        }
+        dialect_.wants_arguments_as_text = false;
+        return false;
+    }
+
+    bool reads_back(const std::string& prompt) const {
+        if (!in_order(prompt, {"QAsk", dialect_.calls->openers.front().trigger, "QValue0", "QResult0"}))
+            return false;
+        const auto parser = make_reply_parser(std::make_shared<ReplyShape>(
+            ReplyShape{.calls = dialect_.calls, .tools = {signature_of(tool_)}}));
+        ChatMessage reply;
+        append_deltas(reply, parser->push(std::string_view(prompt).substr(prompt.find("QAsk"))));
+        if (reply.calls.size() != 1) return false;
+        std::erase_if(reply.calls[0].arguments, is_space);
+        return reply.calls[0].arguments == R"({"key":"QValue0"})";
+    }
+
+    // Some templates list tools, but expect earlier calls in the text of the assistant's turns.
+    bool find_family_by_sign() {
+        if (!dialect_.lists_tools || in_order(render({question_, calling(1), result(0)}), {"QValue0"}))
+            return false;
+        const auto syntax = std::ranges::find_if(call_syntaxes(), [&](const CallSyntax& candidate) {
+            return is_writable(candidate) && source_holds(candidate.sign);
+        });
+        if (syntax == call_syntaxes().end()) return false;
+        dialect_.calls = &*syntax;
+        return true;
+    }
+
+    void study_reasoning() {
+        const auto found = std::ranges::find_if(reasoning_syntaxes(), [&](const ReasoningSyntax& candidate) {
+            return source_holds(candidate.sign) &&
+                   (source_holds(candidate.open) || source_holds(candidate.close));
+        });
+        if (found == reasoning_syntaxes().end()) return;
+        ReasoningSyntax& syntax = dialect_.reasoning.emplace(*found);
+
+        const RenderOptions with_tools = std::exchange(options_, {.thinking = false});
+        const std::string off = render({question_});
+        options_.thinking = true;
+        dialect_.has_reasoning_switch = render({question_}) != off;
+
+        // Templates keep the reasoning of the last turn, or that of calls under way.
+        options_.add_generation_prompt = false;
+        Turn thinker = answer_;
+        thinker.reasoning = "QThought";
+        std::string prompt = render({question_, thinker});
+        if (!in_order(prompt, {"QThought"}) && dialect_.writes_calls) {
+            options_.tools = with_tools.tools;
+            thinker.calls = calling(1).calls;
+            prompt = render({question_, thinker, result(0)});
+        }
+        dialect_.wants_reasoning_in_content =
+            !in_order(prompt, {"QThought"}) && !in_order(prompt, {"QAsk", syntax.close});
+        copy_space(prompt, syntax.open, "QThought", syntax.after_open);
+        copy_space(prompt, "QThought", syntax.close, syntax.before_close);
+        copy_space(prompt, syntax.close, "QAnswer", syntax.after_close);
+    }
+
+    // A template that writes out any level that it is given is gpt-oss's, which knows three.
+    void study_efforts() {
+        if (!source_holds("reasoning_effort")) return;
+        options_ = {.thinking = true};
+        if (in_order(render_at("QLevel"), {"QLevel"})) {
+            dialect_.efforts = {Effort::low, Effort::medium, Effort::high};
+            return;
+        }
+        const std::string by_default = render({question_});
+        bool default_is_named = false;
+        for (auto level = static_cast<int>(Effort::minimal); level <= static_cast<int>(Effort::max);
+             ++level) {
+            const std::string_view name = name_of(static_cast<Effort>(level));
+            if (!source_holds(fmt::format("'{}'", name)) && !source_holds(fmt::format("\"{}\"", name)))
+                continue;
+            const std::string prompt = render_at(name);
+            if (!prompt.empty()) dialect_.efforts.push_back(static_cast<Effort>(level));
+            default_is_named |= prompt == by_default;
+        }
+        // A template may name only its special levels, and take any other for its usual one.
+        if (!default_is_named && render_at("medium") == by_default)
+            dialect_.efforts.push_back(Effort::medium);
+        std::ranges::sort(dialect_.efforts);
+    }
+
+    std::string render_at(std::string_view effort) {
+        const std::string variables = fmt::format(R"({{"reasoning_effort": "{}"}})", effort);
+        options_.variables = {variables};
+        std::string prompt = render({question_});
+        options_.variables.clear();
+        return prompt;
+    }
+
+    Turn calling(size_t count) const {
+        Turn turn{Role::assistant};
+        for (size_t number = 0; number < count; ++number) {
+            turn.calls.push_back({call_id(*dialect_.calls, tool_.name, number), tool_.name,
+                                  fmt::format(R"({{"key": "QValue{}"}})", number)});
+        }
+        return turn;
+    }
+
+    Turn result(size_t number) const {
+        Turn turn = text_turn(Role::tool, fmt::format("QResult{}", number));
+        turn.call_id = call_id(*dialect_.calls, tool_.name, number);
+        turn.name = tool_.name;
+        return turn;
+    }
+
+    // Empty if the template refuses.
+    std::string render(const std::vector<Turn>& turns) const {
+        try {
+            return prompt_text(render_turns(dialect_, turns, options_));
+        } catch (const Error&) {
+            return "";
+        }
+    }
+
+    bool source_holds(std::string_view text) const {
+        return dialect_.chat_template.source().find(text) != nowhere;
+    }
+
+    static bool in_order(std::string_view text, std::initializer_list<std::string_view> words) {
+        size_t offset = 0;
+        for (const std::string_view word : words) offset = text.find(word, offset);
+        return offset != nowhere;
+    }
+
+    // Sets `space` if `text` holds `left` and `right` with nothing but line ends between.
+    static void copy_space(std::string_view text, std::string_view left, std::string_view right,
+                           std::string& space) {
+        for (const std::string_view candidate : {"", "\n", "\n\n"}) {
+            if (text.find(fmt::format("{}{}{}", left, candidate, right)) != nowhere) space = candidate;
+        }
+    }
+
+    Dialect dialect_;
+    RenderOptions options_;
+    const Turn question_ = text_turn(Role::user, "QAsk");
+    const Turn answer_ = text_turn(Role::assistant, "QAnswer");
+    const Turn again_ = text_turn(Role::user, "QAgain");
+    const Tool tool_{"QTool", "Tries the template",
+                     R"({"type": "object", "properties": {"key": {"type": "string", "description": "A key"}},
+                         "required": ["key"]})"};
+};
+
+}  // namespace
+
+Dialect study(ChatTemplate chat_template) {
+    return Student(std::move(chat_template)).study();
+}
+
+}  // namespace taruca::chat

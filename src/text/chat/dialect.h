@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "text/chat/chat_request.h"
+#include "text/chat/chat_template.h"
+#include "text/chat/syntax.h"
+
+namespace taruca::chat {
+
+// A template, and what it can do. What it cannot do is made up for in the messages that it is given.
+struct Dialect {
+    enum class TextWithCalls {
+        kept,
+        needs_our_calls,  // lost beside the template's calls, so the calls are written into the text
+        as_reasoning,     // lost either way, unless it passes for reasoning
+    };
+
+    ChatTemplate chat_template;
+
+    const CallSyntax* calls = &generic_call_syntax();
+    bool lists_tools = false;
+    bool writes_calls = false;
+    bool writes_parallel_calls = true;
+    bool writes_results = false;
+    bool wants_arguments_as_text = false;
+    bool wants_null_content = false;  // beside calls, when there is no text
+    bool wants_tools_list = false;    // an empty one, when there are no tools
+    TextWithCalls text_with_calls = TextWithCalls::kept;
+
+    std::optional<ReasoningSyntax> reasoning;
+    bool wants_reasoning_in_content = false;
+    bool has_reasoning_switch = false;
+    std::vector<Effort> efforts;  // ascending
+
+    bool takes_first_system = true;
+    bool takes_late_system = true;  // and leaves it in its place
+    bool alternates = false;        // demands user, assistant, user...
+};
+
+// Finds all this out by rendering some short conversations.
+Dialect study(ChatTemplate chat_template);
+
+}  // namespace taruca::chat

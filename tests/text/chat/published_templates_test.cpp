@@ -1,0 +1,271 @@
+#include <nlohmann/json.hpp>
+
+#include <random>
+#include <set>
+
+#include "base/file.h"
+#include "text/chat/test_model.h"
+
+namespace taruca {
+namespace {
+
+using testing::TestModel;
+
+struct Case {
+    std::string file;
+    std::string family;
+    bool keeps_reasoning = true;  // that of a call under way
+};
+
+void PrintTo(const Case& value, std::ostream* stream) {
+    *stream << value.file;
+}
+
+const Case cases[] = {
+    {"GLM-4.6", "glm"},
+    {"GLM-4.7-Flash", "glm"},
+    {"GLM-5.2", "glm"},
+    {"HuggingFaceTB-SmolLM3-3B", "generic"},
+    {"Kimi-K2-Thinking", "kimi"},
+    {"LFM2.5-Instruct", "lfm"},
+    {"Mistral-Small-3.2-24B-Instruct-2506", "mistral"},
+    {"NVIDIA-Nemotron-3-Nano-30B-A3B-BF16", "qwen-xml"},
+    {"NousResearch-Hermes-3-Llama-3.1-8B-tool_use", "hermes"},
+    {"Qwen-Qwen2.5-7B-Instruct", "hermes"},
+    {"Qwen-Qwen3-0.6B", "hermes"},
+    {"Qwen3-Coder", "qwen-xml"},
+    {"Qwen3.5-4B", "qwen-xml"},
+    {"deepseek-ai-DeepSeek-R1-Distill-Qwen-32B", "deepseek-fenced", false},
+    {"deepseek-ai-DeepSeek-V3.1", "deepseek", false},
+    {"google-gemma-2-2b-it", "generic"},
+    {"google-gemma-4-31B-it", "gemma"},
+    {"ibm-granite-granite-3.3-2B-Instruct", "granite"},
+    {"meta-llama-Llama-3.1-8B-Instruct", "llama"},
+    {"meta-llama-Llama-3.2-3B-Instruct", "llama"},
+    {"microsoft-Phi-3.5-mini-instruct", "generic"},
+    {"mistralai-Ministral-3-14B-Reasoning-2512", "mistral"},
+    {"mistralai-Mistral-Nemo-Instruct-2407", "mistral-list"},
+    {"openai-gpt-oss-120b", "harmony"},
+    {"stepfun-ai-Step-3.5-Flash", "qwen-xml"},
+};
+
+const std::vector<Tool> tools = {
+    {"edit", "Edits a file", R"({"type": "object", "required": ["code", "zip"], "properties": {
+        "zip": {"type": "string", "pattern": "^[0-9]{5}$"}, "code": {"type": "string", "maxLength": 60},
+        "mode": {"type": "string", "enum": ["false", "w"]}, "line": {"type": "integer", "minimum": -5, "maximum": 99},
+        "all": {"type": "boolean"},
+        "marks": {"type": "array", "maxItems": 2, "items": {"type": "object", "properties": {
+            "at": {"type": ["integer", "null"]}, "as": {"type": "string", "maxLength": 5}}}}}})",
+     true},
+    {"edit.undo"},
+    {.name = "patch", .description = "Applies a patch", .free_text = true},
+};
+const std::string arguments = R"({"zip": "00731", "code": "\treturn \"é🦙\" + '\\' <b>\n", "mode": "false",
+    "line": -3, "all": true, "marks": [{"at": null, "as": "}]\""}, {"at": 2}]})";
+
+// Whatever looks like one in the template, and those that only the model writes.
+std::vector<std::string> control_tokens(const std::string& source) {
+    std::set<std::string> tokens = {"<|constrain|>", "<|tool_call_start|>", "<|tool_call_end|>",
+                                    "<end_of_turn>"};
+    for (size_t start = source.find_first_of("<["); start != std::string::npos;
+         start = source.find_first_of("<[", start + 1)) {
+        const std::string text = source.substr(start, source.find_first_of(">] \n", start) + 1 - start);
+        const bool has_bar = text.find('|') != std::string::npos || text.find("｜") != std::string::npos;
+        const bool is_capitals =
+            text.find_first_not_of("[/]_ABCDEFGHIJKLMNOPQRSTUVWXYZ") == std::string::npos;
+        if ((text.ends_with('>') && has_bar) || (text.ends_with(']') && text.size() > 4 && is_capitals))
+            tokens.insert(text);
+    }
+    return {tokens.begin(), tokens.end()};
+}
+
+class PublishedTemplate : public ::testing::TestWithParam<Case> {
+protected:
+    void SetUp() override {
+        const std::string path = "../shared/data/templates/" + GetParam().file + ".jinja";
+        if (!std::filesystem::exists(path)) GTEST_SKIP() << "no " << path;
+        const std::string source = read_text_file(path);
+        model_.emplace(source, control_tokens(source));
+    }
+
+    // The assistant's turn as the template writes it, from byte `start` of the prompt up to the token that
+    // ends it.
+    std::vector<Token> turn_from(const std::string& prompt, size_t start) const {
+        std::vector<Token> tokens = model_->tokens(prompt.substr(start));
+        tokens.erase(std::ranges::find_if(
+                         tokens, [&](Token token) { return model_->tokenizer.ends_generation(token); }),
+                     tokens.end());
+        return tokens;
+    }
+
+    std::string replay(ChatRequest request, const ChatMessage& reply) const {
+        request.messages.push_back(reply);
+        request.messages.insert(request.messages.end(), reply.calls.size(), {Role::tool, "RESULT"});
+        return model_->prompt(request);
+    }
+
+    std::optional<TestModel> model_;
+    ChatRequest request_{.messages = {{Role::system, "RULES"}, {Role::user, "QUESTION"}}, .tools = tools};
+};
+
+TEST_P(PublishedTemplate, ItsOwnCallsParseBackAndFitTheGrammar) {
+    EXPECT_EQ(model_->format.tool_syntax(), GetParam().family);
+    const auto known = std::ranges::find(chat::call_syntaxes(), GetParam().family, &chat::CallSyntax::name);
+    const chat::CallSyntax& syntax =
+        known != chat::call_syntaxes().end() ? *known : chat::generic_call_syntax();
+    request_.reasoning.enabled = false;
+    const PreparedChat chat = model_->format.prepare(request_);
+    EXPECT_EQ(chat.warnings, std::vector<std::string>());
+
+    const ToolCall edit{"1", "edit", arguments};
+    const ToolCall undo{"2", "edit.undo", "{}"};
+    const ToolCall patch{"3", "patch", "*** \"a\"\n\\n\n", true};
+    for (const std::vector<ToolCall>& calls : {std::vector{edit}, {undo}, {patch}, {undo, edit, patch}}) {
+        if (calls.size() > 1 && !syntax.parallel) continue;
+        const std::string prompt = replay(request_, {.role = Role::assistant, .calls = calls});
+        size_t start = std::string::npos;
+        for (const chat::Opener& opener : syntax.openers)
+            start = std::min(start, prompt.find(opener.trigger, prompt.find("QUESTION")));
+        const std::vector<Token> tokens = turn_from(prompt, start);
+        const std::string text = model_->tokenizer.decode(tokens, true);
+        SCOPED_TRACE(text);
+
+        const ChatMessage reply = model_->parse(chat, tokens);
+        EXPECT_EQ(reply.content + reply.reasoning, "");
+        ASSERT_EQ(reply.calls.size(), calls.size());
+        for (size_t index = 0; index < calls.size(); ++index) {
+            const auto value = [](const ToolCall& call) {
+                return call.free_text ? Json(call.arguments) : Json::parse(call.arguments);
+            };
+            EXPECT_EQ(reply.calls[index].name, calls[index].name);
+            EXPECT_EQ(value(reply.calls[index]), value(calls[index]));
+        }
+        const auto whole = chat::parse_in_pieces(*chat.make_parser(), text, text.size(), 1);
+        for (size_t cut = 1; cut < text.size(); ++cut)
+            ASSERT_EQ(chat::parse_in_pieces(*chat.make_parser(), text, cut, text.size()), whole) << cut;
+
+        EXPECT_TRUE(model_->may_write(request_, text));
+        if (const size_t zip = text.find("00731"); zip != std::string::npos) {
+            EXPECT_FALSE(model_->may_write(request_, std::string(text).erase(zip, 1)));
+        }
+    }
+}
+
+TEST_P(PublishedTemplate, AReplyIsReplayedAsItWasWritten) {
+    request_.reasoning.enabled = true;
+    const PreparedChat chat = model_->format.prepare(request_);
+    const std::string before = model_->prompt(request_);
+    const std::string after = replay(
+        request_,
+        {Role::assistant, "", model_->format.can_reason() ? "THOUGHT" : "", {{"1", "edit", arguments}}});
+    ASSERT_EQ(after.find("THOUGHT") != std::string::npos,
+              model_->format.can_reason() && GetParam().keeps_reasoning);
+    if (!GetParam().keeps_reasoning) return;
+    ASSERT_TRUE(after.starts_with(before)) << before << "\n----\n" << after;
+
+    const std::vector<Token> tokens = turn_from(after, before.size());
+    EXPECT_TRUE(model_->may_write(request_, model_->tokenizer.decode(tokens, true))) << after;
+    const ChatMessage reply = model_->parse(chat, tokens);
+    EXPECT_EQ(reply.reasoning, model_->format.can_reason() ? "THOUGHT" : "");
+    EXPECT_EQ(replay(request_, reply), after);
+}
+
+TEST_P(PublishedTemplate, TakesAnAgentsConversationAndLosesNothing) {
+    const auto calling = [](const std::string& text, const std::vector<std::string>& codes) {
+        ChatMessage message{Role::assistant, text, "thought"};
+        for (const std::string& code : codes)
+            message.calls.push_back({"toolu_" + code, "edit", "{\"code\": \"" + code + "\"}"});
+        return message;
+    };
+    const auto result = [](const std::string& text, const std::string& code) {
+        return ChatMessage{.role = Role::tool, .content = text, .call_id = "toolu_" + code};
+    };
+    request_.messages = {{Role::system, "W01"},
+                         {Role::developer, "W02"},
+                         {Role::user, "W03"},
+                         {Role::user, "W04"},
+                         calling("Let me see.", {"W05"}),
+                         result("W06", "W05"),
+                         {Role::system, "W07"},
+                         {Role::user, "W08"},
+                         {Role::assistant, "W09"},
+                         {Role::developer, "W10"},
+                         {Role::user, "W11"},
+                         calling("", {"W12", "W13"}),
+                         result("W15", "W13"),
+                         result("W14", "W12")};
+    const std::string prompt = model_->prompt(request_);
+    size_t previous = 0;
+    for (int number = 1; number <= 15; ++number) {
+        const size_t place = prompt.find(fmt::format("W{:02}", number));
+        ASSERT_NE(place, std::string::npos) << number << prompt;
+        if (number == 13) continue;  // its result may come first, where each call needs a turn
+        EXPECT_GT(place, previous) << number << prompt;
+        previous = place;
+    }
+    EXPECT_NE(prompt.find("Applies a patch"), std::string::npos);
+
+    // Whichever comes next starts from a boundary, with only a few shared tokens to read again.
+    const PreparedChat chat = model_->format.prepare(request_);
+    for (const std::vector<ChatMessage>& more :
+         {std::vector<ChatMessage>{{Role::assistant, "Done"}, {Role::user, "More"}},
+          {calling("", {"x"}), result("y", "x")}}) {
+        ChatRequest next = request_;
+        next.messages.insert(next.messages.end(), more.begin(), more.end());
+        const std::vector<Token> tokens = model_->format.prepare(next).prompt;
+        const auto shared = std::ranges::mismatch(chat.prompt, tokens).in1 - chat.prompt.begin();
+        const auto usable = std::ranges::upper_bound(chat.boundaries, shared);
+        ASSERT_NE(usable, chat.boundaries.begin());
+        EXPECT_LE(shared - usable[-1], 8);
+    }
+
+    request_.messages.push_back({Role::assistant, "It is "});
+    EXPECT_TRUE(model_->prompt(request_).ends_with("It is "));
+    EXPECT_EQ(model_->reply(request_, " so."), " so.");
+}
+
+TEST_P(PublishedTemplate, WhateverTheGrammarAllowsParsesToValidCalls) {
+    request_.tools.pop_back();  // a free text has no bound
+    request_.tool_choice = ToolChoice::required;
+    request_.reasoning.budget = 3;
+    const PreparedChat chat = model_->format.prepare(request_);
+    std::mt19937 random(7);
+    for (int round = 0; round < 6; ++round) {
+        const std::unique_ptr<Constraint> constraint = chat.make_constraint();
+        std::vector<Token> tokens;
+        while (!testing::allows(*constraint, *model_->tokenizer.eos())) {
+            std::vector<Token> allowed;
+            const std::span<const uint64_t> mask = constraint->allowed();
+            for (Token token = 0; token < std::ssize(mask) * 64; ++token) {
+                if ((mask[token / 64] >> token % 64 & 1) != 0) allowed.push_back(token);
+            }
+            ASSERT_TRUE(!allowed.empty() && tokens.size() < 5000) << model_->tokenizer.decode(tokens, true);
+            tokens.push_back(allowed[random() % allowed.size()]);
+            constraint->accept(tokens.back());
+        }
+        SCOPED_TRACE(model_->tokenizer.decode(tokens, true));
+        const ChatMessage reply = model_->parse(chat, tokens);
+        EXPECT_EQ(reply.content, "");
+        ASSERT_FALSE(reply.calls.empty());
+        for (const ToolCall& call : reply.calls) {
+            const Json value = Json::parse(call.arguments);
+            EXPECT_EQ(value.empty(), call.name == "edit.undo");
+            if (value.empty()) continue;
+            EXPECT_EQ(value.at("zip").get<std::string>().size(), 5);
+            EXPECT_TRUE(value.at("code").is_string());
+            EXPECT_TRUE(value.value("mode", "w") == "w" || value["mode"] == "false");
+            EXPECT_TRUE(value.value("all", Json(true)).is_boolean());
+            EXPECT_LE(value.value("line", 0), 99);
+            EXPECT_TRUE(value.value("marks", Json::array()).is_array());
+        }
+    }
+}
+
+INSTANTIATE_TEST_SUITE_P(, PublishedTemplate, ::testing::ValuesIn(cases), [](const auto& test) {
+    std::string name = test.param.file;
+    std::ranges::replace_if(name, [](char byte) { return byte == '-' || byte == '.'; }, '_');
+    return name;
+});
+
+}  // namespace
+}  // namespace taruca
