@@ -71,11 +71,18 @@ private:
             });
         }
         TARUCA_UNROLL for (int step = first_step; step < first_step + arithmetic.run_steps; ++step) {
+            Words levels[vectors][digits];
+            TARUCA_UNROLL for (int index = 0; index < vectors * digits; ++index) {
+                Words& own = levels[index / digits][index % digits];
+                own = weights.levels(group, step, first_vector_ + index / digits, index % digits);
+                // Or g++ loads them again for each row, to keep totals in their registers.
+                if (rows > 1 && !narrow_sums) pin(own);
+            }
             each([&](int row, int vector) TARUCA_INLINE_LAMBDA {
                 const Words input = broadcast_word((inputs_[row].steps + group * group_steps)[step]);
                 TARUCA_UNROLL for (int digit = 0; digit < digits; ++digit) {
                     Words& sum = sums[row][vector][digit];
-                    sum = dot(sum, weights.levels(group, step, first_vector_ + vector, digit), input);
+                    sum = dot(sum, levels[vector][digit], input);
                     pin(sum);
                 }
             });
