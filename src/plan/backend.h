@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -40,6 +41,8 @@ struct Ceilings {
     double multiply_adds_per_second;  // of 8-bit integers
 };
 
+using InputObserver = std::function<void(MatrixId, int place_in_stack, std::span<const float> input)>;
+
 // A plan with its weights and cache on a device. One thread at a time may use it.
 class Executor {
 public:
@@ -59,6 +62,10 @@ public:
 
     // The threads that it computes on, if any, which its user may borrow between runs.
     virtual ThreadPool* threads() { return nullptr; }
+
+    // From now on, shows each input of each Linear's matrix, on the thread that calls run(). False if the
+    // back end cannot.
+    virtual bool observe_inputs(const InputObserver& /*observer*/) { return false; }
 
     // The time spent in each of the plan's operations, over all runs.
     virtual std::span<const double> operation_seconds() const = 0;

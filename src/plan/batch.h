@@ -19,6 +19,7 @@ struct Row {
     int last_visible;  // the last index that it attends to; written by this batch or an earlier one
     bool wants_logits;
     // Gets the recurrent state after this row. If the plan has any, a sequence's last row must name a page.
+    // One row may name the page that the sequence's state came from.
     Page saved_state = no_page;
     std::span<const float> embedding;  // ready-made; see Embed
 };
@@ -34,6 +35,10 @@ struct SequenceView {
     std::span<const Page> window_pages;  // likewise; those that no row of the batch sees may be no_page
     Page state = no_page;                // from before its first row; no_page stands for zeros
     std::span<const float> strengths;    // by AdapterId; 0 for those past its end
+
+    // An encoder and its decoder are one sequence. The encoder's rows come first, and leave in each cache the
+    // keys and values for cross attention. The decoder's rows see them only through that.
+    int source_length = 0;
 
     std::span<const Page> table(PageKind kind) const { return kind == PageKind::full ? pages : window_pages; }
 };

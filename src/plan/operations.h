@@ -64,6 +64,7 @@ struct Embed {
     bool by_position = false;
     std::optional<int> given_offset;
     bool accumulate = false;
+    int axis = 0;  // of the position; BERT keeps a token's type in the second
 };
 
 struct Projection {
@@ -154,8 +155,14 @@ struct PrepareAttention {
     CacheId cache;
 };
 
-// softmax(scale * queries . keys) . values, over the cache as it is stored, from the first index that the
-// cache lets a row see to its last_visible. Consecutive query heads share a cache head.
+// What a score gains, by head and by the key's index less the query's, clamped to the reach.
+struct DistanceBias {
+    VectorId table;  // [heads][2 * reach + 1]
+    int reach;
+};
+
+// softmax(scale * queries . keys) . values, over the cache as it is stored, for the indices that
+// Plan::visible() gives. Consecutive query heads share a cache head.
 struct Attend {
     static constexpr std::string_view name = "attend";
     ValueId queries;
@@ -165,6 +172,8 @@ struct Attend {
     float soft_cap = 0;             // if not 0, a score becomes cap * tanh(score / cap)
     std::vector<float> slopes;      // ALiBi: a score then loses its head's slope * the distance in indices
     std::optional<VectorId> sinks;  // [heads]: one more score, which has no value
+    std::optional<DistanceBias> distance_bias;
+    bool cross = false;  // see SequenceView::source_length
 };
 
 // A causal convolution of each column with its own taps, in place, and then a function.

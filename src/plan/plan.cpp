@@ -86,6 +86,13 @@ Combine::Columns Plan::columns(const Combine& combine) const {
     return combine.columns.value_or(Combine::Columns{0, 0, width(combine.input.value)});
 }
 
+IndexRange Plan::visible(const Attend& attend, const Row& row, int source_length) const {
+    if (attend.cross) return {0, source_length - 1};
+    const Cache& cache = caches[attend.cache];
+    return {std::max(cache.first_visible(row.index), row.index < source_length ? 0 : source_length),
+            cache.symmetric ? std::min(row.last_visible, row.index + cache.window - 1) : row.last_visible};
+}
+
 int Plan::key_head(const Scan& scan, int head) const {
     const State& state = states[scan.state];
     const int key_heads = width(scan.keys) / state.rows;

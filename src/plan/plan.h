@@ -43,9 +43,10 @@ struct Cache {
     int heads;
     int key_size;
     int value_size;
-    int window = 0;        // if not 0, a row sees no index that is this far behind its own
-    bool chunked = false;  // nor any before the last multiple of the window
-    bool latent = false;   // only keys are kept, and a value is the start of its key
+    int window = 0;          // if not 0, a row sees no index that is this far behind its own
+    bool chunked = false;    // nor any before the last multiple of the window
+    bool latent = false;     // only keys are kept, and a value is the start of its key
+    bool symmetric = false;  // the window also hides what is as far ahead
 
     PageKind kind() const { return window == 0 ? PageKind::full : PageKind::windowed; }
     int64_t numbers() const { return int64_t{heads} * (key_size + (latent ? 0 : value_size)); }  // a position
@@ -95,6 +96,11 @@ struct Pass {
     std::optional<Hidden> hidden;
 };
 
+struct IndexRange {
+    int first;
+    int last;
+};
+
 // A model as a flat list of operations, built once and run for every batch. It holds no weights.
 struct Plan {
     std::vector<Operation> operations;
@@ -113,6 +119,7 @@ struct Plan {
     ValueId result() const { return passes.front().result; }
     int widest_window() const;
     Combine::Columns columns(const Combine& combine) const;
+    IndexRange visible(const Attend& attend, const Row& row, int source_length) const;
     int key_head(const Scan& scan, int head) const;
 
     // Ends a pass with the operations appended since the last: adds KeepOutputRows and assigns buffers.

@@ -65,7 +65,9 @@ private:
 
     Visible visible_to(int query) const {
         const Row& row = batch_.rows[query / group_];
-        return {shape_.first_visible(row.index), row.last_visible};
+        const auto [first, last] =
+            step_.plan.visible(operation_, row, batch_.sequences[row.sequence].source_length);
+        return {first, last};
     }
 
     int sequence_of(int query) const { return batch_.rows[query / group_].sequence; }
@@ -106,19 +108,29 @@ private:
         return gathered;
     }
 
+    DistanceTerms distance_terms(int query, int head, int segment_start) const {
+        DistanceTerms terms{batch_.rows[query / group_].index - segment_start};
+        if (!operation_.slopes.empty()) terms.slope = operation_.slopes[query_head(query, head)];
+        if (const auto& bias = operation_.distance_bias) {
+            terms.reach = bias->reach;
+            terms.biases =
+                step_.weights[bias->table] + query_head(query, head) * (2 * bias->reach + 1) + bias->reach;
+        }
+        return terms;
+    }
+
     void attend_segment(const QueryRun& run, int head, int segment, const float* queries,
                         float* partials) const {
         const int start = segment * segment_positions;
         std::array<Visible, most_segment_queries> visible;
-        std::array<Alibi, most_segment_queries> alibi;
+        std::array<DistanceTerms, most_segment_queries> distances;
+        const bool by_distance = !operation_.slopes.empty() || operation_.distance_bias;
         Visible seen{INT32_MAX, 0};
         for (int query = run.first; query < run.first + run.count; ++query) {
             const auto [first, last] = visible_to(query);
             seen = {std::min(seen.first, first), std::max(seen.last, last)};
             visible[query - run.first] = {first - start, last - start};
-            if (operation_.slopes.empty()) continue;
-            alibi[query - run.first] = {operation_.slopes[query_head(query, head)],
-                                        batch_.rows[query / group_].index - start};
+            if (by_distance) distances[query - run.first] = distance_terms(query, head, start);
         }
         std::array<const std::byte*, segment_pages + 1> pages;
         for (int page = 0; page <= segment_pages; ++page) {
@@ -128,8 +140,8 @@ private:
                                  batch_.page_of(shape_.kind(), batch_.rows[run.first / group_], index), head);
         }
         workspace_.kernels.attend_segment({layout_, pages.data(), queries, visible.data(), run.count,
-                                           operation_.soft_cap,
-                                           operation_.slopes.empty() ? nullptr : alibi.data(), partials});
+                                           operation_.soft_cap, by_distance ? distances.data() : nullptr,
+                                           partials});
     }
 
     void merge(const QueryRun& run, const float* later, float* earlier) const {

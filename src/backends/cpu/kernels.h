@@ -72,9 +72,12 @@ struct Visible {
     int last;
 };
 
-struct Alibi {
-    float slope;
+// What a query's scores gain by their distance from it.
+struct DistanceTerms {
     int position;  // the query's own, counted from the segment's start
+    float slope;
+    const float* biases;  // from -reach to reach; or null
+    int reach;
 };
 
 // A softmax in the making: for each query, value_size weighted sums and then this.
@@ -92,9 +95,9 @@ struct SegmentAttention {
     const float* queries;    // [query_count][key_size], already scaled
     const Visible* visible;  // [query_count], counted from the segment's start; may reach outside it
     int query_count;
-    float soft_cap;      // none if 0
-    const Alibi* alibi;  // [query_count], or null
-    float* partials;     // [query_count][value_size + partial_tail]
+    float soft_cap;                  // none if 0
+    const DistanceTerms* distances;  // [query_count], or null
+    float* partials;                 // [query_count][value_size + partial_tail]
 };
 
 struct NormTerms {

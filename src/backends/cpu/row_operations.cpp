@@ -15,7 +15,7 @@ void store(const Kernels& kernels, std::span<const float> values, float* output,
 }
 
 void look_up(const Step& step, const Embed& embed, const Row& row, std::span<float> values) {
-    const int key = embed.by_position ? row.position[0] : row.token;
+    const int key = embed.by_position ? row.position[embed.axis] : row.token;
     if (embed.given_offset && !row.embedding.empty()) {
         const auto rest = row.embedding.subspan(std::min<size_t>(*embed.given_offset, row.embedding.size()));
         std::fill(std::copy_n(rest.begin(), std::min(rest.size(), values.size()), values.begin()),

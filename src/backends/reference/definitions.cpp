@@ -128,7 +128,7 @@ Floats Definitions::read_input(const Input& input, size_t row) const {
 
 void Definitions::apply(const Embed& embed, size_t row) {
     const Row& place = batch_.rows[row];
-    const int key = embed.by_position ? place.position[0] : place.token;
+    const int key = embed.by_position ? place.position[embed.axis] : place.token;
     Floats values(plan_.width(embed.output));
     if (embed.given_offset && !place.embedding.empty()) {
         for (size_t index = 0; index < values.size() && *embed.given_offset + index < place.embedding.size();
@@ -217,7 +217,7 @@ void Definitions::apply(const Attend& attend, size_t row) {
     const Row& place = batch_.rows[row];
     const Cache& cache = plan_.caches[attend.cache];
     const int heads = plan_.width(attend.queries) / cache.key_size;
-    const int first = cache.first_visible(place.index);
+    const auto [first, last] = plan_.visible(attend, place, batch_.sequences[place.sequence].source_length);
     const auto slot = [&](int index) {
         return PagedCache::Slot{attend.cache, batch_.page_of(cache.kind(), place, index), index};
     };
@@ -226,14 +226,18 @@ void Definitions::apply(const Attend& attend, size_t row) {
         const auto query = at(attend.queries, row).subspan(head * cache.key_size, cache.key_size);
         const double slope = attend.slopes.empty() ? 0 : attend.slopes[head];
         std::vector<double> scores;
-        for (int index = first; index <= place.last_visible; ++index) {
+        for (int index = first; index <= last; ++index) {
             const double score = attend.scale * dot(query, cache_.key(slot(index), cache_head));
             scores.push_back(soft_cap(attend.soft_cap, score) - slope * std::abs(place.index - index));
+            if (!attend.distance_bias) continue;
+            const auto [table, reach] = *attend.distance_bias;
+            scores.back() += vectors_[table][head * (2 * reach + 1) + reach +
+                                             std::clamp(index - place.index, -reach, reach)];
         }
         if (attend.sinks) scores.push_back(vectors_[*attend.sinks][head]);
         softmax(scores);
         std::vector<double> sum(cache.value_size);
-        for (int index = first; index <= place.last_visible; ++index) {
+        for (int index = first; index <= last; ++index) {
             const Floats value = cache_.value(slot(index), cache_head);
             for (size_t at = 0; at < sum.size(); ++at) sum[at] += scores[index - first] * value[at];
         }

@@ -12,8 +12,9 @@ struct Options {
     int group;
     std::optional<Rope> rope;
     Norms norms = Norms::none;
-    bool biased_scores = false;  // a soft cap, ALiBi, sinks and a temperature
+    bool biased_scores = false;  // a soft cap, ALiBi, biases by distance, sinks and a temperature
     bool shared = false;         // a second layer reads the first one's cache
+    bool cross = false;
 };
 
 Rope rope_of(Rope::Pairing pairing, int pairs, int first = 0) {
@@ -43,10 +44,14 @@ Plan attention(const Options& options) {
         prepare.key_norm = builder.norm(cache.latent ? cache.value_size : cache.key_size);
         if (!cache.latent) prepare.value_norm = Norm{cache.value_size, 1e-2F};
     }
-    Attend attend{.cache = prepare.cache, .scale = 0.25F, .output = plan.add_value(heads * cache.value_size)};
+    Attend attend{.cache = prepare.cache,
+                  .scale = 0.25F,
+                  .output = plan.add_value(heads * cache.value_size),
+                  .cross = options.cross};
     if (options.biased_scores) {
         prepare.temperature = {0.1F, 100, 1};
         attend.soft_cap = 4;
+        attend.distance_bias = {builder.vector(heads * 41, 0, 1), 20};
         attend.sinks = builder.vector(heads, 2, 2);
         for (int head = 0; head < heads; ++head) attend.slopes.push_back(std::ldexp(0.3F, -head));
     }
@@ -77,6 +82,14 @@ void add_attention_cases(Cases& cases) {
         add("attend with window", type, {.cache = {1, 32, 96, 70}, .group = 1});
         add("attend, latent", type, {.cache = {1, 128, 96, 0, false, true}, .group = 2});
     }
+    const auto add_with_source = [&](std::string name, const Options& options) {
+        cases.push_back({std::move(name), f16, [=] { return attention(options); }, {330, 270}, false, 270});
+    };
+    add_with_source("attend after a source", {.cache = {2, 16, 16}, .group = 1, .biased_scores = true});
+    add_with_source("attend both ways",
+                    {.cache = {.heads = 1, .key_size = 16, .value_size = 16, .window = 33, .symmetric = true},
+                     .group = 2});
+    add_with_source("attend across", {.cache = {2, 16, 16}, .group = 1, .cross = true});
     add("attend, wide heads", f16, {.cache = {1, 256, 128, 40}, .group = 2});
     add("attend, odd sizes", f16, {.cache = {1, 10, 21, 300}, .group = 29});
     add("attend in chunks", f16, {.cache = {1, 16, 16, 100, true}, .group = 2});

@@ -17,8 +17,11 @@ constexpr int state_pages = 3;  // of each sequence
 class CaseSequence {
 public:
     // Pages are dealt backwards and in turn, so that no sequence's are in order or adjacent.
-    CaseSequence(int number, int sequences, int most_pages, int first_row)
-        : number_(number), first_row_(first_row), strengths_(number == 2 ? 0 : 2 - number, 1.5F - number) {
+    CaseSequence(int number, int sequences, int most_pages, int first_row, int source_length)
+        : number_(number),
+          source_length_(source_length),
+          first_row_(first_row),
+          strengths_(number == 2 ? 0 : 2 - number, 1.5F - number) {
         for (int page = 0; page < most_pages; ++page)
             pages_.push_back((most_pages - 1 - page) * sequences + number);
     }
@@ -29,11 +32,12 @@ public:
         window_pages_ = pages_;
         std::fill_n(window_pages_.begin(),
                     std::max(done_ + 1 - std::max(plan.widest_window(), 1), 0) / page_positions, no_page);
-        batch.sequences[number_] = {pages_, window_pages_, state_, strengths_};
+        batch.sequences[number_] = {pages_, window_pages_, state_, strengths_, source_length_};
         for (const int end = done_ + count; done_ < end; ++done_) {
             const int serial = first_row_ + done_;
             Row row =
                 text_row(serial < 2 ? serial : serial * serial / 3 % cases::vocabulary, number_, done_, true);
+            row.last_visible = std::max(done_, source_length_ - 1);
             row.position = {done_, done_ / 2, done_ % 7};
             if (!embeddings.empty() && serial % 3 == 0)
                 row.embedding = embeddings.subspan(serial, 21 + serial % 30);
@@ -46,6 +50,7 @@ public:
 
 private:
     int number_;
+    int source_length_;
     int first_row_;
     int done_ = 0;
     std::vector<float> strengths_;  // the sequences use two adapters, one and none
@@ -74,11 +79,11 @@ std::vector<float> run_case(const OperationCase& check, const Plan& plan, const 
     std::vector<CaseSequence> sequences;
     sequences.reserve(count);
     for (int number = 0; number < count; ++number)
-        sequences.emplace_back(number, count, most_pages, first_rows[number]);
+        sequences.emplace_back(number, count, most_pages, first_rows[number], check.source_length);
     std::vector<float> embeddings;
     if (check.given_rows) embeddings = read_floats(RandomTensors().normal({first_rows.back() + 64}, 0, 1));
 
-    const int most_rows = std::min(chunk * count, first_rows.back());
+    const int most_rows = std::min(std::max(chunk, check.source_length) * count, first_rows.back());
     const auto executor = backend.load(plan, {most_rows,
                                               most_rows,
                                               {most_pages * count, most_pages * count, state_pages * count},
@@ -88,7 +93,8 @@ std::vector<float> run_case(const OperationCase& check, const Plan& plan, const 
     for (int done = 0; done < first_rows.back();) {
         Batch batch{.sequences = std::vector<SequenceView>(count)};
         for (int number = 0; number < count && (together || batch.rows.empty()); ++number) {
-            const int rows = std::min(chunk, lengths[number] - sequences[number].done());
+            const int own = sequences[number].done();
+            const int rows = std::min(std::max(chunk, check.source_length - own), lengths[number] - own);
             sequences[number].add_rows(batch, rows, plan, embeddings);
             done += rows;
         }

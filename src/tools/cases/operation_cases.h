@@ -21,6 +21,7 @@ struct OperationCase {
     std::function<Plan()> build;
     std::vector<int> sequence_lengths;
     bool given_rows = false;  // some rows are ready-made embeddings
+    int source_length = 0;    // so many rows of each sequence are an encoder's, and share one step
 };
 
 std::vector<OperationCase> operation_cases();

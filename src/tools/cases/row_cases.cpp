@@ -13,7 +13,8 @@ Plan embeddings() {
     };
     const ValueId output = builder.plan.add_value(width);
     builder.append(Embed{.table = table(), .output = output, .scale = 3, .given_offset = 0});
-    builder.append(Embed{.table = table(), .output = output, .by_position = true, .accumulate = true});
+    builder.append(
+        Embed{.table = table(), .output = output, .by_position = true, .accumulate = true, .axis = 1});
     builder.append(Embed{.output = output, .given_offset = width, .accumulate = true});
     builder.append(Steer{AdapterId{1}, builder.vector(width, 0, 1), output});
     return builder.finish(output);

@@ -95,6 +95,17 @@ void unpack_latents(const HeadLayout& layout, const std::byte* keys, float* floa
     }
 }
 
+inline void add_distances(DistanceTerms terms, float* scores, int begin, int end) {
+    for (int position = begin; terms.slope != 0 && position < end; position += lanes) {
+        const Floats distance = absolute(to_floats(lane_numbers() + (position - terms.position)));
+        store(scores + position, load<Floats>(scores + position) - distance * terms.slope);
+    }
+    for (int position = begin; terms.biases != nullptr && position < end; ++position) {
+        scores[position] +=
+            terms.biases[larger(-terms.reach, smaller(position - terms.position, terms.reach))];
+    }
+}
+
 template <TensorType type>
 class Segment {
 public:
@@ -159,11 +170,8 @@ private:
         SoftmaxTotals totals{-infinity, 0};
         if (sees_any) {
             if (attention_.soft_cap != 0) soft_cap(scores + begin, attention_.soft_cap, end - begin);
-            for (int position = begin; attention_.alibi != nullptr && position < end; position += lanes) {
-                const Alibi alibi = attention_.alibi[query];
-                const Floats distance = absolute(to_floats(lane_numbers() + (position - alibi.position)));
-                store(scores + position, load<Floats>(scores + position) - distance * alibi.slope);
-            }
+            if (attention_.distances != nullptr)
+                add_distances(attention_.distances[query], scores, begin, end);
             for (int position = begin; position < own.first; ++position) scores[position] = -infinity;
             for (int position = own.last + 1; position < end; ++position) scores[position] = -infinity;
             totals = exponentiate(scores + begin, end - begin);
