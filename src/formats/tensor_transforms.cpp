@@ -146,7 +146,14 @@ private:
 
 }  // namespace
 
+Tensor stand_in(std::string name) {
+    return {std::move(name), TensorType::f32, {0, 0, 0}, [](int64_t, std::span<std::byte> bytes) {
+                std::ranges::fill(bytes, std::byte{0});
+            }};
+}
+
 Tensor interleave_halves(const Tensor& tensor, int64_t group) {
+    if (is_stand_in(tensor)) return tensor;
     if (group < 2 || group % 2 != 0 || tensor.shape[row_axis(tensor)] % group != 0) {
         fail("the tensor {} has the shape {}, which does not divide into the halves of heads of {}",
              tensor.name, format_shape(tensor.shape), group);
@@ -157,8 +164,10 @@ Tensor interleave_halves(const Tensor& tensor, int64_t group) {
 
 Tensor stack(std::vector<Tensor> matrices) {
     assert(!matrices.empty());
-    Tensor stacked = matrices.front();
-    for (const Tensor& matrix : matrices) {
+    Tensor stacked = *std::find_if_not(matrices.begin(), matrices.end() - 1, is_stand_in);
+    if (is_stand_in(stacked)) return stacked;
+    for (Tensor& matrix : matrices) {
+        if (is_stand_in(matrix)) matrix = {matrix.name, stacked.type, stacked.shape, matrix.read};
         if (matrix.type == stacked.type && matrix.shape == stacked.shape) continue;
         fail("the tensor {} is {} {}, but must be {} {} like {}", matrix.name, type_info(matrix.type).name,
              format_shape(matrix.shape), type_info(stacked.type).name, format_shape(stacked.shape),
@@ -174,6 +183,7 @@ Tensor stack(std::vector<Tensor> matrices) {
 }
 
 Tensor slice_rows(const Tensor& tensor, int64_t first, int64_t count) {
+    if (is_stand_in(tensor)) return tensor;
     if (first + count > tensor.shape[row_axis(tensor)]) {
         fail("the tensor {} has the shape {}, but must have at least {} rows", tensor.name,
              format_shape(tensor.shape), first + count);
@@ -185,6 +195,7 @@ Tensor slice_rows(const Tensor& tensor, int64_t first, int64_t count) {
 }
 
 Tensor gather_rows(const Tensor& tensor, const std::vector<int64_t>& order, int64_t length) {
+    if (is_stand_in(tensor)) return tensor;
     check_runs(tensor, row_axis(tensor), order, length);
     const int64_t runs = std::ssize(order);
     Tensor gathered = tensor;
@@ -199,6 +210,7 @@ Tensor gather_rows(const Tensor& tensor, const std::vector<int64_t>& order, int6
 }
 
 Tensor gather_columns(const Tensor& tensor, const std::vector<int64_t>& order, int64_t length) {
+    if (is_stand_in(tensor)) return tensor;
     check_runs(tensor, 0, order, length);
     check_whole_blocks(tensor, length);
     Tensor gathered = tensor;
@@ -218,6 +230,7 @@ Tensor gather_columns(const Tensor& tensor, const std::vector<int64_t>& order, i
 }
 
 Tensor reshaped(const Tensor& tensor, const std::vector<int64_t>& shape) {
+    if (is_stand_in(tensor)) return tensor;
     Tensor result{tensor.name, tensor.type, shape, tensor.read};
     if (result.row_count() * result.row_length() != tensor.row_count() * tensor.row_length()) {
         fail("the tensor {} has the shape {}, but the model's settings call for {}", tensor.name,
@@ -235,6 +248,7 @@ Tensor reshaped(const Tensor& tensor, const std::vector<int64_t>& shape) {
 }
 
 Tensor transposed(const Tensor& tensor) {
+    if (is_stand_in(tensor)) return tensor;
     if (tensor.shape.size() < 2) {
         fail("the tensor {} has the shape {}, but must be a matrix", tensor.name, format_shape(tensor.shape));
     }
@@ -250,6 +264,7 @@ Tensor transposed(const Tensor& tensor) {
 }
 
 Tensor map_values(const Tensor& tensor, const std::function<float(float)>& function) {
+    if (is_stand_in(tensor)) return tensor;
     return {tensor.name, TensorType::f32, tensor.shape, [=](int64_t first, std::span<std::byte> bytes) {
                 std::vector<float> values(bytes.size() / sizeof(float));
                 read_floats(tensor, first, values);

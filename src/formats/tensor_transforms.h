@@ -15,6 +15,13 @@ inline size_t row_axis(const Tensor& tensor) {
     return tensor.shape.size() == 1 ? 0 : 1;
 }
 
+// A tensor of no size, in the place of one that is of no interest. It passes through every function here,
+// and reads as zeros in a stack.
+Tensor stand_in(std::string name);
+inline bool is_stand_in(const Tensor& tensor) {
+    return tensor.row_length() == 0;
+}
+
 // In each group of `group` rows, row 2j comes from row j, and row 2j + 1 from row j + group / 2.
 Tensor interleave_halves(const Tensor& tensor, int64_t group);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "formats/tensor_transforms.h"
 
 namespace taruca {
 namespace {
@@ -74,6 +75,7 @@ bool holds_tensor(const Checkpoint& checkpoint, std::string_view name) {
 }
 
 void check_shape(const Tensor& tensor, std::span<const int64_t> expected) {
+    if (is_stand_in(tensor)) return;
     if (std::ranges::equal(without_final_ones(tensor.shape), without_final_ones(expected))) return;
     fail("the tensor {} has the shape {}, but the model's settings call for {}", tensor.name,
          format_shape(tensor.shape), format_shape(expected));

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "formats/tensor_transforms.h"
 #include "models/architecture.h"
 #include "models/registry.h"
 
@@ -90,6 +91,27 @@ std::string without_numbers(std::string name) {
     return name;
 }
 
+// PEFT goes by the names in a loaded model, where transformers gives most families' experts one form,
+// whatever their folders hold.
+void map_loaded_experts(const Mapping& layer, const Names& used) {
+    const auto take_if_left = [&](const std::string& name) {
+        const size_t count = used.size();
+        const Tensor tensor = layer.has(name) ? layer.take(name) : stand_in(name);
+        return used.size() > count ? std::optional(tensor) : std::nullopt;
+    };
+    if (const auto both = take_if_left("mlp.experts.gate_up_proj"); both && both->shape.size() == 3) {
+        const int64_t half = both->shape[1] / 2;
+        layer.put("ffn_gate_exps.weight", slice_rows(*both, 0, half));
+        layer.put("ffn_up_exps.weight", slice_rows(*both, half, half));
+    }
+    if (const auto down = take_if_left("mlp.experts.down_proj")) layer.put("ffn_down_exps.weight", *down);
+    if (const auto router = take_if_left("mlp.gate.weight")) layer.put("ffn_gate_inp.weight", *router);
+    for (const char* part : {"gate", "up", "down"}) {
+        const auto shared = take_if_left(fmt::format("mlp.shared_experts.{}_proj.weight", part));
+        if (shared) layer.put(fmt::format("ffn_{}_shexp.weight", part), *shared);
+    }
+}
+
 struct Orientation {
     bool layers_turned;
     bool experts_turned;
@@ -115,7 +137,6 @@ public:
             if (update.kind == Kind::experts) shape.push_back(update.count);
             by_row.checkpoint.tensors[update.name] = tracer(update.name, shape, first_row);
             by_column.checkpoint.tensors[update.name] = tracer(update.name, shape, {});
-            shapes_[without_numbers(update.name.substr(update.name.find("layers.") + 1))] = shape;
         }
         by_row_ = run_mapping(by_row);
         by_column_ = run_mapping(by_column);
@@ -124,7 +145,7 @@ public:
     Checkpoint lora(const Checkpoint& base) {
         Checkpoint result{by_row_.settings};
         for (const auto& [name, tensor] : by_row_.tensors) {
-            if (tensor.shape.size() < 2 || tensor.type != TensorType::f32) continue;
+            if (is_stand_in(tensor) || tensor.shape.size() < 2 || tensor.type != TensorType::f32) continue;
             const std::vector<const Source*> sources = sources_of(tensor);
             const auto known = std::ranges::find_if(sources, [](auto* source) { return source != nullptr; });
             if (known == sources.end()) continue;
@@ -140,25 +161,21 @@ public:
         return result;
     }
 
-    // Whether some update's inputs stay inputs, as they do unless the guess is wrong.
+    // Whether each update's inputs stay inputs somewhere, as they do unless the guess is wrong.
     bool is_upright(Kind kind) const {
-        const auto is_of_kind = [&](const Source& source) { return source.update->kind == kind; };
-        return upright_.contains(kind) || std::ranges::none_of(sources_, is_of_kind);
+        return std::ranges::all_of(sources_, [&](const Source& source) {
+            return source.update->kind != kind || upright_.contains(source.update);
+        });
     }
 
 private:
-    // A weight with no update stands in as zeros, in the shape of its like in another layer if there is one.
-    Checkpoint run_mapping(const HuggingFaceFolder& folder) const {
-        const auto stand_in = [&](const std::string& name) {
-            const auto like = shapes_.find(without_numbers(name.substr(name.find("layers.") + 1)));
-            return Tensor{
-                name, TensorType::f32, like == shapes_.end() ? std::vector<int64_t>{1, 1} : like->second,
-                [](int64_t, std::span<std::byte> bytes) { std::ranges::fill(bytes, std::byte{0}); }};
-        };
+    static Checkpoint run_mapping(const HuggingFaceFolder& folder) {
         const Architecture architecture = architecture_of(folder.config);
         Conversion conversion{
-            .source = folder, .architecture = std::string(architecture.name), .stand_in = stand_in};
+            .source = folder, .architecture = std::string(architecture.name), .partial = true};
         architecture.map(Mapping(conversion));
+        for (const Mapping& layer : Mapping(conversion).layers())
+            map_loaded_experts(layer, conversion.used_tensors);
         conversion.result.settings = {};
         conversion.result.settings.set("general.architecture", conversion.architecture);
         return std::move(conversion.result);
@@ -237,7 +254,7 @@ private:
             rank = std::max(rank, source->update->rank);
             is_table = source->update->kind == Kind::table;
             used_.insert(source->update);
-            if (source->inputs_are_rows == layouts.front()->transposed) upright_.insert(source->update->kind);
+            if (source->inputs_are_rows == layouts.front()->transposed) upright_.insert(source->update);
         }
         const int64_t columns = tensor.shape[0];
         const int64_t rows = tensor.shape[1];
@@ -272,12 +289,11 @@ private:
     }
 
     std::vector<Source> sources_;
-    std::map<std::string, std::vector<int64_t>> shapes_;
     Checkpoint by_row_;
     Checkpoint by_column_;
     std::map<std::string, Layout> layouts_;
     std::set<const WeightUpdate*> used_;
-    std::set<Kind> upright_;
+    std::set<const WeightUpdate*> upright_;
 };
 
 }  // namespace

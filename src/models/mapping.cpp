@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "formats/tensor_transforms.h"
 
 namespace taruca {
 namespace {
@@ -96,7 +97,7 @@ int Mapping::size_set(std::string_view key, int least) const {
 void Mapping::rename(std::string_view from, std::string_view to, const Transform& transform) const {
     for (const std::string_view kind : {"weight", "bias"}) {
         const std::string name = fmt::format("{}.{}", from, kind);
-        if ((kind == "bias" || conversion_.stand_in) && !has(name)) continue;
+        if ((kind == "bias" || conversion_.partial) && !has(name)) continue;
         put(fmt::format("{}.{}", to, kind), transform ? transform(take(name)) : take(name));
     }
 }
@@ -108,7 +109,7 @@ bool Mapping::has(std::string_view from) const {
 Tensor Mapping::take(std::string_view from) const {
     const std::string name = source_name(from);
     conversion_.used_tensors.insert(name);
-    if (conversion_.stand_in && !has(from)) return conversion_.stand_in(name);
+    if (conversion_.partial && !has(from)) return stand_in(name);
     return find_tensor(conversion_.source.checkpoint, name);
 }
 

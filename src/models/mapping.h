@@ -16,10 +16,9 @@ struct Conversion {
     const HuggingFaceFolder& source;
     std::string architecture;
     Checkpoint result;
-    Names used_tensors;  // under their Hugging Face names
-    // Only while an adapter is mapped, when the source holds just the weights that it changes.
-    std::function<Tensor(const std::string& name)> stand_in;
+    Names used_tensors;                      // under their Hugging Face names
     Settings config = source.config.values;  // and what the architecture assumes where that is silent
+    bool partial = false;  // the source has only what an adapter changes, and the rest are stand-ins
 };
 
 // The whole of a conversion, or one layer of it: the counterpart of a Scope. Hugging Face names leave out

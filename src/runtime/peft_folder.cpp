@@ -110,12 +110,9 @@ public:
                             .rank = down.shape[1],
                             .down = read_floats(down)};
         if (module.ends_with("lm_head")) update.kind = Kind::output;
-        if (const double rank = ranks_(key); update.name.ends_with(".weight") && rank != update.rank) {
-            fail("the tensor {} has the rank {}, but adapter_config.json gives it {}", down.name, update.rank,
-                 rank);
-        } else if (!update.name.ends_with(".weight")) {
-            if (rank < 1 || std::fmod(update.rank, std::trunc(rank)) != 0) {
-                fail("the tensor {} has {} rows, which is no multiple of its rank, {}", down.name,
+        if (const double rank = ranks_(key); rank != update.rank) {
+            if (parameter.empty() || rank < 1 || std::fmod(update.rank, std::trunc(rank)) != 0) {
+                fail("the tensor {} has the rank {}, but adapter_config.json gives it {}", down.name,
                      update.rank, rank);
             }
             update.kind = Kind::experts;

@@ -1,0 +1,158 @@
+"""Folders with FP8 and NVFP4 weights, against the same folders dequantized by numpy."""
+
+import json
+
+import gguf
+import numpy as np
+import pytest
+from families import VARIANTS
+from random_models import TOKENS, relative_error, write_folder
+
+Q8_0 = gguf.GGMLQuantizationType.Q8_0
+CODES = np.arange(127)
+E4M3 = np.where(CODES < 8, CODES / 512, (8 + CODES % 8) * 2.0 ** (CODES // 8 - 10))
+E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+
+
+def round_to(levels, values, sign_bit):
+    """Returns the codes, and the values that they stand for."""
+    codes = np.searchsorted((levels[1:] + levels[:-1]) / 2, np.abs(values))
+    return (codes + sign_bit * (values < 0)).astype(np.uint8), np.copysign(levels[codes], values)
+
+
+def fp8(block, suffix="_scale", shape=None):
+    def pack(name, weight):
+        rows, columns = (size or whole for size, whole in zip(block, weight.shape, strict=True))
+        grid = (-(-weight.shape[0] // rows), -(-weight.shape[1] // columns))
+        scales = np.float32(np.abs(weight).max() / 448 * np.random.RandomState(0).uniform(1, 9, grid))
+        spread = np.kron(scales, np.ones((rows, columns)))[: weight.shape[0], : weight.shape[1]]
+        codes, values = round_to(E4M3, weight / spread, 128)
+        stored = {
+            name: ("F8_E4M3", codes),
+            name + suffix: ("F32", scales if shape is None else scales.reshape(shape)),
+        }
+        if block == (0, 0):
+            stored[name.replace(".weight", ".input_scale")] = ("F32", np.float32([1]))
+        return stored, values * spread
+
+    return pack
+
+
+def nvfp4(compressed_tensors):
+    def pack(name, weight):
+        runs = weight.reshape(len(weight), -1, 16)
+        whole = np.float32(np.abs(weight).max() / 6 / 448)
+        scale_codes, scales = round_to(E4M3, np.abs(runs).max(axis=2) / 6 / whole, 128)
+        codes, values = round_to(E2M1, runs / (scales[..., None] * whole), 8)
+        packed = (codes[..., 0::2] | codes[..., 1::2] << 4).reshape(len(weight), -1)
+        stored = {
+            name + "_packed" * compressed_tensors: ("U8", packed),
+            name + "_scale": ("F8_E4M3", scale_codes),
+        }
+        if compressed_tensors:
+            stored[name + "_global_scale"] = ("F32", np.float32([1 / whole]))
+        else:
+            stored[name + "_scale_2"] = ("F32", np.array(whole))
+        return stored, (values * scales[..., None] * whole).reshape(weight.shape)
+
+    return pack
+
+
+def compressed(form, **weights):
+    groups = {"group_0": {"weights": {"type": "float"} | weights}}
+    return {"quant_method": "compressed-tensors", "format": form, "config_groups": groups}
+
+
+FORMS = {
+    "fp8-tensor": ({"quant_method": "fp8"}, fp8((0, 0), shape=())),
+    "fp8-blocks": ({"quant_method": "fp8", "weight_block_size": [48, 40]}, fp8((48, 40), "_scale_inv")),
+    "fp8-channel": (compressed("float-quantized", strategy="channel", num_bits=8), fp8((1, 0))),
+    "fp8-compressed-blocks": (compressed("float-quantized", block_structure=[24, 48]), fp8((24, 48))),
+    "nvfp4-modelopt": ({"quant_method": "modelopt", "quant_algo": "NVFP4"}, nvfp4(False)),
+    "nvfp4-compressed": (compressed("nvfp4-pack-quantized"), nvfp4(True)),
+}
+
+
+def write_quantized(folder, variant, form, change=None):
+    """Returns the folder, and the weights that it stands for."""
+    quantization, pack = FORMS[form]
+    stored, weights = {}, variant.weights()
+    for name, weight in weights.items():
+        is_projection = name.endswith("proj.weight") and weight.shape[1] % (64 if "nvfp4" in form else 1) == 0
+        tensors, values = pack(name, weight) if is_projection else ({name: ("F32", weight)}, weight)
+        stored |= tensors
+        weights[name] = np.float32(values)
+    header, data = {}, b""
+    for name, (kind, array) in (stored | (change or {})).items():
+        header[name] = {
+            "dtype": kind,
+            "shape": array.shape,
+            "data_offsets": [len(data), len(data) + array.nbytes],
+        }
+        data += array.tobytes()
+    text = json.dumps(header).encode()
+    write_folder(folder, variant.config | {"quantization_config": quantization}, {})
+    (folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data)
+    return folder, weights
+
+
+def logits(taruca, model, *flags):
+    tokens, path = ",".join(map(str, TOKENS[:20])), model / "logits.npy"
+    taruca("logits", model, "--tokens", tokens, "-o", path, "--kv", "f32", "--device", "reference", *flags)
+    return np.load(path)
+
+
+@pytest.mark.parametrize("name", ["llama-biases", "qwen3moe", "phi3"])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_quantized_folder_matches_its_dequantized_weights(taruca, tmp_path, name, form):
+    folder, weights = write_quantized(tmp_path / "quantized", VARIANTS[name], form)
+    if "fp8" in form:
+        weights |= {key: as_q8_0(weight) for key, weight in weights.items() if key.endswith("proj.weight")}
+    expected = logits(taruca, write_folder(tmp_path / "plain", VARIANTS[name].config, weights))
+    assert relative_error(logits(taruca, folder), expected) < 1e-3
+    types = {tensor["type"] for tensor in json.loads(taruca("inspect", folder, "--json").stdout)["tensors"]}
+    assert types == {"f32", "q8_0" if "fp8" in form else "nvfp4"}
+
+
+def as_q8_0(weight):
+    return gguf.dequantize(gguf.quantize(weight, Q8_0), Q8_0)
+
+
+def test_q8_0_adds_little_to_the_error_of_fp8():
+    weight = np.float32(np.random.RandomState(0).standard_t(6, (128, 1024)))
+    values = np.float32(fp8((0, 0))("w", weight)[1])
+    assert np.square(as_q8_0(values) - weight).mean() < 1.1 * np.square(values - weight).mean()
+
+
+@pytest.mark.parametrize(
+    ("quantization", "words"),
+    [
+        ({"quant_method": "gptq", "bits": 4}, "gptq"),
+        ({"quant_method": "bitsandbytes"}, "bitsandbytes"),
+        (compressed("pack-quantized"), "pack-quantized"),
+        (compressed("mixed-precision", type="int"), "with int"),
+        ({"quant_method": "modelopt", "quant_algo": "W4A8_AWQ"}, "W4A8_AWQ"),
+        (
+            compressed("dense") | {"transform_config": {"config_groups": {"u": {"type": "hadamard"}}}},
+            "transform",
+        ),
+    ],
+)
+def test_other_methods_are_refused_by_name(taruca, tmp_path, quantization, words):
+    VARIANTS["llama"].write(tmp_path, {"quantization_config": quantization})
+    assert words in taruca("logits", tmp_path, "--tokens", "1", "-o", tmp_path / "no", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("form", "suffix", "tensor"),
+    [
+        ("fp8-blocks", "weight_scale_inv", ("F32", np.ones((5, 3), np.float32))),
+        ("fp8-channel", "weight_zero_point", ("F32", np.ones((128, 1), np.float32))),
+        ("nvfp4-modelopt", "weight_scale", ("F8_E4M3", np.ones((128, 8), np.uint8))),
+        ("nvfp4-modelopt", "weight_scale_2", ("F32", np.ones(2, np.float32))),
+    ],
+)
+def test_scales_that_do_not_fit_are_named(taruca, tmp_path, form, suffix, tensor):
+    write_quantized(tmp_path, VARIANTS["llama"], form, {f"model.layers.0.self_attn.q_proj.{suffix}": tensor})
+    error = taruca("logits", tmp_path, "--tokens", "1", "-o", tmp_path / "no", status=1).stderr
+    assert "layers.0.self_attn.q_proj.weight" in error
