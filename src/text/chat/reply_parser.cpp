@@ -25,7 +25,8 @@ public:
         : shape_(std::move(shape)),
           calls_(*shape_->calls),
           has_content_(shape_->stage == Stage::answer),
-          may_reason_(shape_->stage == Stage::before_reasoning) {
+          may_reason_(shape_->stage == Stage::before_reasoning),
+          skips_line_ends_(shape_->stage == Stage::after_reasoning && !shape_->has_format) {
         if (shape_->stage != Stage::reasoning) return;
         if (!shape_->continued) open_reasoning();
         state_ = State::reasoning;
@@ -46,6 +47,8 @@ public:
     }
 
     std::vector<ReplyDelta> finish() override {
+        // After a call, what is held back is markup that was cut short, and no text that the model meant.
+        if (follows_call_ && state_ != State::reasoning) buffer_.clear();
         buffer_ += repair_utf8(std::exchange(unfinished_, {}));
         is_last_ = true;
         run();
@@ -288,7 +291,7 @@ private:
     std::string draft_;  // the reasoning from its first call on, until it is seen to close
     bool has_content_;
     bool may_reason_;
-    bool skips_line_ends_ = false;
+    bool skips_line_ends_;
     bool follows_call_ = false;
 
     int call_ = -1;

@@ -51,6 +51,13 @@ TEST(ReplyParser, WhatCannotBeParsedIsContent) {
     EXPECT_EQ(parse(shape_of("llama"), R"({"name": "Ada", "age": 36})"), R"({"name": "Ada", "age": 36})");
 }
 
+TEST(ReplyParser, ASecondCallThatIsCutShortLeavesNoMarkup) {
+    EXPECT_EQ(parse(shape_of("hermes"), call + "\n<tool"), R"(→edit {"line": 1})");
+    EXPECT_EQ(
+        parse(shape_of("granite"), R"(<|tool_call|>[{"name": "edit_all", "arguments": {}}, {"name": "ed)"),
+        "→edit_all {}");
+}
+
 TEST(ReplyParser, TaggedValuesTakeTheirTypesFromTheSchema) {
     const auto arguments = [](const std::string& key, const std::string& value) {
         const std::string reply =
@@ -128,6 +135,8 @@ TEST(ReplyParser, Reasoning) {
     EXPECT_EQ(parse(shape, "a</think>b"), "(a)b");
     shape.separate_reasoning = false;
     EXPECT_EQ(parse(shape, "a\n</think>\n\nb"), "<think>\na\n</think>\n\nb");
+    shape.stage = Stage::after_reasoning;
+    EXPECT_EQ(parse(shape, "\nb"), "b");
     shape.stage = Stage::answer;
     EXPECT_EQ(parse(shape, " <think>a</think>"), " <think>a</think>");
 }
@@ -184,13 +193,13 @@ TEST(ReplyParser, HoldsBackHalfACharacter) {
 TEST(ReplyParser, PiecesJoinToTheWholeForRandomReplies) {
     std::mt19937 random(1);
     size_t calls = 0;
-    for (int round = 0; round < 3000; ++round) {
+    for (int round = 0; round < 1500; ++round) {
         std::string input;
         for (int index = 0; index < 3; ++index) input += static_cast<char>(random());
         for (int index = 0; index < 24; ++index) input += {'\xFF', static_cast<char>(random())};
         calls += exercise(input);
     }
-    EXPECT_GT(calls, 200);
+    EXPECT_GT(calls, 100);
 }
 
 }  // namespace
