@@ -4,6 +4,7 @@ import json
 import random
 import re
 import shutil
+import subprocess
 from threading import Event
 
 import pytest
@@ -563,3 +564,36 @@ def test_a_phone_shows_everything_within_its_width(server, open_page):
     button(page, "New chat").tap()
     expect(page.get_by_role("navigation")).to_be_hidden()
     expect(page.locator("#welcome")).to_be_visible()
+
+
+@pytest.fixture
+def real_server(program, chat_model):
+    options = ["--port", "0", "-t", "1", "-c", "512", "--temp", "0", "-n", "24", "--api-key", "secret"]
+    with subprocess.Popen(
+        [program, "serve", chat_model, *options], stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            ready = next(line for line in process.stderr if "ready at" in line)
+            yield re.search(r"http://127.0.0.1:\d+", ready)[0] + "/"
+        finally:
+            process.kill()
+
+
+def test_a_trained_model_answers_through_the_real_server(real_server, open_page):
+    page = open_page(real_server)
+    page.get_by_role("dialog", name="This server needs a key").get_by_label("API key").fill("secret")
+    page.keyboard.press("Enter")
+    expect(page.locator("#context")).to_have_text("Context: 512 tokens")
+    expect(page.locator("#model-name")).to_have_text("SmolLM2-135M-Instruct")
+
+    send(page, "What is the capital of France?")
+    expect(finished(page)).to_contain_text("Paris")
+    first_turn = int(re.search(r"(\d+) of", page.locator("#context").inner_text())[1])
+    send(page, "And of Italy?")
+    expect(finished(page)).to_contain_text("Rome")
+    figures = page.locator(".figures").last.inner_text()
+    cached = re.search(r"\((\d+) cached\) at [\d.,]+/s · Reply: \d+ tokens at [\d.,]+/s", figures)
+    assert int(cached[1]) >= first_turn - 1, figures
+
+    send(page, "word " * 600)
+    expect(page.locator("#failure")).to_contain_text("maximum context length")
