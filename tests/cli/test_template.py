@@ -56,6 +56,12 @@ JINJA.globals |= {"raise_exception": refuse, "strftime_now": lambda pattern: dat
 JINJA.globals |= {"bos_token": "<s>", "eos_token": "</s>"}
 JINJA.globals |= {"tools": None, "documents": None, "add_generation_prompt": False}
 
+# Taruca goes beyond transformers here: Kimi's template appends to and pops from a list in a namespace.
+JINJA_WITH_QUEUES = JINJA.overlay()
+JINJA_WITH_QUEUES.is_safe_attribute = lambda owner, name, value: (
+    isinstance(owner, list) and name in ("append", "pop")
+) or JINJA.is_safe_attribute(owner, name, value)
+
 
 def prepare(message):
     message = {key: value for key, value in message.items() if value is not None}
@@ -102,7 +108,7 @@ def test_public_templates(taruca, public_data):
     paths = sorted((public_data / "templates").glob("*.jinja"))
     assert paths
     for path in paths:
-        template = JINJA.from_string(path.read_text(encoding="utf-8"))
+        template = JINJA_WITH_QUEUES.from_string(path.read_text(encoding="utf-8"))
         rendered = 0
         for name, variables in CONVERSATIONS.items():
             command = ("template", path, "--bos", "<s>", "--eos", "</s>")

@@ -1,6 +1,8 @@
 """Compares `taruca template` with transformers' apply_chat_template, on every test conversation.
 
 Usage: python tests/oracle/compare_templates.py build/taruca FILE.jinja...
+
+Kimi's templates differ on tool calls, by design: they change a list, which transformers refuses.
 """
 
 import json

@@ -189,6 +189,7 @@ TEST(Messages, BoundariesAreWhatLaterPromptsShare) {
     request.messages = {{system, "S"}, {user, "Why"}, {assistant, "", "R", {{"", "add", "{}"}}}, {tool, "2"}};
     const PreparedChat chat = capable().format.prepare(request);
     std::vector<std::string> endings;
+    endings.reserve(chat.boundaries.size());
     for (const int length : chat.boundaries)
         endings.push_back(capable().tokenizer.decode(std::span(chat.prompt).first(length), true));
     ASSERT_EQ(endings.size(), 3);
