@@ -16,12 +16,13 @@ public:
 // A unit is some nanoseconds, or a few bytes.
 class Budget {
 public:
-    static constexpr int64_t whole = 24'000'000;  // for a grammar, and for each mask
+    static constexpr int64_t whole = 24'000'000;  // for each mask; compiling a grammar gets a few
 
     explicit Budget(int64_t units = whole) : left_(units) {}
 
     void spend(int64_t units) {
-        if ((left_ -= units) < 0) throw TooComplex();
+        left_ -= units;
+        if (left_ < 0) throw TooComplex();
     }
     int64_t left() const { return left_; }
 

@@ -82,6 +82,7 @@ struct GrammarBuilder::Parts {
 
 GrammarBuilder::GrammarBuilder(std::shared_ptr<const TokenIndex> tokens) : parts_(std::make_unique<Parts>()) {
     parts_->compiled->index = std::move(tokens);
+    parts_->expressions.budget = grammar::Budget(3 * grammar::Budget::whole);
 }
 
 GrammarBuilder::~GrammarBuilder() = default;

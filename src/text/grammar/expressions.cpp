@@ -9,6 +9,14 @@
 #include "text/grammar/automaton.h"
 
 namespace taruca::grammar {
+namespace {
+
+// A count that no reply could reach is as good as none.
+uint32_t capped(uint64_t count) {
+    return std::min<uint64_t>(count, unbounded);
+}
+
+}  // namespace
 
 Expressions::Expressions() : slots_(256) {
     nodes_.push_back({.kind = Kind::constant, .progress = Progress::linked});
@@ -90,6 +98,15 @@ Expression Expressions::then(Expression first, Expression second) {
     if (first == nothing || second == nothing) return nothing;
     if (first == empty_text) return second;
     if (second == empty_text) return first;
+    // x? x? x? is x{0,3}, which has only one way to read a text.
+    if (const Node ours = nodes_[first]; ours.kind == Kind::repeat) {
+        const Node after = nodes_[second];
+        const Node theirs = after.kind == Kind::pair ? nodes_[after.a] : after;
+        if (theirs.kind == Kind::repeat && theirs.a == ours.a)
+            return then(
+                repeat(ours.a, capped(uint64_t{ours.b} + theirs.b), capped(uint64_t{ours.c} + theirs.c)),
+                after.kind == Kind::pair ? after.b : empty_text);
+    }
     // Pairs nest to the right only. That makes a state a stack, whose top is at hand and whose tail is
     // shared.
     const size_t start = lists_.size();
@@ -131,6 +148,8 @@ Expression Expressions::repeat(Expression body, uint32_t least, uint32_t most) {
     if (least > most) return nothing;
     if (most == 0 || body == empty_text) return empty_text;
     if (body == nothing) return least == 0 ? empty_text : nothing;
+    if (const Node inner = nodes_[body]; inner.kind == Kind::repeat && inner.b <= 1)
+        return repeat(inner.a, inner.b * least, capped(uint64_t{inner.c} * most));
     return least == 1 && most == 1 ? body : intern({Kind::repeat, body, least, most});
 }
 

@@ -49,7 +49,7 @@ public:
     Expression text(std::string_view utf8);
     Expression then(Expression first, Expression second);
     Expression sequence(const std::vector<Expression>& parts);
-    Expression choice(std::vector<Expression> alternatives);
+    Expression choice(std::vector<Expression> options);
     Expression repeat(Expression body, uint32_t least = 0, uint32_t most = unbounded);
     Expression optional(Expression body) { return repeat(body, 0, 1); }
     Expression any_order(Group group);
@@ -137,7 +137,7 @@ private:
     Expression unfold_members(const Node& node);
     void find_links(Expression expression);
     void store_links(Expression expression, Expression unfolded);
-    void merge(std::vector<Link>& links);
+    void merge(std::vector<Link>& all);
 
     std::vector<Node> nodes_;
     std::vector<Expression> slots_;  // a hash table of nodes_, with open addressing

@@ -68,9 +68,9 @@ std::optional<Shapes> SchemaReader::read_general(const Keyword& keyword) {
         if (owner.is_negated) shape.kinds ^= kind::any;
     } else if (name == "enum" || name == "const") {
         expect(name == "const" || value.is_array(), value, "an array");
-        std::vector<const OrderedJson*> values;
-        for (size_t index = 0; index < (name == "const" ? 1 : value.size()); ++index)
-            values.push_back(name == "const" ? &value : &value[index]);
+        std::vector<const OrderedJson*> values(name == "const" ? 1 : value.size(), &value);
+        if (name == "enum")
+            std::ranges::transform(value, values.begin(), [](const OrderedJson& item) { return &item; });
         Kinds kinds = 0;
         for (const OrderedJson* item : values) kinds |= kind_of(*item);
         if (!owner.is_negated) return Shapes{{.kinds = kinds, .values = std::move(values)}};

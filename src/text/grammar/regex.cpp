@@ -9,7 +9,7 @@
 namespace taruca::grammar {
 namespace {
 
-constexpr int64_t pattern_budget = Budget::whole / 4;
+constexpr int64_t pattern_budget = Budget::whole;
 
 struct Pattern {
     struct Lookahead {

@@ -96,8 +96,8 @@ Expression StringWriter::spell(const SymbolSet& characters, char quote) {
 Expression StringWriter::constant(std::string_view text, const StringForm& form) {
     if (form.limit != nullptr && !form.limit->accepts(text)) return nothing;
     const auto has_spellings = [&](unsigned char byte) {
-        return form.escaped_quote != 0 &&
-               (byte < ' ' || byte > '~' || byte == '\\' || byte == form.escaped_quote);
+        return form.escaped_quote != 0 && (byte < ' ' || byte > '~' || byte == '\\' ||
+                                           byte == static_cast<unsigned char>(form.escaped_quote));
     };
     std::vector<Expression> parts = {form.open};
     while (!text.empty()) {

@@ -57,7 +57,7 @@ TokenIndex::TokenIndex(const Tokenizer& tokenizer) : size_(tokenizer.size()), te
     text_tokens_ = SymbolSet(std::move(texts));
     control_tokens_ = SymbolSet(std::move(controls));
     end_tokens_ = SymbolSet(std::move(ends));
-    std::ranges::stable_sort(specials_, {}, [&](Token token) { return bytes(token); });
+    std::ranges::sort(specials_, {}, [&](Token token) { return std::pair(bytes(token), token); });
     std::ranges::sort(order, [&](const auto& left, const auto& right) {
         return left.first != right.first ? left.first < right.first
                                          : bytes(left.second) < bytes(right.second);

@@ -63,7 +63,7 @@ TEST(Gbnf, SaysWhereAFaultIs) {
     EXPECT_TRUE(fails("root ::= sum\nsum ::= \" \"? sum \"+\" | \"1\"", {"'sum'", "left-recursive"}));
     EXPECT_TRUE(fails("root ::= \"a\" root", {"matches no text"}));
     EXPECT_TRUE(fails("root ::= " + repeated("(", 100'000), {"column 267", "nest deeper"}));
-    EXPECT_TRUE(fails("root ::= " + repeated("[a-z] ", 1'000'000), {"column", "too large"}));
+    EXPECT_TRUE(fails("root ::= " + repeated("[a-z] ", 2'000'000), {"column", "too large"}));
 }
 
 TEST(Gbnf, NamedTokensAreMatchedWholeAndNeverAsText) {
@@ -91,6 +91,9 @@ TEST(Gbnf, BoundsDepthAndAmbiguityDoNotExplode) {
     expect_language(compiler().gbnf(R"x(root ::= "(" root ")" | "(" root "]" | "")x"),
                     {repeated("(", 200) + repeated(")]", 100)}, {repeated("(", 200) + repeated(")", 199)});
     expect_language(compiler().gbnf(R"(root ::= "a" root "b"? | "")"), {repeated("a", 300) + "bb"}, {"abb"});
+    expect_language(compiler().gbnf("root ::= " + repeated("\"a\"? ", 2000) + "((\"b\"{1,9}){1,9}){1,9}"),
+                    {repeated("a", 2000) + repeated("b", 729)},
+                    {repeated("a", 2001) + "b", repeated("b", 730)});
     std::string chain = "root ::= r0\nr30000 ::= \"x\"\n";
     for (int rule = 0; rule < 30'000; ++rule) chain += fmt::format("r{} ::= r{}\n", rule, rule + 1);
     expect_language(compiler().gbnf(chain), {"x"}, {""});
