@@ -3,10 +3,12 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/model_options.h"
 #include "formats/npy.h"
 #include "runtime/model.h"
+#include "tools/draft_feeder.h"
 #include "tools/text_feeder.h"
 
 namespace taruca {
@@ -29,14 +31,15 @@ std::vector<Token> parse_tokens(std::string_view text) {
     return tokens;
 }
 
-void check_tokens(std::span<const Token> tokens, const Placement& placement, bool has_embeddings) {
+void check_tokens(std::span<const Token> tokens, int drafts, const Placement& placement,
+                  bool has_embeddings) {
     for (const Token token : tokens) {
         if (token >= (has_embeddings ? -1 : 0) && token < placement.vocabulary_size()) continue;
         fail("--tokens holds {}, but the model's ids are 0 to {}", token, placement.vocabulary_size() - 1);
     }
-    if (std::ssize(tokens) > placement.context) {
-        fail("--tokens holds {} ids, but the context is {}; raise it with -c", tokens.size(),
-             describe_context(placement));
+    if (std::ssize(tokens) + drafts > placement.context) {
+        fail("--tokens holds {} ids{}, but the context is {}; raise it with -c", tokens.size(),
+             drafts > 0 ? " before the drafts" : "", describe_context(placement));
     }
 }
 
@@ -80,6 +83,15 @@ void write_logits(Model& model, std::span<const Token> tokens, const OtherInputs
     for (TextFeeder feeder(model, tokens); !feeder.done();) file.write(std::as_bytes(feeder.step(change)));
 }
 
+void write_drafts(Model& model, std::span<const Token> tokens, int chunk, int drafts, OutputFile& file) {
+    file.write(
+        npy_header(divide_rounding_up(std::ssize(tokens) - 1, chunk) * drafts, model.vocabulary_size()));
+    for (DraftFeeder feeder(model, tokens, chunk, drafts); !feeder.done();) {
+        const std::vector<float> logits = feeder.step();
+        file.write(std::as_bytes(std::span(logits)));
+    }
+}
+
 }  // namespace
 
 void logits_command(CommandLine& line) {
@@ -89,27 +101,41 @@ void logits_command(CommandLine& line) {
     std::string embeddings;
     std::string positions;
     int chunk = 64;
+    int drafts = 0;
     line.add_required("MODEL", name, "The model");
     line.add_required("--tokens", token_text, "Token ids, such as 1,2,3; '-' reads them from standard input");
     line.add_required("-o,--output", path, "The .npy file to write: float32 [tokens, vocabulary]");
     line.add("--chunk", chunk, "How many tokens to feed in each step (default: 64)");
     line.add("--embeddings", embeddings, "A float32 .npy file with a ready-made row for each token -1");
     line.add("--positions", positions, "A float32 .npy file of [tokens, 3] coordinates for RoPE");
+    line.add("--drafts", drafts,
+             "After each step, write the logits of this many drafts by the multi-token head instead");
     ModelFlags flags(line);
     line.parse();
     ModelOptions options = flags.options();
     if (chunk < 1) throw UsageError(fmt::format("--chunk is {}, but must be at least 1", chunk));
+    if (drafts < 0 || drafts > 64)
+        throw UsageError(fmt::format("--drafts is {}, but must be from 0 to 64", drafts));
+    if (drafts > 0 && !(embeddings + positions).empty()) throw UsageError("--drafts takes only text");
     const std::vector<Token> tokens =
         parse_tokens(token_text == "-" ? normalize_text(read_standard_input()) : token_text);
-    options.rows = options.output_rows = static_cast<int>(std::min<size_t>(chunk, tokens.size()));
+    chunk = static_cast<int>(std::min<size_t>(chunk, tokens.size()));
+    options.rows = options.output_rows = chunk + drafts;
+    if (drafts > 0) options.speculation = Speculation::head;
 
     Placement placement = place(open_model(name), options);
+    if (drafts > 0 && placement.plan.passes.size() == 1)
+        fail("Taruca cannot run this architecture's multi-token head");
     require_fit(placement);
-    check_tokens(tokens, placement, !embeddings.empty());
+    check_tokens(tokens, drafts, placement, !embeddings.empty());
     const OtherInputs inputs = read_other_inputs(embeddings, positions, tokens);
     OutputFile file(path);
     Model model(std::move(placement));
-    write_logits(model, tokens, inputs, file);
+    if (drafts > 0) {
+        write_drafts(model, tokens, chunk, drafts, file);
+    } else {
+        write_logits(model, tokens, inputs, file);
+    }
     file.commit();
 }
 

@@ -94,12 +94,23 @@ int Mapping::size_set(std::string_view key, int least) const {
     return read_size(conversion_.result.settings, full_key(key), {.least = least}, layer_);
 }
 
+double Mapping::number_set(std::string_view key, double fallback) const {
+    return conversion_.result.settings.number(full_key(key), fallback);
+}
+
 void Mapping::rename(std::string_view from, std::string_view to, const Transform& transform) const {
-    for (const std::string_view kind : {"weight", "bias"}) {
-        const std::string name = fmt::format("{}.{}", from, kind);
-        if ((kind == "bias" || conversion_.partial) && !has(name)) continue;
-        put(fmt::format("{}.{}", to, kind), transform ? transform(take(name)) : take(name));
-    }
+    move(fmt::format("{}.weight", from), fmt::format("{}.weight", to), transform);
+    const std::string bias = fmt::format("{}.bias", from);
+    if (has(bias)) move(bias, fmt::format("{}.bias", to), transform);
+}
+
+void Mapping::move(std::string_view from, std::string_view to, const Transform& transform) const {
+    if (conversion_.partial && !has(from)) return;
+    put(to, transform ? transform(take(from)) : take(from));
+}
+
+void Mapping::locate_layer(int index, std::string prefix) const {
+    conversion_.layer_prefixes[index] = std::move(prefix);
 }
 
 bool Mapping::has(std::string_view from) const {
@@ -132,10 +143,14 @@ std::string Mapping::full_key(std::string_view key) const {
 
 // The commonest comes first.
 std::vector<std::string> Mapping::possible_names(std::string_view from) const {
+    if (layer_ && conversion_.layer_prefixes.contains(*layer_)) {
+        return Mapping(conversion_)
+            .possible_names(conversion_.layer_prefixes.at(*layer_) + std::string(from));
+    }
     std::vector<std::string> names;
     for (const char* prefix : {"model.", "", "transformer.", "backbone.", "model.language_model.",
                                "language_model.model.", "language_model."}) {
-        for (const char* list : {"layers", "h"}) {
+        for (const char* list : {"layers", "h", "blocks"}) {
             names.push_back(layer_ ? fmt::format("{}{}.{}.{}", prefix, list, *layer_, from)
                                    : fmt::format("{}{}", prefix, from));
         }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,7 @@ struct Conversion {
     Names used_tensors;                      // under their Hugging Face names
     Settings config = source.config.values;  // and what the architecture assumes where that is silent
     bool partial = false;  // the source has only what an adapter changes, and the rest are stand-ins
+    std::map<int, std::string> layer_prefixes;
 };
 
 // The whole of a conversion, or one layer of it: the counterpart of a Scope. Hugging Face names leave out
@@ -57,6 +59,7 @@ public:
     void set_by_layer(std::string_view key, const std::function<int64_t(const Mapping& layer)>& value) const;
     void set_factor(std::string_view key, std::string_view config_key) const;  // if the config has it
     int size_set(std::string_view key, int least = 1) const;
+    double number_set(std::string_view key, double fallback) const;
 
     // Moves "<from>.weight", and "<from>.bias" if there is one.
     void rename(std::string_view from, std::string_view to, const Transform& transform = {}) const;
@@ -65,6 +68,10 @@ public:
     bool has(std::string_view from) const;
     Tensor take(std::string_view from) const;
     void put(std::string_view to, Tensor tensor) const;
+    void move(std::string_view from, std::string_view to, const Transform& transform = {}) const;
+
+    // For a layer whose names start with `prefix`, and not with "layers.<index>.".
+    void locate_layer(int index, std::string prefix) const;
 
     // Leaves out, with no warning, the tensors whose names start so.
     void ignore(std::string_view prefix) const;

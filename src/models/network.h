@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -36,6 +37,8 @@ struct Network {
     std::vector<AttachedAdapter> adapters;
     std::map<int, int> layer_ends;  // by layer, the index after its last operation
     Settings assumed;               // by the architecture, where the checkpoint is silent
+    std::optional<Hidden> hidden;
+    std::function<void()> add_passes;
 };
 
 }  // namespace taruca

@@ -14,6 +14,7 @@
 // clang-format off
 #define TARUCA_ARCHITECTURES(ENTRY) \
     ENTRY(bloom) \
+    ENTRY(deepseek2) \
     ENTRY(gemma3) \
     ENTRY(gemma4) \
     ENTRY(glm4) \
@@ -23,8 +24,12 @@
     ENTRY(granite) \
     ENTRY(granitemoe) \
     ENTRY(jais2) \
+    ENTRY(kimi_linear) \
+    ENTRY(lfm2) \
+    ENTRY(lfm2moe) \
     ENTRY(llama) \
     ENTRY(llama4) \
+    ENTRY(mamba2) \
     ENTRY(mistral3) \
     ENTRY(olmoe) \
     ENTRY(openelm) \
@@ -33,7 +38,10 @@
     ENTRY(phi3) \
     ENTRY(qwen2) \
     ENTRY(qwen3) \
+    ENTRY(qwen35) \
+    ENTRY(qwen35moe) \
     ENTRY(qwen3moe) \
+    ENTRY(qwen3next) \
     ENTRY(qwen3vl) \
     ENTRY(qwen3vlmoe) \
     ENTRY(step35)
@@ -104,6 +112,12 @@ Plan build_plan(const Checkpoint& checkpoint, const BuildOptions& options) {
         fail("the file is an adapter, not a model; give it with --lora or --control-vector, after its model");
     }
     const Architecture architecture = find_by_name(checkpoint.settings.text(architecture_key));
+    if (const char* key = "prism.hadamard.version"; checkpoint.settings.contains(key)) {
+        fail("the model's weights are stored rotated ({}), which Taruca does not support", key);
+    }
+    if (is_head_only(checkpoint)) {
+        fail("the file holds only a multi-token head; keep it beside its model, or give it with -md");
+    }
     Network network{checkpoint.settings,
                     options,
                     {.tensors = checkpoint.tensors, .unreadable_tensors = checkpoint.unreadable_tensors},
@@ -111,11 +125,30 @@ Plan build_plan(const Checkpoint& checkpoint, const BuildOptions& options) {
     attach_adapters(network);
     const ValueId logits = architecture.build(Scope(network));
     insert_control_vectors(network);
-    network.plan.finish(logits);
+    network.plan.finish(logits, network.hidden);
+    if (network.add_passes) network.add_passes();
     reject_unused_adapter_tensors(network);
     reject_unused_companions(checkpoint, network.used_tensors);
     warn_of_unused_tensors(network);
     return std::move(network.plan);
+}
+
+int layer_count(const Checkpoint& checkpoint) {
+    const std::string prefix = fmt::format("{}.", checkpoint.settings.text(architecture_key));
+    const int blocks = read_size(checkpoint.settings, prefix + "block_count", {.most = most_layers});
+    return blocks - read_size(checkpoint.settings, prefix + "nextn_predict_layers", {0, blocks - 1, 0});
+}
+
+bool has_multi_token_head(const Checkpoint& checkpoint) {
+    const std::string_view architecture = checkpoint.settings.text(architecture_key, "");
+    return checkpoint.settings.contains(fmt::format("{}.nextn_predict_layers", architecture)) &&
+           holds_tensor(checkpoint, fmt::format("blk.{}.nextn.eh_proj.weight", layer_count(checkpoint)));
+}
+
+bool is_head_only(const Checkpoint& checkpoint) {
+    const auto first = checkpoint.tensors.lower_bound("blk.0.");
+    return has_multi_token_head(checkpoint) &&
+           (first == checkpoint.tensors.end() || !first->first.starts_with("blk.0."));
 }
 
 int trained_context(const Checkpoint& checkpoint) {

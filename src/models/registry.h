@@ -11,6 +11,13 @@ Plan build_plan(const Checkpoint& checkpoint, const BuildOptions& options = {});
 // The length of sequence that the model was made for.
 int trained_context(const Checkpoint& checkpoint);
 
+// Without the blocks of a multi-token head.
+int layer_count(const Checkpoint& checkpoint);
+
+// Whether the tensors include one, and whether they leave out the model that it belongs to.
+bool has_multi_token_head(const Checkpoint& checkpoint);
+bool is_head_only(const Checkpoint& checkpoint);
+
 struct Architecture;
 Architecture architecture_of(const HuggingFaceConfig& config);
 

@@ -141,6 +141,10 @@ void Scope::split(std::string_view fused, const std::vector<Part>& parts, int64_
     }
 }
 
+void Scope::put(std::string_view name, Tensor tensor) const {
+    network_.weights.tensors.insert_or_assign(full_name(name), std::move(tensor));
+}
+
 MatrixId Scope::matrix(std::string_view name, std::vector<int64_t> shape) const {
     Tensor weights = use(full_name(name), std::move(shape));
     const auto [entry, is_new] = network_.matrix_ids.try_emplace(full_name(name));
@@ -177,6 +181,11 @@ void Scope::append(Operation operation) const {
     plan().operations.push_back(std::move(operation));
     if (look_up) adapt_embedding(network_, *look_up);
     if (layer_) network_.layer_ends[*layer_] = static_cast<int>(plan().operations.size());
+}
+
+void Scope::continue_with(Hidden hidden, std::function<void()> add_passes) const {
+    network_.hidden = hidden;
+    network_.add_passes = std::move(add_passes);
 }
 
 Norm Scope::norm(std::string_view name, int64_t width) const {

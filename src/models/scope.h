@@ -53,6 +53,9 @@ public:
     };
     void split(std::string_view fused, const std::vector<Part>& parts, int64_t groups = 1) const;
 
+    // Adds or replaces a weight, for files that hold it in another form.
+    void put(std::string_view name, Tensor tensor) const;
+
     // These enter weights into the plan. Shapes are fastest first.
     MatrixId matrix(std::string_view name, std::vector<int64_t> shape) const;
     VectorId vector(std::string_view name, std::vector<int64_t> shape) const;
@@ -65,6 +68,9 @@ public:
     // Adapters rely on two things: a layer's operations are appended through its own scope, and the last of
     // them writes the residual stream.
     void append(Operation operation) const;
+
+    // The model's pass gives `hidden` too. Once that pass is finished, `add_passes` adds those that take it.
+    void continue_with(Hidden hidden, std::function<void()> add_passes) const;
 
 private:
     const Settings& settings_for(std::string_view key) const;

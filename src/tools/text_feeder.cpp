@@ -12,7 +12,7 @@ TextFeeder::TextFeeder(Model& model, std::span<const Token> tokens, int first_ou
     : model_(&model),
       tokens_(tokens),
       first_output_(first_output),
-      pages_(divide_rounding_up(std::ssize(tokens), page_positions)) {
+      pages_(divide_rounding_up(model.context_length(), page_positions)) {
     assert(std::ssize(tokens) <= model.context_length());
     std::iota(pages_.begin(), pages_.end(), 0);
     // A ring: there are enough of these for a window and a step.
@@ -20,13 +20,17 @@ TextFeeder::TextFeeder(Model& model, std::span<const Token> tokens, int first_ou
     for (const Page page : pages_) window_pages_.push_back(page % ring);
 }
 
-std::span<const float> TextFeeder::step(const std::function<void(Row&)>& change) {
+SequenceView TextFeeder::sequence() const {
+    return {pages_, window_pages_, position_ == 0 ? no_page : 0, model_->default_strengths()};
+}
+
+std::span<const float> TextFeeder::step(const std::function<void(Row&)>& change, int most_rows) {
     assert(!done());
     const Capacity& capacity = model_->capacity();
-    Batch batch{.sequences = {{pages_, window_pages_, position_ == 0 ? no_page : 0}}};
-    batch.sequences.front().strengths = model_->default_strengths();
+    Batch batch{.sequences = {sequence()}};
     int outputs = 0;
-    while (!done() && std::ssize(batch.rows) < capacity.rows && outputs < capacity.output_rows) {
+    while (!done() && std::ssize(batch.rows) < std::min(most_rows, capacity.rows) &&
+           outputs < capacity.output_rows) {
         const bool wants_logits = position_ >= first_output_;
         batch.rows.push_back(text_row(tokens_[position_], 0, position_, wants_logits));
         if (change) change(batch.rows.back());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -22,7 +23,11 @@ public:
     // Returns [rows][vocabulary] for the last positions fed, valid until the next step.
     // There are no rows before `first_output` is reached.
     // `change` may give a row a ready-made embedding or other coordinates.
-    std::span<const float> step(const std::function<void(Row&)>& change = {});
+    std::span<const float> step(const std::function<void(Row&)>& change = {},
+                                int most_rows = std::numeric_limits<int>::max());
+
+    // For further passes over the same pages, which reach to the end of the context.
+    SequenceView sequence() const;
 
 private:
     Model* model_;

@@ -178,6 +178,7 @@ class Variant:
     # From the config to each tensor's shape. By default, what transformers saves, as recorded in data/shapes.
     shapes: Callable | None = None
     adjust: Callable | None = None  # changes the dictionary of random weights in place
+    converter: dict | None = None  # attributes to override in llama.cpp's converter
     context: int | None = None  # for -c
     quantized: bool = False  # the CPU then rounds inputs to 8 bits, so only the reference back end is exact
     image_parts: int = 0  # also try it with an image, whose rows are this many times as wide as the model

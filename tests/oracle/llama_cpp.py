@@ -53,7 +53,10 @@ def convert(variant, folder, **options):
     path = folder / "model.gguf"
     if variant.raw_config:
         options["hparams"] = json.loads((source / "config.json").read_text())
-    converter = get_model_class(architecture)(source, gguf.LlamaFileType.ALL_F32, path, eager=True, **options)
+    kind = get_model_class(architecture)
+    if variant.converter:
+        kind = type(kind.__name__, (kind,), {"model_arch": kind.model_arch} | variant.converter)
+    converter = kind(source, gguf.LlamaFileType.ALL_F32, path, eager=True, **options)
     converter = getattr(converter, "impl", converter)
     converter.set_vocab = lambda: write_vocabulary(converter.gguf_writer)
     converter.write()

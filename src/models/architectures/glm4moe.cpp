@@ -2,20 +2,22 @@
 // by sigmoid with a bias, beside a shared one.
 
 #include "models/architecture.h"
+#include "models/blocks/multi_token.h"
 
 namespace taruca::architectures {
 namespace {
 
 ValueId build(const Scope& model) {
     const RopeId rope = rotary_embedding(model, Rope::Pairing::half);
-    Residual x = embed(model);
-    for (const Scope& layer : model.layers()) {
+    const auto build_layer = [=](const Scope& layer, const Residual& x) {
         const QkNorm qk_norm = layer.has_tensor("attn_q_norm") ? QkNorm::each_head : QkNorm::none;
         x += attention(layer, rms_norm(layer, "attn_norm", x), {.rope = rope, .qk_norm = qk_norm});
         x += feed_forward_or_experts(layer, rms_norm(layer, "post_attention_norm", x),
                                      {.renormalize = false, .gating = gating::sigmoid});
-    }
-    return logits(model, rms_norm(model, "output_norm", x));
+    };
+    Residual x = embed(model);
+    for (const Scope& layer : model.layers()) build_layer(layer, x);
+    return logits_with_head(model, x, build_layer);
 }
 
 void map(const Mapping& model) {
@@ -30,9 +32,11 @@ void map(const Mapping& model) {
         model.assume({{"attention_bias", true}, {"mrope_section", Settings::Integers{8, 12, 12}}});
     }
     model.assume({{"rms_norm_eps", 1e-5}, {"norm_topk_prob", true}, {"n_shared_experts", 1}});
-    map_decoder(model, {.rope = {.partial = true},
-                        .norms = {{"input_layernorm", "attn_norm"},
-                                  {"post_attention_layernorm", "post_attention_norm"}}});
+    const DecoderMapping frame{
+        .rope = {.partial = true},
+        .norms = {{"input_layernorm", "attn_norm"}, {"post_attention_layernorm", "post_attention_norm"}}};
+    map_decoder(model, frame);
+    map_multi_token_head(model, frame);
     map_routing(model, gating::sigmoid);
     for (const Mapping& layer : model.layers()) {
         map_attention(layer, {.qkv_biases = model.config().flag("attention_bias", false),

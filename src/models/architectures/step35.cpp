@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "models/architecture.h"
+#include "models/blocks/multi_token.h"
 
 namespace taruca::architectures {
 namespace {
@@ -13,8 +14,7 @@ ValueId build(const Scope& model) {
         model.size("rope.dimension_count", {.most = key_size(model), .fallback = key_size(model)});
     const RopeId far = rotary_embedding(model, Rope::Pairing::half, {.rotated = stated / 2});
     const RopeId near = rotary_embedding(model, Rope::Pairing::half, {.windowed = true});
-    Residual x = embed(model);
-    for (const Scope& layer : model.layers()) {
+    const auto build_layer = [=](const Scope& layer, const Residual& x) {
         x += attention(
             layer, rms_norm(layer, "attn_norm", x),
             {.rope = is_windowed(layer) ? near : far,
@@ -22,8 +22,10 @@ ValueId build(const Scope& model) {
              .gate = layer.has_tensor("attn_gate") ? AttentionGate::separate : AttentionGate::none});
         x += feed_forward_or_experts(layer, rms_norm(layer, "ffn_norm", x),
                                      {.renormalize = true, .gating = gating::sigmoid});
-    }
-    return logits(model, rms_norm(model, "output_norm", x));
+    };
+    Residual x = embed(model);
+    for (const Scope& layer : model.layers()) build_layer(layer, x);
+    return logits_with_head(model, x, build_layer, HandedState::before_norm);
 }
 
 // The first configs have a list by layer for what later ones hold by type of layer.
@@ -71,9 +73,11 @@ void map(const Mapping& model) {
     model.allow_only("attention_other_setting.num_attention_groups", {model.size("num_key_value_heads")});
     model.set("block_count", model.size("num_hidden_layers", {.most = most_layers}));
     assume_rope_by_layer_type(model);
-    map_decoder(model, {.rope = {.partial = true, .by_layer_type = true},
-                        .norm_transform = plus_one,
-                        .per_layer_config = true});
+    const DecoderMapping frame{.rope = {.partial = true, .by_layer_type = true},
+                               .norm_transform = plus_one,
+                               .per_layer_config = true};
+    map_decoder(model, frame);
+    map_multi_token_head(model, frame);
     // GGUF states twice what the full layers turn.
     model.allow_only(rope_key(model, "partial_rotary_factor"), {0.5});
     model.set("rope.dimension_count", model.size("head_dim"));

@@ -221,7 +221,7 @@ Settings::Integers layers_of_type(const Mapping& model, std::string_view type,
     }
     const Settings::Texts& types = model.config().texts("layer_types");
     const size_t heads = model.size("num_nextn_predict_layers", {.least = 0, .fallback = 0});
-    if (types.size() != flags.size() && types.size() != flags.size() + heads) {
+    if (types.size() < flags.size() || types.size() > flags.size() + heads) {
         fail("config.json has {} layer_types for {} layers", types.size(), flags.size());
     }
     for (size_t layer = 0; layer < flags.size(); ++layer) {

@@ -70,6 +70,12 @@ ValueId project(const Scope& scope, const Input& input, const Linear& linear) {
     return output;
 }
 
+ValueId add_projection(const Scope& scope, Project& operation, std::string_view name, int64_t outputs) {
+    const Linear linear = scope.linear(name, scope.plan().width(operation.input.value), outputs);
+    operation.projections.push_back({linear, scope.plan().add_value(outputs)});
+    return operation.projections.back().output;
+}
+
 Branch project_to_stream(const Scope& scope, std::string_view name, ValueId input) {
     const Linear linear = scope.linear(name, scope.plan().width(input), scope.size("embedding_length"));
     return [=](Destination to) { scope.append(Project{{input}, {{linear, to.value, to.accumulate}}}); };

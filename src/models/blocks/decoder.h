@@ -38,6 +38,9 @@ Input layer_norm(const Scope& scope, std::string_view name, const Residual& stre
 // Appends one linear layer.
 ValueId project(const Scope& scope, const Input& input, const Linear& linear);
 
+// Adds the linear layer `name` to an operation that is still to be appended, and returns its output.
+ValueId add_projection(const Scope& scope, Project& operation, std::string_view name, int64_t outputs);
+
 // The linear layer `name`, from `input` back to the stream.
 Branch project_to_stream(const Scope& scope, std::string_view name, ValueId input);
 

@@ -171,6 +171,17 @@ void map_routing(const Mapping& model, int gating) {
     }
 }
 
+bool is_leading_dense_layer(const Mapping& layer) {
+    const int index = layer.layer_index();
+    if (!layer.config().contains("mlp_layer_types")) {
+        return index < layer.size("first_k_dense_replace", {.least = 0, .fallback = 0});
+    }
+    const Settings::Texts& types = layer.config().texts("mlp_layer_types");
+    if (index >= std::ssize(types) || types[index] == "sparse") return false;  // the list leaves out a head
+    if (types[index] == "dense") return true;
+    fail("config.json has '{}' among its mlp_layer_types, which Taruca does not support", types[index]);
+}
+
 bool is_sparse_layer(const Mapping& layer) {
     const int index = layer.layer_index();
     return (index + 1) % layer.size("decoder_sparse_step", {.fallback = 1}) == 0 &&

@@ -54,6 +54,9 @@ int map_expert_counts(const Mapping& layer, int hidden_width);
 // first_k_dense_replace and n_shared_experts.
 void map_routing(const Mapping& model, int gating);
 
+// Whether the config's mlp_layer_types, or else its first_k_dense_replace, leave this layer without experts.
+bool is_leading_dense_layer(const Mapping& layer);
+
 // Whether the config's decoder_sparse_step and mlp_only_layers give this layer experts.
 bool is_sparse_layer(const Mapping& layer);
 

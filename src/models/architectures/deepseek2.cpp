@@ -1,0 +1,110 @@
+// DeepSeek V2 and V3, Kimi K2 and GLM-4.7 Flash: latent attention, and experts after the first layers.
+
+#include "models/architecture.h"
+#include "models/blocks/latent_attention.h"
+#include "models/blocks/multi_token.h"
+#include "models/blocks/rope_formulas.h"
+
+namespace taruca::architectures {
+namespace {
+
+using Values = std::vector<Settings::Value>;
+
+constexpr const char* yarn_key = "rope.scaling.yarn_log_multiplier";  // a tenth of mscale_all_dim
+
+// With that key, YaRN's magnitude moves from the rotated values to the whole score.
+LatentOptions latent_options(const Scope& model) {
+    const double strength = 10 * model.factor(yarn_key, 0);
+    const RopeId rope = rotary_embedding(model, Rope::Pairing::adjacent,
+                                         {.first = model.size("attention.kv_lora_rank"),
+                                          .magnitude = strength == 0 ? 1 : 1 / yarn_magnitude(model, 1)});
+    const double magnitude = yarn_magnitude(model, strength);
+    LatentOptions options{.rope = rope, .score_scale = magnitude * magnitude};
+    if (const float scale = model.factor("attention.temperature_scale", 0); scale != 0) {
+        options.temperature = {scale, model.size("attention.temperature_length")};
+    }
+    return options;
+}
+
+ValueId build(const Scope& model) {
+    const auto build_layer = [options = latent_options(model)](const Scope& layer, const Residual& x) {
+        x += latent_attention(layer, rms_norm(layer, "attn_norm", x), options);
+        // Some files name no gating function. Only the models that use sigmoid have a selection bias.
+        const int function = layer.has_exact_tensor("exp_probs_b.bias") ? gating::sigmoid : gating::softmax;
+        x += feed_forward_or_experts(layer, rms_norm(layer, "ffn_norm", x),
+                                     {.renormalize = false, .gating = function});
+    };
+    Residual x = embed(model);
+    for (const Scope& layer : model.layers()) build_layer(layer, x);
+    return logits_with_head(model, x, build_layer);
+}
+
+void assume_defaults(const Mapping& model, std::string_view type) {
+    if (type == "glm4_moe_lite") {
+        model.assume({{"rms_norm_eps", 1e-5},
+                      {"first_k_dense_replace", 1},
+                      {"routed_scaling_factor", 1.8},
+                      {"n_group", 1},
+                      {"topk_group", 1},
+                      {"q_lora_rank", 768},
+                      {"qk_nope_head_dim", 192},
+                      {"v_head_dim", 256}});
+    }
+    if (type != "deepseek_v2") {
+        model.assume({{"first_k_dense_replace", 3},
+                      {"routed_scaling_factor", 2.5},
+                      {"n_group", 8},
+                      {"topk_group", 4},
+                      {"norm_topk_prob", true},
+                      {"n_shared_experts", 1}});
+    }
+    model.assume({{"q_lora_rank", 1536}, {"qk_rope_head_dim", 64}, {"n_shared_experts", 2}});
+}
+
+void map_yarn_strength(const Mapping& model) {
+    const std::string key = rope_key(model, "mscale_all_dim");
+    if (model.config().number(key, 0) == 0) return;
+    model.allow_only(model.first_key({rope_key(model, "rope_type"), rope_key(model, "type")}),
+                     {"yarn", "default"});
+    model.set(yarn_key, model.number(key, {.least = 0}) / 10);
+    const double factor = model.number_set("rope.scaling.factor", 1);
+    model.set("rope.scaling.attn_factor",
+              model.number_set("rope.scaling.attn_factor", 1) * rope_formulas::magnitude_for(factor));
+}
+
+void map(const Mapping& model) {
+    const std::string_view type = model.config().text("model_type");
+    const bool is_v2 = type == "deepseek_v2";
+    assume_defaults(model, type);
+    model.allow_only("rope_interleave", {true});
+    model.allow_only("moe_layer_freq", {1});
+    model.allow_only("scoring_func", {is_v2 ? "softmax" : "sigmoid"});
+    model.allow_only("topk_method", is_v2 ? Values{"greedy", "group_limited_greedy"} : Values{"noaux_tc"});
+    if (is_v2)
+        model.allow_only("norm_topk_prob", {false});  // transformers ignores it, and DeepSeek's code does not
+
+    map_decoder(model, {.rope = {.head_size = model.size("qk_rope_head_dim", {.most = most_head_size})}});
+    map_multi_token_head(model);
+    map_latent_sizes(model);
+    map_yarn_strength(model);
+    map_routing(model, is_v2 ? gating::softmax : gating::sigmoid);
+    if (is_v2 && model.config().text("topk_method", "greedy") == "greedy") model.set("expert_group_count", 1);
+    for (const Mapping& layer : model.layers()) {
+        map_latent_attention(layer);
+        if (is_leading_dense_layer(layer)) {
+            map_feed_forward(layer);
+        } else {
+            map_experts(
+                layer, model.size("moe_intermediate_size"),
+                {.selection_bias = is_v2 ? "" : "gate.e_score_correction_bias", .shared = "shared_experts"});
+        }
+    }
+}
+
+}  // namespace
+
+Architecture deepseek2() {
+    return {"deepseek2", {"deepseek_v2", "deepseek_v3", "kimi_k2", "glm4_moe_lite"}, build, map};
+}
+
+}  // namespace taruca::architectures

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "models/blocks/decoder.h"
+
+// Linear attention by the delta rule: convolved queries, keys and values, a scan, and a gated norm.
+namespace taruca {
+
+// Which key head serves value head j of n, with k key heads: j / (n / k) if grouped, and j % k if tiled.
+enum class HeadOrder { grouped, tiled };
+
+// With one decay for each head (arXiv 2412.06464). It takes the input matrices apart or in any fused form.
+Branch gated_delta_net(const Scope& layer, const Input& input, HeadOrder order);
+
+// With a decay for each channel of a key, and low-rank matrices for decay and gate (arXiv 2510.26692).
+Branch channel_delta_net(const Scope& layer, const Input& input);
+
+// Maps the config's linear_* sizes and the tensors under "linear_attn.". Folders hold grouped heads.
+void map_gated_delta_net(const Mapping& layer, HeadOrder order);
+
+// Maps the tensors under "self_attn.".
+void map_channel_delta_net(const Mapping& layer);
+
+}  // namespace taruca

@@ -1,0 +1,146 @@
+#include "models/blocks/latent_attention.h"
+
+#include <cmath>
+
+#include "formats/tensor_transforms.h"
+
+namespace taruca {
+namespace {
+
+struct Sizes {
+    int heads;
+    int latent;
+    int rotated;  // a key's values that all heads share
+    int plain;    // and those that come from the latent
+    int value;
+};
+
+// Files from before the _mla keys give a head's sizes under the plain ones.
+Sizes read_sizes(const Scope& layer) {
+    const auto head_size = [&](const std::string& key, int least) {
+        return layer.size(layer.has_setting(key + "_mla") ? key + "_mla" : key, {least, most_head_size});
+    };
+    const int rotated = layer.size("rope.dimension_count", {.most = most_head_size});
+    return {.heads = layer.size("attention.head_count", {.most = most_head_size}),
+            .latent = layer.size("attention.kv_lora_rank", {.most = most_head_size}),
+            .rotated = rotated,
+            .plain = head_size("attention.key_length", rotated + 1) - rotated,
+            .value = head_size("attention.value_length", 1)};
+}
+
+// The matrix that expands the latent has, for each head, its keys' rows and then its values'.
+Tensor by_head(const Tensor& expansion, const Sizes& sizes) {
+    return reshaped(expansion, {sizes.latent, sizes.plain + sizes.value, sizes.heads});
+}
+
+Tensor key_matrices(const Tensor& expansion, const Sizes& sizes) {
+    return transposed(slice_rows(by_head(expansion, sizes), 0, sizes.plain));
+}
+
+Tensor value_matrices(const Tensor& expansion, const Sizes& sizes) {
+    return slice_rows(by_head(expansion, sizes), sizes.plain, sizes.value);
+}
+
+// The oldest files hold only attn_kv_b. Some later ones hold its two parts as well, each as one matrix.
+void update_old_tensors(const Scope& layer, const Sizes& sizes) {
+    if (!layer.has_tensor("attn_kv_b")) return;
+    const Tensor& expansion = layer.tensor("attn_kv_b");
+    if (layer.has_tensor("attn_k_b")) {
+        layer.put("attn_k_b", reshaped(layer.tensor("attn_k_b"), {sizes.plain, sizes.latent, sizes.heads}));
+        layer.put("attn_v_b", reshaped(layer.tensor("attn_v_b"), {sizes.latent, sizes.value, sizes.heads}));
+    } else {
+        layer.put("attn_k_b", key_matrices(expansion, sizes));
+        layer.put("attn_v_b", value_matrices(expansion, sizes));
+    }
+}
+
+// transformers gives these two norms its default epsilon, whatever the model's is.
+Norm latent_norm(const Scope& layer, std::string_view name, int width) {
+    Norm norm = layer.norm(name, width);
+    norm.epsilon = 1e-6F;
+    return norm;
+}
+
+// Appends `inputs`, with the queries or their low-rank form added.
+ValueId project_queries(const Scope& layer, Project& inputs, int64_t width) {
+    if (!layer.has_tensor("attn_q_a")) {
+        const ValueId queries = add_projection(layer, inputs, "attn_q", width);
+        layer.append(inputs);
+        return queries;
+    }
+    const int rank = layer.size("attention.q_lora_rank");
+    const Input compressed{add_projection(layer, inputs, "attn_q_a", rank),
+                           latent_norm(layer, "attn_q_a_norm", rank)};
+    layer.append(inputs);
+    return project(layer, compressed, layer.linear("attn_q_b", rank, width));
+}
+
+}  // namespace
+
+Branch latent_attention(const Scope& layer, const Input& input, const LatentOptions& options) {
+    Plan& plan = layer.plan();
+    const Sizes sizes = read_sizes(layer);
+    const auto [heads, latent, rotated, plain, value] = sizes;
+    update_old_tensors(layer, sizes);
+
+    Project inputs{input};
+    const ValueId keys = add_projection(layer, inputs, "attn_kv_a_mqa", latent + rotated);
+    const ValueId queries = project_queries(layer, inputs, heads * (plain + rotated));
+    const ValueId latent_queries = plan.add_value(heads * (latent + rotated));
+    layer.append(ProjectHeads{queries, layer.linear("attn_k_b", plain, latent, heads), latent_queries});
+
+    const CacheId cache =
+        plan.caches.add({.heads = 1, .key_size = latent + rotated, .value_size = latent, .latent = true});
+    layer.append(PrepareAttention{.queries = latent_queries,
+                                  .keys = keys,
+                                  .key_norm = latent_norm(layer, "attn_kv_a_norm", latent),
+                                  .rope = options.rope,
+                                  .temperature = options.temperature,
+                                  .cache = cache});
+    const ValueId mixed = plan.add_value(heads * latent);
+    const auto scale = static_cast<float>(options.score_scale / std::sqrt(plain + rotated));
+    layer.append(Attend{latent_queries, cache, scale, mixed});
+
+    const ValueId values = plan.add_value(heads * value);
+    layer.append(ProjectHeads{mixed, layer.linear("attn_v_b", latent, value, heads), values});
+    return project_to_stream(layer, "attn_output", values);
+}
+
+void map_latent_sizes(const Mapping& model) {
+    const auto size = [&](const char* key, int fallback) {
+        return model.size(key, {.most = most_head_size, .fallback = fallback});
+    };
+    const int latent = size("kv_lora_rank", 512);
+    const int rotated = size("qk_rope_head_dim", 64);
+    model.set("attention.head_count_kv", 1);
+    model.set("attention.kv_lora_rank", latent);
+    model.set("attention.key_length", latent + rotated);
+    model.set("attention.value_length", latent);
+    model.set("attention.key_length_mla", size("qk_nope_head_dim", 128) + rotated);
+    model.set("attention.value_length_mla", size("v_head_dim", 128));
+    model.set("rope.dimension_count", rotated);
+    if (model.config().contains("q_lora_rank")) model.set("attention.q_lora_rank", model.size("q_lora_rank"));
+}
+
+void map_latent_attention(const Mapping& layer) {
+    const int rotated = layer.size_set("rope.dimension_count");
+    const Sizes sizes{layer.size_set("attention.head_count"), layer.size_set("attention.kv_lora_rank"),
+                      rotated, layer.size_set("attention.key_length_mla") - rotated,
+                      layer.size_set("attention.value_length_mla")};
+    if (layer.config().contains("q_lora_rank")) {
+        layer.rename("self_attn.q_a_proj", "attn_q_a");
+        layer.rename("self_attn.q_a_layernorm", "attn_q_a_norm");
+        layer.rename("self_attn.q_b_proj", "attn_q_b");
+    } else {
+        layer.rename("self_attn.q_proj", "attn_q");
+    }
+    layer.rename("self_attn.kv_a_proj_with_mqa", "attn_kv_a_mqa");
+    layer.rename("self_attn.kv_a_layernorm", "attn_kv_a_norm");
+    layer.rename("self_attn.kv_b_proj", "attn_k_b",
+                 [&](const Tensor& tensor) { return key_matrices(tensor, sizes); });
+    layer.rename("self_attn.kv_b_proj", "attn_v_b",
+                 [&](const Tensor& tensor) { return value_matrices(tensor, sizes); });
+    layer.rename("self_attn.o_proj", "attn_output");
+}
+
+}  // namespace taruca

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "models/blocks/decoder.h"
+
+namespace taruca {
+
+struct LatentOptions {
+    std::optional<RopeId> rope;  // of the values after the latent
+    double score_scale = 1;      // on top of 1 / sqrt(head size)
+    std::optional<QueryTemperature> temperature;
+};
+
+// Multi-head latent attention (arXiv 2405.04434). The cache holds one latent and one shared key for each
+// position. Keys and values are never expanded: queries go into the latent's space, and results come out.
+Branch latent_attention(const Scope& layer, const Input& input, const LatentOptions& options);
+
+// Maps the config's kv_lora_rank and head sizes, over whatever map_decoder() has set.
+void map_latent_sizes(const Mapping& model);
+
+void map_latent_attention(const Mapping& layer);
+
+}  // namespace taruca

@@ -1,0 +1,118 @@
+#include "models/blocks/multi_token.h"
+
+#include <fmt/core.h>
+
+namespace taruca {
+namespace {
+
+// A file may count blocks that it does not hold.
+std::vector<Scope> head_blocks(const Scope& model) {
+    std::vector<Scope> blocks;
+    for (auto index = std::ssize(model.layers()); index < model.size("block_count"); ++index) {
+        if (!model.layer(index).has_tensor("nextn.eh_proj")) break;
+        blocks.push_back(model.layer(index));
+    }
+    return blocks;
+}
+
+// A copy that nothing else reads, so the logits have the same bits with and without it.
+Hidden hand_on(const Scope& model, const Input& normed, HandedState state, bool all_rows) {
+    const ValueId hidden = model.plan().add_value(model.plan().width(normed.value));
+    model.append(Combine{state == HandedState::after_norm ? normed : Input{normed.value}, hidden});
+    return {hidden, all_rows};
+}
+
+// eh_proj of the token's embedding and the earlier state, each normalised, side by side.
+Residual join_inputs(const Scope& model, const Scope& block, int vocabulary) {
+    Plan& plan = model.plan();
+    const int width = model.size("embedding_length");
+    const MatrixId table = block.has_tensor("nextn.embed_tokens")
+                               ? block.matrix("nextn.embed_tokens", {width, vocabulary})
+                               : model.matrix("token_embd", {width, vocabulary});
+    const Residual token{plan.add_value(width)};
+    const Residual state{plan.add_value(width)};
+    const ValueId both = plan.add_value(2 * width);
+    block.append(Embed{.table = table, .output = token.value});
+    block.append(Embed{.output = state.value, .given_offset = 0});
+    block.append(Combine{rms_norm(block, "nextn.enorm", token), both, {{0, 0, width}}});
+    block.append(Combine{rms_norm(block, "nextn.hnorm", state), both, {{0, width, width}}});
+    return {evaluate(block, project_to_stream(block, "nextn.eh_proj", both))};
+}
+
+void add_pass(const Scope& model, const Scope& block, const LayerBuilder& build_layer, HandedState state,
+              bool is_last) {
+    Plan& plan = model.plan();
+    const int vocabulary = plan.width(plan.result());
+    const Residual x = join_inputs(model, block, vocabulary);
+    build_layer(block, x);
+    const Input normed = block.has_tensor("nextn.shared_head_norm")
+                             ? rms_norm(block, "nextn.shared_head_norm", x)
+                             : rms_norm(model, "output_norm", x);
+    // The next block needs this one's state at every position, to fill its cache.
+    const Hidden hidden = hand_on(model, normed, state, !is_last);
+    const ValueId result =
+        block.has_tensor("nextn.shared_head_head")
+            ? project(block, normed, block.linear("nextn.shared_head_head", plan.width(x.value), vocabulary))
+            : logits(model, normed);
+    plan.finish(result, hidden);
+}
+
+// One block under "mtp.", which shares the model's embedding and output matrix.
+void map_separate_block(const Mapping& model, int index, const Mapping::Transform& norm) {
+    const auto to = [&](const char* name) { return fmt::format("blk.{}.nextn.{}", index, name); };
+    model.rename("mtp.fc", to("eh_proj"));
+    model.rename("mtp.pre_fc_norm_embedding", to("enorm"), norm);
+    model.rename("mtp.pre_fc_norm_hidden", to("hnorm"), norm);
+    model.rename("mtp.norm", to("shared_head_norm"), norm);
+    model.locate_layer(index, "mtp.layers.0.");
+}
+
+// A block that is numbered as a further layer.
+void map_numbered_block(const Mapping& block, const Mapping::Transform& norm) {
+    block.rename("eh_proj", "nextn.eh_proj");
+    block.rename("enorm", "nextn.enorm", norm);
+    block.rename("hnorm", "nextn.hnorm", norm);
+    const auto rename_any = [&](const std::string& from, const char* to,
+                                const Mapping::Transform& transform) {
+        for (const std::string& name : {from, "transformer." + from}) {
+            if (block.has(name + ".weight")) block.rename(name, to, transform);
+        }
+    };
+    rename_any("embed_tokens", "nextn.embed_tokens", {});
+    rename_any("shared_head.norm", "nextn.shared_head_norm", norm);
+    rename_any("shared_head.head", "nextn.shared_head_head", {});
+    rename_any("shared_head.output", "nextn.shared_head_head", {});
+}
+
+}  // namespace
+
+ValueId logits_with_head(const Scope& model, const Residual& stream, const LayerBuilder& build_layer,
+                         HandedState state) {
+    const Input normed = rms_norm(model, "output_norm", stream);
+    const std::vector<Scope> blocks = head_blocks(model);
+    if (model.options().multi_token_head && !blocks.empty()) {
+        model.continue_with(hand_on(model, normed, state, true), [=] {
+            for (const Scope& block : blocks)
+                add_pass(model, block, build_layer, state, &block == &blocks.back());
+        });
+    }
+    return logits(model, normed);
+}
+
+void map_multi_token_head(const Mapping& model, const DecoderMapping& options) {
+    const int first = model.size_set("block_count");
+    int end = first;
+    if (model.has("mtp.fc.weight")) {
+        map_separate_block(model, end++, options.norm_transform);
+    } else {
+        // The tensors decide: fine-tuned models often drop the head, and keep the config's count.
+        while (model.layer(end).has("eh_proj.weight"))
+            map_numbered_block(model.layer(end++), options.norm_transform);
+    }
+    if (end == first) return;
+    model.set("block_count", end);
+    model.set("nextn_predict_layers", end - first);
+    for (int index = first; index < end; ++index) map_norms(model.layer(index), options);
+}
+
+}  // namespace taruca

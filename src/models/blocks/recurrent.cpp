@@ -1,0 +1,71 @@
+#include "models/blocks/recurrent.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/error.h"
+#include "formats/tensor_transforms.h"
+
+namespace taruca {
+namespace {
+
+constexpr int most_taps = 64;
+
+Tensor sum(const Tensor& first, const Tensor& second) {
+    return {first.name, TensorType::f32, first.shape, [=](int64_t, std::span<std::byte> bytes) {
+                std::vector<float> values = read_floats(first);
+                std::ranges::transform(values, read_floats(second), values.begin(), std::plus());
+                std::memcpy(bytes.data(), values.data(), bytes.size());
+            }};
+}
+
+}  // namespace
+
+ValueId add_step_projection(const Scope& layer, Project& project, std::string_view name, int64_t outputs) {
+    const ValueId steps = add_projection(layer, project, name, outputs);
+    const VectorId step_bias = layer.vector("ssm_dt.bias", {outputs});
+    std::optional<VectorId>& bias = project.projections.back().linear.bias;
+    auto& vectors = layer.plan().vectors;
+    if (bias) vectors[step_bias] = sum(vectors[step_bias], vectors[*bias]);
+    bias = step_bias;
+    return steps;
+}
+
+void convolve(const Scope& layer, std::string_view name, ValueId value, int taps, Function function) {
+    Plan& plan = layer.plan();
+    const int width = plan.width(value);
+    const Tensor weights = squeeze_taps(layer.tensor(name));
+    check_shape(weights, std::vector<int64_t>{taps, width});
+    Convolve operation{.value = value,
+                       .weights = plan.vectors.add(transposed(reshaped(weights, {taps, width}))),
+                       .function = function,
+                       .state = plan.states.add({1, taps - 1, width})};
+    const std::string bias = fmt::format("{}.bias", name);
+    if (layer.has_exact_tensor(bias)) operation.bias = layer.vector(bias, {width});
+    layer.append(operation);
+}
+
+int convolution_taps(const Scope& layer, std::string_view key) {
+    return layer.size(key, {.least = 2, .most = most_taps});
+}
+
+VectorId head_constants(const Scope& layer, std::string_view name, int heads) {
+    return layer.plan().vectors.add(reshaped(layer.exact_tensor(name), {heads}));
+}
+
+void require_divisor(const Scope& layer, std::string_view key, int part, int whole) {
+    if (whole % part == 0) return;
+    fail("the model's setting {} is {}, but must divide {}", layer.full_key(key), part, whole);
+}
+
+Tensor squeeze_taps(const Tensor& tensor) {
+    if (tensor.shape.size() < 3) return tensor;
+    return reshaped(tensor, {tensor.row_length(), tensor.row_count()});
+}
+
+Tensor decay_rates(const Tensor& logarithms) {
+    return map_values(logarithms, [](float logarithm) { return -std::exp(logarithm); });
+}
+
+}  // namespace taruca

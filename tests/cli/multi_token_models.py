@@ -1,0 +1,103 @@
+"""Random models with a multi-token head, under the names that each family publishes.
+
+tests/oracle/make_expected_drafts.py works out their drafts; rerun it after a change.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from families import VARIANTS
+from random_models import DATA, VOCABULARY, random_tensor, write_folder
+
+DRAFTS = 4
+ROUND = 3  # the stored tokens follow two drafts, and then part from them
+
+QWEN = {
+    "join": "mtp.fc",
+    "token_norm": "mtp.pre_fc_norm_embedding",
+    "state_norm": "mtp.pre_fc_norm_hidden",
+    "norm": "mtp.norm",
+}
+NUMBERED = {
+    "join": "{}eh_proj",
+    "token_norm": "{}enorm",
+    "state_norm": "{}hnorm",
+    "norm": "{}shared_head.norm",
+}
+OWN_TABLES = NUMBERED | {"embedding": "{}embed_tokens", "output": "{}shared_head.head"}
+STEP = NUMBERED | {"norm": "{}transformer.shared_head.norm", "output": "{}transformer.shared_head.output"}
+
+
+@dataclass
+class Head:
+    variant: str
+    like: list  # for each block, the model's layer that is of the same kind
+    names: dict  # of each block's further tensors; {} stands for its prefix
+    norm_offset: float = 0.0  # added to a norm's stored weights
+    state_is_normed: bool = True
+    by_layer: list = field(default_factory=list)  # the config's lists that go on for the head
+
+    @property
+    def model(self):
+        return VARIANTS[self.variant]
+
+    @property
+    def text_config(self):
+        return self.model.config.get("text_config", self.model.config)
+
+    def layer_prefix(self, index):
+        name = next(name for name in self.model.weights() if name.endswith("layers.0.input_layernorm.weight"))
+        return name.replace("0.input_layernorm.weight", f"{index}.")
+
+    def prefix(self, block):
+        numbered = self.layer_prefix(self.text_config["num_hidden_layers"] + block)
+        return "mtp.layers.0." if self.names is QWEN else numbered
+
+    def name(self, block, role):
+        return self.names[role].format(self.prefix(block)) + ".weight"
+
+    def weights(self):
+        weights, width = self.model.weights(), self.text_config["hidden_size"]
+        matrices = {
+            "join": (width, 2 * width),
+            "embedding": (VOCABULARY, width),
+            "output": (VOCABULARY, width),
+        }
+        shapes = {}
+        for block, layer in enumerate(self.like):
+            old, new = self.layer_prefix(layer), self.prefix(block)
+            shapes |= {name.replace(old, new): array.shape for name, array in weights.items() if old in name}
+            shapes |= {self.name(block, role): matrices.get(role, (width,)) for role in self.names}
+        for name, shape in shapes.items():
+            weights[name] = random_tensor(name, shape) - (self.norm_offset if "norm" in name else 0)
+        return weights
+
+    def config(self):
+        text = self.text_config
+        if self.names is not QWEN:
+            text = text | {"num_nextn_predict_layers": len(self.like)}
+        text = text | {key: text[key] + [text[key][layer] for layer in self.like] for key in self.by_layer}
+        return self.model.config | ({"text_config": text} if "text_config" in self.model.config else text)
+
+    def write(self, folder):
+        return write_folder(folder, self.config(), self.weights())
+
+    def expected(self):
+        """The tokens, and the logits [rounds, DRAFTS, vocabulary] after each ROUND of them."""
+        stored = np.load(DATA / "multi_token" / f"{self.variant}.npz")
+        return stored["tokens"].tolist(), stored["logits"]
+
+
+STEP_LISTS = ["layer_types", "rope_theta", "partial_rotary_factors", "swiglu_limits", "swiglu_limits_shared"]
+HEADS = {
+    head.variant: head
+    for head in [
+        Head("glm4moe", [1], OWN_TABLES),
+        Head("glm-flash", [1], NUMBERED),
+        Head("deepseek-v3", [1], OWN_TABLES),
+        Head("qwen3next", [3], QWEN, norm_offset=1.0),
+        Head("qwen35", [3], QWEN, norm_offset=1.0),
+        Head("qwen35moe", [3], QWEN, norm_offset=1.0),
+        Head("step35", [1, 0, 2], STEP, norm_offset=1.0, state_is_normed=False, by_layer=STEP_LISTS),
+    ]
+}

@@ -1,0 +1,93 @@
+"""Writes tests/data/multi_token/*.npz: the drafts of the heads in tests/cli/multi_token_models.py.
+
+A head's formula is written out here, around transformers' own decoder layers. Nothing is cached: every draft
+is worked out from the whole sequence.
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from make_expected_logits import DATA, TOKENS, load
+from multi_token_models import DRAFTS, HEADS, ROUND
+from random_models import VOCABULARY, write_folder
+
+ROUNDS = 13
+
+
+def run_layer(model, index, tokens, replacement=None):
+    """The output of one layer, whose input may be replaced. The model supplies its masks and rotations."""
+    layer, outputs = model.get_decoder().layers[index], []
+    hooks = [layer.register_forward_hook(lambda _, __, output: outputs.append(output))]
+    if replacement is not None:
+        hooks.append(layer.register_forward_pre_hook(lambda _, inputs: (replacement[None], *inputs[1:])))
+    model(input_ids=torch.tensor([tokens]), use_cache=False)
+    for hook in hooks:
+        hook.remove()
+    return outputs[0][0]
+
+
+class Rendering:
+    def __init__(self, head, folder):
+        self.head, self.weights = head, head.weights()
+        self.model = load(head.model.write(folder / "model"))
+        self.hosts = [self.load_host(block, folder / str(block)) for block in range(len(head.like))]
+
+    def load_host(self, block, folder):
+        """The model, with the block's weights in place of those of a layer like it."""
+        old, new = self.head.layer_prefix(self.head.like[block]), self.head.prefix(block)
+        weights = {name: self.weights[name.replace(old, new)] for name in self.head.model.weights()}
+        return load(write_folder(folder, self.head.model.config, weights))
+
+    def tensor(self, block, role, otherwise=None):
+        return (
+            torch.tensor(self.weights[self.head.name(block, role)]) if role in self.head.names else otherwise
+        )
+
+    def norm(self, block, role, x):
+        scale = self.tensor(block, role) + self.head.norm_offset
+        return (
+            scale * x * torch.rsqrt(x.square().mean(-1, keepdim=True) + self.head.text_config["rms_norm_eps"])
+        )
+
+    def model_states(self, tokens):
+        x = run_layer(self.model, -1, tokens)
+        return self.model.get_decoder().norm(x) if self.head.state_is_normed else x
+
+    def run_block(self, block, tokens, states):
+        """Each token goes with the state from the position before it. Returns states, and the last logits."""
+        embedded = self.tensor(block, "embedding", self.model.get_input_embeddings().weight)[tokens]
+        earlier = torch.cat([torch.zeros_like(states[:1]), states])
+        both = [self.norm(block, "token_norm", embedded), self.norm(block, "state_norm", earlier)]
+        joined = torch.cat(both, dim=-1) @ self.tensor(block, "join").T
+        x = run_layer(self.hosts[block], self.head.like[block], tokens, joined)
+        normed = self.norm(block, "norm", x)
+        logits = self.tensor(block, "output", self.model.lm_head.weight) @ normed[-1]
+        return normed if self.head.state_is_normed else x, logits
+
+    def draft(self, tokens):
+        tokens, states, rows = list(tokens), self.model_states(tokens[:-1]), []
+        for step in range(DRAFTS):
+            results, logits = self.run_block(min(step, len(self.hosts) - 1), tokens, states)
+            # The next block takes all of these states. The last block goes on from its own newest.
+            states = results if step + 1 < len(self.hosts) else torch.cat([states, results[-1:]])
+            tokens.append(int(logits.argmax()))
+            rows.append(logits.numpy())
+        return np.array(rows)
+
+
+def main():
+    for name, head in HEADS.items():
+        with tempfile.TemporaryDirectory() as folder, torch.no_grad():
+            rendering = Rendering(head, Path(folder))
+            tokens, rounds = TOKENS[: ROUND + 1], []
+            for _ in range(ROUNDS):
+                rounds.append(rendering.draft(tokens))
+                *accepted, rejected = rounds[-1][:ROUND].argmax(axis=1).tolist()
+                tokens += [*accepted, (rejected + len(tokens) % 7 + 1) % VOCABULARY]
+        np.savez(DATA / "multi_token" / f"{name}.npz", tokens=tokens[:-ROUND], logits=rounds)
+
+
+if __name__ == "__main__":
+    main()
