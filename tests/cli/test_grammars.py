@@ -172,6 +172,7 @@ def tagged(tag, **properties):
         ({"anyOf": [{"not": {}}, {"type": "string"}]}, ["a"], [None]),
         ({"type": "number", "minimum": 0, "exclusiveMinimum": True}, [0.5], [0]),
         ({"items": [{"type": "null"}], "additionalItems": False}, [[None]], [[None, None], [1]]),
+        ({"not": {"pattern": r"^\w$"}}, ["-", "ab"], ["a", "é", "a\n"]),
         ({"multipleOf": 0.01}, [0.07, 3], [0.075]),
         (
             {"oneOf": [tagged(n, **{f"p{n}": {"type": "null"}}) for n in range(60)]},

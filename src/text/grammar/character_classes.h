@@ -8,7 +8,7 @@
 namespace taruca::grammar {
 
 // A class of characters as two dialects read it: in JavaScript \d and \w are ASCII, and in Python they are
-// not. Output must pass either's validator, so only what both admit is allowed.
+// not. Output must pass either's validator.
 struct CharacterClass {
     SymbolSet javascript, python;
 
@@ -23,7 +23,6 @@ struct CharacterClass {
     CharacterClass negated() const {
         return {SymbolSet::characters() - javascript, SymbolSet::characters() - python};
     }
-    SymbolSet agreed() const { return javascript & python & SymbolSet::characters(); }
     size_t size() const { return javascript.ranges().size() + python.ranges().size(); }
 };
 

@@ -108,13 +108,15 @@ std::optional<Shapes> SchemaReader::read_number(const Keyword& keyword) {
     return Shapes{std::move(shape)};
 }
 
-const Automaton* SchemaReader::automaton(const std::string& pattern) {
+const Automaton* SchemaReader::automaton(const std::string& pattern, Dialects dialects) {
     budget_.spend(pattern.size());
-    if (const auto known = reading_.patterns.find(pattern); known != reading_.patterns.end())
+    if (const auto known = reading_.patterns.find({pattern, dialects}); known != reading_.patterns.end())
         return &known->second;
     if (!reading_.refused_patterns.contains(pattern)) {
         try {
-            return &reading_.patterns.emplace(pattern, search_automaton(pattern, budget_)).first->second;
+            return &reading_.patterns
+                        .emplace(std::pair(pattern, dialects), search_automaton(pattern, budget_, dialects))
+                        .first->second;
         } catch (const TooComplex&) {
             throw;
         } catch (const Error& error) {
@@ -130,7 +132,8 @@ std::optional<Shapes> SchemaReader::read_string(const Keyword& keyword) {
     if (name == "minLength" || name == "maxLength") {
         shape.length = count_of(name, value, owner.is_negated);
     } else if (name == "pattern") {
-        shape.texts.push_back({automaton(string_of(value)), owner.is_negated});
+        const Dialects dialects = owner.is_negated != owner.is_loose ? Dialects::either : Dialects::both;
+        shape.texts.push_back({automaton(string_of(value), dialects), owner.is_negated});
     } else if (name == "format") {
         const std::string& format = string_of(value);
         if (format == "regex" || format == "uri-template") fail("the format '{}' is not supported", format);

@@ -24,8 +24,12 @@ struct Pattern {
 class RegexReader {
 public:
     // Where the pattern must match the whole text, the anchors at its ends are left out.
-    RegexReader(Expressions& expressions, std::string_view source, bool is_whole)
-        : expressions_(expressions), source_(source, "the pattern"), is_whole_(is_whole) {}
+    RegexReader(Expressions& expressions, std::string_view source, bool is_whole,
+                Dialects dialects = Dialects::both)
+        : expressions_(expressions),
+          source_(source, "the pattern"),
+          is_whole_(is_whole),
+          is_generous_(dialects == Dialects::either) {}
 
     Pattern read() {
         try {
@@ -60,6 +64,12 @@ private:
         return expressions_.symbols(SymbolSet(symbol));
     }
 
+    Expression one_of(const CharacterClass& set) {
+        return expressions_.symbols(
+            (is_generous_ ? set.javascript | set.python : set.javascript & set.python) &
+            SymbolSet::characters());
+    }
+
     Expression read_alternatives(int depth, Expression start = empty_text) {
         if (depth > max_nesting)
             source_.reject(fmt::format("groups nest deeper than the limit of {}", max_nesting));
@@ -84,17 +94,22 @@ private:
 
     Expression read_item(int depth) {
         if (source_.take("^") || source_.take("\\A")) return assertion(text_start);
-        if (source_.take("$") || source_.take("\\Z") || source_.take("\\z")) return assertion(text_end);
+        if (source_.take("\\Z") || source_.take("\\z")) return assertion(text_end);
+        if (source_.take("$"))  // in Python it also matches before a last line break
+            return expressions_.then(
+                is_generous_ ? expressions_.optional(expressions_.text("\n")) : empty_text,
+                assertion(text_end));
         if (source_.sees_any("*+?")) source_.reject("there is nothing to repeat");
         if (source_.sees("(")) return read_group(depth);
         if (source_.take(".")) {
-            const SymbolSet line_ends = SymbolSet::of("\n\r") | SymbolSet(0x2028, 0x2029);
-            return expressions_.symbols(SymbolSet::characters() - (dot_is_all_ ? SymbolSet() : line_ends));
+            const CharacterClass line_ends(SymbolSet::of("\n\r") | SymbolSet(0x2028, 0x2029),
+                                           SymbolSet('\n'));
+            return one_of((dot_is_all_ ? CharacterClass() : line_ends).negated());
         }
-        if (source_.sees("[")) return expressions_.symbols(read_class().agreed());
+        if (source_.sees("[")) return one_of(read_class());
         if (source_.sees("\\b") || source_.sees("\\B")) source_.reject("word boundaries are not supported");
         const std::optional<CharacterClass> named = read_named_class(false);
-        return expressions_.symbols((named ? *named : cased(SymbolSet(read_character()))).agreed());
+        return one_of(named ? *named : cased(SymbolSet(read_character())));
     }
 
     Expression read_group(int depth) {
@@ -190,7 +205,7 @@ private:
             source_.move_to(source_.offset() + length);
             result = cased(*set);
         } else {
-            result = shorthand_class(kind, is_negated || is_inside_class);
+            result = shorthand_class(kind, is_negated || is_inside_class || is_generous_);
         }
         expressions_.budget.spend(kind == 'p' ? 8000 : 16 * result.size());
         return is_negated ? result.negated() : result;
@@ -230,18 +245,19 @@ private:
     Expressions& expressions_;
     Scanner source_;
     bool is_whole_;
+    bool is_generous_;
     bool ignores_case_ = false;
     bool dot_is_all_ = false;
     Pattern pattern_;
 };
 
-Automaton automaton_of(std::string_view source, bool is_whole, Budget& budget) {
+Automaton automaton_of(std::string_view source, bool is_whole, Dialects dialects, Budget& budget) {
     Expressions scratch;
     scratch.budget = Budget(pattern_budget);
     const auto pay = [&] { budget.spend(4000 + pattern_budget - scratch.budget.left()); };
     Automaton automaton;
     try {
-        const Pattern pattern = RegexReader(scratch, source, is_whole).read();
+        const Pattern pattern = RegexReader(scratch, source, is_whole, dialects).read();
         automaton = is_whole ? determinize(scratch, pattern.body) : containing(scratch, pattern.body);
         for (const auto [expression, is_negative] : pattern.lookaheads) {
             const Automaton ahead =
@@ -265,11 +281,11 @@ Expression read_regex(Expressions& expressions, std::string_view pattern) {
     // An expression unfolds only as far as a reply goes, so it is the better form wherever it will do.
     const Pattern plain = RegexReader(expressions, pattern, true).read();
     if (!plain.has_assertions && plain.lookaheads.empty()) return plain.body;
-    return expressions.walk(automaton_of(pattern, true, expressions.budget));
+    return expressions.walk(automaton_of(pattern, true, Dialects::both, expressions.budget));
 }
 
-Automaton search_automaton(std::string_view pattern, Budget& budget) {
-    return automaton_of(pattern, false, budget);
+Automaton search_automaton(std::string_view pattern, Budget& budget, Dialects dialects) {
+    return automaton_of(pattern, false, dialects, budget);
 }
 
 }  // namespace taruca::grammar

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "text/grammar/references.h"
+#include "text/grammar/regex.h"
 #include "text/grammar/shape.h"
 
 namespace taruca::grammar {
@@ -9,7 +10,7 @@ namespace taruca::grammar {
 struct Reading {
     Budget& budget;
     std::vector<std::string>& warnings;
-    std::map<std::string, Automaton> patterns;
+    std::map<std::pair<std::string, Dialects>, Automaton> patterns;
     std::map<std::string, std::string> refused_patterns;  // with the reason
 };
 
@@ -66,7 +67,7 @@ private:
     std::optional<Shapes> read_object(const Keyword& keyword);
     Shapes read_key_rules(const Keyword& keyword);
     Shapes read_required(const Keyword& keyword, const OrderedJson& names);
-    const Automaton* automaton(const std::string& pattern);
+    const Automaton* automaton(const std::string& pattern, Dialects dialects = Dialects::both);
 
     // In admission.cpp: the kinds of value that both may admit. It errs towards more.
     Kinds overlap(const Shape& left, const Shape& right, int depth);
