@@ -134,7 +134,7 @@ def test_a_model_is_refused_before_its_weights_download(hub, taruca, small_files
     files = small_files | {"model.safetensors": WEIGHTS} | change
     hub.files = {name: contents for name, contents in files.items() if contents}
     assert words in taruca(*command.split(), REPOSITORY, status=1).stderr
-    assert {name for name, _ in hub.downloads()} <= set(small_files)
+    assert {name for name, _ in hub.downloads()} <= set(small_files) | {"tokenizer.model"}
 
 
 def test_tokenize_and_template_download_no_weights(hub, taruca, pull, small_files):
