@@ -54,7 +54,7 @@ Tensor::Reader rows_from(const Tensor& source, int64_t first, int64_t count) {
 
 // Applies `rearrange`, which makes a reader from a matrix. A vector passes as a matrix of one column.
 template <class Rearrange>
-Tensor::Reader rearranged(const Tensor& source, Rearrange rearrange) {
+Tensor::Reader rearranged(const Tensor& source, const Rearrange& rearrange) {
     if (row_axis(source) == 1) return rearrange(source);
     if (is_quantized(source.type)) {
         fail("the tensor {} is {}, but must be f32, f16 or bf16", source.name, type_info(source.type).name);

@@ -185,8 +185,8 @@ bool is_leading_dense_layer(const Mapping& layer) {
 bool is_sparse_layer(const Mapping& layer) {
     const int index = layer.layer_index();
     return (index + 1) % layer.size("decoder_sparse_step", {.fallback = 1}) == 0 &&
-           !(layer.config().contains("mlp_only_layers") &&
-             std::ranges::count(layer.config().integers("mlp_only_layers"), index) > 0);
+           (!layer.config().contains("mlp_only_layers") ||
+            std::ranges::count(layer.config().integers("mlp_only_layers"), index) == 0);
 }
 
 }  // namespace taruca
