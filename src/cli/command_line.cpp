@@ -29,6 +29,8 @@ void reject_foreign_flags(const CLI::App& parser, std::vector<std::string>& word
         std::string& word = words[index];
         if (!word.starts_with('-')) continue;
         if (word == "-md" && parser.get_option_no_throw("--model-draft") != nullptr) word = "--model-draft";
+        if (word == "-jf" && parser.get_option_no_throw("--json-schema-file") != nullptr)
+            word = "--json-schema-file";
         if (const CLI::Option* option = parser.get_option_no_throw(word)) {
             if (option->get_items_expected_min() > 0) ++index;  // its value may look like a flag
             continue;

@@ -8,7 +8,7 @@ namespace taruca {
 
 ReplyFlags::ReplyFlags(CommandLine& line) {
     line.add("-j,--json-schema", schema_, "Make the answer JSON that fits this schema; {} is any JSON");
-    line.add("--json-schema-file", schema_path_, "The same, from a file");
+    line.add("--json-schema-file", schema_path_, "The same, from a file; also -jf");
     line.add("--grammar", grammar_, "Make the answer follow this GBNF grammar");
     line.add("--grammar-file", grammar_path_, "The same, from a file");
     line.add("--regex", regex_, "Make the whole answer match this regular expression");

@@ -28,7 +28,8 @@ def test_a_schema_from_a_flag_or_a_file(run, tmp_path):
     assert json.loads(answer).keys() == {"city", "size"}
     assert json.loads(answer)["size"] in ["big", "small"]
     (tmp_path / "schema.json").write_text(json.dumps(SCHEMA), "utf-8-sig")
-    assert run("--json-schema-file", tmp_path / "schema.json").stdout == answer
+    for flag in ["--json-schema-file", "-jf"]:
+        assert run(flag, tmp_path / "schema.json").stdout == answer
 
 
 @pytest.mark.parametrize("raw", [[], ["--raw"]])
