@@ -155,8 +155,8 @@ void append_typed(std::string& json, const std::string& value, const JsonTypes& 
 
 class TagReader : public ArgumentReader {
 public:
-    TagReader(const Tags& tags, const Signature& tool)
-        : tags_(tags), tool_(tool), line_and_end_("\n" + std::string(tags.after_value)) {}
+    TagReader(const CallSyntax& syntax, const Signature& tool)
+        : tags_(syntax.tags), tool_(tool), ends_(ends_of_value(syntax)) {}
 
     bool read(std::string_view& text, std::string& json) override {
         while (!text.empty()) {
@@ -184,8 +184,11 @@ private:
         if (state_ == State::between) return match_pattern(tags_.before_key, text);
         if (state_ == State::key) return match_pattern(tags_.after_key, text);
         if (state_ == State::line_end) return {Fit::yes, tags_.own_lines && text.front() == '\n' ? 1U : 0U};
-        return match_literal(tags_.own_lines && text.front() == '\n' ? line_and_end_ : tags_.after_value,
-                             text);
+        for (const std::string& end : ends_) {
+            if (const Fit fit = match_literal(end, text).fit; fit != Fit::no)
+                return {fit, end.find(tags_.after_value) + tags_.after_value.size()};
+        }
+        return {};
     }
 
     void enter_next_state(std::string& json) {
@@ -213,7 +216,7 @@ private:
 
     const Tags& tags_;
     const Signature& tool_;
-    std::string line_and_end_;
+    std::vector<std::string> ends_;
     State state_ = State::between;
     bool is_first_ = true;
     JsonTypes types_;  // only the schema tells the string 12 from the number
@@ -281,12 +284,24 @@ private:
 std::unique_ptr<ArgumentReader> make_argument_reader(const CallSyntax& syntax, const Signature& tool) {
     std::unique_ptr<ArgumentReader> reader;
     if (syntax.notation == Notation::tagged) {
-        reader = std::make_unique<TagReader>(syntax.tags, tool);
+        reader = std::make_unique<TagReader>(syntax, tool);
     } else {
         reader = std::make_unique<BracketReader>(syntax.notation);
     }
     if (tool.free_text) return std::make_unique<FreeTextReader>(std::move(reader));
     return reader;
+}
+
+std::vector<std::string> ends_of_value(const CallSyntax& syntax) {
+    const Tags& tags = syntax.tags;
+    if (!tags.own_lines) return {std::string(tags.after_value)};
+    std::vector<std::string> ends = {fmt::format("\n{}", tags.after_value)};
+    for (const std::string_view next : {tags.before_key, syntax.after_arguments.back()}) {
+        // All that a grammar allows in place of the line end with which these patterns start.
+        for (const std::string_view gap : {"\n", "", " ", "\n\n", "\n ", " \n", "  "})
+            ends.push_back(fmt::format("{}{}{}", tags.after_value, gap, next.substr(1)));
+    }
+    return ends;
 }
 
 bool is_json(std::string_view text) {

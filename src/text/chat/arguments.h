@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "text/chat/signature.h"
 #include "text/chat/syntax.h"
@@ -20,6 +21,10 @@ public:
 
 // The syntax and the signature must outlive it.
 std::unique_ptr<ArgumentReader> make_argument_reader(const CallSyntax& syntax, const Signature& tool);
+
+// A value between tags runs up to the first of these. Files hold closing tags too, so where a family's own
+// start a line, one in mid-line counts only before the call's next tag.
+std::vector<std::string> ends_of_value(const CallSyntax& syntax);
 
 bool is_json(std::string_view text);
 

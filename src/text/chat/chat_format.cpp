@@ -105,7 +105,6 @@ void apply(const ReasoningOptions& reasoning, chat::RenderOptions& options) {
     if (reasoning.effort) options.effort = reasoning.effort;
     if (reasoning.effort || reasoning.enabled) options.thinking = reasoning.enabled.value_or(true);
     if (reasoning.effort == Effort::none || reasoning.budget == 0) options.thinking = false;
-    if (options.thinking == false) options.effort = Effort::none;
 }
 
 }  // namespace
@@ -147,6 +146,7 @@ struct ChatFormat::Parts {
                       [&] { return chat::check_variables(request.template_variables); }),
               result.options);
         apply(request.reasoning, result.options);
+        if (result.options.thinking == false) result.options.effort = Effort::none;
 
         const Dialect& dialect = result.voice.dialect;
         result.turns = chat::gather_turns(dialect, request.messages, result.voice.own_markers);

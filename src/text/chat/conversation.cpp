@@ -35,7 +35,23 @@ std::string_view take_marked_reasoning(const ReasoningSyntax& syntax, std::strin
     while (turn.reasoning.ends_with('\n')) turn.reasoning.pop_back();
     rest.remove_prefix(end + syntax.close.size());
     if (rest.starts_with(syntax.after_close)) rest.remove_prefix(syntax.after_close.size());
+    if (rest.starts_with(syntax.answer_open)) rest.remove_prefix(syntax.answer_open.size());
     return without_leading(rest, "\n");
+}
+
+// gpt-oss's template refuses a text that quotes the start of a channel, so each gets a space in it.
+void space_out_channels(const ReasoningSyntax& syntax, std::string& text) {
+    if (syntax.answer_open.empty()) return;
+    for (const std::string_view start : {syntax.open, syntax.answer_open}) {
+        const std::string whole = std::exchange(text, {});
+        std::string_view rest = whole;
+        for (size_t place = rest.find(start); place != std::string_view::npos; place = rest.find(start)) {
+            const size_t length = place + start.rfind('<');
+            text.append(rest.substr(0, length)) += ' ';
+            rest.remove_prefix(length);
+        }
+        text += rest;
+    }
 }
 
 Prompt with_markers(std::string_view text, std::span<const std::string> markers) {
@@ -66,9 +82,13 @@ Turn turn_of(const Dialect& dialect, const ChatMessage& message, std::span<const
     }
     turn.reasoning = message.reasoning;
     turn.calls = message.calls;
-    std::string_view content = message.content;
-    if (dialect.reasoning && turn.reasoning.empty())
-        content = take_marked_reasoning(*dialect.reasoning, content, turn);
+    std::string content = message.content;
+    if (dialect.reasoning) {
+        if (turn.reasoning.empty())
+            content = take_marked_reasoning(*dialect.reasoning, message.content, turn);
+        space_out_channels(*dialect.reasoning, content);
+        space_out_channels(*dialect.reasoning, turn.reasoning);
+    }
     turn.content = with_markers(content, markers);
     return turn;
 }

@@ -23,6 +23,8 @@ public:
         study_calls();
         study_reasoning();
         study_efforts();
+        if (dialect_.text_with_calls == Dialect::TextWithCalls::as_reasoning && !dialect_.reasoning)
+            dialect_.text_with_calls = Dialect::TextWithCalls::put_back;
         return std::move(dialect_);
     }
 

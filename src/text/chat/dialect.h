@@ -15,6 +15,7 @@ struct Dialect {
         kept,
         needs_our_calls,  // lost beside the template's calls, so the calls are written into the text
         as_reasoning,     // lost either way, unless it passes for reasoning
+        put_back,         // lost either way, with no reasoning to pass for, so it is added to the prompt
     };
 
     ChatTemplate chat_template;

@@ -1,12 +1,45 @@
 #include "text/chat/opening.h"
 
+#include <utility>
+
 #include "text/chat/call_writer.h"
 
 namespace taruca::chat {
 namespace {
 
+// Puts each text before the last trigger that precedes its call_id.
+Prompt put_back(const Prompt& prompt, std::span<const Turn> texts, std::string_view trigger) {
+    Prompt whole;
+    Prompt from_trigger;
+    for (const PromptSpan& span : prompt) {
+        std::string_view text = span.text;
+        const size_t place = span.origin == Origin::template_text ? text.rfind(trigger) : std::string::npos;
+        if (place != std::string::npos) {
+            append_prompt(whole, std::exchange(from_trigger, {}));
+            append_text(whole, text.substr(0, place), span.origin);
+            text.remove_prefix(place);
+        }
+        append_text(from_trigger, text, span.origin);
+        if (!texts.empty() && !whole.empty() && text == texts.front().call_id) {
+            append_prompt(whole, texts.front().content);
+            texts = texts.subspan(1);
+        }
+    }
+    append_prompt(whole, from_trigger);
+    return whole;
+}
+
 Prompt render(const Dialect& dialect, std::vector<Turn> turns, const RenderOptions& options) {
-    return render_turns(dialect, fit_turns(dialect, std::move(turns), options.tools), options);
+    turns = fit_turns(dialect, std::move(turns), options.tools);
+    if (dialect.text_with_calls != Dialect::TextWithCalls::put_back)
+        return render_turns(dialect, turns, options);
+    std::vector<Turn> texts;
+    for (Turn& turn : turns) {
+        if (turn.calls.empty() || turn.content.empty()) continue;
+        texts.push_back(
+            {.role = turn.role, .content = std::exchange(turn.content, {}), .call_id = turn.calls[0].id});
+    }
+    return put_back(render_turns(dialect, turns, options), texts, dialect.calls->openers.front().trigger);
 }
 
 // Only the template's own text counts: a message may end in a marker too.

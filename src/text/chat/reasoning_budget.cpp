@@ -16,7 +16,7 @@ public:
           tokenizer_(tokenizer),
           open_(shape.reasoning->open),
           close_(shape.reasoning->close),
-          stage_(shape.stage),
+          stage_(shape.stage == Stage::reasoning ? Stage::reasoning : Stage::before_reasoning),
           left_(budget) {
         const ReasoningSyntax& syntax = *shape.reasoning;
         std::string ending = syntax.before_close + std::string(close_);
@@ -81,8 +81,9 @@ private:
 
 std::unique_ptr<Constraint> limit_reasoning(std::unique_ptr<Constraint> grammar, const ReplyShape& shape,
                                             int budget, const Tokenizer& tokenizer) {
-    const bool may_reason = shape.stage == Stage::before_reasoning || shape.stage == Stage::reasoning;
-    if (!shape.reasoning || !may_reason) return grammar;
+    if (!shape.reasoning || shape.stage == Stage::answer) return grammar;
+    const bool may_reopen = !shape.reasoning->only_first && !shape.has_format;
+    if (shape.stage == Stage::after_reasoning && !may_reopen) return grammar;
     return std::make_unique<ReasoningBudget>(std::move(grammar), shape, budget, tokenizer);
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "text/chat/arguments.h"
 #include "text/chat/blame.h"
 #include "text/chat/marker.h"
 
@@ -46,15 +47,23 @@ public:
         : builder_(builder), request_(request), shape_(shape), calls_(*shape.calls) {}
 
     Piece reply() {
-        const Piece rest = after_reasoning();
+        const Piece some_calls = shape_.tools.empty() ? builder_.choice({}) : calls();
+        const Piece rest = after_reasoning(some_calls);
         if (!shape_.reasoning || shape_.stage == Stage::answer) return rest;
         if (shape_.stage == Stage::after_reasoning) return rest;
 
         const ReasoningSyntax& syntax = *shape_.reasoning;
-        Piece ending = builder_.sequence({end_of_reasoning(), rest});
-        // A model may stop in its reasoning, unless it owes a call or a format.
-        if (!must_call() && !shape_.has_format) ending = builder_.optional(ending);
-        const Piece reasoning = builder_.sequence({builder_.prose({std::string(syntax.close)}), ending});
+        const Piece thought = builder_.prose({std::string(syntax.close)});
+        // A model may stop in its reasoning. If it owes a call or a format, it may do so only after calls.
+        Piece unclosed = thought;
+        if (!may_talk()) {
+            std::vector<std::string> stops = triggers();
+            stops.emplace_back(syntax.close);
+            unclosed = calls_.has_channel ? builder_.choice({})
+                                          : builder_.sequence({builder_.prose(stops), some_calls});
+        }
+        const Piece closed = builder_.sequence({thought, end_of_reasoning(), rest});
+        const Piece reasoning = builder_.choice({closed, unclosed});
         if (shape_.stage == Stage::reasoning) return reasoning;
         return builder_.choice({builder_.sequence({space_, builder_.marker(syntax.open), reasoning}), rest});
     }
@@ -64,6 +73,8 @@ private:
         return request_.tool_choice == ToolChoice::required || request_.tool_choice == ToolChoice::named;
     }
 
+    bool may_talk() const { return !must_call() && !shape_.has_format; }
+
     Piece end_of_reasoning() {
         const ReasoningSyntax& syntax = *shape_.reasoning;
         const Piece gap = syntax.answer_open.empty() ? builder_.repeat(builder_.literal("\n"), 0, 2)
@@ -71,7 +82,7 @@ private:
         return builder_.sequence({builder_.marker(syntax.close), gap});
     }
 
-    Piece after_reasoning() {
+    Piece after_reasoning(Piece some_calls) {
         const bool is_answering = shape_.stage == Stage::answer;
         const Piece open =
             builder_.marker(shape_.reasoning && !is_answering ? shape_.reasoning->answer_open : "");
@@ -83,18 +94,20 @@ private:
         }
         const bool is_bound = shape_.has_format && is_answering && !must_call();
         if (!shape_.tools.empty() && !is_bound)
-            replies.push_back(builder_.sequence({before_calls(open, text), calls()}));
+            replies.push_back(builder_.sequence({before_calls(open, text), some_calls}));
+        // What starts as an aside may yet end the reply, or lead to an answer.
+        if (calls_.has_channel && shape_.reasoning && !is_answering && may_talk())
+            replies.push_back(builder_.sequence({builder_.marker(shape_.reasoning->aside_open), text}));
         return builder_.choice(replies);
     }
 
     // A model that must call does so at once: with text allowed first, a small one would never get to it.
     Piece before_calls(Piece answer_open, Piece text) {
-        const bool may_talk = !must_call() && !shape_.has_format;
         if (!calls_.has_channel || !shape_.reasoning)
-            return builder_.sequence({answer_open, may_talk ? text : space_});
+            return builder_.sequence({answer_open, may_talk() ? text : space_});
         if (shape_.stage == Stage::answer)
-            return builder_.sequence({may_talk ? text : space_, end_of_reasoning(), space_});
-        if (!may_talk) return space_;
+            return builder_.sequence({may_talk() ? text : space_, end_of_reasoning(), space_});
+        if (!may_talk()) return space_;
         const Piece aside =
             builder_.sequence({builder_.marker(shape_.reasoning->aside_open), text, end_of_reasoning()});
         return builder_.sequence({builder_.optional(aside), space_});
@@ -169,8 +182,9 @@ private:
         const Piece before_value = builder_.sequence({pattern(tags.after_key), line_end});
         const Piece after_value = builder_.sequence(
             {strict ? line_end : builder_.optional(line_end), builder_.marker(tags.after_value)});
+        const std::vector<std::string> ends = ends_of_value(calls_);
         const auto layout = [&](Piece name, Schema value) {
-            const Piece text = builder_.raw_value(value, {std::string(tags.after_value)}, {.python = true});
+            const Piece text = builder_.raw_value(value, ends, {.python = true});
             return builder_.sequence({before_key, name, before_value, text, after_value});
         };
         return builder_.properties(schema, layout, builder_.sequence({}));

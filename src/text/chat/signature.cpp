@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 namespace taruca::chat {
 
 std::string_view schema_of(const Tool& tool) {
@@ -15,7 +17,11 @@ Signature signature_of(const Tool& tool) {
     OrderedJson schema = parse_ordered_json(schema_of(tool), "the schema");
     if (!schema.is_object()) fail("the schema must be a JSON object, not {}", schema.type_name());
     OrderedJson& type = schema["type"];
-    if (!type.is_null() && std::find(type.begin(), type.end(), "object") == type.end())
+    // Gemini's SDKs write capitals, and some Python programs their own word.
+    const auto is_object = [](const OrderedJson& name) {
+        return name == "object" || name == "OBJECT" || name == "dict";
+    };
+    if (!type.is_null() && std::none_of(type.begin(), type.end(), is_object))
         fail("the schema's type is {:.80}, but a tool's arguments are an \"object\"",
              type.dump(-1, ' ', true));
     type = "object";

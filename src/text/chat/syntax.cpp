@@ -144,10 +144,12 @@ CallSyntax deepseek_dsml(std::string_view open, std::string_view close) {
             .closer = close};
 }
 
+// K2, which sometimes leaves out the start of the section.
 CallSyntax kimi() {
     return {.name = "kimi",
             .sign = "<|tool_calls_section_begin|>",
-            .openers = {{"<|tool_calls_section_begin|>", " <|tool_call_begin|>functions."}},
+            .openers = {{"<|tool_calls_section_begin|>", " <|tool_call_begin|>functions."},
+                        {"<|tool_call_begin|>", "functions."}},
             .after_name = {":%<|tool_call_argument_begin|>"},
             .after_arguments = {"<|tool_call_end|>"},
             .separator = " <|tool_call_begin|>functions.",
@@ -226,7 +228,8 @@ std::span<const ReasoningSyntax> reasoning_syntaxes() {
          .open = "<|channel>thought",
          .close = "<channel|>",
          .after_open = "\n",
-         .before_close = "\n"},
+         .before_close = "\n",
+         .ignored = {"<channel|>"}},
         {.sign = "[THINK]", .open = "[THINK]", .close = "[/THINK]"},
         {.sign = "seed:think>", .open = "<seed:think>", .close = "</seed:think>"},
         {.sign = "mm:think>", .open = "<mm:think>", .close = "</mm:think>"},

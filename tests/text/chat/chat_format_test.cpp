@@ -181,6 +181,7 @@ TEST(Messages, OnlyAnAssistantsTextHoldsTheModelsMarkers) {
 
 TEST(Messages, OneBos) {
     const TestModel model = plain("{{ bos_token if loop.first }}");
+    ASSERT_EQ(model.tokenizer.encode("Q").front(), *model.tokenizer.bos());  // so there could be two
     EXPECT_EQ(std::ranges::count(model.format.prepare(ask()).prompt, *model.tokenizer.bos()), 1);
 }
 
@@ -212,6 +213,7 @@ TEST(Reasoning, EveryWayToTurnItOff) {
         EXPECT_TRUE(plain("", "<think>\n").prompt(request).ends_with("<|assistant|><think>\n\n</think>\n\n"));
         EXPECT_TRUE(plain("{# [THINK] #}").prompt(request).ends_with("<|assistant|>[THINK][/THINK]"));
         EXPECT_TRUE(plain().prompt(request).ends_with("<|assistant|>"));
+        EXPECT_FALSE(plain("{# [THINK] #}").may_write(request, "[THINK]R[/THINK]A"));  // a second block
         const TestModel advised = plain("{# [THINK] #}", "{{ '?' if enable_thinking }}");
         EXPECT_TRUE(advised.may_write(request, "[THINK][/THINK]A"));
         EXPECT_FALSE(advised.may_write(request, "[THINK]R[/THINK]A"));
@@ -230,6 +232,10 @@ TEST(Reasoning, AnEffortBecomesTheNearestThatTheTemplateKnows) {
     EXPECT_EQ(level(echoing, Effort::minimal), "low");
     EXPECT_EQ(level(echoing, Effort::medium), "medium");
     EXPECT_EQ(level(echoing, Effort::max), "high");
+    const TestModel off_by_default = plain("", "{{ reasoning_effort }}", R"({"enable_thinking": false})");
+    EXPECT_TRUE(off_by_default.prompt(ask()).ends_with("low"));
+    EXPECT_TRUE(off_by_default.prompt({.messages = {{user, "Q"}}, .reasoning = {.enabled = true}})
+                    .ends_with("<|assistant|>"));
     const TestModel strict = plain("",
                                    "{{ reasoning_effort if reasoning_effort in ['high', 'max'] else "
                                    "raise_exception('no') if reasoning_effort }}");
@@ -279,6 +285,24 @@ TEST(Tools, Choice) {
     EXPECT_EQ(allowed(ToolChoice::none), "ynnny");
     EXPECT_EQ(allowed(ToolChoice::required), "nyyyn");
     EXPECT_EQ(allowed(ToolChoice::named), "nnynn");
+}
+
+TEST(Tools, ACallThatIsOwedMayComeInReasoningThatNeverCloses) {
+    for (const ChatRequest& request : std::vector<ChatRequest>{
+             {{{user, "Q"}}, {add}, ToolChoice::required},
+             {.messages = {{user, "Q"}}, .tools = {add}, .format = {Kind::json_object}}}) {
+        EXPECT_TRUE(capable().may_write(request, "R\n" + add_call));
+        EXPECT_EQ(capable().reply(request, "R\n" + add_call), R"((R)→add {"n": 1})");
+        const std::string wrong = R"(<tool_call>{"name": "add", "arguments": {}}</tool_call>)";
+        EXPECT_FALSE(capable().may_write(request, wrong));
+        EXPECT_FALSE(capable().may_write(request, wrong + add_call));
+        EXPECT_TRUE(capable().may_write(request, wrong + "</think>" + add_call));
+    }
+}
+
+TEST(Tools, TheSchemasTypeHasOtherSpellings) {
+    for (const std::string type : {R"("OBJECT")", R"("dict")", R"(["null", "object"])"})
+        EXPECT_EQ(fault(ask({{"t", "", "{\"type\": " + type + "}"}})), "none");
 }
 
 TEST(Tools, ATemplateWithoutThemGetsTheGenericForm) {

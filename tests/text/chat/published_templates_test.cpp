@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include <cstdlib>
 #include <random>
 #include <set>
 
@@ -47,6 +48,16 @@ const Case cases[] = {
     {"mistralai-Mistral-Nemo-Instruct-2407", "mistral-list"},
     {"openai-gpt-oss-120b", "harmony"},
     {"stepfun-ai-Step-3.5-Flash", "qwen-xml"},
+    // These are only among llama.cpp's.
+    {"ByteDance-Seed-OSS", "seed"},
+    {"Kimi-K2-Instruct", "kimi"},
+    {"LFM2-8B-A1B", "lfm"},
+    {"MiniMax-M2", "minimax"},
+    {"deepseek-ai-DeepSeek-V3.2", "deepseek-dsml"},
+    {"deepseek-ai-DeepSeek-V4", "deepseek-dsml"},
+    {"ibm-granite-granite-4.0", "hermes"},
+    {"meta-llama-Llama-3.3-70B-Instruct", "llama"},
+    {"unsloth-mistral-Devstral-Small-2507", "mistral"},
 };
 
 const std::vector<Tool> tools = {
@@ -65,8 +76,9 @@ const std::string arguments = R"({"zip": "00731", "code": "\treturn \"é🦙\" +
 
 // Whatever looks like one in the template, and those that only the model writes.
 std::vector<std::string> control_tokens(const std::string& source) {
-    std::set<std::string> tokens = {"<|constrain|>", "<|tool_call_start|>", "<|tool_call_end|>",
-                                    "<end_of_turn>"};
+    std::set<std::string> tokens = {
+        "<|constrain|>", "<|tool_call_start|>", "<|tool_call_end|>", "<end_of_turn>", "｜DSML｜",
+        "[e~[",          "<seed:eos>"};
     for (size_t start = source.find_first_of("<["); start != std::string::npos;
          start = source.find_first_of("<[", start + 1)) {
         const std::string text = source.substr(start, source.find_first_of(">] \n", start) + 1 - start);
@@ -79,13 +91,24 @@ std::vector<std::string> control_tokens(const std::string& source) {
     return {tokens.begin(), tokens.end()};
 }
 
+// Nothing if the template is not on this machine.
+std::optional<std::string> find_template(const std::string& name) {
+    std::vector<std::string> folders = {"../shared/data"};
+    if (const char* checkout = std::getenv("LLAMA_CPP_SOURCE"))
+        folders.push_back(fmt::format("{}/models", checkout));
+    for (const std::string& folder : folders) {
+        const std::string path = fmt::format("{}/templates/{}.jinja", folder, name);
+        if (std::filesystem::exists(path)) return read_text_file(path);
+    }
+    return std::nullopt;
+}
+
 class PublishedTemplate : public ::testing::TestWithParam<Case> {
 protected:
     void SetUp() override {
-        const std::string path = "../shared/data/templates/" + GetParam().file + ".jinja";
-        if (!std::filesystem::exists(path)) GTEST_SKIP() << "no " << path;
-        const std::string source = read_text_file(path);
-        model_.emplace(source, control_tokens(source));
+        const std::optional<std::string> source = find_template(GetParam().file);
+        if (!source) GTEST_SKIP() << "neither ../shared nor $LLAMA_CPP_SOURCE has this template";
+        model_.emplace(*source, control_tokens(*source));
     }
 
     // The assistant's turn as the template writes it, from byte `start` of the prompt up to the token that
@@ -110,9 +133,15 @@ protected:
 
 TEST_P(PublishedTemplate, ItsOwnCallsParseBackAndFitTheGrammar) {
     EXPECT_EQ(model_->format.tool_syntax(), GetParam().family);
-    const auto known = std::ranges::find(chat::call_syntaxes(), GetParam().family, &chat::CallSyntax::name);
-    const chat::CallSyntax& syntax =
-        known != chat::call_syntaxes().end() ? *known : chat::generic_call_syntax();
+    // A family may have several rows.
+    std::vector<chat::Opener> openers;
+    bool is_parallel = true;
+    for (const chat::CallSyntax& syntax : chat::call_syntaxes()) {
+        if (syntax.name != GetParam().family) continue;
+        openers.insert(openers.end(), syntax.openers.begin(), syntax.openers.end());
+        is_parallel = syntax.parallel;
+    }
+    if (openers.empty()) openers = chat::generic_call_syntax().openers;
     request_.reasoning.enabled = false;
     const PreparedChat chat = model_->format.prepare(request_);
     EXPECT_EQ(chat.warnings, std::vector<std::string>());
@@ -121,10 +150,10 @@ TEST_P(PublishedTemplate, ItsOwnCallsParseBackAndFitTheGrammar) {
     const ToolCall undo{"2", "edit.undo", "{}"};
     const ToolCall patch{"3", "patch", "*** \"a\"\n\\n\n", true};
     for (const std::vector<ToolCall>& calls : {std::vector{edit}, {undo}, {patch}, {undo, edit, patch}}) {
-        if (calls.size() > 1 && !syntax.parallel) continue;
+        if (calls.size() > 1 && !is_parallel) continue;
         const std::string prompt = replay(request_, {.role = Role::assistant, .calls = calls});
         size_t start = std::string::npos;
-        for (const chat::Opener& opener : syntax.openers)
+        for (const chat::Opener& opener : openers)
             start = std::min(start, prompt.find(opener.trigger, prompt.find("QUESTION")));
         const std::vector<Token> tokens = turn_from(prompt, start);
         const std::string text = model_->tokenizer.decode(tokens, true);
@@ -168,6 +197,19 @@ TEST_P(PublishedTemplate, AReplyIsReplayedAsItWasWritten) {
     const ChatMessage reply = model_->parse(chat, tokens);
     EXPECT_EQ(reply.reasoning, model_->format.can_reason() ? "THOUGHT" : "");
     EXPECT_EQ(replay(request_, reply), after);
+}
+
+TEST_P(PublishedTemplate, TextBesideCallsIsKept) {
+    request_.reasoning.enabled = true;
+    request_.messages.push_back({Role::assistant, "FIRST", "", {{"1", "edit", R"({"code": "ONE"})"}}});
+    request_.messages.push_back({Role::tool, "DONE"});
+    const std::string prompt = replay(
+        request_, {Role::assistant, "SECOND", "", {{"2", "edit", R"({"code": "TWO"})"}, {"3", "edit.undo"}}});
+    size_t place = 0;
+    for (const char* word : {"QUESTION", "FIRST", "ONE", "DONE", "SECOND", "TWO", "RESULT"}) {
+        place = prompt.find(word, place);
+        ASSERT_NE(place, std::string::npos) << word << prompt;
+    }
 }
 
 TEST_P(PublishedTemplate, TakesAnAgentsConversationAndLosesNothing) {
@@ -266,6 +308,60 @@ INSTANTIATE_TEST_SUITE_P(, PublishedTemplate, ::testing::ValuesIn(cases), [](con
     std::ranges::replace_if(name, [](char byte) { return byte == '-' || byte == '.'; }, '_');
     return name;
 });
+
+class PublishedHarmony : public PublishedTemplate {};
+
+TEST_P(PublishedHarmony, AnAsideNeedNotLeadToACall) {
+    const std::string aside =
+        "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>commentary<|message|>Wait.";
+    const std::string next = aside + "<|end|><|start|>assistant<|channel|>";
+    EXPECT_TRUE(model_->may_write(request_, aside));
+    EXPECT_TRUE(model_->may_write(request_, next + "final<|message|>No."));
+    EXPECT_TRUE(model_->may_write(request_, next + "commentary to=functions.edit.undo json<|message|>{}"));
+    EXPECT_FALSE(model_->may_write(request_, next + "commentary to=functions.edit json<|message|>{}"));
+}
+
+TEST_P(PublishedHarmony, EarlierTextMayQuoteItsChannels) {
+    const std::string thought = "<|channel|>analysis<|message|>";
+    const std::string answer = "<|channel|>final<|message|>";
+    const std::string quote = "Say " + thought + answer + answer;
+    EXPECT_NE(replay(request_, {Role::assistant, quote, quote, {{"1", "edit.undo"}}})
+                  .find("Say <|channel|>analysis <|message|><|channel|>final <|message|>"),
+              std::string::npos);
+
+    ChatRequest marked = request_;
+    marked.messages.push_back({Role::assistant, thought + "R<|end|><|start|>assistant" + answer + "A"});
+    request_.messages.push_back({Role::assistant, "A", "R"});
+    EXPECT_EQ(model_->prompt(marked), model_->prompt(request_));
+}
+
+INSTANTIATE_TEST_SUITE_P(, PublishedHarmony, ::testing::Values(Case{"openai-gpt-oss-120b", "harmony"}));
+
+class PublishedQwenXml : public PublishedTemplate {};
+
+TEST_P(PublishedQwenXml, AValueMayHoldAClosingTag) {
+    const auto call = [](const std::string& value) {
+        return "<tool_call>\n<function=patch>\n<parameter=input>\n" + value + "</function>\n</tool_call>";
+    };
+    const std::string file = "<parameter>a</parameter>\n<parameter>\n  </parameter>\n    </function>";
+    for (const std::string ending :
+         {"\n</parameter>\n", "</parameter>\n", "</parameter>", "</parameter>\n\n"}) {
+        EXPECT_TRUE(model_->may_write(request_, call(file + ending)));
+        EXPECT_EQ(model_->reply(request_, call(file + ending)), "→patch " + file);
+    }
+    EXPECT_FALSE(model_->may_write(request_, call("a\n</parameter>b\n</parameter>\n")));
+}
+
+// As an agent with a few MCP servers has.
+TEST_P(PublishedQwenXml, TakesHundredsOfTools) {
+    for (int number = 0; number < 300; ++number) {
+        request_.tools.push_back(
+            {fmt::format("mcp__server{}__{}", number % 7, number * 7919), "", tools[0].parameters});
+    }
+    EXPECT_TRUE(model_->may_write(request_, "<function=edit.undo>\n</function>"));
+}
+
+INSTANTIATE_TEST_SUITE_P(, PublishedQwenXml, ::testing::Values(Case{"Qwen3-Coder", "qwen-xml"}));
 
 }  // namespace
 }  // namespace taruca

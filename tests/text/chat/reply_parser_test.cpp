@@ -118,6 +118,14 @@ TEST(ReplyParser, OtherTags) {
               R"(→edit {"line": 1})");
 }
 
+TEST(ReplyParser, SlipsThatModelsAreKnownToMake) {
+    EXPECT_EQ(
+        parse(shape_of("kimi"),
+              "So.<|tool_call_begin|>functions.edit_all:0<|tool_call_argument_begin|>{}<|tool_call_end|>"),
+        "So.→edit_all {}");
+    EXPECT_EQ(parse(shape_of("gemma", "<|channel>"), "Done.<channel|>"), "Done.");
+}
+
 TEST(ReplyParser, AFreeTextToolGetsItsTextAlone) {
     EXPECT_EQ(
         parse(shape_of("mistral"), R"([TOOL_CALLS]patch[ARGS]{"input": "a\n\"\\ \ud83e\udd99\ud83e."})"),

@@ -80,11 +80,12 @@ private:
             if (token == texts.size()) texts.push_back(control);
             types.resize(texts.size());
             types[token] = static_cast<int64_t>(TokenType::control);
-            if (control == "<|observation|>") ends.push_back(static_cast<int64_t>(token));
+            if (control == "[e~[" || control == "<seed:eos>") ends.push_back(static_cast<int64_t>(token));
         }
         settings.set("tokenizer.ggml.tokens", texts);
         settings.set("tokenizer.ggml.token_type", types);
         settings.set("taruca.tokenizer.end_ids", ends);
+        settings.set("tokenizer.ggml.add_bos_token", source.find("bos_token") != std::string::npos);
         settings.set("tokenizer.chat_template", source);
         if (!tool_source.empty()) settings.set("tokenizer.chat_template.tool_use", tool_source);
         return settings;
