@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/file.h"
+#include "base/machine.h"
 #include "base/system.h"
 #include "base/units.h"
 #include "base/utf8.h"
@@ -209,6 +210,14 @@ std::vector<std::vector<std::string>> name_models(const std::vector<std::string>
     return names;
 }
 
+// Each model counts against the budget with its whole cache, so several divide what one would take by
+// default.
+void share_cache_memory(ModelOptions& options, size_t loaded_at_once) {
+    if (options.cache_memory || loaded_at_once == 1) return;
+    const uint64_t budget = options.memory ? *options.memory : available_memory();
+    options.cache_memory = std::min(uint64_t{8} << 30, budget / 4) / loaded_at_once;
+}
+
 }  // namespace
 
 void serve_command(CommandLine& line) {
@@ -246,6 +255,8 @@ void serve_command(CommandLine& line) {
     override_flags.check();
     common.options.shared = true;
     engine_flags.apply(common.options);
+    share_cache_memory(common.options,
+                       std::min<size_t>(models.size(), options.pool.most_loaded.value_or(models.size())));
 
     serve(options, [&] {
         std::vector<ModelSource> sources(models.size(), common);

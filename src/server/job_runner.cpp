@@ -3,6 +3,11 @@
 #include <nlohmann/json.hpp>
 
 namespace taruca {
+namespace {
+
+constexpr size_t most_unworded = 64;  // updates, for each choice
+
+}  // namespace
 
 JobRunner::JobRunner(Job job, Call call, std::shared_ptr<Exchange> exchange, Workers& replies)
     : job_(std::move(job)), call_(std::move(call)), exchange_(std::move(exchange)), replies_(replies) {}
@@ -43,6 +48,7 @@ void JobRunner::refuse(const ApiError& error) {
 void JobRunner::submit() {
     for (Request& request : std::exchange(job_.requests, {})) {
         const auto listener = [self = shared_from_this(), index = ids_.size()](Update update) {
+            ++self->unworded_;
             self->replies_.post([self, index, update = std::move(update)] { self->take(index, update); });
         };
         ids_.push_back(lease_->submit(std::move(request), listener));
@@ -54,9 +60,7 @@ void JobRunner::open_stream() {
         self.job_.writer->keep_alive();
         self.flush();
     };
-    const auto hold = [](JobRunner& self, bool held) {
-        for (const RequestId id : self.ids_) self.lease_->hold(id, held);
-    };
+    const auto hold = [](JobRunner& self, bool congested) { self.pace(congested, self.lagging_); };
     // The header stops nginx from gathering the events.
     exchange_->start_stream(
         call_.dress({.content_type = "text/event-stream", .headers = {{"X-Accel-Buffering", "no"}}}),
@@ -70,6 +74,8 @@ void JobRunner::take(size_t index, const Update& update) {
     const std::scoped_lock lock(mutex_);
     if (over_) return;
     if (exchange_->abandoned()) return abandon();
+    const size_t unworded = --unworded_;
+    pace(congested_, unworded > (lagging_ ? 0 : most_unworded * ids_.size()));
     // The engine fails a request for a grammar that cannot be followed, or a model that gives no numbers.
     if (update.outcome && update.outcome->finish == Finish::error) return fail({400, update.outcome->detail});
     try {
@@ -111,6 +117,15 @@ void JobRunner::abandon() {
 void JobRunner::stop() {
     over_ = true;
     for (const RequestId id : ids_) lease_->cancel(id);
+}
+
+// The engine holds the job while anything after it is behind, which bounds every queue on the way.
+void JobRunner::pace(bool congested, bool lagging) {
+    const bool was_held = congested_ || lagging_;
+    congested_ = congested;
+    lagging_ = lagging;
+    if ((congested || lagging) == was_held) return;
+    for (const RequestId id : ids_) lease_->hold(id, !was_held);
 }
 
 void JobRunner::flush() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 
@@ -27,6 +28,7 @@ private:
     void fail(const ApiError& error);
     void abandon();
     void stop();
+    void pace(bool congested, bool lagging);
     void flush();
     std::string note() const;
 
@@ -39,10 +41,14 @@ private:
     std::shared_ptr<Exchange> exchange_;
     Workers& replies_;
 
+    std::atomic<size_t> unworded_ = 0;  // updates that wait for `replies_`
+
     std::mutex mutex_;
     ModelPool::Lease lease_;
     std::vector<RequestId> ids_;
     bool streaming_ = false;
+    bool congested_ = false;  // the client is behind
+    bool lagging_ = false;    // the wording is
     bool over_ = false;
     std::optional<double> first_token_seconds_;
 };

@@ -124,7 +124,7 @@ void ModelPool::manage() {
 }
 
 void ModelPool::serve_first_in_line(Lock& lock) {
-    if (line_.front().second.has_gone()) return line_.pop_front();
+    if (line_.front().second.gives_up()) return line_.pop_front();
     Slot& slot = *line_.front().first;
     std::optional<ApiError> failure;
     try {

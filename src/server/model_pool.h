@@ -28,7 +28,8 @@ public:
     using Lease = std::shared_ptr<Service>;
 
     struct Borrower {
-        std::function<bool()> has_gone;
+        std::function<bool()>
+            gives_up;  // asked before a model is loaded for it; if so, nothing else is called
         std::function<void(Lease)> on_loaded;
         std::function<void(const ApiError&)> on_failure;
     };

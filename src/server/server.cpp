@@ -178,8 +178,13 @@ private:
         Job job = route.job(body, model);
         for (const std::string& warning : job.warnings) warnings_.warn_once(warning);
         const auto runner = std::make_shared<JobRunner>(std::move(job), call, exchange, replies_);
+        const auto gives_up = [call, exchange, ticket] {
+            const bool gone = exchange->abandoned();
+            if (gone) call.record(client_left, "");
+            return gone;
+        };
         models_->borrow(model,
-                        {.has_gone = [exchange, ticket] { return exchange->abandoned(); },
+                        {.gives_up = gives_up,
                          .on_loaded = [runner](ModelPool::Lease lease) { runner->start(std::move(lease)); },
                          .on_failure = [runner](const ApiError& error) { runner->refuse(error); }});
     }

@@ -6,6 +6,8 @@
 namespace taruca {
 namespace {
 
+constexpr size_t most_allowed_tools = 1024;
+
 Field unwrapped(const Field& field, std::string_view wrapper) {
     return field[wrapper] ? field[wrapper] : field;
 }
@@ -23,6 +25,9 @@ std::string chosen_name(const Conversation& conversation, const Field& choice) {
 }
 
 void keep_allowed_tools(Conversation& conversation, const Field& allowed) {
+    if (allowed["tools"].size() > most_allowed_tools) {
+        allowed["tools"].refuse(fmt::format("it may name at most {} tools", most_allowed_tools));
+    }
     std::set<std::string> names;
     for (const Field& tool : allowed["tools"].list().items()) {
         const std::string type = tool["type"].text("function");
@@ -35,7 +40,7 @@ void keep_allowed_tools(Conversation& conversation, const Field& allowed) {
         conversation.request.tools.push_back(std::move(tools[index]));
         conversation.tool_sources.push_back(std::move(sources[index]));
     }
-    read_tool_choice(conversation, allowed["mode"]);
+    if (allowed["mode"].text("auto") == "required") conversation.request.tool_choice = ToolChoice::required;
 }
 
 FormatField read_schema(const Field& schema, bool strict) {

@@ -10,7 +10,8 @@
 namespace taruca {
 namespace {
 
-constexpr int most_rivals = 100;  // of a token, in log probabilities
+constexpr int most_rivals = 100;                  // of a token, in log probabilities
+constexpr size_t most_copied_entries = 32 << 20;  // tokens and biases, since each choice has its own
 
 // A job before it has a writer.
 struct Draft {
@@ -37,6 +38,9 @@ struct Draft {
         if (job.requests.size() + setup.choices_per_prompt > most_choices) {
             refuse_field(path, fmt::format("one request may ask for at most {} completions", most_choices));
         }
+        copied_entries += (tokens.size() + request.sampling.biases.size()) * setup.choices_per_prompt;
+        if (copied_entries > most_copied_entries)
+            refuse_field(path, "it is too large for so many completions; ask for fewer");
         setup.prompt_lengths.push_back(static_cast<int>(tokens.size()));
         for (int choice = 0; choice < setup.choices_per_prompt; ++choice) {
             Request& added = job.requests.emplace_back(request);
@@ -62,7 +66,7 @@ struct Draft {
 
     void add_raw(const Field& body, const std::vector<RawPrompt>& prompts, const std::string& path) {
         request.decoding.starts_text = false;
-        if (const std::shared_ptr<const Grammar> grammar = compile_format(body, model)) {
+        if (const std::shared_ptr<const Grammar> grammar = read_grammar(body, model)) {
             request.make_constraint = [grammar] { return grammar->start(); };
             job.warnings = grammar->warnings();
         }
@@ -78,6 +82,7 @@ struct Draft {
     Request request;  // all but the prompt
     ReplySetup setup;
     Job job;
+    size_t copied_entries = 0;
 };
 
 bool asks_for_probabilities(const Field& body) {

@@ -1,12 +1,11 @@
 #include "server/api/raw_prompts.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 
 #include "server/api/conversation.h"
 #include "server/api/request_options.h"
 #include "server/served_model.h"
+#include "text/chat/reply_grammar.h"
 
 namespace taruca {
 namespace {
@@ -109,16 +108,10 @@ RawPrompt read_infill_prompt(const Field& body, const ServedModel& model) {
                            read_tokens(body["input_suffix"], model, plain));
 }
 
-std::shared_ptr<const Grammar> compile_format(const Field& body, const ServedModel& model) {
-    using enum ResponseFormat::Kind;
+std::shared_ptr<const Grammar> read_grammar(const Field& body, const ServedModel& model) {
     const auto [format, path] = read_format(body, body["response_format"]);
-    if (format.kind == text) return nullptr;
     try {
-        if (format.kind == gbnf) return model.grammars.gbnf(format.definition);
-        if (format.kind == regex) return model.grammars.regex(format.definition);
-        const std::string schema = format.kind == json_object ? R"({"type": "object"})" : format.definition;
-        return model.grammars.json_schema(parse_ordered_json(schema, "the schema"),
-                                          {.strict = format.strict});
+        return compile_format(model.grammars, format);
     } catch (const Error& error) {
         refuse_field(path, error.what());
     }

@@ -32,6 +32,6 @@ std::vector<RawPrompt> read_gap_prompts(const Field& body, const ServedModel& mo
 RawPrompt read_infill_prompt(const Field& body, const ServedModel& model);
 
 // From `grammar`, `json_schema`, `regex` or `response_format`. Null if there is none.
-std::shared_ptr<const Grammar> compile_format(const Field& body, const ServedModel& model);
+std::shared_ptr<const Grammar> read_grammar(const Field& body, const ServedModel& model);
 
 }  // namespace taruca

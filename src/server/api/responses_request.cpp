@@ -12,7 +12,9 @@ std::string joined_name(const std::string& group, const std::string& name) {
 void add_tool(Conversation& conversation, const Field& tool, const std::string& group) {
     const std::string type = tool.object()["type"].text("function");
     if (type == "namespace" && group.empty()) {
-        for (const Field& member : tool["tools"].items()) add_tool(conversation, member, tool["name"].text());
+        const std::string& name = tool["name"].text();
+        if (name.empty() || name.size() > 256) tool["name"].wrong("from 1 to 256 bytes long");
+        for (const Field& member : tool["tools"].items()) add_tool(conversation, member, name);
     }
     if (type != "function" && type != "custom") return;
     type == "function" ? add_function(conversation, tool, "parameters")
@@ -60,7 +62,7 @@ std::optional<ChatMessage> read_item(const Field& item) {
 
 Conversation read_responses_conversation(const Field& body, const ReasoningOptions& reasoning) {
     for (const std::string_view stored : {"previous_response_id", "conversation", "prompt"}) {
-        if (body[stored])
+        if (stored == "prompt" ? body[stored].is_object() : !!body[stored])
             body[stored].refuse("this server stores nothing; send the whole conversation in 'input'");
     }
     if (body["background"].flag()) body["background"].refuse("this server stores no response to fetch later");

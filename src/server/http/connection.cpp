@@ -7,6 +7,7 @@
 #include <boost/beast/http/status.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <fmt/core.h>
+#include <netinet/tcp.h>
 
 #include <array>
 #include <atomic>
@@ -46,9 +47,12 @@ public:
         : shared_(shared), socket_(std::move(socket)), timer_(shared.events) {}
 
     void start() {
+        // Each token goes at once, and the system does not hide a slow reader behind megabytes of buffer.
+        const int on = 1;
+        const int most_unsent = 128 << 10;
+        setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+        setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent, sizeof most_unsent);
         ErrorCode ignored;
-        // NOLINTNEXTLINE(bugprone-unused-return-value): it only repeats `ignored`
-        socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
         peer_ = socket_.remote_endpoint(ignored).address().to_string();
         await_request();
     }
