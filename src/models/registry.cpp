@@ -21,6 +21,7 @@
     ENTRY(glm4moe) \
     ENTRY(gpt2) \
     ENTRY(gpt_oss) \
+    ENTRY(gptoss) \
     ENTRY(granite) \
     ENTRY(granitemoe) \
     ENTRY(jais2) \

@@ -2,13 +2,18 @@
 
 #include "formats/gguf.h"
 #include "formats/model_path.h"
+#include "formats/ollama.h"
 #include "models/registry.h"
 
 namespace taruca {
 
 Checkpoint open_checkpoint(const std::filesystem::path& path) {
     const ModelPath model = identify_model(path);
-    if (model.kind == ModelKind::gguf) return read_gguf(model.path);
+    if (model.kind == ModelKind::gguf) {
+        Checkpoint checkpoint = read_gguf(model.path);
+        respell_ollama_names(checkpoint);
+        return checkpoint;
+    }
     return map_huggingface_folder(read_huggingface_folder(model.path));
 }
 

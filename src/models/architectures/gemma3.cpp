@@ -2,12 +2,27 @@
 
 #include <cmath>
 
+#include "base/error.h"
 #include "models/architecture.h"
 
 namespace taruca::architectures {
 namespace {
 
+void assume_what_ollama_omits(const Scope& model) {
+    if (model.has_tensor("dense.0")) {
+        fail("the model is EmbeddingGemma (it has the tensor dense.0.weight), which Taruca does not support");
+    }
+    const char* epsilon = "attention.layer_norm_rms_epsilon";
+    const bool is_from_ollama = !model.has_setting(epsilon) || model.has_setting("mm.tokens_per_image") ||
+                                model.has_setting("rope.global.freq_base");
+    if (!is_from_ollama) return;
+    model.assume({{epsilon, 1e-6}, {"rope.freq_base", 1e6}});
+    // All but the smallest models reach this context, by scaling.
+    if (model.size("context_length") >= 131072) model.assume({{"rope.scaling.factor", 8}});
+}
+
 ValueId build(const Scope& model) {
+    assume_what_ollama_omits(model);
     const int width = model.size("embedding_length");
     model.assume({{"attention.sliding_window_pattern", 6}, {"embedding_scale", std::sqrt(width)}});
     // Files do not state the 27B model's scale, so its depth has to tell.

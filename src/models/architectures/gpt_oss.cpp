@@ -24,6 +24,20 @@ ValueId build(const Scope& model) {
     return logits(model, rms_norm(model, "output_norm", x));
 }
 
+ValueId build_from_ollama(const Scope& model) {
+    model.assume({{"rope.scaling.type", "yarn"}});
+    for (const Scope& layer : model.layers()) {
+        // Its rows alternate between the two, where other architectures' come in halves.
+        if (layer.has_tensor("ffn_gate_up_exps")) {
+            fail(
+                "the model has its experts in ffn_gate_up_exps, as Ollama's first gpt-oss files did, which "
+                "Taruca does not support; pull the model again, or use another GGUF file of it");
+        }
+        layer.put("post_attention_norm", layer.tensor("ffn_norm"));
+    }
+    return build(model);
+}
+
 // Every second output, from `first` on. Matrices have their inputs first, unless they are MXFP4.
 Tensor alternate_outputs(const Tensor& both, int64_t first, int64_t outputs, int64_t count) {
     const int64_t length = both.row_length();
@@ -88,6 +102,10 @@ void map(const Mapping& model) {
 
 Architecture gpt_oss() {
     return {"gpt-oss", {"gpt_oss"}, build, map};
+}
+
+Architecture gptoss() {
+    return {"gptoss", {}, build_from_ollama, map};
 }
 
 }  // namespace taruca::architectures

@@ -28,8 +28,9 @@ struct Recipe {
 
 const TokenizerRule& named_rule(const Settings& settings) {
     const std::string_view name = settings.text("tokenizer.ggml.pre", "");
-    if (name.empty())
-        log_warning("the model lacks tokenizer.ggml.pre, which may degrade its output; convert it again");
+    if (name.empty() || name == "default")
+        log_warning(
+            "the model names no rule in tokenizer.ggml.pre, which may degrade its output; convert it again");
     const TokenizerRule* rule = find_tokenizer_rule(name.empty() ? "default" : name);
     if (rule == nullptr)
         fail(
