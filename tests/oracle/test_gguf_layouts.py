@@ -61,6 +61,17 @@ def without_mla_keys(writer):
         keys[prefix + name] = keys.pop(f"{prefix}{name}_mla")
 
 
+def renamed(part, stored):
+    """As in Ollama's files. In `stored`, {} stands for the layer."""
+    return lambda _, data, name: part in name and [(stored.format(name.split(".")[2]), data)]
+
+
+OLLAMA_QWEN = hooked("qwen3next", renamed("dt_bias", "blk.{}.ssm_dt"))
+OLLAMA_LFM = hooked(
+    "lfm2",
+    renamed("embedding_norm", "output_norm.weight"),
+    lambda writer: writer.add_feed_forward_length(150),
+)
 LEGACY = hooked("deepseek-v3", as_it_is("kv_b_proj"), without_mla_keys)
 FLAT = hooked("deepseek-v3", with_flat_parts, without_mla_keys)
 # llama.cpp b9222 takes the number of heads from this key, where the converter writes 0.
@@ -70,6 +81,8 @@ MERGED = {"fuse_gate_up_exps": True}
 LAYOUTS = {
     "deepseek2-legacy": (LEGACY, {}, "attn_kv_b.weight", True),
     "deepseek2-ik": (FLAT, {}, "attn_kv_b.weight", False),
+    "qwen3next-ollama": (OLLAMA_QWEN, {}, "ssm_dt ", False),
+    "lfm2-ollama": (OLLAMA_LFM, {}, "output_norm.weight", False),
     "mamba2": (MAMBA, {}, "ssm_in.weight", True),
     "qwen3next-legacy": (hooked("qwen3next", as_it_is("in_proj_qkvz")), {}, "ssm_in.weight", True),
     "qwen3next-merged-experts": (VARIANTS["qwen3next"], MERGED, "ffn_gate_up_exps.weight", True),

@@ -1,6 +1,6 @@
 """Writes tests/data/multi_token/counting: a tiny Qwen3.5 and its multi-token head, trained to count in words.
 
-It takes half a minute on one core. A token is a byte, so the head must use the model's state to guess well.
+It takes 40 seconds on one core. A token is a byte, so the head must use the model's state to guess well.
 """
 
 import json

@@ -19,7 +19,9 @@ ValueId build(const Scope& model) {
         x += feed_forward_or_experts(layer, rms_norm(layer, "ffn_norm", x),
                                      {.renormalize = true, .gating = gating::sigmoid});
     }
-    return logits(model, rms_norm(model, "token_embd_norm", x));  // the final norm, despite its name
+    // Only Ollama's files give the final norm its usual name.
+    return logits(model,
+                  rms_norm(model, model.has_tensor("output_norm") ? "output_norm" : "token_embd_norm", x));
 }
 
 // 0 marks a convolution.

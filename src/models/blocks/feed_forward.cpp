@@ -30,9 +30,8 @@ Branch feed_forward(const Scope& layer, const Input& input, const FeedForwardOpt
     const std::string up = "ffn_up" + suffix;
     const std::string down = "ffn_down" + suffix;
     const int width = layer.plan().width(input.value);
-    // Files state a shared expert's width in several ways, or not at all.
-    const int64_t hidden_width =
-        options.shared_expert ? layer.tensor(down).row_length() : layer.size("feed_forward_length");
+    // Files state a shared expert's width in several ways or not at all, and some misstate the others'.
+    const int64_t hidden_width = layer.tensor(down).row_length();
     if (options.gated && !layer.has_tensor(gate) && layer.tensor(up).row_count() != hidden_width) {
         layer.split(up, {{gate, hidden_width}, {up, hidden_width}});
     }

@@ -24,7 +24,8 @@ Tensor sum(const Tensor& first, const Tensor& second) {
 
 ValueId add_step_projection(const Scope& layer, Project& project, std::string_view name, int64_t outputs) {
     const ValueId steps = add_projection(layer, project, name, outputs);
-    const VectorId step_bias = layer.vector("ssm_dt.bias", {outputs});
+    const char* bias_name = layer.has_exact_tensor("ssm_dt") ? "ssm_dt" : "ssm_dt.bias";  // Ollama's, or not
+    const VectorId step_bias = layer.vector(bias_name, {outputs});
     std::optional<VectorId>& bias = project.projections.back().linear.bias;
     auto& vectors = layer.plan().vectors;
     if (bias) vectors[step_bias] = sum(vectors[step_bias], vectors[*bias]);
