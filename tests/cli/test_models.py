@@ -204,7 +204,7 @@ def test_bare_names_and_extra_tensors_load(taruca, logits, tmp_path):
         ("llama", {"num_attention_heads": 0}, ["num_attention_heads is 0"]),
         ("llama", {"hidden_size": "wide"}, ["hidden_size", "string"]),
         ("llama", {"head_dim": 24}, ["q_proj", "24"]),
-        ("llama", {"intermediate_size": 97}, ["blk.0.ffn_gate.weight", "[64, 96]", "[64, 97]"]),
+        ("llama", {"num_key_value_heads": 4}, ["blk.0.attn_k.weight", "[64, 64]", "[64, 128]"]),
         ("llama", {"attention_bias": True}, ["lacks", "q_proj.bias"]),
         ("llama", {"mlp_bias": True}, ["lacks", "gate_proj.bias"]),
         ("llama-tied", {"tie_word_embeddings": False}, ["lacks", "lm_head.weight"]),

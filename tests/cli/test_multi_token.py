@@ -55,7 +55,7 @@ def test_a_head_changes_nothing_until_it_is_asked_for(logits, tmp_path, name):
 
 
 def test_a_config_may_count_a_head_that_is_not_there(taruca, logits, tmp_path):
-    head = HEADS["glm4moe"]
+    head = HEADS["glm-flash"]
     folder = write_folder(tmp_path / "model", head.config(), head.model.weights())
     logits(folder, [1, 2, 3])
     result = taruca("logits", folder, "--tokens", "1,2", "--drafts", 1, "-o", tmp_path / "no.npy", status=1)

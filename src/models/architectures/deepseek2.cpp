@@ -86,6 +86,7 @@ void map(const Mapping& model) {
     map_decoder(model, {.rope = {.head_size = model.size("qk_rope_head_dim", {.most = most_head_size})}});
     map_multi_token_head(model);
     map_latent_sizes(model);
+    model.set("attention.value_length", model.size_set("attention.kv_lora_rank"));
     map_yarn_strength(model);
     map_routing(model, is_v2 ? gating::softmax : gating::sigmoid);
     if (is_v2 && model.config().text("topk_method", "greedy") == "greedy") model.set("expert_group_count", 1);

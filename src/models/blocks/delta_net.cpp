@@ -204,7 +204,9 @@ void map_channel_delta_net(const Mapping& layer) {
         });
     }
     for (const std::string name : {"f_a", "f_b", "g_a", "g_b"}) {
-        layer.rename("self_attn." + name + "_proj", "ssm_" + name);
+        // An adapter has the name that transformers uses in memory.
+        const std::string nested = "self_attn.forget_gate." + name + "_proj";
+        layer.rename(layer.has(nested + ".weight") ? nested : "self_attn." + name + "_proj", "ssm_" + name);
     }
     layer.rename("self_attn.b_proj", "ssm_beta");
     layer.move("self_attn.dt_bias", "ssm_dt.bias");

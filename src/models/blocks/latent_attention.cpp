@@ -115,7 +115,6 @@ void map_latent_sizes(const Mapping& model) {
     model.set("attention.head_count_kv", 1);
     model.set("attention.kv_lora_rank", latent);
     model.set("attention.key_length", latent + rotated);
-    model.set("attention.value_length", latent);
     model.set("attention.key_length_mla", size("qk_nope_head_dim", 128) + rotated);
     model.set("attention.value_length_mla", size("v_head_dim", 128));
     model.set("rope.dimension_count", rotated);
