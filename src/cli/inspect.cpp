@@ -10,7 +10,7 @@
 #include "cli/commands.h"
 #include "cli/model_options.h"
 #include "formats/tokenizer_rules.h"
-#include "runtime/placement.h"
+#include "tools/speed_limit.h"
 
 namespace taruca {
 namespace {
@@ -23,13 +23,15 @@ constexpr size_t longest_line_value = 80;
 struct Verdict {
     std::optional<Placement> placement;
     std::optional<std::string> problem;
+    std::optional<SpeedLimit> speed;
 };
 
-Verdict judge(const Checkpoint& checkpoint, const ModelOptions& options) {
+Verdict judge(const Checkpoint& checkpoint, const ModelOptions& options, bool wants_speed) {
     Verdict verdict;
     try {
         verdict.placement = place(checkpoint, options);
         require_fit(*verdict.placement);
+        if (wants_speed) verdict.speed = estimate_speed(*verdict.placement);
         if (checkpoint.settings.contains(tokenizer_error_key)) {
             verdict.problem = std::string(checkpoint.settings.text(tokenizer_error_key));
         }
@@ -72,6 +74,12 @@ void print_json(const Checkpoint& checkpoint, const Verdict& verdict) {
                    {"tensors", Json::array()},
                    {"placement", verdict.placement ? to_json(*verdict.placement) : Json()},
                    {"problem", verdict.problem ? Json(*verdict.problem) : Json()}};
+    if (verdict.speed) {
+        report["speed_limit"] = {
+            {"prompt_tokens_per_second", verdict.speed->prompt},
+            {"reply_tokens_per_second", verdict.speed->reply},
+            {"reply_tokens_per_second_at_full_context", verdict.speed->reply_at_full_context}};
+    }
     for (const auto& [key, value] : checkpoint.settings.all()) report["settings"][key] = to_json(value);
     for (const auto& [name, tensor] : checkpoint.tensors) {
         report["tensors"].push_back({{"name", name},
@@ -129,23 +137,32 @@ void print_placement(const Placement& placement) {
     row("budget", format_size(placement.budget));
 }
 
+void print_speed(const SpeedLimit& speed) {
+    fmt::print("\nSpeed here, at most\n  {:<12}{:.0f} tokens/s\n", "prompt", speed.prompt);
+    fmt::print("  {:<12}{:.1f} tokens/s, falling to {:.1f} once the context is full\n", "reply", speed.reply,
+               speed.reply_at_full_context);
+}
+
 }  // namespace
 
 void inspect_command(CommandLine& line) {
     std::string name;
     bool as_json = false;
+    bool speed = false;
     line.add_required("MODEL", name, "The model");
     line.add("--json", as_json, "Print one JSON object");
+    line.add("--speed", speed, "Give the speed in the JSON too; measuring the device takes a second");
     ModelFlags flags(line);
     line.parse();
     const ModelOptions options = flags.options();
 
     const Checkpoint checkpoint = open_model(name, Needs::header);
-    const Verdict verdict = judge(checkpoint, options);
+    const Verdict verdict = judge(checkpoint, options, speed || !as_json);
     if (as_json) return print_json(checkpoint, verdict);
     print_settings(checkpoint.settings);
     print_tensors(checkpoint);
     if (verdict.placement) print_placement(*verdict.placement);
+    if (verdict.speed) print_speed(*verdict.speed);
     if (verdict.problem) fmt::print("\nCannot run: {}\n", printable(*verdict.problem));
 }
 

@@ -10,6 +10,7 @@
 #include "hub/hub.h"
 #include "models/checks.h"
 #include "models/registry.h"
+#include "runtime/mixes.h"
 #include "runtime/open_checkpoint.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -44,14 +45,6 @@ Device parse_device(std::string_view name) {
         fmt::format("--device is '{}', but must be one of auto, cpu, cuda, vulkan, reference", name));
 }
 
-uint64_t parse_memory(std::string_view text) {
-    try {
-        return parse_size(text);
-    } catch (const Error& error) {
-        throw UsageError(fmt::format("--memory: {}", error.what()));
-    }
-}
-
 Settings read_folder_vocabulary(const std::filesystem::path& folder) {
     Settings settings;
     read_huggingface_tokenizer(folder, settings);
@@ -59,6 +52,14 @@ Settings read_folder_vocabulary(const std::filesystem::path& folder) {
 }
 
 }  // namespace
+
+uint64_t parse_size_flag(std::string_view flag, std::string_view text) {
+    try {
+        return parse_size(text);
+    } catch (const Error& error) {
+        throw UsageError(fmt::format("{}: {}", flag, error.what()));
+    }
+}
 
 Checkpoint open_model(const std::string& name, Needs needs) {
     const auto check = [needs](const std::filesystem::path& folder) {
@@ -90,7 +91,8 @@ ModelFlags::ModelFlags(CommandLine& line) : device_flags_(line), adapter_flags_(
     line.add("-c,--context", context_, "The longest sequence (default: the model's, or what fits)");
     line.add("--memory", memory_, "The memory budget, such as 6G (default: what is available)");
     line.add("--kv", cache_type_, "The cache's format: f32, f16, q8_0 or q4_0 (default: f16)");
-    line.add("--quant", quantize_, "Quantize the weights while loading: q8_0 or q4_0");
+    line.add("--quant", quantize_, "Quantize the weights while loading, to a mix such as q4_k_m");
+    line.add("--imatrix", calibration_, "Calibration data for --quant");
 }
 
 ModelOptions ModelFlags::options() const {
@@ -98,8 +100,10 @@ ModelOptions ModelFlags::options() const {
     ModelOptions options = device_flags_.options();
     options.context = check_count("-c", context_, most_size, 0);
     options.cache_type = parse_type("--kv", cache_type_, {f32, f16, q8_0, q4_0});
-    if (memory_) options.memory = parse_memory(*memory_);
-    if (quantize_) options.quantize = parse_type("--quant", *quantize_, {q8_0, q4_0});
+    if (memory_) options.memory = parse_size_flag("--memory", *memory_);
+    if (quantize_)
+        options.quantize = {.mix = std::string(find_mix(*quantize_).name), .calibration = calibration_};
+    if (calibration_ && !quantize_) throw UsageError("--imatrix serves only --quant; add that, or drop it");
     options.adapters = adapter_flags_.choices();
     return options;
 }

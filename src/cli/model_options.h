@@ -10,6 +10,9 @@
 
 namespace taruca {
 
+// Bytes from a value such as 6G. Throws a UsageError that names the flag.
+uint64_t parse_size_flag(std::string_view flag, std::string_view text);
+
 // What a command needs of a model. A download stops before the weights if the small files rule it out.
 enum class Needs { header, network, network_and_tokenizer };
 
@@ -54,6 +57,7 @@ private:
     std::optional<std::string> memory_;
     std::string cache_type_ = "f16";
     std::optional<std::string> quantize_;
+    std::optional<std::string> calibration_;
 };
 
 }  // namespace taruca

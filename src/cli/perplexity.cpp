@@ -5,36 +5,16 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/json.h"
 #include "base/machine.h"
 #include "base/progress.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/model_options.h"
-#include "text/tokenizer/tokenizer.h"
+#include "cli/text_windows.h"
 
 namespace taruca {
 namespace {
-
-constexpr int default_window = 512;
-constexpr int most_output_rows = 128;  // enough to multiply at full speed, and few enough logits to hold
-
-ModelOptions fit_to_window(ModelOptions options) {
-    const int window = options.context.value_or(default_window);
-    if (window < shortest_window) {
-        throw UsageError(fmt::format("-c is {}, but must be at least {}", window, shortest_window));
-    }
-    options.context = window;
-    options.rows = std::min(options.rows, window);
-    options.output_rows = std::min(most_output_rows, window / 2);
-    return options;
-}
-
-std::optional<Token> added_bos(const Tokenizer& tokenizer) {
-    const std::vector<Token> added = tokenizer.encode("");
-    return !added.empty() && added[0] == tokenizer.bos() ? tokenizer.bos() : std::nullopt;
-}
 
 // Control tokens may differ, because fine-tunes rename the spare ones.
 void check_same_tokens(const Tokenizer& tokenizer, const Tokenizer& baseline) {
@@ -71,17 +51,6 @@ Placement place_baseline(const std::string& name, ModelOptions options, const Pl
             format_size(model.total_bytes()), format_size(baseline.total_bytes()), format_size(model.budget));
     }
     return baseline;
-}
-
-void check_text(std::span<const Token> tokens, const std::string& path, const Placement& placement) {
-    if (std::ssize(tokens) < placement.context) {
-        fail("{} has {} tokens, but a window takes {}; use a longer text, or a shorter window (-c)", path,
-             tokens.size(), placement.context);
-    }
-    if (const Token largest = std::ranges::max(tokens); largest >= placement.vocabulary_size()) {
-        fail("the tokenizer gave token {}, but the model's ids are 0 to {}; give the model its own tokenizer",
-             largest, placement.vocabulary_size() - 1);
-    }
 }
 
 void print_table(const Windows& windows, const Quality& quality) {
@@ -129,43 +98,30 @@ void print_json(const Windows& windows, const Quality& quality) {
 
 void perplexity_command(CommandLine& line) {
     std::string name;
-    std::string path;
     std::optional<std::string> baseline_name;
-    std::optional<int> most_windows;
     bool json = false;
     line.add_required("MODEL", name, "A GGUF file, a Hugging Face folder or a hub name");
-    line.add_required("-f,--file", path, "The text, which is scored in windows of -c tokens (default: 512)");
+    TextWindows text(line);
     line.add("--against", baseline_name, "Compare with this model, run as stored with an f32 cache");
-    line.add("--windows", most_windows, "Score at most this many windows (default: all)");
     line.add("--json", json, "Print a JSON object");
     const ModelFlags flags(line);
     line.parse();
-    const ModelOptions options = fit_to_window(flags.options());
-    if (most_windows && *most_windows < 1) {
-        throw UsageError(fmt::format("--windows is {}, but must be at least 1", *most_windows));
-    }
+    const ModelOptions options = text.fit(flags.options());
 
-    const std::string text = read_text_file(path);
     const Checkpoint checkpoint = open_model(name, Needs::network_and_tokenizer);
     const Tokenizer tokenizer(checkpoint.settings);
-    const std::vector<Token> tokens = tokenizer.encode(text, {.parse_special = false});
     Placement placement = place(checkpoint, options);
-    check_text(tokens, path, placement);
+    const Windows windows = text.read(tokenizer, placement);
     require_fit(placement);
-    const int length = placement.context;
-    int64_t count = std::ssize(tokens) / length;
-    if (most_windows) count = std::min<int64_t>(count, *most_windows);
-    const Windows windows{std::span(tokens).first(count * length), length, added_bos(tokenizer)};
 
     std::optional<Model> baseline;
     if (baseline_name) baseline.emplace(place_baseline(*baseline_name, options, placement, tokenizer));
     Model model(std::move(placement));
     const Quality quality = [&] {
-        const double bytes_per_token = static_cast<double>(text.size()) / tokens.size();
-        ProgressBar bar("scoring the text", static_cast<uint64_t>(bytes_per_token * windows.tokens.size()));
-        return measure_quality(
-            model, baseline ? &*baseline : nullptr, windows, options.threads.value_or(default_thread_count()),
-            [&](int64_t done) { bar.update(static_cast<uint64_t>(bytes_per_token * done)); });
+        ProgressBar bar("scoring the text", text.bytes_of(std::ssize(windows.tokens)));
+        return measure_quality(model, baseline ? &*baseline : nullptr, windows,
+                               options.threads.value_or(default_thread_count()),
+                               [&](int64_t done) { bar.update(text.bytes_of(done)); });
     }();
     (json ? print_json : print_table)(windows, quality);
 }

@@ -24,7 +24,7 @@ constexpr uint64_t max_header_bytes = uint64_t{1} << 30;
 constexpr uint32_t max_dimensions = 8;
 constexpr int max_array_depth = 16;
 
-enum class ValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
+using ValueType = GgufValueType;
 
 // Reads a header from its start, through a buffer. Errors name the `field` and the current subject.
 class HeaderReader {
@@ -113,10 +113,11 @@ Settings::Value read_texts(HeaderReader& reader, bool is_array) {
 
 // Reads a type and then its value; inside an array, a length and that many values. An array of arrays
 // gives nothing, since no model needs one. A u64 of 2^63 or more keeps its bits, and so reads as negative.
-std::optional<Settings::Value> read_value(HeaderReader& reader, int depth = 0) {
+std::optional<Settings::Value> read_value(HeaderReader& reader, ValueType& stored, int depth = 0) {
     const bool is_array = depth > 0;
     const auto type = reader.number<uint32_t>("value type");
-    switch (static_cast<ValueType>(type)) {
+    stored = static_cast<ValueType>(type);
+    switch (stored) {
         case ValueType::u8:
             return read_numbers<uint8_t, int64_t>(reader, is_array);
         case ValueType::i8:
@@ -141,10 +142,10 @@ std::optional<Settings::Value> read_value(HeaderReader& reader, int depth = 0) {
         case ValueType::string:
             return read_texts(reader, is_array);
         case ValueType::array:
-            if (!is_array) return read_value(reader, 1);
+            if (!is_array) return read_value(reader, stored, 1);
             if (depth == max_array_depth) reader.reject("array nesting", depth + 1, "the limit is 16");
             for (uint64_t left = reader.count("array length", 12); left > 0; --left) {
-                read_value(reader, depth + 1);
+                read_value(reader, stored, depth + 1);
             }
             return std::nullopt;
     }
@@ -168,14 +169,14 @@ void check_signature(const InputFile& file, HeaderReader& reader) {
          version < 2 ? "download a newer conversion of the model" : "look for a newer Taruca");
 }
 
-Settings read_settings(const InputFile& file, HeaderReader& reader, uint64_t count) {
+Settings read_settings(const InputFile& file, HeaderReader& reader, uint64_t count, GgufValueTypes& types) {
     Settings settings;
     for (uint64_t index = 0; index < count; ++index) {
         reader.set_subject(fmt::format("key {}", index));
         std::string key = reader.text("name length");
         if (settings.contains(key)) fail("{} is damaged: key '{:.200}' repeats", file.path().string(), key);
         reader.set_subject(fmt::format("key {:.200}", key));
-        if (auto value = read_value(reader)) settings.set(std::move(key), std::move(*value));
+        if (auto value = read_value(reader, types[key])) settings.set(std::move(key), std::move(*value));
     }
     return settings;
 }
@@ -207,13 +208,13 @@ StoredTensor read_tensor(const InputFile& file, HeaderReader& reader, int64_t al
     return tensor;
 }
 
-Checkpoint read_one_file(const std::filesystem::path& path) {
+Checkpoint read_one_file(const std::filesystem::path& path, GgufValueTypes& types) {
     const auto file = std::make_shared<const InputFile>(path);
     HeaderReader reader(*file);
     check_signature(*file, reader);
     const uint64_t tensor_count = reader.count("tensor count", 24);
     const uint64_t key_count = reader.count("key count", 13);
-    Checkpoint checkpoint{.settings = read_settings(*file, reader, key_count)};
+    Checkpoint checkpoint{.settings = read_settings(*file, reader, key_count, types)};
 
     const int64_t alignment = checkpoint.settings.integer("general.alignment", 32);
     if (alignment < 1 || alignment > std::numeric_limits<uint32_t>::max()) {
@@ -235,7 +236,8 @@ Checkpoint read_shard(const std::filesystem::path& folder, const ShardName& name
         fail("shard {} of {} is missing: {}; download it into the same folder", number, name.count,
              path.string());
     }
-    Checkpoint shard = read_one_file(path);
+    GgufValueTypes types;
+    Checkpoint shard = read_one_file(path, types);
     const int64_t stored_index = shard.settings.integer("split.no", 0);
     const int64_t stored_count = shard.settings.integer("split.count", 0);
     if (stored_index != number - 1 || stored_count != name.count) {
@@ -247,8 +249,15 @@ Checkpoint read_shard(const std::filesystem::path& folder, const ShardName& name
 
 }  // namespace
 
+GgufValueTypes read_gguf_value_types(const std::filesystem::path& path) {
+    GgufValueTypes types;
+    read_one_file(path, types);
+    return types;
+}
+
 Checkpoint read_gguf(const std::filesystem::path& path) {
-    Checkpoint checkpoint = read_one_file(path);
+    GgufValueTypes types;
+    Checkpoint checkpoint = read_one_file(path, types);
     const int64_t count = checkpoint.settings.integer("split.count", 0);
     if (count <= 1) return checkpoint;
 

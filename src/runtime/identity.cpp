@@ -60,7 +60,10 @@ Identity::Identity(const Settings& settings, const Plan& plan, const ModelOption
         std::visit([&](const auto& one) { add_setting(hasher, one); }, value);
     }
     add_plan(hasher, plan);
-    hasher.add(options.cache_type).add(options.quantize.value_or(TensorType::f32));
+    hasher.add(options.cache_type);
+    if (options.quantize) hasher.add_all(options.quantize->mix);
+    if (options.quantize && options.quantize->calibration)
+        hasher.add_all(read_file(*options.quantize->calibration));
     hasher.add_all(make_backend({.device = options.device, .threads = 1})->description());
     tensors_.assign(plan.matrices.begin(), plan.matrices.end());
     tensors_.insert(tensors_.end(), plan.vectors.begin(), plan.vectors.end());

@@ -31,6 +31,13 @@ struct AdapterChoice {
     std::optional<LayerRange> layers;  // the only ones that a control vector steers
 };
 
+struct Quantization {
+    std::string mix;                                            // such as "q4_k_m"; see mixes.h
+    bool pure = false;                                          // every matrix gets the mix's usual type
+    std::vector<std::pair<std::string, TensorType>> overrides;  // by regular expression; the first wins
+    std::optional<std::filesystem::path> calibration;
+};
+
 // How to load a model. What is left empty is chosen from the machine and the model.
 struct ModelOptions {
     Device device = Device::automatic;
@@ -38,7 +45,7 @@ struct ModelOptions {
     std::optional<int> context;               // the longest sequence, in positions
     std::optional<uint64_t> memory;           // bytes, for weights, scratch and cache together
     TensorType cache_type = TensorType::f16;  // f32, f16, q8_0 or q4_0
-    std::optional<TensorType> quantize;       // q8_0 or q4_0, applied while loading
+    std::optional<Quantization> quantize;     // applied while loading
     int rows = 512;                           // in one step
     int output_rows = 64;                     // of those, how many may want logits, drafts aside
     int sequences = 1;                        // how many of the full context the cache has room for

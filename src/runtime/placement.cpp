@@ -12,7 +12,7 @@
 #include "runtime/budget.h"
 #include "runtime/drafting.h"
 #include "runtime/open_adapter.h"
-#include "runtime/quantize_plan.h"
+#include "runtime/quantizer.h"
 
 namespace taruca {
 namespace {
@@ -35,7 +35,7 @@ void measure(Placement& placement, const Checkpoint& checkpoint, int output_rows
     placement.capacity = {.rows = options.rows,
                           .output_rows = std::min(output_rows, options.rows),
                           .cache_type = options.cache_type};
-    if (options.quantize) quantize_plan(placement.plan, *options.quantize);
+    if (options.quantize) quantize_plan(placement.plan, checkpoint, *options.quantize);
     placement.footprint = placement.backend->footprint(placement.plan, placement.capacity);
 }
 

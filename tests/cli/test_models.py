@@ -251,7 +251,7 @@ def test_a_bad_tensor_is_named(error_of, tmp_path, name, array, words):
         "--device tpu",
         "--memory lots",
         "--kv bf16",
-        "--quant q4_k",
+        "--quant iq1_s",
         "--chunk 0",
     ],
 )

@@ -78,7 +78,7 @@ TEST_F(Gguf, ReadsWhatTheGgufPackageAndLlamaGgufSplitWrote) {
     for (const char* name : {"whole.gguf", "split-00001-of-00003.gguf", "split-00002-of-00003.gguf",
                              "split-00003-of-00003.gguf"}) {
         SCOPED_TRACE(name);
-        const auto [settings, tensors, unreadable] = read_gguf(data_folder / name);
+        const auto [settings, tensors, unreadable, bytes, files] = read_gguf(data_folder / name);
         const Settings::Map expected = {
             {"u8", 200},
             {"i8", -100},

@@ -71,6 +71,10 @@ def logits_for_text(model, text, folder, *flags):
     return results["tokens"].tolist(), results["logits"].reshape(len(results["tokens"]), -1).copy()
 
 
+def tolerance(variant):
+    return 2**-variant.llama_cpp_rounds_to * 8 if variant.llama_cpp_rounds_to else 1e-3
+
+
 def logits_for_variant(variant, model, folder, tokens=TOKENS):
     padded = tokens + [0] * (-len(tokens) % 4)  # llama-results aborts on sizes that need aligning
     context = variant.context or 512

@@ -105,10 +105,13 @@ def test_a_control_vector_matches_llama_cpp(name, tmp_path):
     flags = ["--control-vector-scaled", f"{path}:-3"]
     expected = llama_cpp_logits(model, tmp_path, *flags)
     assert relative_error(taruca_logits(model, tmp_path), expected) > 0.1
-    assert relative_error(taruca_logits(model, tmp_path, *flags), expected) < 1e-3
+    assert relative_error(taruca_logits(model, tmp_path, *flags), expected) < llama_cpp.tolerance(
+        VARIANTS[name]
+    )
 
 
-@pytest.mark.parametrize("name", ["llama-biases", "qwen3moe"])
+# Not with biases: llama.cpp b9222 scales those of a feed-forward block too, which later versions do not.
+@pytest.mark.parametrize("name", ["llama", "qwen3moe"])
 def test_scale_tensors_match_llama_cpp(name, tmp_path):
     add_tensor = gguf.GGUFWriter.add_tensor
 

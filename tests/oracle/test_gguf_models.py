@@ -17,7 +17,7 @@ from transformers import AutoTokenizer
 if not {"LLAMA_CPP_SOURCE", "LLAMA_CPP_BIN"} <= os.environ.keys():
     pytest.skip("set LLAMA_CPP_SOURCE and LLAMA_CPP_BIN", allow_module_level=True)
 
-from llama_cpp import PROGRAMS, SOURCE, convert, logits_for_text, logits_for_variant, run
+from llama_cpp import PROGRAMS, SOURCE, convert, logits_for_text, logits_for_variant, run, tolerance
 
 TARUCA = os.environ.get("TARUCA", TESTS.parent / "build" / "taruca")
 DEVICES = ["reference", "cpu"]
@@ -104,7 +104,7 @@ def test_a_converted_model_matches_llama_cpp(converted, tmp_path):
         pytest.skip(variant.llama_cpp_differs)
     error = worst_error(variant, model, tmp_path, logits_for_variant(variant, model, tmp_path), slice(None))
     print(f"\n{variant.name}: llama.cpp {error:.1e}")
-    assert error < (2**-variant.llama_cpp_rounds_to * 8 if variant.llama_cpp_rounds_to else 1e-3)
+    assert error < tolerance(variant)
 
 
 @pytest.mark.parametrize(("name", "fused"), [("qwen2", "attn_qkv.bias"), ("qwen3moe", "attn_qkv.weight")])

@@ -152,7 +152,7 @@ TEST(Identity, ChangesWithAllThatPagesDependOnAndNothingElse) {
 
     EXPECT_TRUE(seen.insert(digest(model, {.device = Device::reference})).second);
     EXPECT_TRUE(seen.insert(digest(model, {.cache_type = TensorType::q8_0})).second);
-    EXPECT_TRUE(seen.insert(digest(model, {.quantize = TensorType::q8_0})).second);
+    EXPECT_TRUE(seen.insert(digest(model, {.quantize = Quantization{"q8_0"}})).second);
     model.settings.set("llama.attention.layer_norm_rms_epsilon", 1e-6);
     EXPECT_TRUE(seen.insert(digest(model)).second);
     Tensor& tensor = model.tensors.at("blk.0.attn_v.weight");
@@ -165,7 +165,7 @@ TEST(Identity, ChangesWithAllThatPagesDependOnAndNothingElse) {
 TEST(Placement, QuantizesOnlyWhatCanBearIt) {
     Checkpoint model = small_model();
     const auto type_of = [&](std::string_view name) {
-        const Plan plan = place(model, {.quantize = TensorType::q4_0}).plan;
+        const Plan plan = place(model, {.quantize = Quantization{"q4_0"}}).plan;
         return std::ranges::find(plan.matrices, name, &Tensor::name)->type;
     };
     EXPECT_EQ(type_of("blk.0.attn_q.weight"), TensorType::q4_0);
@@ -294,7 +294,7 @@ TEST_P(OnDevice, SurvivesNanInAnyTensor) {
         EXPECT_TRUE(std::isnan(run_briefly(model, {.device = GetParam(), .cache_type = TensorType::f32})[0]))
             << name;
         const ModelOptions quantized{
-            .device = GetParam(), .cache_type = TensorType::q8_0, .quantize = TensorType::q4_0};
+            .device = GetParam(), .cache_type = TensorType::q8_0, .quantize = Quantization{"q4_0"}};
         EXPECT_EQ(run_briefly(model, quantized).size(), vocabulary) << name;
     }
 }

@@ -62,6 +62,10 @@ public:
     }
 
     std::span<const float> hidden() const override { return hidden_; }
+    bool observe_inputs(const InputObserver& observer) override {
+        step_.observer = observer;
+        return true;
+    }
     ThreadPool* threads() override { return &workspace_.pool; }
     std::span<const double> operation_seconds() const override { return seconds_; }
 

@@ -198,7 +198,23 @@ Factor apply_down(Step& step, const Source& source, const LowRank& update, Group
     return up;
 }
 
+void show_inputs(const Step& step, const Source& source, MatrixId matrix, const Grouping& grouping) {
+    std::vector<float> normalized(source.rows.width);
+    const size_t copies = grouping.places.empty() ? 1 : grouping.places.size() / source.rows.count;
+    for (int row = 0; row < source.rows.count; ++row) {
+        if (source.norm) normalize(step, *source.norm, source.rows.whole(row), normalized.data());
+        const std::span<const float> input(source.norm ? normalized.data() : source.rows[row],
+                                           step.weights[matrix].inputs);
+        for (size_t copy = 0; copy < copies; ++copy) {
+            const int slot = grouping.places.empty() ? row : grouping.places[row * copies + copy];
+            const auto place = std::ranges::upper_bound(grouping.firsts, slot) - grouping.firsts.begin();
+            step.observer(matrix, std::max(static_cast<int>(place) - 1, 0), input);
+        }
+    }
+}
+
 Factor factor_of(Step& step, const Source& source, const Linear& linear, const Grouping& grouping) {
+    if (step.observer) show_inputs(step, source, linear.matrix, grouping);
     const std::span<Factor> updates = step.workspace.scratch.make<Factor>(std::ssize(linear.updates));
     size_t count = 0;
     for (const LowRank& update : linear.updates) {

@@ -3,6 +3,7 @@
 #include "backends/cpu/pages.h"
 #include "backends/cpu/rotation.h"
 #include "backends/cpu/weights.h"
+#include "plan/backend.h"
 
 namespace taruca::cpu {
 
@@ -16,6 +17,7 @@ struct Step {
     std::vector<float*> buffers;
     Table<RopeId, Rotation> rotations;
     Batch batch;  // the rows that are still being computed
+    InputObserver observer;
 
     int row_count() const { return static_cast<int>(batch.rows.size()); }
     Rows rows(ValueId value) const {

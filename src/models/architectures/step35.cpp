@@ -59,6 +59,9 @@ void map_stacked_experts(const Mapping& layer) {
         layer.rename("moe." + name + "_proj", "ffn_" + name + "_exps");
     }
     map_shared_expert(layer, {.block = "share_expert"});
+    if (layer.config().contains("share_expert_dim")) {
+        layer.set("expert_shared_feed_forward_length", layer.size("share_expert_dim"));
+    }
 }
 
 void map(const Mapping& model) {

@@ -1,0 +1,57 @@
+#include "cli/text_windows.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/file.h"
+
+namespace taruca {
+namespace {
+
+constexpr int default_window = 512;
+constexpr int most_output_rows = 128;  // enough to multiply at full speed, and few enough logits to hold
+
+std::optional<Token> added_bos(const Tokenizer& tokenizer) {
+    const std::vector<Token> added = tokenizer.encode("");
+    return !added.empty() && added[0] == tokenizer.bos() ? tokenizer.bos() : std::nullopt;
+}
+
+}  // namespace
+
+TextWindows::TextWindows(CommandLine& line) {
+    line.add_required("-f,--file", path_, "The text, which is read in windows of -c tokens (default: 512)");
+    line.add("--windows,--chunks", most_windows_, "Read at most this many windows (default: all)");
+}
+
+ModelOptions TextWindows::fit(ModelOptions options) {
+    const int window = options.context.value_or(default_window);
+    if (window < shortest_window) {
+        throw UsageError(fmt::format("-c is {}, but must be at least {}", window, shortest_window));
+    }
+    if (most_windows_ && *most_windows_ < 1) {
+        throw UsageError(fmt::format("--windows is {}, but must be at least 1", *most_windows_));
+    }
+    options.context = window;
+    options.rows = std::min(options.rows, window);
+    options.output_rows = std::min(most_output_rows, window / 2);
+    text_ = read_text_file(path_);
+    return options;
+}
+
+Windows TextWindows::read(const Tokenizer& tokenizer, const Placement& placement) {
+    tokens_ = tokenizer.encode(text_, {.parse_special = false});
+    const int length = placement.context;
+    if (std::ssize(tokens_) < length) {
+        fail("{} has {} tokens, but a window takes {}; use a longer text, or a shorter window (-c)", path_,
+             tokens_.size(), length);
+    }
+    if (const Token largest = std::ranges::max(tokens_); largest >= placement.vocabulary_size()) {
+        fail("the tokenizer gave token {}, but the model's ids are 0 to {}; give the model its own tokenizer",
+             largest, placement.vocabulary_size() - 1);
+    }
+    int64_t count = std::ssize(tokens_) / length;
+    if (most_windows_) count = std::min<int64_t>(count, *most_windows_);
+    return {std::span(tokens_).first(count * length), length, added_bos(tokenizer)};
+}
+
+}  // namespace taruca

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command_line.h"
+#include "text/tokenizer/tokenizer.h"
+#include "tools/perplexity.h"
+
+namespace taruca {
+
+// -f and --windows: a text that `perplexity` and `imatrix` read in windows of -c tokens.
+class TextWindows {
+public:
+    explicit TextWindows(CommandLine& line);
+    TextWindows(const TextWindows&) = delete;
+    TextWindows& operator=(const TextWindows&) = delete;
+
+    // Call after the parse. Reads the file, and returns the options with room for one window.
+    ModelOptions fit(ModelOptions options);
+
+    // The result is valid as long as this object.
+    Windows read(const Tokenizer& tokenizer, const Placement& placement);
+
+    const std::string& path() const { return path_; }
+    uint64_t bytes_of(int64_t tokens) const { return text_.size() * tokens / tokens_.size(); }  // on average
+
+private:
+    std::string path_;
+    std::optional<int> most_windows_;
+    std::string text_;
+    std::vector<Token> tokens_;
+};
+
+}  // namespace taruca

@@ -1,0 +1,105 @@
+#include "tools/convert.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "formats/gguf_vocabulary.h"
+#include "models/checks.h"
+#include "models/registry.h"
+#include "runtime/quantizer.h"
+#include "tools/size_budget.h"
+
+namespace taruca {
+namespace {
+
+constexpr int unnamed_file_type = 1024;  // llama.cpp then goes by the tensors
+
+void complete_folder(Checkpoint& checkpoint) {
+    const Plan plan = build_plan(checkpoint);
+    complete_vocabulary(checkpoint.settings, plan.width(plan.result()));
+    checkpoint.settings.set("general.type", "model");
+}
+
+void describe_calibration(const Calibration& calibration, const std::filesystem::path& path,
+                          Settings& settings) {
+    settings.set("quantize.imatrix.file", path.filename().string());
+    settings.set("quantize.imatrix.entries_count", std::ssize(calibration.matrices));
+    settings.set("quantize.imatrix.chunks_count", calibration.windows);
+    if (!calibration.datasets.empty()) settings.set("quantize.imatrix.dataset", calibration.datasets.front());
+}
+
+// The mix that is named after the type with the most values.
+int usual_file_type(const Checkpoint& checkpoint) {
+    std::map<TensorType, int64_t> values;
+    for (const auto& [name, tensor] : checkpoint.tensors)
+        values[tensor.type] += tensor.row_count() * tensor.row_length();
+    const TensorType usual =
+        std::ranges::max_element(values, {}, [](const auto& entry) { return entry.second; })->first;
+    constexpr int nvfp4_file_type = 39;
+    return usual == TensorType::nvfp4 ? nvfp4_file_type : find_mix(type_info(usual).name).file_type;
+}
+
+// llama.cpp needs vectors and the like as f32.
+TensorType plain_type(const Checkpoint& checkpoint, const std::string& name,
+                      const Quantization& quantization) {
+    const Tensor& tensor = checkpoint.tensors.at(name);
+    if (!name.ends_with(".lora_a") && !name.ends_with(".lora_b")) {
+        return role_of(checkpoint, name) == Role::exact && !is_quantized(tensor.type) ? TensorType::f32
+                                                                                      : tensor.type;
+    }
+    if (quantization.mix.empty()) return tensor.type;
+    const TensorType type = find_mix(quantization.mix).usual;
+    if (is_quantized(type))
+        fail("an adapter can be written as f32, f16 or bf16, but not as {}", quantization.mix);
+    return type;
+}
+
+}  // namespace
+
+Checkpoint prepare_gguf(Checkpoint checkpoint, const ConvertOptions& options) {
+    const Quantization& quantization = options.quantization;
+    const bool is_folder = checkpoint.files.empty() || checkpoint.files.back().filename() == "config.json";
+    if (is_folder) complete_folder(checkpoint);
+    for (const auto& [name, type] : checkpoint.unreadable_tensors) find_tensor(checkpoint, name);
+    if (checkpoint.tensors.empty()) fail("the model holds no weights");
+
+    const Quantizer quantizer(checkpoint, quantization);
+    Checkpoint result = checkpoint;
+    if (quantization.calibration) {
+        describe_calibration(quantizer.calibration(), *quantization.calibration, result.settings);
+        result.files.push_back(*quantization.calibration);
+    }
+    result.settings.set("general.quantization_version", 2);
+    result.settings.set("general.file_type", checkpoint.settings.integer("general.file_type", 0));
+    for (auto& [name, tensor] : result.tensors) {
+        tensor = quantizer.convert(tensor, plain_type(checkpoint, name, quantization));
+    }
+
+    TypesByName types = overridden_types(checkpoint, quantization);
+    if (options.size) types = types_within(*options.size, result, quantizer, types, options.threads);
+    if (!quantization.mix.empty()) types = choose_types(checkpoint, quantization);
+    int requantized = 0;
+    for (const auto& [name, type] : types) {
+        const Tensor& stored = checkpoint.tensors.at(name);
+        result.tensors.at(name) = quantizer.convert(stored, type);
+        if (is_quantized(stored.type) && stored.type != TensorType::q8_0 && is_quantized(type) &&
+            type != stored.type)
+            ++requantized;
+    }
+    if (requantized > 0) {
+        log_warning(
+            "{} matrices are quantized already, and lose quality twice; a 16-bit source gives a better file",
+            requantized);
+    }
+    if (!quantization.mix.empty()) {
+        result.settings.set("general.file_type", find_mix(quantization.mix).file_type);
+    } else if (is_folder) {
+        result.settings.set("general.file_type", usual_file_type(result));
+    } else if (options.size) {
+        result.settings.set("general.file_type", unnamed_file_type);
+    }
+    return result;
+}
+
+}  // namespace taruca

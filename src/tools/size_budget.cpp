@@ -1,0 +1,136 @@
+#include "tools/size_budget.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/thread_pool.h"
+#include "base/units.h"
+#include "formats/fit_blocks.h"
+#include "formats/gguf_writer.h"
+
+namespace taruca {
+namespace {
+
+constexpr int64_t sample_runs = 4;
+constexpr int64_t run_rows = 8;
+
+struct Option {
+    TensorType type;
+    int64_t bytes;
+    double loss;
+};
+
+struct Choice {
+    std::string name;
+    std::vector<Option> options;
+    Option chosen;
+};
+
+// How much a matrix's relative error harms the logits, beside the others of its layer. The output matrix and
+// the embedding count against all the layers together. A matrix's size plays no part, so small ones get
+// more bits.
+double sensitivity(Role role, double layers) {
+    switch (role) {
+        case Role::output:
+            return 2 * layers;
+        case Role::embedding:
+            return 0.2 * layers;
+        case Role::query:
+        case Role::key:
+            return 0.4;
+        case Role::gate_or_up:
+            return 1.2;
+        case Role::fused_qkv:
+        case Role::down:
+            return 1.7;
+        default:
+            return 1;
+    }
+}
+
+// The error's share of the power of the matrix's outputs, were its inputs independent.
+double relative_error(const Tensor& tensor, const Tensor& converted,
+                      const Quantizer::Importance& importance_of) {
+    const int64_t rows = std::min(run_rows, tensor.row_count());
+    std::vector<float> values(rows * tensor.row_length());
+    std::vector<float> rounded(values.size());
+    double error = 0;
+    double power = 0;
+    for (int64_t run = 0; run < sample_runs; ++run) {
+        const int64_t first = (tensor.row_count() - rows) * (2 * run + 1) / (2 * sample_runs);
+        const std::vector<float> importance = importance_of(first / tensor.shape[1]);
+        read_floats(tensor, first, values);
+        read_floats(converted, first, rounded);
+        for (size_t index = 0; index < values.size(); ++index) {
+            const double weight = importance[index % importance.size()];
+            error += weight * (rounded[index] - values[index]) * (rounded[index] - values[index]);
+            power += weight * values[index] * values[index];
+        }
+    }
+    return power > 0 ? error / power : 0;
+}
+
+std::vector<Option> list_options(const Tensor& tensor, const Quantizer& quantizer, double weight) {
+    const auto bytes_of = [](const Tensor& form) { return round_up(form.bytes(), 32); };
+    std::vector<Option> options{{tensor.type, bytes_of(tensor), 0}};
+    for (const TensorType type : fitted_types) {
+        if (tensor.row_length() % type_info(type).block_values != 0) continue;
+        const Tensor converted = quantizer.convert(tensor, type);
+        if (converted.bytes() >= tensor.bytes()) continue;
+        options.push_back({type, bytes_of(converted),
+                           weight * relative_error(tensor, converted, quantizer.importance_of(tensor))});
+    }
+    return options;
+}
+
+// Makes the one change that fits and saves the most loss for its bytes. False if there is none.
+bool upgrade(std::vector<Choice>& choices, int64_t& room) {
+    Choice* best = nullptr;
+    Option best_option{};
+    double best_rate = 0;
+    for (Choice& choice : choices) {
+        for (const Option& option : choice.options) {
+            const int64_t cost = option.bytes - choice.chosen.bytes;
+            const double rate =
+                (choice.chosen.loss - option.loss) / static_cast<double>(std::max<int64_t>(cost, 1));
+            if (cost > room || rate <= best_rate) continue;
+            std::tie(best, best_option, best_rate) = std::tuple(&choice, option, rate);
+        }
+    }
+    if (best == nullptr) return false;
+    room -= best_option.bytes - best->chosen.bytes;
+    best->chosen = best_option;
+    return true;
+}
+
+}  // namespace
+
+TypesByName types_within(uint64_t bytes, const Checkpoint& checkpoint, const Quantizer& quantizer,
+                         const TypesByName& fixed, int threads) {
+    std::vector<Choice> choices;
+    double layers = 1;
+    for (const auto& [name, tensor] : checkpoint.tensors) {
+        if (name.ends_with(".attn_norm.weight")) ++layers;
+        if (role_of(checkpoint, name) != Role::exact && !fixed.contains(name)) choices.push_back({name});
+    }
+    ThreadPool(threads).for_each(std::ssize(choices), [&](int64_t index, int) {
+        Choice& choice = choices[index];
+        const double weight = sensitivity(role_of(checkpoint, choice.name), layers);
+        choice.options = list_options(checkpoint.tensors.at(choice.name), quantizer, weight);
+        choice.chosen = std::ranges::min(choice.options, {}, &Option::bytes);
+    });
+
+    Checkpoint smallest = checkpoint;
+    for (const auto& [name, type] : fixed) smallest.tensors.at(name).type = type;
+    for (const Choice& choice : choices) smallest.tensors.at(choice.name).type = choice.chosen.type;
+    const uint64_t least = gguf_bytes(smallest);
+    if (least > bytes)
+        fail("the model cannot fit in {}; the least is {}", format_size(bytes), format_size(least));
+    for (auto room = static_cast<int64_t>(bytes - least); upgrade(choices, room);) continue;
+
+    TypesByName types = fixed;
+    for (const Choice& choice : choices) types[choice.name] = choice.chosen.type;
+    return types;
+}
+
+}  // namespace taruca

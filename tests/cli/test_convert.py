@@ -1,0 +1,280 @@
+"""The commands convert, quantize and imatrix, read back by the `gguf` package.
+
+oracle/test_convert_oracle.py hands the files to llama.cpp.
+"""
+
+import json
+import os
+import re
+import resource
+import signal
+import subprocess
+
+import gguf
+import numpy as np
+import pytest
+from families import VARIANTS
+from random_adapters import random_lora, write_gguf, write_peft
+from random_models import LLAMA, QWEN3_MOE, TOKENS, random_weights, relative_error, write_folder
+from test_adapters import ONE_OF_EACH
+
+WIDE = LLAMA | {"hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 8}
+LETTERS = [chr(code) for code in range(ord("A"), ord("A") + 41)]
+UP = "blk.1.ffn_up.weight"
+# The squared error of normal values with llama.cpp b9222's quantizers, as a share of their variance.
+LLAMA_CPP_ERRORS = {
+    "q2_k": 0.088,
+    "q3_k": 0.0228,
+    "iq4_xs": 0.00592,
+    "mxfp4": 0.0132,
+    "iq4_nl": 0.00583,
+    "q4_0": 0.0074,
+    "q4_k": 0.0051,
+    "q4_1": 0.00613,
+    "q5_0": 0.00183,
+    "q5_k": 0.00131,
+    "q5_1": 0.00144,
+    "q6_k": 0.000316,
+    "q8_0": 2.87e-05,
+}
+
+
+def add_tokenizer(folder):
+    """One with a token for each of the LETTERS."""
+    level = {"type": "ByteLevel", "add_prefix_space": False}
+    model = {"type": "BPE", "vocab": {letter: token for token, letter in enumerate(LETTERS)}, "merges": []}
+    (folder / "tokenizer.json").write_text(
+        json.dumps({"model": model, "pre_tokenizer": level, "decoder": level})
+    )
+    return folder
+
+
+def read(path):
+    return {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
+
+
+def values(tensor):
+    return gguf.dequantize(tensor.data, tensor.tensor_type)
+
+
+def types(path):
+    return {name: tensor.tensor_type.name for name, tensor in read(path).items()}
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    return add_tokenizer(write_folder(tmp_path_factory.mktemp("wide"), WIDE))
+
+
+@pytest.fixture(scope="module")
+def text(tmp_path_factory):
+    path = tmp_path_factory.mktemp("text") / "text.txt"
+    path.write_text("".join(LETTERS[token] for token in TOKENS))
+    return path
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out.gguf"
+
+
+@pytest.fixture
+def logits(taruca, tmp_path):
+    def run(model, *flags):
+        tokens = ",".join(map(str, TOKENS[:20]))
+        taruca("logits", model, "--tokens", tokens, "-o", tmp_path / "out.npy", "-t", 1, *flags)
+        return np.load(tmp_path / "out.npy")
+
+    return run
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH.values())
+def test_every_architecture_converts_and_quantizes(taruca, logits, tmp_path, out, name):
+    folder, flags = VARIANTS[name].write(tmp_path / "model"), VARIANTS[name].flags
+    taruca("convert", folder, out, "-t", 1)
+    assert relative_error(logits(out, *flags, "--kv", "f32"), logits(folder, *flags, "--kv", "f32")) < 1e-3
+    taruca("quantize", out, tmp_path / "small.gguf", "q5_0", "-t", 1)
+    assert "Q5_0" in types(tmp_path / "small.gguf").values()
+    assert (
+        logits(tmp_path / "small.gguf", *flags).tobytes() == logits(out, *flags, "--quant", "q5_0").tobytes()
+    )
+
+
+@pytest.mark.parametrize("kind", LLAMA_CPP_ERRORS)
+def test_each_type_loses_less_than_llama_cpps(taruca, wide, out, kind):
+    taruca("quantize", wide, out, "q8_0", "--tensor-type", f"ffn_down={kind}")
+    weight, found = (
+        random_weights(WIDE)["model.layers.0.mlp.down_proj.weight"],
+        read(out)["blk.0.ffn_down.weight"],
+    )
+    assert found.tensor_type.name == kind.upper()
+    assert 0.5 < np.square(values(found) - weight).mean() / weight.var() / LLAMA_CPP_ERRORS[kind] < 0.98
+
+
+@pytest.mark.parametrize("kind", LLAMA_CPP_ERRORS)
+def test_each_type_takes_awkward_blocks(taruca, tmp_path, out, kind):
+    rows = np.zeros((6, 256), np.float32)
+    rows[1], rows[2], rows[3, 77], rows[4], rows[5] = 3, -0.5, 1000, 1e-41, np.linspace(1, 2, 256)
+    source = write_gguf(tmp_path / "in.gguf", "unknown", {}, {"a.weight": rows})
+    taruca("quantize", source, out, "q8_0", "--tensor-type", f"a={kind}")
+    error = np.abs(values(read(out)["a.weight"]) - rows).max(axis=1)
+    assert (error <= 0.25 * np.abs(rows).max(axis=1) + 1e-20).all()
+
+
+def test_a_mix_and_its_overrides(taruca, wide, out):
+    taruca("convert", wide, out, "--type", "Q4_K_M")
+    expected = {"output": "Q6_K", "token_embd": "Q4_K", "output_norm": "F32", "blk.0.attn_v": "Q4_K"}
+    expected |= {"blk.1.attn_v": "Q6_K", "blk.1.ffn_down": "Q6_K", "blk.1.ffn_up": "Q4_K"}
+    assert {f"{name}.weight": kind for name, kind in expected.items()}.items() <= types(out).items()
+    assert gguf.GGUFReader(out).fields["general.file_type"].contents() == gguf.LlamaFileType.MOSTLY_Q4_K_M
+    overrides = ["--tensor-type", r"1\.ffn=q2_k", "--tensor-type", "up=f16", "--output-tensor-type", "q8_0"]
+    taruca("quantize", wide, out, "q4_k", "--pure", *overrides)
+    found = types(out)
+    assert [found[name] for name in (UP, "blk.0.ffn_up.weight", "output.weight")] == ["Q2_K", "F16", "Q8_0"]
+    assert found["blk.1.attn_v.weight"] == "Q4_K"
+    assert (
+        "'nothing'" in taruca("quantize", wide, out, "q8_0", "--tensor-type", "nothing=f16", status=1).stderr
+    )
+    assert "q4_k_m" in taruca("quantize", wide, out, "iq1_s", status=2).stderr
+
+
+def test_a_size_is_met_closely(taruca, wide, out):
+    for size in (600_000, 900_000):
+        taruca("quantize", wide, out, "--size", size)
+        assert 0.98 * size < out.stat().st_size <= size
+    assert "the least is" in taruca("quantize", wide, out, "--size", "100K", status=1).stderr
+
+
+def test_shards_and_threads_change_nothing(taruca, logits, wide, out, tmp_path):
+    taruca("quantize", wide, out, "q3_k_m", "-t", 1)
+    taruca("quantize", wide, tmp_path / "part.gguf", "q3_k_m", "-t", 3, "--split-max-size", "200K")
+    shards = sorted(tmp_path.glob("part-*"))
+    assert len(shards) > 2 and shards[0].name == f"part-00001-of-{len(shards):05}.gguf"
+    assert all(sum(tensor.n_bytes for tensor in read(shard).values()) <= 200 * 1024 for shard in shards)
+    taruca("convert", shards[1], tmp_path / "joined.gguf")
+    assert (tmp_path / "joined.gguf").read_bytes() == out.read_bytes()
+
+
+def test_settings_keep_their_types(taruca, tmp_path, out):
+    writer = gguf.GGUFWriter(tmp_path / "in.gguf", "unknown")
+    for kind, value in {
+        "int8": -3,
+        "uint16": 9,
+        "int32": 4,
+        "uint64": 2**63,
+        "float64": 0.1,
+        "bool": True,
+    }.items():
+        getattr(writer, f"add_{kind}")(kind, value)
+    writer.add_array("flags", [True, False])
+    writer.add_tensor("a.weight", np.ones((2, 32), np.float32))
+    for step in (
+        writer.write_header_to_file,
+        writer.write_kv_data_to_file,
+        writer.write_tensors_to_file,
+        writer.close,
+    ):
+        step()
+    taruca("quantize", tmp_path / "in.gguf", out, "q8_0")
+    before, after = (
+        {
+            key: (field.types, field.contents())
+            for key, field in gguf.GGUFReader(path).fields.items()
+            if "GGUF" not in key
+        }
+        for path in (tmp_path / "in.gguf", out)
+    )
+    assert {key: after[key] for key in before} == before
+
+
+def test_a_peft_adapter_converts_and_suits_a_gguf_model(taruca, logits, wide, out, tmp_path):
+    settings, tensors, _ = random_lora(WIDE, random_weights(WIDE))
+    adapter = write_peft(tmp_path / "lora", settings, tensors)
+    expected = logits(wide, "--lora", adapter).tobytes()
+    taruca("convert", wide, out)
+    assert "config.json" in taruca("convert", adapter, tmp_path / "lora.gguf", status=1).stderr
+    taruca("convert", adapter, tmp_path / "lora.gguf", "--base", wide)
+    assert logits(out, "--lora", tmp_path / "lora.gguf").tobytes() == expected
+    write_peft(adapter, settings | {"base_model_name_or_path": str(wide)}, tensors)
+    assert logits(out, "--lora", adapter).tobytes() == expected
+
+
+def test_calibration_sums_the_squares_of_each_input(taruca, tmp_path, text, out):
+    config = QWEN3_MOE | {"num_experts": 7}
+    folder, weights = add_tokenizer(write_folder(tmp_path / "model", config)), random_weights(config)
+    taruca("imatrix", folder, "-f", text, "-c", 50, "-o", out)
+    found = {name: tensor.data for name, tensor in read(out).items()}
+    rows = weights["model.embed_tokens.weight"][TOKENS[:100]]
+    rows *= (
+        weights["model.layers.0.input_layernorm.weight"]
+        / np.sqrt(np.square(rows).mean(axis=1) + 0.01)[:, None]
+    )
+    assert np.allclose(found["blk.0.attn_k.weight.in_sum2"], np.square(rows).sum(axis=0), rtol=1e-4)
+    assert found["output.weight.counts"] == 100 and found["blk.1.ffn_down_exps.weight.counts"].sum() == 300
+    by_expert = found["blk.1.ffn_up_exps.weight.in_sum2"]
+    assert np.allclose(by_expert.sum(axis=0), 3 * found["blk.1.ffn_gate_inp.weight.in_sum2"], rtol=1e-4)
+    assert by_expert.shape == (7, 64) and len(set(by_expert[:, 0])) == 7
+    taruca("imatrix", folder, "-f", text, "-c", 50, "-o", out, "--in-file", out)
+    assert read(out)["output.weight.counts"].data == 200
+
+
+def test_calibration_spares_the_columns_that_matter(taruca, logits, wide, text, tmp_path, out):
+    sums = np.where(np.arange(256) % 16 == 3, np.float32(1000), np.float32(1))[None]
+    tensors = {f"{UP}.in_sum2": sums, f"{UP}.counts": np.ones((1, 1), np.float32)}
+    data = write_gguf(tmp_path / "made.gguf", "", {"general.type": "imatrix"}, tensors)
+    assert "has nothing for" in taruca("quantize", wide, out, "q4_k_s", "--imatrix", data).stderr
+    errors = np.square(values(read(out)[UP]) - random_weights(WIDE)["model.layers.1.mlp.up_proj.weight"])
+    assert errors[:, 3::16].mean() < 0.2 * errors.mean()
+
+    results = []
+    for data in (tmp_path / "new.gguf", tmp_path / "old.dat"):
+        taruca("imatrix", wide, "-f", text, "-c", 50, "-o", data)
+        taruca("quantize", wide, out, "q4_0", "--imatrix", data)
+        assert logits(out).tobytes() == logits(wide, "--quant", "q4_0", "--imatrix", data).tobytes()
+        results.append(values(read(out)[UP]))
+    assert (results[0] == results[1]).mean() > 0.99
+    narrow = write_folder(tmp_path / "narrow", LLAMA)
+    assert "another model" in taruca("quantize", narrow, out, "q4_0", "--imatrix", data, status=1).stderr
+    data.write_bytes(data.read_bytes()[:5000])
+    assert "cut short" in taruca("quantize", wide, out, "q4_0", "--imatrix", data, status=1).stderr
+
+
+def test_no_output_goes_onto_an_input(taruca, wide, text, out, tmp_path):
+    taruca("convert", wide, out)
+    before = out.read_bytes()
+    (tmp_path / "soft").symlink_to(out)
+    os.link(out, tmp_path / "hard")
+    for target in (out, tmp_path / "soft", tmp_path / "hard"):
+        assert "is the input" in taruca("quantize", out, target, "q8_0", status=1).stderr
+        assert "is the input" in taruca("imatrix", out, "-f", text, "-o", target, status=1).stderr
+    for name in ("model.safetensors", "config.json", "tokenizer.json"):
+        assert "is the input" in taruca("convert", wide, wide / name, status=1).stderr
+    assert out.read_bytes() == before
+
+
+@pytest.mark.parametrize("kind", ["auto", "f16", "q4_k_m"])
+def test_a_nan_leaves_no_output(taruca, tmp_path, out, kind):
+    weights = random_weights(WIDE)
+    weights["model.layers.1.mlp.up_proj.weight"][300, 5] = np.nan
+    folder = write_folder(tmp_path / "model", WIDE, weights)
+    error = taruca("convert", folder, out, "--type", kind, "--split-max-tensors", 4, status=1).stderr
+    assert re.search(f"{UP} has nan in row 300", error)
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+@pytest.mark.parametrize(("handling", "status"), [(signal.SIG_IGN, 1), (signal.SIG_DFL, -signal.SIGXFSZ)])
+def test_a_full_disk_or_a_kill_leaves_the_old_file(program, wide, out, tmp_path, handling, status):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        signal.signal(signal.SIGXFSZ, handling)
+
+    out.write_bytes(b"old")
+    result = subprocess.run([program, "convert", wide, out], preexec_fn=limit_files, capture_output=True)
+    assert result.returncode == status
+    assert list(tmp_path.iterdir()) == [out] and out.read_bytes() == b"old"
+
+
+def test_inspect_limits_the_speed(taruca, wide):
+    speed = json.loads(taruca("inspect", wide, "--json", "--speed", "-t", 1).stdout)["speed_limit"]
+    assert 0 < speed["reply_tokens_per_second_at_full_context"] < speed["reply_tokens_per_second"]

@@ -1,0 +1,108 @@
+"""What `convert`, `quantize` and `imatrix` write, in llama.cpp's hands. See llama_cpp.py for its needs."""
+
+import json
+
+import numpy as np
+import pytest
+from make_expected_logits import TESTS
+
+# isort: split
+import llama_cpp
+from families import VARIANTS
+from llama_cpp import PROGRAMS, WORDS, run
+from random_adapters import random_lora, write_peft
+from random_models import LLAMA, QWEN3_MOE, TOKENS, relative_error, write_folder
+from test_adapters_oracle import llama_cpp_logits, taruca_logits
+from test_convert import WIDE, read, types
+
+TARUCA = TESTS.parent / "build" / "taruca"
+MIXES = "q2_k q3_k_s q3_k_m q3_k_l iq4_xs iq4_nl q4_0 q4_1 q4_k_s q4_k_m"
+MIXES += " q5_0 q5_1 q5_k_s q5_k_m q6_k q8_0 mxfp4_moe"
+
+
+def convert(folder, path, *flags):
+    """With a tokenizer in which a text of WORDS spells any tokens."""
+    level = {"type": "ByteLevel", "add_prefix_space": False}
+    model = {"type": "BPE", "vocab": {word: token for token, word in enumerate(WORDS)}, "merges": []}
+    added = [{"id": token, "content": word, "special": False} for token, word in enumerate(WORDS)]
+    tokenizer = {"model": model, "pre_tokenizer": level, "decoder": level, "added_tokens": added}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    run(TARUCA, "convert", folder, path, "-t", 1, *flags)
+    return path
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_llama_cpp_runs_a_converted_model(name, tmp_path):
+    variant = VARIANTS[name]
+    if reason := variant.llama_cpp_differs or variant.not_convertible:
+        pytest.skip(reason)
+    model = convert(variant.write(tmp_path / "model"), tmp_path / "model.gguf", "--type", "f32")
+    found = llama_cpp.logits_for_variant(variant, model, tmp_path)
+    assert np.isfinite(found).all()
+    # What llama.cpp's own converter drops, llama.cpp may not read.
+    if not variant.lost_in_conversion:
+        assert relative_error(found, taruca_logits(model, tmp_path, *variant.flags)) < llama_cpp.tolerance(
+            variant
+        )
+
+
+def test_llama_cpp_reads_shards_and_an_adapter(tmp_path):
+    variant = VARIANTS["qwen3moe"]
+    folder = variant.write(tmp_path / "model")
+    convert(folder, tmp_path / "part.gguf", "--split-max-tensors", 10)
+    adapter = write_peft(tmp_path / "lora", *random_lora(variant.config, variant.weights())[:2])
+    run(TARUCA, "convert", adapter, tmp_path / "lora.gguf", "--base", folder)
+    found = llama_cpp_logits(next(tmp_path.glob("part-00001-*")), tmp_path, "--lora", tmp_path / "lora.gguf")
+    assert relative_error(found, taruca_logits(folder, tmp_path, "--lora", adapter)) < 1e-3
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        WIDE | {"num_hidden_layers": 17},
+        WIDE | {"model_type": "mixtral", "num_local_experts": 8, "num_experts_per_tok": 2},
+        LLAMA,
+    ],
+    ids=["deep", "eight experts", "narrow"],
+)
+def test_each_mix_has_llama_cpps_types(config, tmp_path):
+    source = convert(write_folder(tmp_path / "model", config), tmp_path / "f32.gguf")
+    for mix in MIXES.split():
+        run(f"{PROGRAMS}/llama-quantize", source, tmp_path / "theirs.gguf", mix, 1)
+        run(TARUCA, "quantize", source, tmp_path / "ours.gguf", mix, "-t", 1)
+        ours, theirs = types(tmp_path / "ours.gguf"), types(tmp_path / "theirs.gguf")
+        assert ours == theirs, mix
+
+
+@pytest.mark.parametrize("suffix", ["gguf", "dat"])
+def test_calibration_data_pass_both_ways(suffix, tmp_path):
+    model = convert(write_folder(tmp_path / "model", QWEN3_MOE | {"num_experts": 7}), tmp_path / "model.gguf")
+    (tmp_path / "text").write_text("".join(WORDS[token] for token in TOKENS))
+    ours, theirs = tmp_path / f"ours.{suffix}", tmp_path / f"theirs.{suffix}"
+    flags = ["-f", tmp_path / "text", "-c", 48, "-t", 1]
+    run(TARUCA, "imatrix", model, *flags, "-o", ours)
+    run(
+        f"{PROGRAMS}/llama-imatrix",
+        "-m",
+        model,
+        *flags,
+        "-o",
+        theirs,
+        "--process-output",
+        "--output-format",
+        suffix,
+    )
+    if suffix == "gguf":
+        assert read(ours).keys() == read(theirs).keys()
+        for name, tensor in read(theirs).items():
+            assert np.allclose(read(ours)[name].data.ravel(), tensor.data.ravel(), rtol=0.01), name
+    for quantize in (
+        lambda data, path: run(TARUCA, "quantize", model, path, "q4_0", "--imatrix", data),
+        lambda data, path: run(f"{PROGRAMS}/llama-quantize", "--imatrix", data, model, path, "q4_0", 1),
+    ):
+        for data in (ours, theirs):
+            quantize(data, data.with_suffix(".out"))
+        first, second = (
+            read(data.with_suffix(".out"))["blk.1.ffn_up_exps.weight"].data for data in (ours, theirs)
+        )
+        assert (first == second).mean() > 0.98
