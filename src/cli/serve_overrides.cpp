@@ -83,7 +83,8 @@ void OverrideFlags::apply(Settings& settings) const {
         settings.set("tokenizer.chat_template", *template_);
         settings.set("tokenizer.chat_template.tool_use", std::string());
     }
-    apply_rope(settings);
+    // A folder of an unknown kind has no architecture, and gets a better error when it is loaded.
+    if (settings.contains("general.architecture")) apply_rope(settings);
     for (const std::string& list : assignments_) assign(settings, list);
 }
 

@@ -104,6 +104,13 @@ def test_thinking_can_be_turned_off(server):
         assert server.prompt(*HELLO, **fields).endswith("<think>\n\n</think>\n\n")
 
 
+def test_a_request_outranks_the_servers_switch_for_reasoning(program, model):
+    with Server(program, model, "--reasoning", "off") as server:
+        assert "</think>" in server.prompt(*HELLO)
+        for fields in [{"reasoning_effort": "high"}, {"chat_template_kwargs": {"enable_thinking": True}}]:
+            assert "</think>" not in server.prompt(*HELLO, **fields)
+
+
 def test_an_earlier_call_may_have_broken_arguments(server):
     call = CALL | {"function": {"name": "look", "arguments": '{"at": "sk'}}
     messages = [*HELLO, assistant(None, tool_calls=[call]), {"role": "tool", "content": "Bad call"}]

@@ -87,6 +87,18 @@ def test_two_calls_in_a_chat(server, scripted, gpt):
     assert len(single.choices[0].message.tool_calls) == 1
 
 
+def test_a_call_that_a_stop_string_cuts_is_not_offered_as_whole(server, scripted):
+    tool = {"type": "function", "name": "read", "parameters": PATH}
+    body = {"messages": HELLO, "input": HELLO, "stop": ".txt"} | scripted.choose("two")
+    assert server.call(CHAT, body | {"tools": [{"function": tool}]})["choices"][0]["finish_reason"] == "stop"
+    assert (
+        server.call(MESSAGES, body | {"tools": [{"name": "read", "input_schema": PATH}]})["stop_reason"]
+        == "stop_sequence"
+    )
+    item = server.call(RESPONSES, body | {"tools": [tool]})["output"][-1]
+    assert (item["type"], item["status"]) == ("function_call", "incomplete")
+
+
 def test_reasoning_can_stay_in_the_content_or_be_cut_short(server, scripted):
     message = server.chat(*HELLO, max_tokens=50, reasoning_format="none", **scripted.choose("answer"))[
         "choices"

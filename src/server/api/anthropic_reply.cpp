@@ -9,8 +9,8 @@ using Kind = ReplyDelta::Kind;
 
 const char* stop_reason(const Choice& choice) {
     if (choice.cut_short()) return "max_tokens";
-    if (!choice.message.calls.empty()) return "tool_use";
-    return choice.outcome->finish == Finish::stop_string ? "stop_sequence" : "end_turn";
+    if (choice.outcome->finish == Finish::stop_string) return "stop_sequence";  // it may have cut a call
+    return choice.message.calls.empty() ? "end_turn" : "tool_use";
 }
 
 // A call that was cut short has no whole input, and the stop reason says so.

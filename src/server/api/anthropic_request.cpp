@@ -88,11 +88,11 @@ Conversation read_anthropic_conversation(const Field& body, const ReasoningOptio
             add_function(conversation, tool, "input_schema");
     }
     read_choice(request, body["tool_choice"]);
-    read_thinking(request.reasoning, body["thinking"]);
 
     const Field output = body["output_config"];
     const Field format = output["format"] ? output["format"] : body["output_format"];
     read_chat_options(conversation, body, format, output["effort"]);
+    read_thinking(request.reasoning, body["thinking"]);
     if (format) request.format.strict = true;  // this API promises a conforming reply
     return conversation;
 }

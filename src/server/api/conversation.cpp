@@ -192,6 +192,9 @@ void read_chat_options(Conversation& conversation, const Field& body, const Fiel
     request.parallel_calls = body["parallel_tool_calls"].flag(request.parallel_calls);
     request.add_generation_prompt = body["add_generation_prompt"].flag(true);
 
+    // Whatever a request says of reasoning outranks the server's switch.
+    if (effort || body["chat_template_kwargs"].first_of({"thinking", "reasoning_effort"}))
+        request.reasoning.enabled.reset();
     read_effort(request.reasoning, effort);
     if (const Field budget = body.first_of({"reasoning_budget", "thinking_budget_tokens"})) {
         request.reasoning.budget = budget.integer(-1);

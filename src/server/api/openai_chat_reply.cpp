@@ -6,7 +6,10 @@ namespace taruca {
 namespace {
 
 const char* finish_reason(const Choice& choice) {
-    return choice.cut_short() ? "length" : choice.message.calls.empty() ? "stop" : "tool_calls";
+    if (choice.cut_short()) return "length";
+    // A stop string may have cut a call.
+    return choice.message.calls.empty() || choice.outcome->finish == Finish::stop_string ? "stop"
+                                                                                         : "tool_calls";
 }
 
 OrderedJson call_json(const ToolCall& call, const std::string& arguments) {

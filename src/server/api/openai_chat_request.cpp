@@ -66,10 +66,10 @@ Conversation read_openai_conversation(const Field& body, const ReasoningOptions&
 
     // OpenRouter's clients send the Responses API's object here.
     const bool nested = body["reasoning"].is_object() && !body["reasoning_effort"];
-    if (nested && body["reasoning"]["enabled"])
-        request.reasoning.enabled = body["reasoning"]["enabled"].flag();
     read_chat_options(conversation, body, body["response_format"],
                       nested ? body["reasoning"]["effort"] : body["reasoning_effort"]);
+    if (nested && body["reasoning"]["enabled"])
+        request.reasoning.enabled = body["reasoning"]["enabled"].flag();
     return conversation;
 }
 

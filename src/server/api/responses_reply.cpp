@@ -66,7 +66,8 @@ public:
     OrderedJson end() override {
         const bool cut_short = choices().front().cut_short();
         const char* status = cut_short ? "incomplete" : "completed";
-        close_item(status);
+        const bool stopped = choices().front().outcome->finish == Finish::stop_string;
+        close_item(stopped && open_ != &message_shape ? "incomplete" : status);
         OrderedJson reply = response(status);
         if (cut_short) reply["incomplete_details"] = {{"reason", "max_output_tokens"}};
         reply["usage"] = token_counts(usage());
