@@ -280,6 +280,8 @@ IMAGE = {"type": "image_url", "image_url": {"url": "picture.png"}}
         (CHAT, {"reasoning_effort": "heroic"}, "reasoning_effort"),
         (CHAT, {"tools": [{"type": "function", "function": {}}]}, "tools[0].function.name"),
         (CHAT, {"tools": [TOOL], "tool_choice": {"function": {"name": "leap"}}}, "tool_choice"),
+        (CHAT, {"tools": [TOOL | {"type": "Function"}]}, "tools[0].type"),
+        (RESPONSES, {"tools": [{"type": "Function", "name": "f", "parameters": {}}]}, "tools[0].type"),
         (CHAT, {"response_format": {"type": "yaml"}}, "response_format.type"),
         (CHAT, {"grammar": "root ::= ("}, "grammar"),
         (COMPLETIONS, {"prompt": [1, SIZE]}, "prompt[1]"),

@@ -84,7 +84,7 @@ Conversation read_anthropic_conversation(const Field& body, const ReasoningOptio
 
     // Other types are tools that Anthropic runs, or whose schemas only its models know.
     for (const Field& tool : body["tools"].items()) {
-        if (tool.object()["type"].text("custom") == "custom")
+        if (tool.object()["type"].text("custom") == "custom" || tool["input_schema"])
             add_function(conversation, tool, "input_schema");
     }
     read_choice(request, body["tool_choice"]);

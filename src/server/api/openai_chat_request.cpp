@@ -59,6 +59,7 @@ Conversation read_openai_conversation(const Field& body, const ReasoningOptions&
     if (body["functions"].size() > 0) body["functions"].refuse("OpenAI has replaced it; send 'tools'");
     for (const Field& tool : body["tools"].items()) {
         const std::string type = tool.object()["type"].text("function");
+        if (type != "function" && type != "custom") tool["type"].wrong("function or custom");
         if (type == "function") add_function(conversation, tool["function"], "parameters");
         if (type == "custom") add_free_text_tool(conversation, tool["custom"]);
     }

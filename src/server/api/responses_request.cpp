@@ -16,7 +16,10 @@ void add_tool(Conversation& conversation, const Field& tool, const std::string& 
         if (name.empty() || name.size() > 256) tool["name"].wrong("from 1 to 256 bytes long");
         for (const Field& member : tool["tools"].items()) add_tool(conversation, member, name);
     }
-    if (type != "function" && type != "custom") return;
+    if (type != "function" && type != "custom") {
+        if (tool["name"] && tool["parameters"]) tool["type"].wrong("function");  // misspelled, not hosted
+        return;
+    }
     type == "function" ? add_function(conversation, tool, "parameters")
                        : add_free_text_tool(conversation, tool);
     conversation.tool_sources.back().group = group;
