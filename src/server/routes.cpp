@@ -7,7 +7,7 @@ namespace {
 
 using enum Dialect;
 
-constexpr Route routes[] = {
+constexpr ApiRoute routes[] = {
     {"POST", "/chat/completions", openai, openai_chat_job},
     {"POST", "/completions", openai, openai_completion_job},
     {"POST", "/responses", openai, responses_job},
@@ -42,25 +42,25 @@ std::string_view short_path(const HttpRequest& request) {
     return path;
 }
 
-const Route* find_route(const HttpRequest& request) {
+const ApiRoute* find_route(const HttpRequest& request) {
     std::string_view path = short_path(request);
     if (path.starts_with("/models/")) path = "/models";
     if (request.path == "/completions") path = "/completion";  // without /v1 it is llama-server's own
-    const Route* found = nullptr;
-    for (const Route& route : routes) {
+    const ApiRoute* found = nullptr;
+    for (const ApiRoute& route : routes) {
         if (route.path == path && (found == nullptr || route.method == method_of(request))) found = &route;
     }
     return found;
 }
 
 Dialect dialect_of(const HttpRequest& request) {
-    const Route* route = find_route(request);
+    const ApiRoute* route = find_route(request);
     if (route != nullptr && route->path != "/models") return route->dialect;
     return request.header("anthropic-version") ? anthropic : openai;
 }
 
 void require_route(const HttpRequest& request) {
-    const Route* route = find_route(request);
+    const ApiRoute* route = find_route(request);
     if (route != nullptr && route->method == method_of(request)) return;
     if (route != nullptr) {
         throw ApiError(405, fmt::format("{} takes {}, not {}", quote(request.path), route->method,

@@ -7,7 +7,7 @@
 namespace taruca {
 
 // A route has a job, or a query, or else the server answers it from its own state.
-struct Route {
+struct ApiRoute {
     std::string_view method;
     std::string_view path;  // without /v1, which any may have
     Dialect dialect;
@@ -19,7 +19,7 @@ struct Route {
 std::string_view short_path(const HttpRequest& request);
 
 // The route for this path: the one with this method, if there is one. Null if there is none.
-const Route* find_route(const HttpRequest& request);
+const ApiRoute* find_route(const HttpRequest& request);
 
 Dialect dialect_of(const HttpRequest& request);
 

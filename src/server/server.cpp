@@ -24,7 +24,7 @@ const WebFile* find_web_file(const HttpRequest& request) {
     return nullptr;
 }
 
-OrderedJson read_body(const HttpRequest& request, const Route& route) {
+OrderedJson read_body(const HttpRequest& request, const ApiRoute& route) {
     if (route.method == "GET") return OrderedJson::object();
     // The one body that is an array. It means what a request's `lora` does.
     if (route.path == "/lora-adapters")
@@ -107,7 +107,7 @@ public:
 
     std::optional<HttpResponse> screen(const HttpRequest& head) override {
         try {
-            const Route* route = find_route(head);
+            const ApiRoute* route = find_route(head);
             access_.check_site(head);
             if (head.method == "OPTIONS") return call_for(head).conclude(HttpResponse{.status = 204});
             if (const WebFile* file = options_.web_page ? find_web_file(head) : nullptr) {
@@ -153,7 +153,7 @@ public:
 private:
     Call call_for(const HttpRequest& request) { return {request, access_.cors_headers(request), metrics_}; }
 
-    HttpResponse describe_state(const HttpRequest& request, const Route& route) {
+    HttpResponse describe_state(const HttpRequest& request, const ApiRoute& route) {
         if (route.path == "/health") return {.body = R"({"status":"ok"})"};
         const std::vector<ModelStatus> statuses = models_->statuses();
         if (route.path == "/metrics") {
@@ -168,7 +168,7 @@ private:
 
     void prepare(const HttpRequest& request, const Call& call, const std::shared_ptr<Exchange>& exchange,
                  const Lobby::Ticket& ticket) {
-        const Route& route = *find_route(request);
+        const ApiRoute& route = *find_route(request);
         const OrderedJson document = read_body(request, route);
         const Field body(document);
         ServedModel& model = models_->find(body["model"].text(request.parameter("model").value_or("")));
