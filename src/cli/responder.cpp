@@ -66,11 +66,14 @@ std::string format_timings(const Outcome& outcome, int context) {
     const char* ending = outcome.finish == Finish::cancelled    ? " | interrupted"
                          : outcome.finish == Finish::max_tokens ? " | stopped by -n"
                                                                 : "";
+    const std::string drafts = outcome.draft_n == 0 ? ""
+                                                    : fmt::format(" | drafted {}, accepted {}",
+                                                                  outcome.draft_n, outcome.draft_n_accepted);
     // The first token comes with the prompt.
-    return fmt::format("prompt {} tokens ({} reused){} | reply {} tokens{} | context {}/{}{}",
+    return fmt::format("prompt {} tokens ({} reused){} | reply {} tokens{}{} | context {}/{}{}",
                        outcome.prompt_tokens, outcome.reused_tokens,
                        format_rate(read, outcome.prompt_seconds), outcome.reply_tokens,
-                       format_rate(outcome.reply_tokens - 1, outcome.reply_seconds),
+                       format_rate(outcome.reply_tokens - 1, outcome.reply_seconds), drafts,
                        outcome.prompt_tokens + outcome.reply_tokens, context, ending);
 }
 

@@ -5,6 +5,7 @@
 #include "base/utf8.h"
 #include "cli/chat.h"
 #include "cli/commands.h"
+#include "cli/draft_log.h"
 #include "cli/engine_flags.h"
 #include "cli/model_options.h"
 #include "cli/reply_flags.h"
@@ -79,6 +80,7 @@ void run_command(CommandLine& line) {
     std::optional<std::string> path;
     std::optional<std::string> system;
     std::optional<std::string> template_path;
+    std::optional<std::string> draft_log_path;
     bool raw = false;
     int max_tokens = -1;
     Request request;
@@ -96,6 +98,7 @@ void run_command(CommandLine& line) {
     const SamplingFlags sampling_flags(line);
     const ModelFlags model_flags(line);
     const EngineFlags engine_flags(line);
+    line.add("--draft-log", draft_log_path, "Write a head's or a draft model's own logits to this file");
     line.parse();
 
     // All that can be wrong with the command line shows before the model is fetched.
@@ -114,6 +117,7 @@ void run_command(CommandLine& line) {
     options.output_rows = 1;
     const std::string template_source = template_path ? read_template_file(*template_path) : "";
     const std::optional<std::string> prompt = gather_prompt(text, path);
+    if (draft_log_path && !prompt) throw UsageError("--draft-log needs a prompt");
     engine_flags.apply(options);
     request.use_cache = !prompt || options.cache_folder;  // snapshots would cost memory for nothing
 
@@ -134,7 +138,10 @@ void run_command(CommandLine& line) {
     request.sampling = sampling_flags.options(recommended_sampling(checkpoint.settings));
     Model model(checkpoint, options);
     validate(request.sampling, model.vocabulary_size());
-    Engine engine(model, &tokenizer);
+    EngineSetup setup = engine_setup(model);
+    std::optional<DraftLog> draft_log;
+    if (draft_log_path) draft_log.emplace(*draft_log_path, setup);
+    Engine engine(std::move(setup), &tokenizer);
     print_note(fmt::format("loaded in {:.1f} s, seed {}", stopwatch.seconds(),
                            static_cast<int64_t>(request.sampling.seed)));
 
@@ -154,6 +161,7 @@ void run_command(CommandLine& line) {
     } catch (const PromptTooLong& error) {
         fail("{}; {}", error.what(), remedy);
     }
+    if (draft_log) draft_log->commit();
 }
 
 }  // namespace taruca

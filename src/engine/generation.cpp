@@ -53,7 +53,7 @@ std::vector<Update> Generation::advance(Part& part, std::span<const float> logit
         while (unscored < part.end()) score_next(next_row(), sampler);
         if (part.end() < size()) {
             if (!reports_progress_ || prompt_seconds_) return {};
-            updates.back().progress = {prompt_tokens_, reused.value_or(0), part.end(), stopwatch_.seconds()};
+            updates.back().progress = {prompt_tokens_, reused.value_or(0), part.end(), seconds_run()};
             return updates;
         }
         drafted_ += static_cast<int>(draft.size());
@@ -66,6 +66,7 @@ std::vector<Update> Generation::advance(Part& part, std::span<const float> logit
         }
     } catch (const Error& error) {
         end(updates.back(), Finish::error, error.what());  // the rest of the batch goes on
+        updates.back().outcome->model_fault = dynamic_cast<const ModelFault*>(&error) != nullptr;
     }
     return updates;
 }
@@ -73,6 +74,7 @@ std::vector<Update> Generation::advance(Part& part, std::span<const float> logit
 Update Generation::abort(Finish finish, std::string detail) {
     Update update{id_};
     end(update, finish, std::move(detail));
+    update.outcome->model_fault = finish == Finish::error;
     return update;
 }
 
@@ -84,7 +86,7 @@ void Generation::score_next(std::span<const float> logits, Sampler& sampler) {
 
 void Generation::sample_next(Update& update, std::span<const float> logits, Sampler& sampler) {
     if (!prompt_seconds_) {
-        prompt_seconds_ = stopwatch_.seconds();
+        prompt_seconds_ = seconds_run();
         update.progress = {prompt_tokens_, reused.value_or(0), prompt_tokens_, *prompt_seconds_};
         update.prompt_probabilities = std::move(prompt_probabilities_);
     }
@@ -114,7 +116,7 @@ void Generation::end(Update& update, Finish finish, std::string detail) {
     if (detokenizer_) update.text += stop_filter_.push(detokenizer_->finish());
     update.text += stop_filter_.finish();
     if (finish == Finish::stop_string) detail = *stop_filter_.found();
-    const double seconds = stopwatch_.seconds();
+    const double seconds = seconds_run();
     update.outcome = {.finish = finish,
                       .detail = std::move(detail),
                       .prompt_tokens = prompt_tokens_,

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "base/units.h"
 #include "engine/sampler.h"
 #include "engine/sequence.h"
 #include "engine/stop_filter.h"
@@ -30,6 +29,7 @@ public:
 private:
     void score_next(std::span<const float> logits, Sampler& sampler);
     void sample_next(Update& update, std::span<const float> logits, Sampler& sampler);
+    double seconds_run() const { return started ? started->seconds() : 0; }
     std::optional<Finish> limit_reached() const;
     void end(Update& update, Finish finish, std::string detail = {});
 
@@ -48,7 +48,6 @@ private:
     int drafted_ = 0;
     int accepted_ = 0;
     bool ended_ = false;
-    Stopwatch stopwatch_;
     std::optional<double> prompt_seconds_;
 };
 

@@ -75,8 +75,9 @@ struct Outcome {
     int pauses = 0;
     int draft_n = 0;  // tokens that speculation proposed
     int draft_n_accepted = 0;
-    double prompt_seconds = 0;  // from submission to the first token
+    double prompt_seconds = 0;  // from the end of its wait to the first token
     double reply_seconds = 0;   // from the first token to the last
+    bool model_fault = false;   // an error is the model's or the machine's, and not the request's
 };
 
 struct PromptProgress {
@@ -98,6 +99,12 @@ struct Update {
     std::vector<Probabilities> prompt_probabilities;
     // In the update that follows the whole prompt, and with report_progress in earlier ones of its own.
     std::optional<PromptProgress> progress;
+};
+
+// The model gave logits that are not numbers.
+class ModelFault : public Error {
+public:
+    using Error::Error;
 };
 
 class PromptTooLong : public Error {

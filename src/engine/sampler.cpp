@@ -172,7 +172,8 @@ std::span<const Candidate> Sampler::candidates(std::span<const float> logits, st
 
 Probabilities Sampler::score(std::span<const float> logits, Token chosen, int top) {
     select(logits, -infinity, std::max(top, 1));
-    if (candidates_.empty()) fail("the model gave every token the logit -inf; its file may be damaged");
+    if (candidates_.empty())
+        throw ModelFault("the model gave every token the logit -inf; its file may be damaged");
     std::ranges::sort(candidates_, better);
     const float best = candidates_.front().logit;
     const double log_total = std::log(sum_of_exponentials(logits, best));
@@ -224,10 +225,10 @@ void Sampler::select(std::span<const float> logits, float floor, size_t limit) {
             const float logit = logits[token];
             if (logit <= floor) continue;
             if (!(logit < infinity)) {
-                fail(
+                throw ModelFault(fmt::format(
                     "the model gave token {} the logit {}; its file may be damaged, or its values may "
                     "overflow the cache (try --kv f32)",
-                    token, logit);
+                    token, logit));
             }
             candidates_.emplace_back() = {static_cast<Token>(token), logit, 1};
         }

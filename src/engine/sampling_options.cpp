@@ -33,6 +33,21 @@ void recommend(SamplingOptions& options, Number SamplingOptions::* field, const 
     }
 }
 
+// Such as the marks around an image, which only a prompt may hold.
+void ban_suppressed_tokens(SamplingOptions& options, const Settings& settings) {
+    constexpr std::string_view key = "tokenizer.ggml.suppress_tokens";
+    if (!settings.contains(key)) return;
+    try {
+        const auto size = std::ssize(settings.texts("tokenizer.ggml.tokens"));
+        for (const int64_t token : settings.integers(key)) {
+            if (token < 0 || token >= size) continue;
+            options.biases.push_back({static_cast<Token>(token), -std::numeric_limits<float>::infinity()});
+        }
+    } catch (const Error& error) {
+        log_warning("ignoring the model's {}: {}", key, error.what());
+    }
+}
+
 void require(bool valid, std::string_view name, auto value, std::string_view expected) {
     if (!valid) fail("{} is {}, but must be {}", name, value, expected);
 }
@@ -49,6 +64,7 @@ SamplingOptions recommended_sampling(const Settings& settings) {
     recommend(options, &SamplingOptions::penalty_window, settings, "general.sampling.penalty_last_n");
     recommend(options, &SamplingOptions::xtc_probability, settings, "general.sampling.xtc_probability");
     recommend(options, &SamplingOptions::xtc_threshold, settings, "general.sampling.xtc_threshold");
+    ban_suppressed_tokens(options, settings);
     return options;
 }
 

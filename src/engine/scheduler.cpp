@@ -166,11 +166,16 @@ void Scheduler::add_prompts(Allowance allowance) {
         if (sequence->ready() && sequence->pending() > 1) prompts.push_back(sequence);
     }
     if (prompts.empty()) return;
+    for (Sequence* sequence : prompts) sequence->urgent = sequence->pending();
+    for (const Sequence* follower : queue_) {
+        Sequence* leader = follower->leader;
+        if (leader != nullptr) leader->urgent = std::min(leader->urgent, follower->size() - leader->computed);
+    }
     Sequence& oldest = *prompts.front();
     prompts.erase(prompts.begin());
     const auto longer = std::ranges::stable_partition(
-        prompts, [&](const Sequence* sequence) { return 2 * sequence->pending() <= oldest.pending(); });
-    std::ranges::stable_sort(prompts.begin(), longer.begin(), {}, &Sequence::pending);
+        prompts, [&](const Sequence* sequence) { return 2 * sequence->urgent <= oldest.pending(); });
+    std::ranges::stable_sort(prompts.begin(), longer.begin(), {}, &Sequence::urgent);
 
     allowance.rows = std::min(allowance.rows, rows_left_);
     const Allowance half{std::min(allowance.rows - allowance.rows / 2, oldest.pending()), allowance.work / 2};

@@ -47,6 +47,7 @@ public:
 
     bool has_work() const;
     int running() const { return running_; }
+    int most_running() const { return most_running_; }
     uint64_t pauses() const { return pauses_; }
     PrefixTree& tree() { return pager_.tree(); }
     const PrefixTree& tree() const { return pager_.tree(); }

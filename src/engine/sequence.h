@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/units.h"
 #include "engine/cache/keys.h"
 #include "engine/request.h"
 #include "plan/batch.h"
@@ -39,14 +40,16 @@ struct Sequence {
     std::vector<Load> loads;           // pages that are still on disk
     int offered = 0;                   // full pages that the tree has whole
     int64_t start_time = 0;
+    std::optional<Stopwatch> started;
     std::optional<int> reused;  // tokens found in the tree when it first started
 
     // The scheduler's.
     bool held = false;
     int pauses = 0;
-    int overtaken = 0;                 // by later arrivals, while it waited
-    const Sequence* leader = nullptr;  // it waits for this one to compute the first `awaited` tokens
+    int overtaken = 0;           // by later arrivals, while it waited
+    Sequence* leader = nullptr;  // it waits for this one to compute the first `awaited` tokens
     int awaited = 0;
+    int urgent = 0;  // the fewest tokens that it, or one that waits for it, has left to read
 
     int size() const { return static_cast<int>(tokens.size()); }
     int pending() const { return size() - computed; }

@@ -22,9 +22,9 @@ RequestId Service::submit(Request request, Listener listener) {
     const RequestId id = generation->id();
     const std::lock_guard lock(mutex_);
     if (draining_) throw ShuttingDown("the model is shutting down, and takes no new requests");
-    // With none unfinished, the request will not have to wait.
-    if (const int waiting = unfinished_ - statistics_.running;
-        unfinished_ > 0 && waiting >= options_.most_waiting) {
+    // Unless the last step left some waiting, new requests will start at once, as far as there are places.
+    const int places = crowded_ ? statistics_.running : engine_.most_running();
+    if (const int waiting = unfinished_ - places; unfinished_ > 0 && waiting >= options_.most_waiting) {
         throw Overloaded(fmt::format("{} requests are waiting already; try again later", waiting));
     }
     arrivals_.push_back({std::move(generation), std::move(listener)});
@@ -73,7 +73,7 @@ void Service::serve() {
 
         obey(std::move(arrivals), orders);
         if (stopping) std::ranges::move(engine_.end_all(Finish::cancelled, ""), std::back_inserter(news_));
-        if (!news_.empty()) publish();
+        if (!news_.empty()) publish(false);
         if (!stopping) step();
     }
 }
@@ -95,23 +95,24 @@ void Service::step() {
     try {
         std::ranges::move(engine_.step({.seconds = options_.step_seconds}), std::back_inserter(news_));
     } catch (const std::exception& error) {
-        log_warning("a step failed, and so does each request under way: {}", error.what());
         news_ = engine_.end_all(Finish::error, error.what());
     }
-    publish();
+    publish(true);
 }
 
 // The statistics go first, so that whoever has heard of an outcome finds it counted.
-void Service::publish() {
+void Service::publish(bool stepped) {
     const auto ended = std::ranges::count_if(news_, [](const Update& update) { return !!update.outcome; });
     {
         const std::lock_guard lock(mutex_);
         statistics_ = engine_.statistics();
+        crowded_ = statistics_.waiting > 0 && (stepped || crowded_);
         unfinished_ -= ended;
     }
     for (Update& update : news_) {
         const auto listener = listeners_.find(update.id);
         const bool last = update.outcome.has_value();
+        if (last && update.outcome->model_fault) log_warning("a request failed: {}", update.outcome->detail);
         try {
             listener->second(std::move(update));
         } catch (const std::exception& error) {

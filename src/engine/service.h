@@ -75,7 +75,7 @@ private:
     void serve();
     void obey(std::vector<Arrival> arrivals, const Orders& orders);
     void step();
-    void publish();
+    void publish(bool stepped);
 
     Engine& engine_;
     ServiceOptions options_;
@@ -92,6 +92,7 @@ private:
     Statistics statistics_;
     int unfinished_ = 0;
     int unheard_ = 0;  // the same, but a request counts until its listener has had the outcome
+    bool crowded_ = false;
     bool draining_ = false;
     bool stopping_ = false;
 

@@ -4,6 +4,8 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "models/registry.h"
+#include "runtime/open_head.h"
 
 namespace taruca {
 namespace {
@@ -12,11 +14,28 @@ constexpr int most_padding = 1024;
 
 }  // namespace
 
-Drafting choose_drafting(const Checkpoint& /*model*/, const ModelOptions& options) {
-    if (options.speculation == Speculation::off) return {Speculation::off};
-    if (options.speculation == Speculation::head)
-        fail("--spec mtp needs a multi-token head, and this model has none");
-    return {options.draft_model ? Speculation::draft_model : Speculation::lookup};
+std::vector<Drafting> drafting_choices(const Checkpoint& model, const ModelOptions& options) {
+    using enum Speculation;
+    if (options.speculation == off || options.speculation == lookup) return {{options.speculation}};
+    const Checkpoint* given = options.draft_model.get();
+    if (given != nullptr && !is_head_only(*given) && options.speculation != head) return {{draft_model}};
+    if (given != nullptr && !has_multi_token_head(*given)) {
+        fail(
+            "--spec mtp needs a multi-token head, and the draft model has none; drop --spec to draft with "
+            "it");
+    }
+    std::optional<Checkpoint> with_head = with_multi_token_head(model, given);
+    if (!with_head && options.speculation == head) {
+        fail(
+            "--spec mtp needs a multi-token head, and this model has none, in its files or as mtp-*.gguf "
+            "beside "
+            "them; name one with -md, or use --spec auto");
+    }
+    std::vector<Drafting> choices;
+    if (with_head) choices.push_back({head, std::move(with_head)});
+    if (given == nullptr && options.speculation == automatic)
+        choices.insert(choices.end(), {{lookup}, {off}});
+    return choices;
 }
 
 void require_same_vocabulary(const Checkpoint& model, int size, const Checkpoint& draft, int draft_size) {

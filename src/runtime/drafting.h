@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "formats/checkpoint.h"
 #include "runtime/options.h"
@@ -9,11 +10,12 @@ namespace taruca {
 
 struct Drafting {
     Speculation kind;                     // never automatic
-    std::optional<Checkpoint> with_head;  // the model, if its head comes from another file
+    std::optional<Checkpoint> with_head;  // the model with the head that is to be used
 };
 
-// Throws if the options ask for a drafter that is not there.
-Drafting choose_drafting(const Checkpoint& model, const ModelOptions& options);
+// What the options ask for, or if they leave it open, all that the model offers, best first.
+// Throws if they ask for a head that is not there.
+std::vector<Drafting> drafting_choices(const Checkpoint& model, const ModelOptions& options);
 
 // Throws an Error that shows the first difference. Padding at the end may differ.
 void require_same_vocabulary(const Checkpoint& model, int size, const Checkpoint& draft, int draft_size);

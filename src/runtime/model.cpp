@@ -10,15 +10,17 @@ namespace taruca {
 Model::Model(Placement placement) : placement_(std::move(placement)) {
     require_fit(placement_);
     for (const AdapterChoice& adapter : adapters()) default_strengths_.push_back(adapter.strength);
-    log_info("loading {} of weights on {}, with a context of {}", format_size(footprint().weights),
-             device_description(), describe_context(placement_));
+    log_info("loading {} of weights on {}, with a context of {}{}", format_size(footprint().weights),
+             device_description(), describe_context(placement_),
+             placement_.speculation == Speculation::head ? " and a multi-token head" : "");
     if (placement_.context > placement_.trained_context) {
         log_warning("the model was made for {} positions, and may write nonsense beyond them",
                     placement_.trained_context);
     }
     executor_ = placement_.backend->load(plan(), capacity());
-    if (placement_.draft)
-        draft_ = std::make_unique<Model>(std::move(*std::exchange(placement_.draft, nullptr)));
+    if (const std::unique_ptr<Placement> draft = std::move(placement_.draft)) {
+        draft_ = std::make_unique<Model>(std::move(*draft));
+    }
 }
 
 Digest Model::digest() {

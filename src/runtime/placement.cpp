@@ -6,6 +6,7 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "base/machine.h"
 #include "base/units.h"
 #include "models/registry.h"
@@ -53,6 +54,33 @@ std::unique_ptr<Placement> place_draft(const Placement& model, const Checkpoint&
     return draft;
 }
 
+Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, const Drafting& drafting) {
+    const Checkpoint& whole = drafting.with_head ? *drafting.with_head : checkpoint;
+    const BuildOptions build{.adapters = open_adapters(options.adapters, checkpoint),
+                             .context = options.context,
+                             .multi_token_head = drafting.kind == Speculation::head};
+    Placement placement{.plan = build_plan(whole, build),
+                        .backend = make_backend(options),
+                        .budget = options.memory ? *options.memory : default_budget(),
+                        .options = options,
+                        .speculation = drafting.kind};
+    if (build.multi_token_head && placement.plan.passes.size() == 1) {
+        fail("Taruca cannot run the multi-token head of this architecture");
+    }
+    if (drafting.kind != Speculation::off) {
+        const bool cheap = drafting.kind == Speculation::lookup && placement.plan.states.empty();
+        placement.longest_draft = options.draft_length.value_or(cheap ? longest_lookup : longest_guess);
+    }
+    if (options.cache_folder) placement.identity.emplace(whole.settings, placement.plan, options);
+    const int sequences = std::min(options.output_rows, options.rows);
+    measure(placement, checkpoint,
+            std::min(sequences * (1 + placement.longest_draft),
+                     std::max(ample_output_rows, sequences + placement.longest_draft)));
+    if (drafting.kind == Speculation::draft_model) placement.draft = place_draft(placement, checkpoint);
+    divide_budget(placement);
+    return placement;
+}
+
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const ModelOptions& options) {
@@ -82,28 +110,22 @@ uint64_t Placement::total_bytes() const {
 
 Placement place(const Checkpoint& checkpoint, const ModelOptions& options) {
     assert(options.rows > 0 && options.output_rows > 0 && options.sequences > 0 && options.concurrent > 0);
-    const Drafting drafting = choose_drafting(checkpoint, options);
-    const Checkpoint& whole = drafting.with_head ? *drafting.with_head : checkpoint;
-    const BuildOptions build{.adapters = open_adapters(options.adapters, checkpoint),
-                             .context = options.context,
-                             .multi_token_head = drafting.kind == Speculation::head};
-    Placement placement{.plan = build_plan(whole, build),
-                        .backend = make_backend(options),
-                        .budget = options.memory ? *options.memory : default_budget(),
-                        .options = options,
-                        .speculation = drafting.kind};
-    if (drafting.kind != Speculation::off) {
-        const bool cheap = drafting.kind == Speculation::lookup && placement.plan.states.empty();
-        placement.longest_draft = options.draft_length.value_or(cheap ? longest_lookup : longest_guess);
+    // Speculation that nobody asked for must not keep a model from running.
+    const std::vector<Drafting> choices = drafting_choices(checkpoint, options);
+    std::string fault;
+    for (auto choice = choices.begin();; ++choice) {
+        const bool last = choice + 1 == choices.end();
+        try {
+            Placement placement = place_with(checkpoint, options, *choice);
+            if (!last && !placement.fits()) fail("it does not fit in memory");
+            if (!fault.empty() && placement.fits())
+                log_warning("the model's multi-token head is not used: {}", fault);
+            return placement;
+        } catch (const Error& error) {
+            if (last) throw;
+            if (choice->kind == Speculation::head) fault = error.what();
+        }
     }
-    if (options.cache_folder) placement.identity.emplace(whole.settings, placement.plan, options);
-    const int sequences = std::min(options.output_rows, options.rows);
-    measure(placement, checkpoint,
-            std::min(sequences * (1 + placement.longest_draft),
-                     std::max(ample_output_rows, sequences + placement.longest_draft)));
-    if (drafting.kind == Speculation::draft_model) placement.draft = place_draft(placement, checkpoint);
-    divide_budget(placement);
-    return placement;
 }
 
 std::string describe_context(const Placement& placement) {

@@ -184,6 +184,15 @@ TEST(Engine, AShortPromptDoesNotWaitForTheWholeOfAHugeOne) {
     }
 }
 
+TEST(Engine, NorDoesItWaitForAHugeOneWhoseStartItShares) {
+    Rig rig(Capacity{.rows = 64, .pages = {100}});
+    rig.engine.submit({Tokens{1} + random_tokens(999, 1), 1});
+    rig.engine.submit({Tokens{2} + random_tokens(999, 2), 1});
+    const RequestId small = rig.engine.submit({Tokens{2} + random_tokens(29, 2) + Tokens(10, 1), 1});
+    for (int steps = 0; steps < 3; ++steps) rig.step();
+    EXPECT_TRUE(rig.replies[small].outcome);
+}
+
 TEST(Engine, ARequestThatDoesNotFitYetIsPassedButNotForEver) {
     Rig rig(Capacity{.pages = {4}});
     const auto submit_small = [&] {
@@ -245,6 +254,7 @@ TEST(Engine, NanLogitsFailOnlyTheirOwnRequest) {
     EXPECT_EQ(rig.replies[sick].tokens.size(), 3);
     EXPECT_EQ(rig.replies[sick].outcome->finish, Finish::error);
     EXPECT_TRUE(rig.replies[sick].outcome->detail.starts_with("the model gave token 5 the logit nan"));
+    EXPECT_TRUE(rig.replies[sick].outcome->model_fault);
 }
 
 // A model that recites a script, byte by byte, and then wants to end.

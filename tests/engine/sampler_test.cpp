@@ -232,6 +232,14 @@ TEST(Sampler, AConstraintAppliesBeforeTheFilters) {
     EXPECT_TRUE(fails_with([&] { sampler.sample(logits, {}, {}, std::vector<uint64_t>{0}); }, {"grammar"}));
 }
 
+TEST(Sampler, AModelsSuppressedTokensAreBanned) {
+    Settings settings;
+    settings.set("tokenizer.ggml.tokens", Settings::Texts{"a", "b", "c"});
+    settings.set("tokenizer.ggml.suppress_tokens", Settings::Integers{1, 9});
+    EXPECT_EQ(tokens_of(distribution(std::vector<float>(3), recommended_sampling(settings))),
+              (std::vector{0, 2}));
+}
+
 TEST(Sampler, ScoresAreTheLogSoftmax) {
     std::mt19937 random(1);
     std::vector<float> logits(50007);

@@ -80,7 +80,7 @@ TEST(Service, AHeldRequestWaitsAndLetsOthersHaveItsPages) {
 }
 
 TEST(Service, RefusesRequestsWhenTooManyWaitOrItDrains) {
-    Rig rig(Capacity{.pages = {4}});
+    Rig rig(Capacity{.output_rows = 2, .pages = {4}});
     std::latch running(1);
     std::latch proceed(1);
     rig.executor.tamper = [&](const Row& row, std::span<float>) {
@@ -88,7 +88,7 @@ TEST(Service, RefusesRequestsWhenTooManyWaitOrItDrains) {
         running.count_down();
         proceed.wait();
     };
-    Service service(rig.engine, {.most_waiting = 2});
+    Service service(rig.engine, {.most_waiting = 1});
     EXPECT_THROW(Caller(service, {Tokens(500)}), PromptTooLong);
     Caller first(service, {Tokens(10), 5});
     running.wait();

@@ -129,6 +129,18 @@ TEST(Speculation, LookupCopiesAPassageAndFindsItAgainAfterEachEdit) {
     EXPECT_LT(rig.engine.statistics().steps, 295 / 16 + 16);
 }
 
+TEST(Speculation, TheDraftsOfSideRequestsLeaveAConversationItsSnapshot) {
+    Rig rig({.capacity = {.pages = {100, 0, 12}},
+             .adjust = [](EngineSetup& setup) { setup.speculation = {Speculation::lookup, 7, false}; }});
+    rig.executor.tamper = [](const Row&, std::span<float> logits) { logits[0] = 100; };
+    const Tokens conversation = random_tokens(1500, 1);
+    rig.reused_by(conversation);
+    for (const Token token : {1, 2}) rig.engine.submit({Tokens(10, token), 60});
+    rig.drain();
+    EXPECT_GT(rig.engine.statistics().accepted_by_position.at(3), 0);
+    EXPECT_EQ(rig.reused_by(conversation + Tokens{1}), 1500);
+}
+
 // The policy on a machine whose costs are known, with noise and stalls. Returns its speed over plain
 // decoding.
 double simulate(double row_cost, double draft_cost, double acceptance) {

@@ -46,6 +46,7 @@ bool Pager::start(Sequence& sequence, const PrefixTree::Match& match, int promis
     sequence.running = true;
     sequence.offered = match.length / page_positions;
     sequence.start_time = clock_;
+    if (!sequence.started) sequence.started.emplace();
     if (!sequence.reused) sequence.reused = match.length;
     return true;
 }
@@ -87,14 +88,14 @@ Part Pager::reserve(Sequence& sequence, int count) {
         part.saves.push_back({part.end(), tree_.allocate(state, 1).front()});
     }
     const std::vector<Snapshot> wanted = snapshots(sequence, part.first, part.end() - 1);
-    for (auto snapshot = wanted.rbegin(); snapshot != wanted.rend() && available(state) > 0; ++snapshot) {
+    for (auto snapshot = wanted.rbegin(); snapshot != wanted.rend() && optional_states() > 0; ++snapshot) {
         part.saves.insert(part.saves.begin(), {snapshot->length, tree_.allocate(state, 1).front()});
     }
     return part;
 }
 
 void Pager::reserve_draft(Part& part, int count) {
-    if (layout_.has(state)) count = std::min(count, available(state));
+    if (layout_.has(state)) count = std::min(count, optional_states());
     part.room = length_that_fits(*part.sequence, part.end() + count) - part.end();
     grow(*part.sequence, part.end() + part.room);
     if (!layout_.has(state)) return;
@@ -143,6 +144,12 @@ void Pager::abandon(Part& part) {
 void Pager::stop(Sequence& sequence) {
     if (sequence.loads.empty()) offer_everything(sequence);
     release(sequence);
+}
+
+// For drafts and snapshots, which a sequence can do without. They leave the cache its best third of the pool.
+int Pager::optional_states() const {
+    const PagePool& pool = tree_.pool(state);
+    return pool.available_count() - std::min(pool.held_count() - pool.used_count(), pool.size() / 3);
 }
 
 int Pager::length_that_fits(const Sequence& sequence, int length) const {

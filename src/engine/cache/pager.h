@@ -52,6 +52,7 @@ private:
     };
 
     int available(PageKind kind) const { return tree_.pool(kind).available_count(); }
+    int optional_states() const;
     int length_that_fits(const Sequence& sequence, int length) const;
     bool owns_state(const Sequence& sequence) const;
     void grow(Sequence& sequence, int length);

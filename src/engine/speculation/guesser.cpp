@@ -12,7 +12,8 @@ bool Guesser::guess(Generation& generation, std::span<const float> logits) {
     std::vector<Token>& text = generation.tokens;
     const size_t length = text.size();
     text.insert(text.end(), generation.draft.begin(), generation.draft.end());
-    if (watcher_) watcher_(text, static_cast<int>(generation.draft.size()), logits);
+    const std::vector<Token> watched = watcher_ ? text : std::vector<Token>();
+    const auto drafted = static_cast<int>(generation.draft.size());
     bool usable = true;
     try {
         generation.draft.push_back(sampler_.sample(logits, text, generation.sampling()));
@@ -21,6 +22,7 @@ bool Guesser::guess(Generation& generation, std::span<const float> logits) {
         record_of(generation.id()).record(false);
     }
     text.resize(length);
+    if (watcher_) watcher_(watched, drafted, logits);
     return usable;
 }
 

@@ -102,10 +102,9 @@ void map_windowed_rope(const Mapping& model, bool partial) {
 void map_sections(const Mapping& model) {
     const std::string key = model.first_key({rope_key(model, "mrope_section"), "mrope_section"});
     if (!model.config().contains(key)) return;
-    Settings::Integers sections = model.config().integers(key);
+    const Settings::Integers& sections = model.config().integers(key);
     if (sections.size() != 3) fail("config.json has {} entries in {}, but must have 3", sections.size(), key);
-    sections.push_back(0);
-    model.set("rope.dimension_sections", std::move(sections));
+    model.set("rope.dimension_sections", Settings::Integers{sections[0], sections[1], sections[2], 0});
 }
 
 }  // namespace
