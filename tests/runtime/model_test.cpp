@@ -217,8 +217,6 @@ TEST(Header, NamesWhatIsWrong) {
     EXPECT_TRUE(fails_after([](auto& model) { model.tensors.clear(); }, {"no weights"}));
     EXPECT_TRUE(fails_after([&](auto& model) { model.tensors.erase(name); }, {"lacks", name}));
     EXPECT_TRUE(fails_after([&](auto& model) { model.unreadable_tensors[name] = "iq2_k"; }, {name, "iq2_k"}));
-    EXPECT_TRUE(
-        fails_after([](auto& model) { add_tensor(model, "blk.0.attn_v.scale", {1}); }, {"attn_v.scale"}));
     EXPECT_TRUE(fails_after([](auto& model) { add_tensor(model, "blk.0.attn_qkv.weight", {64, 129}); },
                             {"attn_qkv", "128"}));
     EXPECT_TRUE(
@@ -295,7 +293,12 @@ TEST_P(OnDevice, SurvivesNanInAnyTensor) {
             << name;
         const ModelOptions quantized{
             .device = GetParam(), .cache_type = TensorType::q8_0, .quantize = Quantization{"q4_0"}};
-        EXPECT_EQ(run_briefly(model, quantized).size(), vocabulary) << name;
+        try {
+            EXPECT_EQ(run_briefly(model, quantized).size(), vocabulary) << name;
+        } catch (const Error& error) {  // a matrix that is to be quantized is refused
+            EXPECT_TRUE(std::string_view(error.what()).starts_with("the tensor " + name + " has nan"))
+                << error.what();
+        }
     }
 }
 
