@@ -1,6 +1,8 @@
 // What each plain keyword of JSON Schema means as shapes, and what its negation means.
 #include <nlohmann/json.hpp>
 
+#include <cctype>
+
 #include "base/log.h"
 #include "text/grammar/formats.h"
 #include "text/grammar/regex.h"
@@ -30,7 +32,9 @@ Kinds kinds_named(const OrderedJson& type) {
                                                                               {"array", kind::array},
                                                                               {"object", kind::object}});
     for (const auto& [name, kinds] : names) {
-        if (type.is_string() && string_of(type) == name) return kinds;
+        // Google's SDKs write them in capitals.
+        const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+        if (type.is_string() && std::ranges::equal(string_of(type), name, {}, lower)) return kinds;
     }
     expect(false, type, "null, boolean, integer, number, string, array or object");
     return 0;
@@ -65,6 +69,9 @@ std::optional<Shapes> SchemaReader::read_general(const Keyword& keyword) {
         shape.kinds = value.is_array() ? 0 : kinds_named(value);
         for (size_t index = 0; value.is_array() && index < value.size(); ++index)
             shape.kinds |= kinds_named(value[index]);
+        // OpenAPI 3.0's way to add null, which templates show to the model.
+        const OrderedJson* nullable = keyword.sibling("nullable");
+        if (nullable != nullptr && *nullable == true) shape.kinds |= kind::null;
         if (owner.is_negated) shape.kinds ^= kind::any;
     } else if (name == "enum" || name == "const") {
         expect(name == "const" || value.is_array(), value, "an array");

@@ -357,6 +357,11 @@ TEST(Schemas, WhiteSpaceAndDigitsAreBounded) {
                      R"("\ud83d")"});
 }
 
+TEST(Schemas, ReadsOpenApisSpellings) {
+    expect_language(schema(R"({"type": "STRING", "nullable": true})"), {R"("12")", "null"}, {"12"});
+    expect_language(schema(R"({"type": "string", "nullable": false})"), {R"("12")"}, {"null"});
+}
+
 TEST(Compiler, RemembersTheLatestGrammars) {
     const GrammarCompiler own(small_tokenizer());
     const Compiled kept = own.regex("kept"), dropped = own.regex("dropped");
