@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(taruca VERSION 0.1.0 LANGUAGES CXX)
+project(taruca VERSION 0.1.0 DESCRIPTION "Runs language models on the hardware that you own" LANGUAGES CXX)
 
 option(TARUCA_TESTS "Build the tests" OFF)
 option(TARUCA_FUZZERS "Build the libFuzzer targets (needs clang)" OFF)
@@ -47,12 +47,23 @@ include(cmake/web.cmake)
 taruca_part(server taruca_engine taruca_chat taruca_grammar taruca_web Boost::headers OpenSSL::Crypto)
 
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.cpp)
-add_executable(taruca ${command_sources})
-target_link_libraries(taruca PRIVATE taruca_server taruca_tools taruca_chat taruca_hub CLI11::CLI11 PkgConfig::libedit)
-set_source_files_properties(src/cli/main.cpp PROPERTIES COMPILE_DEFINITIONS TARUCA_VERSION="${PROJECT_VERSION}")
+list(FILTER command_sources EXCLUDE REGEX /main.cpp$)
+add_library(taruca_cli STATIC ${command_sources})
+target_link_libraries(taruca_cli PUBLIC taruca_server taruca_tools taruca_chat taruca_hub CLI11::CLI11 PkgConfig::libedit)
+add_executable(taruca src/cli/main.cpp)
+target_link_libraries(taruca PRIVATE taruca_cli)
+
+file(GLOB library_sources CONFIGURE_DEPENDS src/api/*.cpp)
+add_library(taruca_library SHARED ${library_sources})
+target_include_directories(taruca_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(taruca_library PRIVATE taruca_cli)
+target_link_options(taruca_library PRIVATE LINKER:--as-needed,--version-script=${PROJECT_SOURCE_DIR}/src/api/exports.map)
+set_target_properties(taruca_library PROPERTIES OUTPUT_NAME taruca EXPORT_NAME taruca SOVERSION 1)
+
+set_source_files_properties(src/cli/main.cpp src/api/taruca.cpp PROPERTIES COMPILE_DEFINITIONS TARUCA_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, and CLI11 takes three times as long to compile with optimisation.
 set_source_files_properties(src/cli/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
-install(TARGETS taruca)
+include(packaging/install.cmake)
 
 if(TARUCA_TESTS)
     add_executable(grammar_probe tests/text/grammar/probe.cpp)

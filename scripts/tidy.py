@@ -23,9 +23,10 @@ TIDY = "clang-tidy-19"
 
 @cache
 def includes_of(file: Path) -> list[Path]:
-    names = re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE)
-    candidates = (folder / name for name in names for folder in (ROOT / "src", ROOT / "tests", file.parent))
-    return [candidate for candidate in candidates if candidate.exists()]
+    names = re.findall(r'^#include ["<](.+)[">]', file.read_text(), re.MULTILINE)
+    folders = (ROOT / "src", ROOT / "tests", ROOT / "include", file.parent)
+    candidates = (folder / name for name in names for folder in folders)
+    return [candidate for candidate in candidates if candidate.is_file()]
 
 
 def key_of(file: Path, flags: list[str], version: bytes) -> str:

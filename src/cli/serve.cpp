@@ -1,5 +1,3 @@
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <set>
 
@@ -9,11 +7,8 @@
 #include "base/units.h"
 #include "base/utf8.h"
 #include "cli/commands.h"
-#include "cli/engine_flags.h"
-#include "cli/model_options.h"
-#include "cli/sampling_flags.h"
-#include "cli/serve_overrides.h"
 #include "cli/serve_translation.h"
+#include "cli/source_flags.h"
 #include "server/server.h"
 
 namespace taruca {
@@ -21,11 +16,6 @@ namespace {
 
 constexpr int default_idle_seconds = 600;
 constexpr int longest_wait = 1'000'000;  // seconds
-
-int within(std::string_view flag, int value, int least, int most) {
-    if (value >= least && value <= most) return value;
-    throw UsageError(fmt::format("{} is {}, but must be from {} to {}", flag, value, least, most));
-}
 
 // Without the space around them, and without empty ones.
 void append_split(std::vector<std::string>& items, std::string_view text, char separator) {
@@ -125,58 +115,6 @@ private:
     std::optional<int> idle_;
 };
 
-// The defaults for requests, but for sampling.
-class ReplyFlags {
-public:
-    explicit ReplyFlags(CommandLine& line) {
-        line.add("-n,--n-predict", max_tokens_,
-                 "The most tokens in a reply (default: -1, up to the context)");
-        line.add("--stop", source_.defaults.stop_strings, "End a reply before this text; repeatable");
-        line.add("--ignore-eos", source_.defaults.ignore_eos, "Never let the model end a reply");
-        line.add("--no-cache-prompt", no_cache_, "Keep nothing of one request for the next");
-        line.add("--chat-template-kwargs", source_.template_variables,
-                 "A JSON object of variables for the template");
-        line.add("--reasoning", reasoning_, "on, off or auto (default: auto, as the template likes)");
-        line.add("--reasoning-budget", budget_,
-                 "Tokens of reasoning; 0 turns it off (default: -1, no limit)");
-        line.add("--reasoning-format", format_, "none leaves reasoning in the content (default: auto)");
-    }
-
-    ModelSource source() const {
-        constexpr int most = std::numeric_limits<int>::max();
-        ModelSource source = source_;
-        if (within("-n", max_tokens_, -2, most) >= 0) source.defaults.max_tokens = max_tokens_;
-        for (const std::string& stop : source.defaults.stop_strings) {
-            if (stop.empty() || !is_valid_utf8(stop)) throw UsageError("--stop needs some text, in UTF-8");
-        }
-        source.defaults.use_cache = !no_cache_;
-        if (!source.template_variables.empty() &&
-            !parse_json(source.template_variables, "--chat-template-kwargs").is_object()) {
-            throw UsageError(
-                R"(--chat-template-kwargs must be a JSON object, such as {"enable_thinking": false})");
-        }
-        if (!std::set<std::string>{"on", "off", "auto"}.contains(reasoning_)) {
-            throw UsageError(fmt::format("--reasoning is '{}', but must be on, off or auto", reasoning_));
-        }
-        if (!std::set<std::string>{"auto", "none", "deepseek", "deepseek-legacy"}.contains(format_)) {
-            throw UsageError(
-                fmt::format("--reasoning-format is '{}', but must be auto, deepseek or none", format_));
-        }
-        if (reasoning_ != "auto") source.reasoning.enabled = reasoning_ == "on";
-        if (within("--reasoning-budget", budget_, -1, most) >= 0) source.reasoning.budget = budget_;
-        source.reasoning.separate = format_ != "none";
-        return source;
-    }
-
-private:
-    ModelSource source_;
-    int max_tokens_ = -1;
-    bool no_cache_ = false;
-    std::string reasoning_ = "auto";
-    int budget_ = -1;
-    std::string format_ = "auto";
-};
-
 // Its aliases come first. A file's id is its name, as in llama-server, and it also answers without ".gguf".
 std::vector<std::string> names_for(const std::string& model, std::vector<std::string> names) {
     if (present(model)) {
@@ -223,52 +161,26 @@ void share_cache_memory(ModelOptions& options, size_t loaded_at_once) {
 void serve_command(CommandLine& line) {
     std::vector<std::string> models;
     std::vector<std::string> aliases;
-    int parallel = -1;
-    bool adapters_off = false;
     line.add("MODEL", models,
              "GGUF files, Hugging Face folders or hub names; all but the first load on demand");
     line.add("-a,--alias", aliases, "A model's name in requests; one for each model");
-    line.add("--parallel", parallel, "Make room for this many replies in one step (default, and least: 64)");
     const ServerFlags server_flags(line);
-    const ReplyFlags reply_flags(line);
-    const SamplingFlags sampling_flags(line);
-    const ModelFlags model_flags(line);
-    const EngineFlags engine_flags(line);
-    line.add("--lora-init-without-apply", adapters_off,
-             "Load the LoRAs, but apply them only where a request asks");
-    OverrideFlags override_flags(line);
+    SourceFlags source_flags(line);
     translate_llama_server_flags(line);
     line.parse();
 
     // All that can be wrong with the command line shows before a model is fetched.
     const std::vector<std::vector<std::string>> names = name_models(models, aliases);
     const ServerOptions options = server_flags.options(models.size());
-    ModelSource common = reply_flags.source();
-    const uint64_t seed = sampling_flags.options({}).seed;
-    if (sampling_flags.fixes_seed()) common.seed = seed;
-    common.options = model_flags.options();
-    common.options.output_rows =
-        std::max(common.options.output_rows, within("--parallel", parallel, -1, common.options.rows));
-    for (AdapterChoice& adapter : common.options.adapters) {
-        if (adapters_off && adapter.kind == AdapterChoice::Kind::lora) adapter.strength = 0;
-    }
-    override_flags.check();
-    common.options.shared = true;
-    engine_flags.apply(common.options);
+    ModelSource common = source_flags.common();
     share_cache_memory(common.options,
                        std::min<size_t>(models.size(), options.pool.most_loaded.value_or(models.size())));
 
     serve(options, [&] {
-        std::vector<ModelSource> sources(models.size(), common);
-        for (size_t index = 0; index < models.size(); ++index) {
-            ModelSource& source = sources[index];
-            source.source = models[index];
-            source.names = names[index];
-            source.checkpoint = open_model(models[index], Needs::network_and_tokenizer);
-            override_flags.apply(source.checkpoint.settings);
-            source.defaults.sampling =
-                sampling_flags.options(recommended_sampling(source.checkpoint.settings));
-        }
+        std::vector<ModelSource> sources;
+        sources.reserve(models.size());
+        for (size_t index = 0; index < models.size(); ++index)
+            sources.push_back(source_flags.open(common, models[index], names[index]));
         return sources;
     });
 }

@@ -33,6 +33,7 @@ Generation::Generation(RequestId id, Request request, int context, const Tokeniz
       constraint_(request.make_constraint ? request.make_constraint() : nullptr),
       top_probabilities_(request.top_probabilities),
       reports_progress_(request.report_progress),
+      gives_logits_(request.give_logits),
       tokenizer_(tokenizer),
       stop_filter_(request.stop_strings) {
     marks = choose_marks(std::move(request.boundaries), prompt_tokens_);
@@ -89,6 +90,7 @@ void Generation::sample_next(Update& update, std::span<const float> logits, Samp
         prompt_seconds_ = seconds_run();
         update.progress = {prompt_tokens_, reused.value_or(0), prompt_tokens_, *prompt_seconds_};
         update.prompt_probabilities = std::move(prompt_probabilities_);
+        if (gives_logits_) update.logits.assign(logits.begin(), logits.end());
     }
     if (const auto finish = limit_reached()) return end(update, *finish);
 

@@ -41,6 +41,7 @@ private:
     std::unique_ptr<Constraint> constraint_;
     std::optional<int> top_probabilities_;
     bool reports_progress_;
+    bool gives_logits_;
     const Tokenizer* tokenizer_;
     std::optional<Detokenizer> detokenizer_;
     StopFilter stop_filter_;

@@ -47,6 +47,7 @@ struct Request {
     std::optional<int> top_probabilities;  // give each token's log probability, and this many of the best
     bool score_prompt = false;             // and the same for the prompt, which must then be read in full
     bool report_progress = false;          // give an update for each chunk of the prompt
+    bool give_logits = false;              // those that follow the prompt
 };
 
 struct ScoredToken {
@@ -99,6 +100,7 @@ struct Update {
     std::vector<Probabilities> prompt_probabilities;
     // In the update that follows the whole prompt, and with report_progress in earlier ones of its own.
     std::optional<PromptProgress> progress;
+    std::vector<float> logits;  // if asked for, in the update that follows the whole prompt
 };
 
 // The model gave logits that are not numbers.

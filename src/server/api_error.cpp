@@ -23,8 +23,6 @@ constexpr ErrorTypes other_types[] = {
     {500, "server_error", "api_error", "server_error"},
     {503, "server_error", "overloaded_error", "unavailable_error"}};
 
-constexpr std::string_view context_code = "context_length_exceeded";
-
 const ErrorTypes& types_for(int status) {
     for (const ErrorTypes& types : other_types) {
         if (types.status == status) return types;

@@ -27,6 +27,7 @@ public:
 // The exception that is being handled. Our own Error means bad input, and anything unforeseen is a 500.
 ApiError current_error();
 
+inline constexpr std::string_view context_code = "context_length_exceeded";
 ApiError context_exceeded(size_t tokens, int context, std::string field);
 
 OrderedJson error_body(const ApiError& error, Dialect dialect);

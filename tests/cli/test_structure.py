@@ -21,6 +21,7 @@ ALLOWED = {
     "tools": LOWEST | {"text", "plan", "backends", "models", "runtime", "engine"},
     "server": LOWEST | {"text", "runtime", "engine"},
     "cli": LOWEST | {"server", "hub", "text", "plan", "models", "runtime", "engine", "tools"},
+    "api": LOWEST | {"server", "cli", "runtime", "engine"},
 }
 
 

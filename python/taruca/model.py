@@ -1,0 +1,97 @@
+"""A loaded model."""
+
+import json
+import os
+from array import array
+from collections.abc import Mapping, Sequence
+from ctypes import byref, c_char_p, c_int32, c_size_t, c_void_p
+from typing import Any
+
+from taruca import _native
+from taruca.reply import Reply
+
+
+def _as_flags(options: Mapping[str, object]) -> list[bytes]:
+    flags = []
+    for name, given in options.items():
+        flag = "--" + name.replace("_", "-")
+        for value in given if isinstance(given, list | tuple) else [given]:
+            if value is True:
+                flags.append(flag)
+            elif value is not None and value is not False:
+                flags += [flag, json.dumps(value) if isinstance(value, dict) else str(value)]
+    return [_c_string(flag) for flag in flags]
+
+
+def _c_string(text: str | os.PathLike[str]) -> bytes:
+    if b"\0" in (encoded := os.fsencode(text)):
+        raise _native.Error(f"{text!r} holds a NUL")
+    return encoded
+
+
+def _token_arguments(tokens: Sequence[int]) -> tuple[object, int]:
+    checked = array("i", tokens)  # ctypes alone would wrap large numbers around
+    return (c_int32 * len(checked)).from_buffer(checked), len(checked)
+
+
+class Model:
+    """A GGUF file, a Hugging Face folder or a hub name. Threads may share it, and then share its batches.
+
+    Options are the flags of `taruca serve` that concern a model: Model(name, context=4096, quant="q8_0").
+    """
+
+    def __init__(self, name: str | os.PathLike[str], **options: object) -> None:
+        flags = _as_flags(options)
+        handle = _native.Handle("model")
+        _native.call("model_load", _c_string(name), (c_char_p * len(flags))(*flags), len(flags), handle.out())
+        self._loaded: _native.Handle | None = handle
+        self.context_length: int = _native.library().taruca_context_length(handle)
+        self.vocabulary_size: int = _native.library().taruca_vocabulary_size(handle)
+
+    def chat(self, messages: str | Sequence[Mapping[str, Any]], **fields: Any) -> Reply:
+        """Starts a reply. A string is one user message. Fields are those of /v1/chat/completions."""
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
+        return self._start("chat", {**fields, "messages": [dict(message) for message in messages]})
+
+    def complete(self, prompt: str | Sequence[int], **fields: Any) -> Reply:
+        """Starts to continue a text, with no chat template. Fields are those of /v1/completions."""
+        return self._start("complete", {**fields, "prompt": prompt if isinstance(prompt, str) else [*prompt]})
+
+    def tokenize(self, text: str, *, add_special: bool = True, parse_special: bool = False) -> list[int]:
+        encoded, tokens, count = text.encode(), c_void_p(), c_size_t()
+        flags = add_special + 2 * parse_special
+        _native.call("tokenize", self._handle, encoded, len(encoded), flags, byref(tokens), byref(count))
+        return array("i", _native.take_bytes(tokens, 4 * count.value)).tolist()
+
+    def detokenize(self, tokens: Sequence[int]) -> str:
+        text, length = c_void_p(), c_size_t()
+        _native.call("detokenize", self._handle, *_token_arguments(tokens), byref(text), byref(length))
+        return _native.take_bytes(text, length.value).decode()
+
+    def logits(self, tokens: Sequence[int]) -> "array[float]":
+        """The logits of the token that follows. numpy.asarray() takes them without a copy."""
+        values = c_void_p()
+        _native.call("logits", self._handle, *_token_arguments(tokens), byref(values))
+        return array("f", _native.take_bytes(values, 4 * self.vocabulary_size))
+
+    def close(self) -> None:
+        """Frees the model's memory, once its replies are dropped too."""
+        self._loaded = None
+
+    def __enter__(self) -> "Model":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def _handle(self) -> _native.Handle:
+        if (handle := self._loaded) is None:
+            raise _native.Error("the model is closed")
+        return handle
+
+    def _start(self, function: str, request: Mapping[str, Any]) -> Reply:
+        stream = _native.Handle("stream")
+        _native.call(function, self._handle, json.dumps(request).encode(), stream.out())
+        return Reply(stream)
