@@ -9,6 +9,7 @@
 #include "base/half.h"
 #include "base/units.h"
 #include "formats/quantize.h"
+#include "formats/tensor_transforms.h"
 
 namespace taruca {
 namespace {
@@ -214,14 +215,14 @@ private:
         for (const bool divides : {false, true}) {
             const std::optional<Tensor> factor = take_floats(name + (divides ? "_global_scale" : "_scale_2"));
             if (!factor) continue;
-            if (product(factor->shape) != 1) {
-                fail("the tensor {} has the shape {}, but must be one number", factor->name,
+            const Tensor& weight = result_.checkpoint.tensors.at(name);
+            const int64_t matrices = weight.shape.size() > 2 ? weight.shape.back() : 1;
+            if (product(factor->shape) != 1 && product(factor->shape) != matrices) {
+                fail("the tensor {} has the shape {}, but must be one number for each matrix", factor->name,
                      format_shape(factor->shape));
             }
-            result_.scales[name] = [=] {
-                const float value = read_floats(*factor).front();
-                return divides ? 1 / value : value;
-            };
+            result_.scales[name] =
+                map_values(*factor, [=](float value) { return divides ? 1 / value : value; });
         }
     }
 

@@ -12,7 +12,8 @@ void require_supported_quantization(const HuggingFaceConfig& config);
 // FP8 becomes q8_0. MXFP4 and NVFP4 keep every bit, in GGUF's layout.
 struct JoinedWeights {
     Checkpoint checkpoint;
-    std::map<std::string, std::function<float()>> scales;  // NVFP4's factor for each whole weight
+    // NVFP4's factor for a whole weight, or one for each matrix of a stack.
+    std::map<std::string, Tensor> scales;
 };
 JoinedWeights join_quantized_weights(const HuggingFaceFolder& folder);
 

@@ -16,27 +16,35 @@ Conversion run_mapping(const HuggingFaceFolder& folder, const Architecture& arch
     return conversion;
 }
 
-Tensor filled_with(const std::function<float()>& scale, const Tensor& like) {
-    return {like.name, TensorType::f32, like.shape, [=](int64_t, std::span<std::byte> bytes) {
-                const std::vector<float> values(bytes.size() / sizeof(float), scale());
-                std::memcpy(bytes.data(), values.data(), bytes.size());
+Tensor filled_with(const Tensor& scales, const Tensor& like) {
+    return {like.name, TensorType::f32, like.shape, [=](int64_t row, std::span<std::byte> bytes) {
+                const std::vector<float> all = read_floats(scales);
+                for (; !bytes.empty(); bytes = bytes.subspan(like.row_length() * sizeof(float)), ++row) {
+                    const std::vector<float> values(like.row_length(),
+                                                    all[row * all.size() / like.row_count()]);
+                    std::memcpy(bytes.data(), values.data(), values.size() * sizeof(float));
+                }
             }};
 }
 
-// The one value that fills each matrix.
-Tensor value_of_each_matrix(std::string name, const Tensor& filled) {
+// The one value that fills each matrix, times any scale that the model itself gives it.
+Tensor value_of_each_matrix(std::string name, const Tensor& filled, const std::optional<Tensor>& own) {
+    const int64_t matrices = filled.row_count() / filled.shape.at(1);
+    if (own) check_shape(*own, std::vector{matrices});
     const int64_t rows = filled.shape.at(1);
     const auto read = [=](int64_t, std::span<std::byte> bytes) {
+        const std::vector<float> factors = own ? read_floats(*own) : std::vector<float>(matrices, 1);
         std::vector<float> first(filled.row_length());
         std::vector<float> last(filled.row_length());
-        for (int64_t matrix = 0; matrix < filled.row_count() / rows; ++matrix) {
+        for (int64_t matrix = 0; matrix < matrices; ++matrix) {
             read_floats(filled, matrix * rows, first);
             read_floats(filled, matrix * rows + rows - 1, last);
             if (first.front() != last.back()) fail("the parts of {} must all have one scale", filled.name);
-            std::memcpy(&bytes[matrix * sizeof(float)], first.data(), sizeof(float));
+            const float scale = first.front() * factors[matrix];
+            std::memcpy(&bytes[matrix * sizeof(float)], &scale, sizeof scale);
         }
     };
-    return {std::move(name), TensorType::f32, {filled.row_count() / rows}, read};
+    return {std::move(name), TensorType::f32, {matrices}, read};
 }
 
 // A scale must go wherever its weight does, through any cutting and stacking. So the mapping runs again,
@@ -51,9 +59,9 @@ void add_scales(HuggingFaceFolder folder, const JoinedWeights& joined, const Arc
     for (const auto& [name, filled] : again.result.tensors) {
         if (filled.type == result.tensors.at(name).type) continue;
         const std::string scale_name = name.substr(0, name.rfind('.')) + ".scale";
-        if (!result.tensors.emplace(scale_name, value_of_each_matrix(scale_name, filled)).second) {
-            fail("the tensor {} has two scales, which Taruca does not support", name);
-        }
+        std::optional<Tensor> own;
+        if (result.tensors.contains(scale_name)) own = result.tensors.at(scale_name);
+        result.tensors.insert_or_assign(scale_name, value_of_each_matrix(scale_name, filled, own));
     }
 }
 

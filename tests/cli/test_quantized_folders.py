@@ -1,6 +1,7 @@
 """Folders with FP8 and NVFP4 weights, against the same folders dequantized by numpy."""
 
 import json
+from dataclasses import replace
 
 import gguf
 import numpy as np
@@ -112,6 +113,27 @@ def test_a_quantized_folder_matches_its_dequantized_weights(taruca, tmp_path, na
     assert relative_error(logits(taruca, folder), expected) < 1e-3
     types = {tensor["type"] for tensor in json.loads(taruca("inspect", folder, "--json").stdout)["tensors"]}
     assert types == {"f32", "q8_0" if "fp8" in form else "nvfp4"}
+
+
+def test_stacked_experts_each_have_a_scale_which_joins_the_models_own(taruca, tmp_path):
+    def widen(config):
+        shapes = {name: weight.shape for name, weight in VARIANTS["gemma4-experts"].weights().items()}
+        wider = {"experts.down_proj": (6, 64, 64), "experts.gate_up_proj": (6, 128, 64)}
+        return {name: wider.get(name.split(".", 3)[-1], shape) for name, shape in shapes.items()}
+
+    base = VARIANTS["gemma4-experts"]
+    variant = replace(base, config=base.config | {"moe_intermediate_size": 64}, shapes=widen)
+    stored, dequantized = {}, {}
+    for name, stack in variant.weights().items():
+        if stack.ndim == 3:
+            packs = [nvfp4(False)(name, matrix * (1 + index)) for index, matrix in enumerate(stack)]
+            for key, (kind, _) in packs[0][0].items():
+                stored[key] = (kind, np.stack([tensors[key][1] for tensors, _ in packs]))
+            dequantized[name] = np.float32([values for _, values in packs])
+    assert len(dequantized) == 8
+    folder, weights = write_quantized(tmp_path / "quantized", variant, "nvfp4-modelopt", stored)
+    expected = logits(taruca, write_folder(tmp_path / "plain", variant.config, weights | dequantized))
+    assert relative_error(logits(taruca, folder), expected) < 1e-3
 
 
 def as_q8_0(weight):
