@@ -76,8 +76,9 @@ void JobRunner::take(size_t index, const Update& update) {
     if (exchange_->abandoned()) return abandon();
     const size_t unworded = --unworded_;
     pace(congested_, unworded > (lagging_ ? 0 : most_unworded * ids_.size()));
-    // The engine fails a request for a grammar that cannot be followed, or a model that gives no numbers.
-    if (update.outcome && update.outcome->finish == Finish::error) return fail({400, update.outcome->detail});
+    // A grammar that cannot be followed is the request's fault. A model that gives no numbers is not.
+    if (update.outcome && update.outcome->finish == Finish::error)
+        return fail({update.outcome->model_fault ? 500 : 400, update.outcome->detail});
     try {
         if (update.token && !first_token_seconds_) first_token_seconds_ = call_.seconds();
         job_.writer->take(index, update);
