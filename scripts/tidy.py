@@ -128,7 +128,8 @@ def main() -> None:
         for first in range(0, len(files), BATCH_FILES)
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = sum(pool.map(lambda batch: count_failures(*batch, version), batches))
+        runs = [pool.submit(count_failures, files, flags, version) for files, flags in batches]
+        failures = sum(run.result() for run in runs)
     print(f"clang-tidy: {len(jobs) - failures} of {len(jobs)} files are clean")
     sys.exit(1 if failures else 0)
 
