@@ -66,7 +66,8 @@ set_source_files_properties(src/cli/command_line.cpp PROPERTIES COMPILE_OPTIONS 
 include(packaging/install.cmake)
 
 if(TARUCA_TESTS)
-    add_executable(grammar_probe tests/text/grammar/probe.cpp)
+    add_executable(grammar_probe tests/cli/grammar_probe.cpp)
+    target_include_directories(grammar_probe PRIVATE tests)
     target_link_libraries(grammar_probe PRIVATE taruca_grammar)
     add_executable(bench_grammar bench/grammar.cpp)
     target_link_libraries(bench_grammar PRIVATE taruca_grammar)

@@ -1,4 +1,4 @@
-"""The grammar engine beside Python's `jsonschema` and `re`, through tests/text/grammar/probe.cpp."""
+"""The grammar engine beside Python's `jsonschema` and `re`, through tests/cli/grammar_probe.cpp."""
 
 import json
 import re

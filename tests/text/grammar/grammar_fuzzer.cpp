@@ -5,7 +5,7 @@
 
 #include <cassert>
 
-#include "exercise.h"
+#include "text/grammar/exercise.h"
 
 namespace taruca {
 namespace {

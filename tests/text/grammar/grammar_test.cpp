@@ -5,8 +5,8 @@
 #include <set>
 #include <thread>
 
-#include "exercise.h"
 #include "support/support.h"
+#include "text/grammar/exercise.h"
 
 namespace taruca::testing {
 namespace {

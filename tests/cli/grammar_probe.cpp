@@ -6,7 +6,7 @@
 
 #include <iostream>
 
-#include "exercise.h"
+#include "text/grammar/exercise.h"
 
 namespace taruca {
 namespace {
