@@ -45,6 +45,14 @@ Device parse_device(std::string_view name) {
         fmt::format("--device is '{}', but must be one of auto, cpu, cuda, vulkan, reference", name));
 }
 
+std::string parse_mix(std::string_view name) {
+    try {
+        return std::string(find_mix(name).name);
+    } catch (const Error& error) {
+        throw UsageError(fmt::format("--quant: {}", error.what()));
+    }
+}
+
 Settings read_folder_vocabulary(const std::filesystem::path& folder) {
     Settings settings;
     read_huggingface_tokenizer(folder, settings);
@@ -101,8 +109,7 @@ ModelOptions ModelFlags::options() const {
     options.context = check_count("-c", context_, most_size, 0);
     options.cache_type = parse_type("--kv", cache_type_, {f32, f16, q8_0, q4_0});
     if (memory_) options.memory = parse_size_flag("--memory", *memory_);
-    if (quantize_)
-        options.quantize = {.mix = std::string(find_mix(*quantize_).name), .calibration = calibration_};
+    if (quantize_) options.quantize = {.mix = parse_mix(*quantize_), .calibration = calibration_};
     if (calibration_ && !quantize_) throw UsageError("--imatrix serves only --quant; add that, or drop it");
     options.adapters = adapter_flags_.choices();
     return options;

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <future>
 #include <list>
+#include <ranges>
 #include <utility>
 
 #include "base/error.h"
@@ -225,7 +226,7 @@ std::vector<fs::path> write_gguf(const Checkpoint& checkpoint, const fs::path& p
     }
     writer.finish();
     // The first shard comes last, since without it nothing takes the others for a model.
-    for (auto file = files.rbegin(); file != files.rend(); ++file) file->commit();
+    for (auto& file : std::views::reverse(files)) file.commit();
     return paths;
 }
 

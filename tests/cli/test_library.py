@@ -88,7 +88,7 @@ def test_a_later_call_does_not_wait_for_an_earlier_one_which_another_thread_canc
         (lambda model: model.chat("Hi", temperature="hot"), package.Error, "temperature"),
         (lambda model: model.logits([]), package.Error, "empty"),
         (lambda model: model.detokenize([-1]), package.Error, "no token -1"),
-        (lambda model: model.logits([1 << 32]), OverflowError, ""),
+        (lambda model: model.logits([1 << 32]), OverflowError, "greater than maximum"),
         (lambda model: package.Model("/nowhere/model.gguf"), package.Error, "model.gguf"),
         (lambda model: package.Model("model.gguf", colour="red"), package.Error, "--colour"),
         (lambda model: package.Model("model.gguf", help=True), package.Error, "--help"),
