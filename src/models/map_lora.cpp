@@ -62,6 +62,7 @@ std::vector<int64_t> marks_in(const Tensor& tensor, int64_t first_row, int64_t r
     std::vector<int32_t> bits(rows * tensor.row_length());
     tensor.read(first_row, std::as_writable_bytes(std::span(bits)));
     std::vector<int64_t> marks;
+    marks.reserve(rows * columns);
     for (int64_t index = 0; index < rows * columns; ++index) {
         marks.push_back(bits[index / columns * tensor.row_length() + index % columns] - first_mark);
     }
