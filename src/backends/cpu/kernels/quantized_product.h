@@ -15,6 +15,9 @@ constexpr int most_quantized_rows = 4;
 
 // Asks for each strip's coming bytes a few at a time, so that they arrive while a chunk is multiplied.
 struct Prefetcher {
+    // With 64-byte vectors, two chunks would overflow the first-level cache, so these stop at the second.
+    static constexpr int locality = vector_bytes == 64 ? 2 : 3;
+
     Tile next;
     int bytes_at_once;
     int owed = 0;
@@ -23,7 +26,7 @@ struct Prefetcher {
         for (owed += bytes_at_once; owed > 0;
              owed -= cache_line_bytes, next.first_strip += cache_line_bytes) {
             TARUCA_UNROLL for (int strip = 0; strip < tile_vectors; ++strip) {
-                __builtin_prefetch(next.first_strip + strip * next.strip_stride);
+                __builtin_prefetch(next.first_strip + strip * next.strip_stride, 0, locality);
             }
         }
     }
