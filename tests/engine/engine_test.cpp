@@ -136,7 +136,7 @@ TEST(Engine, RefusesBadRequests) {
     EXPECT_TRUE(fails_with([&] { rig.engine.submit({.prompt = {1}, .strengths = {{NAN}}}); }, {"nan"}));
     EXPECT_TRUE(fails_with([&] { rig.engine.submit({.prompt = {1}, .top_probabilities = -1}); }, {"-1"}));
     const auto three = std::make_shared<std::vector<float>>(3);
-    const auto embed = [&](std::vector<EmbeddingSpan> spans) {
+    const auto embed = [&](const std::vector<EmbeddingSpan>& spans) {
         return [&rig, spans] { rig.engine.submit({.prompt = Tokens(6), .embeddings = spans}); };
     };
     EXPECT_TRUE(fails_with(embed({{4, 1, three}}), {"4 to 6", "0 to 5"}));

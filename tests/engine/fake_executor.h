@@ -56,7 +56,7 @@ private:
     bool has(PageKind kind) const { return capacity_.pages[kind] > 0; }
     template <class Read>
     uint64_t attend(int index, const Read& read) const;
-    uint64_t next_value(const Values& earlier, uint64_t input, uint64_t state) const;
+    uint64_t next_value(const Values& earlier, uint64_t input, uint64_t before) const;
     std::vector<float> logits_from(uint64_t value) const;
     void check(const Batch& batch);
 

@@ -45,6 +45,7 @@ TEST(Service, ServesManyThreadsTheSameReplies) {
     Engine engine({rig.executor.runnable(300)}, nullptr);
     Service service(engine);
     std::vector<std::jthread> clients;
+    clients.reserve(8);
     for (unsigned seed = 0; seed < 8; ++seed) {
         clients.emplace_back([&, seed] {
             for (int turn = 0; turn < 10; ++turn) {
