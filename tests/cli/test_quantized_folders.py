@@ -79,7 +79,9 @@ def write_quantized(folder, variant, form, change=None):
     quantization, pack = FORMS[form]
     stored, weights = {}, variant.weights()
     for name, weight in weights.items():
-        is_projection = name.endswith("_proj.weight") and weight.shape[1] % (64 if "nvfp4" in form else 1) == 0
+        is_projection = (
+            name.endswith("_proj.weight") and weight.shape[1] % (64 if "nvfp4" in form else 1) == 0
+        )
         tensors, values = pack(name, weight) if is_projection else ({name: ("F32", weight)}, weight)
         stored |= tensors
         weights[name] = np.float32(values)

@@ -296,7 +296,7 @@ TEST(Tools, ACallThatIsOwedMayComeInReasoningThatNeverCloses) {
         const std::string wrong = R"(<tool_call>{"name": "add", "arguments": {}}</tool_call>)";
         EXPECT_FALSE(capable().may_write(request, wrong));
         EXPECT_FALSE(capable().may_write(request, wrong + add_call));
-        EXPECT_TRUE(capable().may_write(request, wrong + "</think>" + add_call));
+        EXPECT_TRUE(capable().may_write(request, std::string(wrong).append("</think>").append(add_call)));
     }
 }
 
