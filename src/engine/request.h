@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -21,6 +22,10 @@ struct EmbeddingSpan {
     int start;
     int width;
     std::shared_ptr<const std::vector<float>> values;  // [rows][width]
+    bool bidirectional = false;                        // each of its rows sees all the others
+    // Each row's RoPE coordinates, from the span's start. The text resumes after the largest. If empty, the
+    // rows count as text does.
+    std::vector<std::array<int, 3>> coordinates;
 
     int end() const { return start + static_cast<int>(values->size() / width); }
     std::span<const float> row(int index) const {
@@ -30,6 +35,7 @@ struct EmbeddingSpan {
 
 struct Request {
     std::vector<Token> prompt;
+    int source_length = 0;  // so many of them are an encoder's; the decoder's positions start anew after them
     std::optional<int> max_tokens;  // with 0, the prompt is only read into the cache
     SamplingOptions sampling;
     bool ignore_eos = false;  // end a reply only where a constraint leaves no other token

@@ -13,6 +13,7 @@
 
 namespace taruca {
 
+class KeptResult;
 class ThreadPool;
 
 // What a loaded plan must have room for.
@@ -21,6 +22,8 @@ struct Capacity {
     int output_rows = 64;  // of those, how many may want logits
     ByKind<int> pages;
     TensorType cache_type = TensorType::f16;  // f32, f16, q8_0 or q4_0
+    // Bytes. If given, the experts stay in their files, and this much holds those in use. See Footprint.
+    std::optional<uint64_t> expert_cache;
 
     int64_t floats(const Buffer& buffer) const {
         return int64_t{buffer.width} * (buffer.output_rows_only ? output_rows : rows);
@@ -31,14 +34,22 @@ struct Capacity {
 struct Footprint {
     uint64_t weights;
     uint64_t scratch;
-    ByKind<uint64_t>
-        page;  // 0 for a kind that the plan lacks; a page costs nothing until it is first written
+    ByKind<uint64_t> page;  // 0 for a kind that the plan lacks; in main memory, paid when first written
+
+    // The share of the weights that an expert cache can stand in for, if the back end has such a thing.
+    uint64_t experts = 0;
+    uint64_t least_expert_cache = 0;
 };
 
 // What a device can do at best: decoding is bound by the first, and prompts by the second.
 struct Ceilings {
     double bytes_per_second;
     double multiply_adds_per_second;  // of 8-bit integers
+};
+
+struct DeviceMemory {
+    uint64_t free_bytes;
+    bool shared;  // it is main memory, as an integrated GPU's is
 };
 
 using InputObserver = std::function<void(MatrixId, int place_in_stack, std::span<const float> input)>;
@@ -50,6 +61,10 @@ public:
 
     // Returns [rows that want logits][the result's width], in batch order, valid until the next run.
     virtual std::span<const float> run(const Batch& batch) = 0;
+
+    // The same, but leaves the result on the device, to sample from it there. See draw.h. An executor that
+    // gains nothing by this runs nothing, and returns null.
+    virtual KeptResult* run_and_keep(const Batch& /*batch*/) { return nullptr; }
 
     // The last run's rows of its pass's hidden value, valid as long. Empty if the pass has none.
     virtual std::span<const float> hidden() const = 0;
@@ -80,13 +95,22 @@ public:
 
     virtual bool supports(TensorType weights) const = 0;
 
+    // What a GPU cannot run is given to the CPU.
+    virtual bool can_run(const Plan& plan, const Operation& operation, TensorType /*cache_type*/) const {
+        return std::ranges::all_of(matrices_of(operation),
+                                   [&](MatrixId matrix) { return supports(plan.matrices[matrix].type); });
+    }
+
+    // Nothing for the CPU.
+    virtual std::optional<DeviceMemory> device_memory() const { return std::nullopt; }
+
     // Takes about a second. Nothing for a back end that makes no claim to speed.
     virtual std::optional<Ceilings> measure_ceilings() const { return std::nullopt; }
 
     // Reads no weights, and does not depend on capacity.pages. Throws if the plan cannot run here.
     virtual Footprint footprint(const Plan& plan, const Capacity& capacity) const = 0;
 
-    // The plan must outlive the executor. The back end need not.
+    // The plan must outlive the executor. The back end need not. Other executors may be running meanwhile.
     virtual std::unique_ptr<Executor> load(const Plan& plan, const Capacity& capacity) const = 0;
 };
 

@@ -39,6 +39,11 @@ struct ListValues {
     Values operator()(const Experts& experts) const {
         return {experts.input.value, experts.choices, experts.weights, experts.output};
     }
+    Values operator()(const Exchange& exchange) const {
+        Values values = exchange.sent;
+        values.insert(values.end(), exchange.received.begin(), exchange.received.end());
+        return values;
+    }
     Values operator()(const KeepOutputRows& keep) const { return keep.values; }
 };
 
@@ -70,6 +75,18 @@ std::vector<const Linear*> linears_of(const Operation& operation) {
         linears = {&experts->gate, &experts->up, &experts->down};
     }
     return linears;
+}
+
+std::vector<MatrixId> matrices_of(const Operation& operation) {
+    std::vector<MatrixId> matrices;
+    if (const auto* embed = std::get_if<Embed>(&operation); embed != nullptr && embed->table)
+        matrices.push_back(*embed->table);
+    for (const Linear* linear : linears_of(operation)) {
+        matrices.push_back(linear->matrix);
+        for (const LowRank& update : linear->updates)
+            matrices.insert(matrices.end(), {update.down, update.up});
+    }
+    return matrices;
 }
 
 }  // namespace taruca

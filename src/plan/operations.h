@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <variant>
@@ -246,6 +247,17 @@ struct Experts {
     bool accumulate = true;    // if false, output = the sum
 };
 
+class Partner;
+
+// Shows values to the host in mid-pass, which may fill others. This is how a plan that is one share of a
+// model meets the rest of it. See partner.h.
+struct Exchange {
+    static constexpr std::string_view name = "exchange";
+    std::vector<ValueId> sent;
+    std::vector<ValueId> received;
+    std::shared_ptr<Partner> partner;
+};
+
 // Drops the rows that want no logits, from the batch and from these values. Plan::finish() adds it
 // after the last write to a page, since nothing later can affect other rows.
 struct KeepOutputRows {
@@ -254,7 +266,7 @@ struct KeepOutputRows {
 };
 
 using Operation = std::variant<Embed, Project, GatedProject, ProjectHeads, Combine, Steer, PrepareAttention,
-                               Attend, Convolve, Scan, Route, Experts, KeepOutputRows>;
+                               Attend, Convolve, Scan, Route, Experts, Exchange, KeepOutputRows>;
 
 std::string_view name_of(const Operation& operation);
 
@@ -263,5 +275,8 @@ std::vector<ValueId> values_of(const Operation& operation);
 
 // Every linear layer that it applies.
 std::vector<const Linear*> linears_of(const Operation& operation);
+
+// Every matrix that it reads, adapters' and tables included.
+std::vector<MatrixId> matrices_of(const Operation& operation);
 
 }  // namespace taruca

@@ -32,20 +32,27 @@ bool writes_pages(const Operation& operation) {
     return std::holds_alternative<Convolve>(operation) || std::holds_alternative<Scan>(operation);
 }
 
-// Returns the new operation's index.
-int insert_keep_output_rows(Plan& plan, Pass& pass) {
-    const auto lifetimes = find_lifetimes(plan, pass);
+// Returns its index.
+int place_keep_output_rows(Plan& plan, Pass& pass) {
+    for (int index = pass.begin; index < pass.end; ++index) {
+        if (std::holds_alternative<KeepOutputRows>(plan.operations[index])) return index;
+    }
     int index = pass.end;
     while (index > pass.begin && !writes_pages(plan.operations[index - 1])) --index;
-    if (pass.hidden && pass.hidden->all_rows) index = std::max(index, lifetimes[pass.hidden->value].last + 1);
-    KeepOutputRows keep;
-    for (int value = 0; const Lifetime& lifetime : lifetimes) {
-        if (lifetime.first < index && lifetime.last >= index) keep.values.push_back(ValueId{value});
-        ++value;
-    }
-    plan.operations.insert(plan.operations.begin() + index, std::move(keep));
+    if (pass.hidden && pass.hidden->all_rows)
+        index = std::max(index, find_lifetimes(plan, pass)[pass.hidden->value].last + 1);
+    plan.operations.insert(plan.operations.begin() + index, KeepOutputRows{});
     ++pass.end;
     return index;
+}
+
+void list_kept_values(Plan& plan, const Pass& pass, int keep_index) {
+    std::vector<ValueId> kept;
+    for (int value = 0; const Lifetime& lifetime : find_lifetimes(plan, pass)) {
+        if (lifetime.first < keep_index && lifetime.last > keep_index) kept.push_back(ValueId{value});
+        ++value;
+    }
+    std::get<KeepOutputRows>(plan.operations[keep_index]).values = std::move(kept);
 }
 
 void assign_buffers(Plan& plan, const Pass& pass, int keep_index) {
@@ -105,10 +112,16 @@ int Plan::widest_window() const {
     return widest;
 }
 
+std::optional<int> Plan::encoder_pass() const {
+    const auto pass = std::ranges::find(passes, true, &Pass::encoder);
+    return pass == passes.end() ? std::nullopt : std::optional<int>(pass - passes.begin());
+}
+
 void Plan::finish(ValueId final_value, std::optional<Hidden> hidden) {
     Pass pass{passes.empty() ? 0 : passes.back().end, static_cast<int>(operations.size()), final_value,
               hidden};
-    const int keep_index = insert_keep_output_rows(*this, pass);
+    const int keep_index = place_keep_output_rows(*this, pass);
+    list_kept_values(*this, pass, keep_index);
     assign_buffers(*this, pass, keep_index);
     passes.push_back(pass);
 }

@@ -88,12 +88,14 @@ struct Hidden {
     bool all_rows;  // or only those that want logits; if all, no operation may read it after its last write
 };
 
-// A run of operations that a batch goes through. The first is the model; a multi-token head adds others.
+// A run of operations that a batch goes through. The first is the model; a multi-token head or an encoder
+// adds others.
 struct Pass {
     int begin;
     int end;
     ValueId result;  // the logits, for a model
     std::optional<Hidden> hidden;
+    bool encoder = false;  // for the rows before SequenceView::source_length
 };
 
 struct IndexRange {
@@ -118,12 +120,13 @@ struct Plan {
 
     ValueId result() const { return passes.front().result; }
     int widest_window() const;
+    std::optional<int> encoder_pass() const;
     Combine::Columns columns(const Combine& combine) const;
     IndexRange visible(const Attend& attend, const Row& row, int source_length) const;
     int key_head(const Scan& scan, int head) const;
 
-    // Ends a pass with the operations appended since the last: adds KeepOutputRows and assigns buffers.
-    // Passes share weights and pages, but no values.
+    // Ends a pass with the operations appended since the last: adds KeepOutputRows, unless they have one,
+    // and assigns buffers. Passes share weights and pages, but no values.
     void finish(ValueId final_value, std::optional<Hidden> hidden = {});
 };
 

@@ -18,6 +18,22 @@ enum class Device { automatic, cpu, cuda, vulkan, reference };
 // `automatic` takes the draft model if one is given, or else the model's head, or else looks tokens up.
 enum class Speculation { off, automatic, lookup, head, draft_model };
 
+// How ranks share a model.
+enum class Split { layer, tensor };
+
+// What the user has said of a GPU's share. The rest is worked out.
+struct PlacementOverrides {
+    struct ByName {
+        std::string pattern;  // a regular expression, sought in a tensor's name
+        bool on_gpu;
+    };
+
+    std::optional<uint64_t> device_memory;  // bytes
+    std::optional<int> gpu_layers;          // the last so many; the output counts as one
+    std::optional<int> cpu_expert_layers;   // the first so many
+    std::vector<ByName> tensors;            // the first that matches wins
+};
+
 struct LayerRange {
     int first;
     int last;
@@ -51,6 +67,12 @@ struct ModelOptions {
     int sequences = 1;                        // how many of the full context the cache has room for
     std::vector<AdapterChoice> adapters;      // by AdapterId
     int concurrent = 1;  // how many sequences have room for a window and a recurrent state
+
+    bool exact = false;  // batch invariance on a GPU, even where it costs speed
+    int device_index = 0;
+    PlacementOverrides overrides;
+    std::optional<Split> split;
+    std::vector<double> rank_shares;  // of the model, in proportion; by default equal
 
     // A pool for many requests, as a server wants: it has `cache_memory` more, for them and the prompt cache.
     bool shared = false;

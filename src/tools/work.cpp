@@ -8,14 +8,6 @@
 namespace taruca {
 namespace {
 
-std::vector<MatrixId> matrices_of(const Operation& operation) {
-    std::vector<MatrixId> matrices;
-    if (const auto* embed = std::get_if<Embed>(&operation); embed != nullptr && embed->table)
-        matrices.push_back(*embed->table);
-    for (const Linear* linear : linears_of(operation)) matrices.push_back(linear->matrix);
-    return matrices;
-}
-
 Work attention_work(const Plan& plan, const Attend& attend, TensorType cache_type,
                     std::span<const Row> rows) {
     const Cache& cache = plan.caches[attend.cache];

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backends/cpu/step.h"
+#include "plan/partner.h"
 
 namespace taruca::cpu {
 namespace {
@@ -128,6 +129,16 @@ void run(Step& step, const KeepOutputRows& keep) {
         }
     }
     std::erase_if(step.batch.rows, [](const Row& row) { return !row.wants_logits; });
+}
+
+int64_t scratch_bytes(const Sizes& /*sizes*/, const Exchange& /*exchange*/) {
+    return 0;
+}
+
+void run(Step& step, const Exchange& exchange) {
+    exchange_with_partner(exchange, step.batch, [&](ValueId value) {
+        return std::span(step.rows(value).data, step.batch.rows.size() * step.plan.width(value));
+    });
 }
 
 }  // namespace taruca::cpu

@@ -53,6 +53,7 @@ void run(Step& step, const Convolve& convolve);
 void run(Step& step, const Scan& scan);
 void run(Step& step, const Route& route);
 void run(Step& step, const Experts& experts);
+void run(Step& step, const Exchange& exchange);
 void run(Step& step, const KeepOutputRows& keep);
 
 int64_t scratch_bytes(const Sizes& sizes, const Embed& embed);
@@ -67,6 +68,7 @@ int64_t scratch_bytes(const Sizes& sizes, const Convolve& convolve);
 int64_t scratch_bytes(const Sizes& sizes, const Scan& scan);
 int64_t scratch_bytes(const Sizes& sizes, const Route& route);
 int64_t scratch_bytes(const Sizes& sizes, const Experts& experts);
+int64_t scratch_bytes(const Sizes& sizes, const Exchange& exchange);
 int64_t scratch_bytes(const Sizes& sizes, const KeepOutputRows& keep);
 
 // Applies a norm to `values`, which start at `column` of their row. `output` may be `values` itself.

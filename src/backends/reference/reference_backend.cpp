@@ -5,6 +5,7 @@
 
 #include "backends/reference/definitions.h"
 #include "base/units.h"
+#include "plan/partner.h"
 
 namespace taruca {
 namespace {
@@ -38,13 +39,18 @@ public:
     std::span<const double> operation_seconds() const override { return seconds_; }
 
 private:
-    std::span<const float> rows_of(ValueId value, const Batch& batch) const {
+    std::span<float> rows_of(ValueId value, const Batch& batch) const {
         return {definitions_.at(value, 0).data(), batch.rows.size() * plan_.width(value)};
     }
 
     template <class RowOperation>
     void apply(const RowOperation& operation) {
         for (size_t row = 0; row < batch_.rows.size(); ++row) definitions_.apply(operation, row);
+    }
+
+    void apply(const Exchange& exchange) {
+        if (batch_.rows.empty()) return;
+        exchange_with_partner(exchange, batch_, [&](ValueId value) { return rows_of(value, batch_); });
     }
 
     void apply(const KeepOutputRows& keep) {
