@@ -13,7 +13,6 @@ import json
 import os
 import re
 import statistics
-import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from functools import partial
 from pathlib import Path
 
 from chart import bar_chart
+from programs import TARUCA, output_of
 
 Samples = dict[str, dict[str, list[float]]]  # tokens a second, by "file case" and then by program
 PROGRAMS = ("Taruca", "ik_llama.cpp", "llama.cpp")
@@ -50,14 +50,6 @@ def parse_cases(text: str) -> list[Case]:
         prompt, generated, depth, sequences = (int(group or 0) for group in match.groups())
         cases.append(Case(Path(model), name, prompt, generated, depth, sequences or 1))
     return cases
-
-
-def output_of(*command: object) -> subprocess.CompletedProcess[str]:
-    words = [str(word) for word in command]
-    result = subprocess.run(words, capture_output=True, text=True, errors="replace")
-    if result.returncode != 0:
-        raise SystemExit(f"{' '.join(words)} failed:\n{result.stderr[-2000:]}")
-    return result
 
 
 def repetitions(case: Case) -> int:
@@ -143,7 +135,7 @@ def table(results: dict[str, dict[str, float]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="+", metavar="FILE:CASE,CASE")
-    parser.add_argument("--taruca", type=Path, default=Path(__file__).parents[1] / "build" / "taruca")
+    parser.add_argument("--taruca", type=Path, default=TARUCA)
     parser.add_argument("--ik", type=Path, help="the folder of ik_llama.cpp's llama-bench")
     parser.add_argument("--llama", type=Path, help="the folder of llama.cpp's llama-bench")
     parser.add_argument("--threads", type=int, required=True)

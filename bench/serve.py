@@ -24,6 +24,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from compare import parse_cases, time_rival, time_taruca
+from programs import TARUCA
 
 TOKENS = 32
 
@@ -104,7 +105,7 @@ def idle_milliseconds(process: int, seconds: float) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--taruca", type=Path, default=Path(__file__).parents[1] / "build" / "taruca")
+    parser.add_argument("--taruca", type=Path, default=TARUCA)
     parser.add_argument("--llama", type=Path, help="the folder of llama.cpp's llama-batched-bench")
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--kv", default="f16", help="the cache's format")

@@ -13,11 +13,11 @@ import json
 import re
 import statistics
 import struct
-import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from programs import TARUCA, output_of
 
 CODE = '''def read_orders(path):
     """Returns the orders in a file, oldest first."""
@@ -52,14 +52,6 @@ TASKS = {
     "edit a passage": f"Repeat this text word for word, but change the name Anna to Maria.\n\n{PASSAGE}",
     "free prose": "Write a long story about a gardener who finds a door in a hedge.",
 }
-
-
-def output_of(*command: object) -> subprocess.CompletedProcess[str]:
-    words = [str(word) for word in command]
-    result = subprocess.run(words, capture_output=True, text=True, errors="replace")
-    if result.returncode != 0:
-        raise SystemExit(f"{' '.join(words)} failed:\n{result.stderr[-2000:]}")
-    return result
 
 
 def write_useless_copy(source: Path, folder: Path) -> Path:
@@ -135,7 +127,7 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=200)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=-1)
-    parser.add_argument("--taruca", default=Path(__file__).resolve().parents[1] / "build" / "taruca")
+    parser.add_argument("--taruca", default=TARUCA)
     args = parser.parse_args()
     (time_replies if args.what == "replies" else time_steps)(args)
 
