@@ -16,7 +16,7 @@ ALLOWED = {
     "media": {"base"},
     "plan": LOWEST,
     "backends": LOWEST | {"plan"},
-    "models": LOWEST | {"plan"},
+    "models": LOWEST | {"media", "plan"},
     "runtime": LOWEST | {"hub", "text", "media", "plan", "backends", "models"},
     "engine": LOWEST | {"text", "media", "plan", "runtime"},
     "tools": LOWEST | {"text", "media", "plan", "backends", "models", "runtime", "engine"},

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace taruca {
+
+class Executor;
+
+enum class Modality { image, audio };
+
+// The contents of an image or audio file, and what errors call it.
+struct MediaFile {
+    std::string_view bytes;
+    std::string_view name;
+};
+
+// The place that one file takes in a prompt.
+struct MediaLayout {
+    int rows;
+    std::string before;  // the text around the rows, in which control tokens count
+    std::string after;   // in both, {n} is the file's number among those of its kind, from 1
+    std::string filler;  // the token that the model's own code repeats for the rows, if it has one
+    bool bidirectional = false;
+    std::vector<std::array<int, 3>> coordinates;  // as in EmbeddingSpan
+};
+
+// Turns a file into ready-made rows for a language model: the work on the host before, between and after
+// the passes of a projector's plan. It never changes, and a damaged file throws an Error.
+class MediaEncoder {
+public:
+    virtual ~MediaEncoder() = default;
+
+    virtual int width() const = 0;      // of the rows that encode() gives
+    virtual int most_rows() const = 0;  // that it gives the executor in one run
+
+    // Cheap beside encode(): prompts are counted and checked with it.
+    virtual MediaLayout lay_out(const MediaFile& file) const = 0;
+
+    // [lay_out(file).rows][width()]. The executor has the projector's plan.
+    virtual std::vector<float> encode(const MediaFile& file, Executor& executor) const = 0;
+};
+
+}  // namespace taruca
