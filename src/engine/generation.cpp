@@ -95,7 +95,7 @@ void Generation::sample_next(Update& update, std::span<const float> logits, Samp
     if (const auto finish = limit_reached()) return end(update, *finish);
 
     const std::span<const uint64_t> allowed =
-        constraint_ ? constraint_->allowed() : std::span<const uint64_t>();
+        constraint_ ? constraint_->allowed_given(logits) : std::span<const uint64_t>();
     const Token token = sampler.sample(logits, tokens, sampling_, allowed);
     if (top_probabilities_) update.probabilities = sampler.score(logits, token, *top_probabilities_);
     if (constraint_) constraint_->accept(token);

@@ -14,8 +14,11 @@ public:
     virtual ~Constraint() = default;
 
     // Token t may come next if bit t % 64 of word t / 64 is set. Tokens past the end may not, but an empty
-    // mask allows everything. Valid until the next call of either function.
+    // mask allows everything. Valid until the next call of any function here.
     virtual std::span<const uint64_t> allowed() = 0;
+
+    // What the engine calls, for rules that weigh the model's own logits. Those stay valid through accept().
+    virtual std::span<const uint64_t> allowed_given(std::span<const float> /*logits*/) { return allowed(); }
 
     virtual void accept(Token token) = 0;
 };
