@@ -74,6 +74,7 @@ InputFile::InputFile(std::filesystem::path path)
         fail("cannot read {}: it is not a regular file", path_.string());
     }
     size_ = status.st_size;
+    written_at_ = status.st_mtim.tv_sec * int64_t{1'000'000'000} + status.st_mtim.tv_nsec;
 }
 
 InputFile::~InputFile() {

@@ -19,6 +19,8 @@ public:
 
     const std::filesystem::path& path() const { return path_; }
     uint64_t size() const { return size_; }
+    int64_t written_at() const { return written_at_; }  // nanoseconds; like the size, as it was when opened
+    int descriptor() const { return descriptor_; }
 
     // Fills all of `destination`, or throws.
     void read(uint64_t offset, std::span<std::byte> destination) const;
@@ -27,6 +29,7 @@ private:
     std::filesystem::path path_;
     int descriptor_;
     uint64_t size_ = 0;
+    int64_t written_at_ = 0;
 };
 
 // A file that appears whole at commit(), or not at all.
