@@ -57,11 +57,14 @@ Json to_json(const Settings::Value& value) {
 }
 
 Json to_json(const Placement& placement) {
+    const std::optional<uint64_t> expert_cache = placement.capacity.expert_cache;
     return {{"device", placement.backend->description()},
             {"context", placement.context},
             {"trained_context", placement.trained_context},
             {"cache_type", type_info(placement.capacity.cache_type).name},
             {"weight_bytes", placement.footprint.weights},
+            {"expert_bytes", placement.footprint.experts},
+            {"expert_cache_bytes", expert_cache ? Json(*expert_cache) : Json()},
             {"scratch_bytes", placement.footprint.scratch},
             {"cache_bytes", placement.cache_bytes()},
             {"total_bytes", placement.total_bytes()},
@@ -130,7 +133,9 @@ void print_placement(const Placement& placement) {
     row("device", placement.backend->description());
     row("context", describe_context(placement));
     row("weights", format_size(placement.footprint.weights));
+    if (placement.capacity.expert_cache) row("experts", describe_experts(placement));
     row("scratch", format_size(placement.footprint.scratch));
+    if (placement.reserve > 0) row("program", format_size(placement.reserve));
     row("cache", fmt::format("{} of {}, once full", format_size(placement.cache_bytes()),
                              type_info(placement.capacity.cache_type).name));
     row("total", format_size(placement.total_bytes()));

@@ -23,6 +23,18 @@ constexpr int copies_for_a_sequence = 3;
 constexpr int typical_length = 8192;
 constexpr int typical_snapshots = 5;
 
+// Experts are read from disk rather than leave less context than this.
+constexpr int least_ample_context = 4096;
+// Of the room beside an expert cache, the share for a longer context, and for a server's prompt cache.
+constexpr double context_share = 1.0 / 8;
+constexpr double prompt_cache_share = 1.0 / 16;
+
+// What the process needs beside a model: its code and libraries, the tokenizer and the file's copy of the
+// vocabulary, and a share of the budget for page tables and requests.
+constexpr uint64_t program_bytes = 32 << 20;
+constexpr uint64_t bytes_for_a_token = 512;
+constexpr uint64_t budget_parts_for_overhead = 100;
+
 using Counts = ByKind<int64_t>;
 
 int64_t pages_for(int64_t positions) {
@@ -71,7 +83,7 @@ public:
     double fixed_bytes() const {
         double bytes = 0;
         for (const Placement* model : models_)
-            bytes += static_cast<double>(model->footprint.weights + model->footprint.scratch);
+            bytes += static_cast<double>(model->weight_bytes() + model->footprint.scratch + model->reserve);
         return bytes;
     }
 
@@ -126,14 +138,23 @@ int longest_context_within(const Tenants& tenants, int trained_context, double b
     return static_cast<int>(std::min<int64_t>(fitting * page_positions, trained_context));
 }
 
-}  // namespace
+double room_for_pages(const Placement& placement, const Tenants& tenants) {
+    return std::max(static_cast<double>(placement.budget) - tenants.fixed_bytes(), 0.0);
+}
 
-void divide_budget(Placement& placement) {
+double wanted_cache_bytes(const Placement& placement, double most_by_default) {
+    const ModelOptions& options = placement.options;
+    if (options.cache_memory) return static_cast<double>(*options.cache_memory);
+    return options.shared ? std::min(static_cast<double>(most_default_cache_bytes), most_by_default) : 0;
+}
+
+void divide_with_all_weights(Placement& placement) {
+    placement.capacity.expert_cache.reset();
+    placement.reserve = 0;
     const ModelOptions& options = placement.options;
     const Tenants tenants(placement);
-    const double room = std::max(static_cast<double>(placement.budget) - tenants.fixed_bytes(), 0.0);
-    const uint64_t usual = options.shared ? std::min(most_default_cache_bytes, placement.budget / 4) : 0;
-    const auto wanted = static_cast<double>(options.cache_memory.value_or(usual));
+    const double room = room_for_pages(placement, tenants);
+    const double wanted = wanted_cache_bytes(placement, static_cast<double>(placement.budget) / 4);
 
     // Short sequences can share the full pages of one long context, but each needs a window and a state.
     const bool only_full = placement.footprint.page.windowed == 0 && placement.footprint.page.state == 0;
@@ -142,6 +163,41 @@ void divide_budget(Placement& placement) {
                             ? *options.context
                             : longest_context_within(tenants, placement.trained_context, room - set_aside));
     tenants.set_pages(std::clamp(room - tenants.bytes(needed_pages), 0.0, wanted), wanted);
+}
+
+// Every byte of pages is taken from the expert cache, and so from the speed of every token.
+void divide_with_expert_cache(Placement& placement) {
+    placement.capacity.expert_cache = placement.footprint.least_expert_cache;
+    placement.reserve = program_bytes + bytes_for_a_token * placement.vocabulary_size() +
+                        placement.budget / budget_parts_for_overhead;
+    const Tenants tenants(placement);
+    const double room = room_for_pages(placement, tenants);
+    const auto within = [&](double bytes) {
+        return longest_context_within(tenants, placement.trained_context, bytes);
+    };
+    tenants.set_context(placement.options.context.value_or(
+        std::max(within(room * context_share), std::min(within(room / 2), least_ample_context))));
+    const double wanted = wanted_cache_bytes(placement, room * prompt_cache_share);
+    tenants.set_pages(std::clamp(room - tenants.bytes(needed_pages), 0.0, wanted), wanted);
+    if (placement.fits()) *placement.capacity.expert_cache += placement.budget - placement.total_bytes();
+}
+
+}  // namespace
+
+void divide_budget(Placement& placement) {
+    divide_with_all_weights(placement);
+    const int context = placement.context;
+    const uint64_t bytes = placement.total_bytes();
+    const bool fits = placement.fits();
+    const int ample =
+        placement.options.context.value_or(std::min(least_ample_context, placement.trained_context));
+    // Quantizing an expert each time that it is read would take far longer than using it.
+    if ((fits && context >= ample) || placement.footprint.experts == 0 || placement.options.quantize) return;
+
+    divide_with_expert_cache(placement);
+    const bool better =
+        fits ? placement.fits() && placement.context > context : placement.total_bytes() < bytes;
+    if (!better) divide_with_all_weights(placement);
 }
 
 }  // namespace taruca

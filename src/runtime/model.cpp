@@ -10,9 +10,14 @@ namespace taruca {
 Model::Model(Placement placement) : placement_(std::move(placement)) {
     require_fit(placement_);
     for (const AdapterChoice& adapter : adapters()) default_strengths_.push_back(adapter.strength);
-    log_info("loading {} of weights on {}, with a context of {}{}", format_size(footprint().weights),
+    log_info("loading {} of weights on {}, with a context of {}{}",
+             format_size(footprint().weights - (capacity().expert_cache ? footprint().experts : 0)),
              device_description(), describe_context(placement_),
              placement_.speculation == Speculation::head ? " and a multi-token head" : "");
+    if (capacity().expert_cache) {
+        log_info("the experts exceed the budget of {}: {}", format_size(placement_.budget),
+                 describe_experts(placement_));
+    }
     if (placement_.context > placement_.trained_context) {
         log_warning("the model was made for {} positions, and may write nonsense beyond them",
                     placement_.trained_context);

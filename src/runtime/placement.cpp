@@ -24,6 +24,16 @@ constexpr int longest_guess = 7;
 // What a step has for drafts, if not every sequence can have the longest.
 constexpr int ample_output_rows = 64;
 
+// A draft's rows need experts of their own, which are wasted reads if it is wrong. Unless this share of the
+// experts is in memory, reading outweighs the work that rows can share.
+constexpr double least_cached_share_for_drafts = 0.75;
+
+double cached_share(const Placement& placement) {
+    const uint64_t experts = placement.footprint.experts;
+    const std::optional<uint64_t> cache = placement.capacity.expert_cache;
+    return cache ? static_cast<double>(*cache) / static_cast<double>(experts) : 1;
+}
+
 // The rest is for the tokenizer, the program itself and other processes' growth.
 uint64_t default_budget() {
     return available_memory() / 20 * 19;
@@ -92,6 +102,10 @@ std::unique_ptr<Backend> make_backend(const ModelOptions& options) {
     return make_cpu_backend(options.threads ? *options.threads : default_thread_count());
 }
 
+uint64_t Placement::weight_bytes() const {
+    return footprint.weights - footprint.experts + capacity.expert_cache.value_or(footprint.experts);
+}
+
 uint64_t Placement::cache_bytes() const {
     // Capped, so that a hostile header cannot wrap the total around to a figure that fits.
     constexpr uint64_t most_bytes = uint64_t{1} << 60;
@@ -105,7 +119,7 @@ uint64_t Placement::cache_bytes() const {
 }
 
 uint64_t Placement::total_bytes() const {
-    return footprint.weights + footprint.scratch + cache_bytes() + (draft ? draft->total_bytes() : 0);
+    return weight_bytes() + footprint.scratch + reserve + cache_bytes() + (draft ? draft->total_bytes() : 0);
 }
 
 Placement place(const Checkpoint& checkpoint, const ModelOptions& options) {
@@ -118,6 +132,8 @@ Placement place(const Checkpoint& checkpoint, const ModelOptions& options) {
         try {
             Placement placement = place_with(checkpoint, options, *choice);
             if (!last && !placement.fits()) fail("it does not fit in memory");
+            if (!last && cached_share(placement) < least_cached_share_for_drafts)
+                fail("its drafts are not worth the experts that they would read from disk");
             if (!fault.empty() && placement.fits())
                 log_warning("the model's multi-token head is not used: {}", fault);
             return placement;
@@ -137,6 +153,12 @@ std::string describe_context(const Placement& placement) {
                        placement.trained_context, format_size(placement.budget));
 }
 
+std::string describe_experts(const Placement& placement) {
+    return fmt::format("{} stay on disk, with a cache of {} ({:.0f}%)",
+                       format_size(placement.footprint.experts),
+                       format_size(placement.capacity.expert_cache.value()), 100 * cached_share(placement));
+}
+
 void require_fit(const Placement& placement) {
     if (placement.fits()) return;
     const Footprint& footprint = placement.footprint;
@@ -146,13 +168,19 @@ void require_fit(const Placement& placement) {
     const std::string draft = placement.draft ? fmt::format(", and {} for the draft model",
                                                             format_size(placement.draft->total_bytes()))
                                               : "";
+    const bool from_disk = placement.capacity.expert_cache.has_value();
+    std::string_view remedy = "a smaller model or quantization (--quant q4_0)";
+    if (from_disk) remedy = "a smaller model";
+    if (footprint.experts > 0 && placement.options.quantize)
+        remedy = "a file from `taruca convert` in place of --quant, so that its experts can stay on disk";
+    if (cache_is_to_blame) remedy = "a shorter context (-c) or a smaller cache format (--kv q8_0)";
     fail(
-        "the model does not fit in memory: it needs {} ({} of weights, {} of scratch and {} of cache for a "
+        "the model does not fit in memory{}: it needs {} ({} of weights, {} of scratch and {} of cache for a "
         "context of {}{}), but the budget is {}; use {}, or raise the budget with --memory",
-        format_size(placement.total_bytes()), format_size(footprint.weights), format_size(footprint.scratch),
+        from_disk ? ", even with its experts on disk" : "", format_size(placement.total_bytes()),
+        format_size(placement.weight_bytes()), format_size(footprint.scratch + placement.reserve),
         format_size(placement.cache_bytes()), placement.context, draft, format_size(placement.budget),
-        cache_is_to_blame ? "a shorter context (-c) or a smaller cache format (--kv q8_0)"
-                          : "a smaller model or quantization (--quant q4_0)");
+        remedy);
 }
 
 }  // namespace taruca

@@ -27,8 +27,11 @@ struct Placement {
     int longest_draft = 0;
     std::unique_ptr<Placement> draft;  // shares the budget
     std::optional<Identity> identity;  // if there is a cache folder
+    // With an expert cache, which would take all that is left: bytes kept for the program and the tokenizer.
+    uint64_t reserve = 0;
 
     int vocabulary_size() const { return plan.width(plan.result()); }
+    uint64_t weight_bytes() const;  // in memory: an expert cache counts in place of the experts
     uint64_t cache_bytes() const;
     uint64_t total_bytes() const;  // with the draft model's
     bool fits() const { return total_bytes() <= budget; }
@@ -42,6 +45,9 @@ Placement place(const Checkpoint& checkpoint, const ModelOptions& options);
 
 // Such as "8192 positions (all of the model's)".
 std::string describe_context(const Placement& placement);
+
+// Such as "16.3 GiB stay on disk, with a cache of 4.10 GiB (25%)". It must have an expert cache.
+std::string describe_experts(const Placement& placement);
 
 // Throws an Error with the figures and the remedies, unless the placement fits.
 void require_fit(const Placement& placement);
