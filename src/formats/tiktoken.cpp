@@ -4,6 +4,7 @@
 #include <optional>
 #include <unordered_set>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "formats/byte_spelling.h"
@@ -15,23 +16,6 @@ namespace {
 
 constexpr const char* file_name = "tiktoken.model";
 constexpr size_t most_token_bytes = 1024;  // finding a token's merges takes the square of its length
-
-std::optional<std::string> decode_base64(std::string_view text) {
-    constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    std::string bytes;
-    size_t bits = 0;
-    int count = 0;
-    for (const char character : text.substr(0, text.find_last_not_of('=') + 1)) {
-        const size_t digit = digits.find(character);
-        if (digit == std::string_view::npos) return std::nullopt;
-        bits = bits << 6 | digit;
-        count += 6;
-        if (count < 8) continue;
-        count -= 8;
-        bytes += static_cast<char>(bits >> count);
-    }
-    return bytes;
-}
 
 Settings::Texts read_tokens(const std::filesystem::path& path) {
     const std::string text = read_file(path);
