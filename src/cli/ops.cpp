@@ -52,7 +52,7 @@ void ops_command(CommandLine& line) {
     line.add("--check", check, "Compare each with the reference back end");
     line.parse();
 
-    const auto backend = make_backend(flags.options());
+    const auto backend = make_device(flags.options());
     log_info("{}", backend->description());
     (check ? check_operations : list_operations)(*backend, operation_cases());
 }

@@ -30,6 +30,14 @@ struct Capacity {
     }
 };
 
+// The part of a Footprint that lies on a GPU.
+struct DeviceShare {
+    uint64_t fixed;  // weights and scratch
+    ByKind<uint64_t> page;
+    uint64_t budget;
+    bool shared;  // it takes main memory too
+};
+
 // Bytes of memory.
 struct Footprint {
     uint64_t weights;
@@ -39,6 +47,8 @@ struct Footprint {
     // The share of the weights that an expert cache can stand in for, if the back end has such a thing.
     uint64_t experts = 0;
     uint64_t least_expert_cache = 0;
+
+    std::optional<DeviceShare> device;  // from a GPU that is paired with the CPU
 };
 
 // What a device can do at best: decoding is bound by the first, and prompts by the second.
@@ -109,6 +119,9 @@ public:
 
     // Reads no weights, and does not depend on capacity.pages. Throws if the plan cannot run here.
     virtual Footprint footprint(const Plan& plan, const Capacity& capacity) const = 0;
+
+    // One line on how it would share the plan out, if it has a choice. It may measure for a second or two.
+    virtual std::string explain(const Plan& /*plan*/, const Capacity& /*capacity*/) const { return {}; }
 
     // The plan must outlive the executor. The back end need not. Other executors may be running meanwhile.
     virtual std::unique_ptr<Executor> load(const Plan& plan, const Capacity& capacity) const = 0;

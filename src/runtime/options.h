@@ -70,6 +70,8 @@ struct ModelOptions {
 
     bool exact = false;  // batch invariance on a GPU, even where it costs speed
     int device_index = 0;
+    uint64_t device_set_aside =
+        0;  // bytes that the weights must leave on a GPU, for a draft model or a projector
     PlacementOverrides overrides;
     std::optional<Split> split;
     std::vector<double> rank_shares;  // of the model, in proportion; by default equal

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cassert>
 
-#include "backends/cpu/cpu_backend.h"
-#include "backends/reference/reference_backend.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/machine.h"
@@ -13,14 +11,12 @@
 #include "runtime/budget.h"
 #include "runtime/drafting.h"
 #include "runtime/open_adapter.h"
+#include "runtime/page_counts.h"
 #include "runtime/quantizer.h"
 
 namespace taruca {
 namespace {
 
-// Drafts longer than these gain little. Each row of one takes a copy of any recurrent state.
-constexpr int longest_lookup = 15;
-constexpr int longest_guess = 7;
 // What a step has for drafts, if not every sequence can have the longest.
 constexpr int ample_output_rows = 64;
 
@@ -92,15 +88,6 @@ Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, 
 }
 
 }  // namespace
-
-std::unique_ptr<Backend> make_backend(const ModelOptions& options) {
-    if (options.device == Device::cuda || options.device == Device::vulkan) {
-        fail("this build of Taruca has no {} back end; use --device cpu",
-             options.device == Device::cuda ? "CUDA" : "Vulkan");
-    }
-    if (options.device == Device::reference) return make_reference_backend();
-    return make_cpu_backend(options.threads ? *options.threads : default_thread_count());
-}
 
 uint64_t Placement::weight_bytes() const {
     return footprint.weights - footprint.experts + capacity.expert_cache.value_or(footprint.experts);

@@ -6,6 +6,7 @@
 
 #include "formats/checkpoint.h"
 #include "plan/backend.h"
+#include "runtime/devices.h"
 #include "runtime/identity.h"
 #include "runtime/options.h"
 
@@ -36,9 +37,6 @@ struct Placement {
     uint64_t total_bytes() const;  // with the draft model's
     bool fits() const { return total_bytes() <= budget; }
 };
-
-// The back end for the options' device and threads.
-std::unique_ptr<Backend> make_backend(const ModelOptions& options);
 
 // Throws if the model cannot run on the device. One that does not fit is no error yet.
 Placement place(const Checkpoint& checkpoint, const ModelOptions& options);

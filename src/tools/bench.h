@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "plan/work.h"
 #include "runtime/model.h"
-#include "tools/work.h"
 
 namespace taruca {
 

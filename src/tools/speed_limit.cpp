@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tools/work.h"
+#include "plan/work.h"
 
 namespace taruca {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/work.h"
+#include "plan/work.h"
 
 #include <fmt/core.h>
 

@@ -1,0 +1,38 @@
+#include "runtime/modules.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/system.h"
+
+namespace taruca {
+namespace {
+
+// Of the program or the library that holds this code.
+std::filesystem::path own_folder() {
+    Dl_info info;
+    link_map* object = nullptr;
+    dladdr1(reinterpret_cast<void*>(&own_folder), &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+    const bool in_library = object != nullptr && object->l_name[0] != '\0';
+    return std::filesystem::weakly_canonical(in_library ? object->l_name : "/proc/self/exe").parent_path();
+}
+
+}  // namespace
+
+void* module_symbol(std::string_view name, const char* symbol) {
+    const std::string file = fmt::format("libtaruca-{}.so", name);
+    const std::filesystem::path home = own_folder();
+    for (const std::filesystem::path& folder : {home, home / "taruca", home / TARUCA_MODULES_FROM_PROGRAM}) {
+        if (!present(folder / file)) continue;
+        void* module = dlopen((folder / file).c_str(), RTLD_NOW);
+        void* address = module != nullptr ? dlsym(module, symbol) : nullptr;
+        if (address == nullptr) fail("cannot load {}: {}", file, dlerror());
+        return address;
+    }
+    fail("this build of Taruca has no {} module ({} is not in {})", name, file, home.string());
+}
+
+}  // namespace taruca
