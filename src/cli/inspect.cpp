@@ -69,6 +69,7 @@ Json to_json(const Placement& placement) {
             {"cache_bytes", placement.cache_bytes()},
             {"total_bytes", placement.total_bytes()},
             {"budget_bytes", placement.budget},
+            {"device_bytes", placement.device_bytes()},
             {"fits", placement.fits()}};
 }
 
@@ -131,6 +132,9 @@ void print_placement(const Placement& placement) {
     };
     fmt::print("\nPlacement\n");
     row("device", placement.backend->description());
+    if (const std::string shares = placement.backend->explain(placement.plan, placement.capacity);
+        !shares.empty())
+        row("shares", shares);
     row("context", describe_context(placement));
     row("weights", format_size(placement.footprint.weights));
     if (placement.capacity.expert_cache) row("experts", describe_experts(placement));
@@ -140,6 +144,9 @@ void print_placement(const Placement& placement) {
                              type_info(placement.capacity.cache_type).name));
     row("total", format_size(placement.total_bytes()));
     row("budget", format_size(placement.budget));
+    if (const auto& device = placement.footprint.device)
+        row("on the GPU",
+            fmt::format("{} of {}", format_size(placement.device_bytes()), format_size(device->budget)));
 }
 
 void print_speed(const SpeedLimit& speed) {

@@ -1,11 +1,11 @@
 #include "engine/engine.h"
 
 #include <cassert>
-#include <cmath>
 #include <utility>
 
 #include "base/log.h"
 #include "base/thread_pool.h"
+#include "engine/request_checks.h"
 #include "engine/speculation/speculator.h"
 
 namespace taruca {
@@ -18,32 +18,20 @@ constexpr float last_resort_bias = -1e30F;
 constexpr double busy_saving_seconds = 0.002;
 constexpr double idle_saving_seconds = 0.02;
 
-void check_embeddings(const Request& request, int width) {
-    for (int64_t next = 0; const EmbeddingSpan& span : request.embeddings) {
-        if (width == 0) fail("this model takes no ready-made embeddings");
-        if (span.width < width) {
-            fail("an embedding has {} values, but the model's rows have {}", span.width, width);
-        }
-        const int64_t values = span.values ? std::ssize(*span.values) : 0;
-        if (values == 0 || values % span.width != 0) {
-            fail("a span of embeddings has {} values, which are not whole rows of {}", values, span.width);
-        }
-        const int64_t end = span.start + values / span.width;
-        if (span.start < next || end > std::ssize(request.prompt)) {
-            fail("a span of embeddings covers positions {} to {}, but must lie within {} to {}", span.start,
-                 end - 1, next, std::ssize(request.prompt) - 1);
-        }
-        next = end;
+// One trip to the device serves all the parts that need nothing more.
+void draw_together(std::span<Part> parts, std::span<PartLogits> logits) {
+    std::vector<Draw> draws;
+    std::vector<PartLogits*> owners;
+    for (size_t index = 0; index < parts.size(); ++index) {
+        const auto draw = Generation::of(parts[index]).plain_draw(parts[index], logits[index].row);
+        if (!draw) continue;
+        draws.push_back(*draw);
+        owners.push_back(&logits[index]);
     }
-}
-
-void check_strengths(std::span<const float> strengths, size_t adapters) {
-    if (strengths.size() > adapters) {
-        fail("the request gives {} adapters a strength, but the model has {}", strengths.size(), adapters);
-    }
-    for (const float strength : strengths) {
-        if (!std::isfinite(strength)) fail("an adapter's strength is {}, but must be finite", strength);
-    }
+    if (draws.empty()) return;
+    std::vector<Token> tokens(draws.size());
+    logits.front().kept->draw(draws, tokens);
+    for (size_t index = 0; index < owners.size(); ++index) owners[index]->drawn = tokens[index];
 }
 
 }  // namespace
@@ -73,7 +61,12 @@ Engine::~Engine() {
 
 std::unique_ptr<Generation> Engine::prepare(Request request) const {
     if (!request.strengths) request.strengths = setup_.strengths;
-    check(request);
+    if (setup_.decoder_start && request.source_length == 0 && !request.prompt.empty()) {
+        request.source_length = static_cast<int>(request.prompt.size());
+        request.prompt.push_back(*setup_.decoder_start);
+    }
+    check_request(request, setup_);
+    assert(tokenizer_ != nullptr || request.stop_strings.empty());
     if (request.ignore_eos) {
         for (const Token token : end_tokens_) request.sampling.biases.push_back({token, last_resort_bias});
     }
@@ -151,27 +144,6 @@ Statistics Engine::statistics() const {
     return statistics;
 }
 
-void Engine::check(const Request& request) const {
-    const int vocabulary = setup_.model.vocabulary_size;
-    if (request.prompt.empty()) fail("the prompt is empty; the model needs at least one token to continue");
-    if (std::ssize(request.prompt) > context_length())
-        throw PromptTooLong(request.prompt.size(), context_length());
-    for (const Token token : request.prompt) {
-        if (token >= 0 && token < vocabulary) continue;
-        fail("the prompt holds token {}, but the model's tokens are 0 to {}", token, vocabulary - 1);
-    }
-    if (request.max_tokens.value_or(0) < 0) {
-        fail("the limit on a reply's tokens is {}, but must be 0 or more", *request.max_tokens);
-    }
-    if (request.top_probabilities.value_or(0) < 0) {
-        fail("the number of log probabilities is {}, but must be 0 or more", *request.top_probabilities);
-    }
-    assert(tokenizer_ != nullptr || request.stop_strings.empty());
-    check_embeddings(request, setup_.embedding_width);
-    check_strengths(*request.strengths, setup_.strengths.size());
-    validate(request.sampling, vocabulary);
-}
-
 void Engine::run(std::span<Part> parts) {
     const Stopwatch whole;
     if (speculator_) speculator_->draft(parts, scheduler_);
@@ -179,26 +151,52 @@ void Engine::run(std::span<Part> parts) {
         part.add_rows(batch_, part.first, part.end() + static_cast<int>(part.sequence->draft.size()));
     }
     const Stopwatch verifying;
-    sample(parts, setup_.model.executor->run(batch_));
+    if (setup_.encoder_pass) encode_sources();
+    std::vector<PartLogits> logits = run_model(parts.size());
+    sample(parts, logits);
     if (speculator_) speculator_->observe(parts, verifying.seconds());
     count(parts, whole.seconds());
     for (const Part& part : parts) part.sequence->draft.clear();
 }
 
-void Engine::sample(std::span<Part> parts, std::span<const float> logits) {
-    const int vocabulary = setup_.model.vocabulary_size;
-    std::vector<size_t> starts(parts.size());  // of each part's logits
-    for (size_t start = 0; const Row& row : batch_.rows) {
-        if (row.index == parts[row.sequence].first) starts[row.sequence] = start;
-        if (row.wants_logits) start += vocabulary;
+// Runs the batch's rows that are the encoder's, and takes them out of it.
+void Engine::encode_sources() {
+    const auto is_source = [&](const Row& row) {
+        return row.index < batch_.sequences[row.sequence].source_length;
+    };
+    if (std::ranges::none_of(batch_.rows, is_source)) return;
+    Batch sources{.sequences = batch_.sequences, .pass = *setup_.encoder_pass};
+    std::ranges::copy_if(batch_.rows, std::back_inserter(sources.rows), is_source);
+    std::erase_if(batch_.rows, is_source);
+    setup_.model.executor->run(sources);
+}
+
+std::vector<PartLogits> Engine::run_model(size_t parts) {
+    Executor& executor = *setup_.model.executor;
+    PartLogits first{.vocabulary = setup_.model.vocabulary_size};
+    if (!batch_.rows.empty()) {
+        first.kept = executor.run_and_keep(batch_);
+        if (first.kept == nullptr) first.all = executor.run(batch_);
     }
+    std::vector<int> outputs(parts);
+    for (const Row& row : batch_.rows) outputs[row.sequence] += row.wants_logits ? 1 : 0;
+    std::vector<PartLogits> logits;
+    logits.reserve(parts);
+    for (const int count : outputs) {
+        logits.push_back(first);
+        first.row += count;
+    }
+    return logits;
+}
+
+void Engine::sample(std::span<Part> parts, std::span<PartLogits> logits) {
+    const bool kept = logits.front().kept != nullptr;
+    if (kept) draw_together(parts, logits);
     std::vector<std::vector<Update>> news(parts.size());
     const auto advance = [&](int64_t index, int thread) {
-        Part& part = parts[index];
-        news[index] =
-            Generation::of(part).advance(part, logits.subspan(starts[index]), vocabulary, samplers_[thread]);
+        news[index] = Generation::of(parts[index]).advance(parts[index], logits[index], samplers_[thread]);
     };
-    if (ThreadPool* threads = setup_.model.executor->threads()) {
+    if (ThreadPool* threads = setup_.model.executor->threads(); threads != nullptr && !kept) {
         threads->for_each(std::ssize(parts), advance);
     } else {
         for (int64_t index = 0; index < std::ssize(parts); ++index) advance(index, 0);
@@ -207,12 +205,14 @@ void Engine::sample(std::span<Part> parts, std::span<const float> logits) {
 }
 
 void Engine::count(std::span<const Part> parts, double seconds) {
+    int rows = 0;
     int prompt_rows = 0;
     double prompt_work = 0;
     for (const Part& part : parts) {
         if (part.count > 1 || part.first < Generation::of(part).prompt_tokens()) prompt_rows += part.count;
         if (part.count > 1) prompt_work += part.count * row_work(part.first);
         const size_t drafted = part.sequence->draft.size();
+        rows += part.count + static_cast<int>(drafted);
         totals_.drafted_by_position.resize(std::max(drafted, totals_.drafted_by_position.size()));
         totals_.accepted_by_position.resize(totals_.drafted_by_position.size());
         for (size_t index = 0; index < drafted; ++index) ++totals_.drafted_by_position[index];
@@ -221,7 +221,7 @@ void Engine::count(std::span<const Part> parts, double seconds) {
     // The whole step's time, so that the chunks settle at the size that makes a step last as long as is
     // asked.
     if (prompt_work > 0) prompt_work_per_second_ = prompt_work / std::max(seconds, 1e-9);
-    const double prompt_share = prompt_rows / static_cast<double>(batch_.rows.size());
+    const double prompt_share = prompt_rows / static_cast<double>(rows);
     ++totals_.steps;
     totals_.prompt_tokens += prompt_rows;
     totals_.prompt_seconds += seconds * prompt_share;

@@ -62,9 +62,10 @@ public:
     void clear_cache() { scheduler_.tree().clear(); }
 
 private:
-    void check(const Request& request) const;
     void run(std::span<Part> parts);
-    void sample(std::span<Part> parts, std::span<const float> logits);
+    void encode_sources();
+    std::vector<PartLogits> run_model(size_t parts);
+    void sample(std::span<Part> parts, std::span<PartLogits> logits);
     void count(std::span<const Part> parts, double seconds);
     void remove(RequestId id);
 

@@ -23,8 +23,8 @@ std::vector<int> choose_marks(std::vector<int> boundaries, int prompt_tokens) {
 }  // namespace
 
 Generation::Generation(RequestId id, Request request, int context, const Tokenizer* tokenizer)
-    : Sequence(std::move(request.prompt), std::move(request.embeddings),
-               std::move(request.strengths.value())),
+    : Sequence(std::move(request.prompt), std::move(request.embeddings), std::move(request.strengths.value()),
+               request.source_length),
       id_(id),
       prompt_tokens_(size()),
       max_tokens_(request.max_tokens),
@@ -46,24 +46,28 @@ int Generation::tokens_left() const {
     return std::min(context_ - size(), max_tokens_.value_or(context_) - reply_tokens());
 }
 
-std::vector<Update> Generation::advance(Part& part, std::span<const float> logits, int vocabulary,
-                                        Sampler& sampler) {
-    const auto next_row = [&] { return std::exchange(logits, logits.subspan(vocabulary)).first(vocabulary); };
+std::optional<Draw> Generation::plain_draw(const Part& part, int row) {
+    if (constraint_ || unscored != nowhere || part.end() < size()) return std::nullopt;
+    return draw_for(row);
+}
+
+std::vector<Update> Generation::advance(Part& part, PartLogits logits, Sampler& sampler) {
     std::vector<Update> updates{{id_}};
     try {
-        while (unscored < part.end()) score_next(next_row(), sampler);
+        for (; unscored < part.end(); logits.next()) score_next(logits.values(), sampler);
         if (part.end() < size()) {
             if (!reports_progress_ || prompt_seconds_) return {};
             updates.back().progress = {prompt_tokens_, reused.value_or(0), part.end(), seconds_run()};
             return updates;
         }
         drafted_ += static_cast<int>(draft.size());
-        sample_next(updates.back(), next_row(), sampler);
+        sample_next(updates.back(), logits, sampler);
         for (const Token guess : draft) {
             if (updates.back().outcome || updates.back().token != guess) break;
             ++part.kept;
             ++accepted_;
-            sample_next(updates.emplace_back(Update{id_}), next_row(), sampler);
+            logits.next();
+            sample_next(updates.emplace_back(Update{id_}), logits, sampler);
         }
     } catch (const Error& error) {
         end(updates.back(), Finish::error, error.what());  // the rest of the batch goes on
@@ -85,19 +89,39 @@ void Generation::score_next(std::span<const float> logits, Sampler& sampler) {
     if (++unscored == prompt_tokens_ - 1) unscored = nowhere;
 }
 
-void Generation::sample_next(Update& update, std::span<const float> logits, Sampler& sampler) {
+std::optional<Draw> Generation::draw_for(int row) {
+    if (constraint_ && constraint_->weighs_logits()) return std::nullopt;
+    std::optional<Draw> draw = describe_draw(tokens, sampling_, adjustments_);
+    if (!draw) return draw;
+    draw->row = row;
+    if (constraint_) draw->allowed = constraint_->allowed();
+    return draw;
+}
+
+// What the device declines goes to the sampler, which also knows how to word a fault.
+Token Generation::choose(const PartLogits& logits, Sampler& sampler) {
+    Token token = logits.drawn.value_or(KeptResult::declined);
+    if (logits.kept != nullptr && !logits.drawn) {
+        if (const std::optional<Draw> draw = draw_for(logits.row))
+            logits.kept->draw({&*draw, 1}, {&token, 1});
+    }
+    if (token != KeptResult::declined) return token;
+    const std::span<const float> values = logits.values();
+    return sampler.sample(values, tokens, sampling_,
+                          constraint_ ? constraint_->allowed_given(values) : std::span<const uint64_t>());
+}
+
+void Generation::sample_next(Update& update, const PartLogits& logits, Sampler& sampler) {
     if (!prompt_seconds_) {
         prompt_seconds_ = seconds_run();
         update.progress = {prompt_tokens_, reused.value_or(0), prompt_tokens_, *prompt_seconds_};
         update.prompt_probabilities = std::move(prompt_probabilities_);
-        if (gives_logits_) update.logits.assign(logits.begin(), logits.end());
+        if (gives_logits_) std::ranges::copy(logits.values(), std::back_inserter(update.logits));
     }
     if (const auto finish = limit_reached()) return end(update, *finish);
 
-    const std::span<const uint64_t> allowed =
-        constraint_ ? constraint_->allowed_given(logits) : std::span<const uint64_t>();
-    const Token token = sampler.sample(logits, tokens, sampling_, allowed);
-    if (top_probabilities_) update.probabilities = sampler.score(logits, token, *top_probabilities_);
+    const Token token = choose(logits, sampler);
+    if (top_probabilities_) update.probabilities = sampler.score(logits.values(), token, *top_probabilities_);
     if (constraint_) constraint_->accept(token);
     update.token = token;
     append(token);

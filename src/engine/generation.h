@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/part_logits.h"
 #include "engine/sampler.h"
 #include "engine/sequence.h"
 #include "engine/stop_filter.h"
@@ -20,15 +21,20 @@ public:
     int tokens_left() const;
     bool has_ended() const { return ended_; }
 
-    // Takes the logits of its part of a step, [rows that want them][vocabulary], and sets part.kept. A row of
+    // The draw of its next token from that row, if the step has reached one that is free of any constraint.
+    std::optional<Draw> plain_draw(const Part& part, int row);
+
+    // Takes the logits of its part of a step, and sets part.kept. A row of
     // the draft is sampled just as it would be alone, and only if the tokens before it came out as drafted.
-    std::vector<Update> advance(Part& part, std::span<const float> logits, int vocabulary, Sampler& sampler);
+    std::vector<Update> advance(Part& part, PartLogits logits, Sampler& sampler);
 
     Update abort(Finish finish, std::string detail);
 
 private:
     void score_next(std::span<const float> logits, Sampler& sampler);
-    void sample_next(Update& update, std::span<const float> logits, Sampler& sampler);
+    void sample_next(Update& update, const PartLogits& logits, Sampler& sampler);
+    Token choose(const PartLogits& logits, Sampler& sampler);
+    std::optional<Draw> draw_for(int row);
     double seconds_run() const { return started ? started->seconds() : 0; }
     std::optional<Finish> limit_reached() const;
     void end(Update& update, Finish finish, std::string detail = {});
@@ -46,6 +52,7 @@ private:
     std::optional<Detokenizer> detokenizer_;
     StopFilter stop_filter_;
     std::vector<Probabilities> prompt_probabilities_;
+    std::vector<Draw::Adjustment> adjustments_;  // of its latest draw
     int drafted_ = 0;
     int accepted_ = 0;
     bool ended_ = false;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <map>
 
 #include "base/error.h"
 #include "engine/repetition.h"
@@ -124,7 +125,36 @@ Token draw(std::span<const Candidate> candidates, uint64_t key) {
     return winner;
 }
 
+bool has_penalties(const SamplingOptions& options) {
+    return options.repeat_penalty != 1 || options.presence_penalty != 0 || options.frequency_penalty != 0;
+}
+
+bool has_dry(const SamplingOptions& options) {
+    return options.dry_multiplier != 0 && options.dry_base >= 1;
+}
+
 }  // namespace
+
+std::optional<Draw> describe_draw(std::span<const Token> history, const SamplingOptions& options,
+                                  std::vector<Draw::Adjustment>& adjustments) {
+    if (has_dry(options) || options.typical_p < 1 || options.xtc_probability > 0) return std::nullopt;
+    std::map<Token, Draw::Adjustment> by_token;
+    for (const auto& [token, bias] : options.biases) by_token[token].bias += bias;
+    if (has_penalties(options)) {
+        for (const Token token : latest(history, options.penalty_window)) ++by_token[token].occurrences;
+    }
+    adjustments.clear();
+    for (const auto& [token, own] : by_token) adjustments.push_back({token, own.bias, own.occurrences});
+    return Draw{.adjustments = adjustments,
+                .repeat_penalty = options.repeat_penalty,
+                .presence_penalty = options.presence_penalty,
+                .frequency_penalty = options.frequency_penalty,
+                .temperature = options.temperature,
+                .top_k = options.top_k,
+                .top_p = options.top_p,
+                .min_p = options.min_p,
+                .key = position_key(options, history)};
+}
 
 Token Sampler::sample(std::span<const float> logits, std::span<const Token> history,
                       const SamplingOptions& options, std::span<const uint64_t> allowed) {
@@ -189,9 +219,8 @@ Probabilities Sampler::score(std::span<const float> logits, Token chosen, int to
 // Applies the constraint, biases and penalties, to a copy if there are any.
 std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<const Token> history,
                                        const SamplingOptions& options, std::span<const uint64_t> allowed) {
-    const bool penalized =
-        options.repeat_penalty != 1 || options.presence_penalty != 0 || options.frequency_penalty != 0;
-    const bool dry = options.dry_multiplier != 0 && options.dry_base >= 1;
+    const bool penalized = has_penalties(options);
+    const bool dry = has_dry(options);
     if (!penalized && !dry && options.biases.empty() && allowed.empty()) return logits;
     adjusted_.assign(logits.begin(), logits.end());
     if (!allowed.empty()) ban_others(adjusted_, allowed);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/request.h"
+#include "plan/draw.h"
 
 namespace taruca {
 
@@ -48,5 +49,10 @@ private:
     std::vector<int> occurrences_;  // by token; all zero between calls
     std::vector<Candidate> candidates_;
 };
+
+// What Sampler::sample() would do, for a device to do, or nothing for the rarer samplers. The draw refers to
+// `adjustments`, and has no row or mask yet.
+std::optional<Draw> describe_draw(std::span<const Token> history, const SamplingOptions& options,
+                                  std::vector<Draw::Adjustment>& adjustments);
 
 }  // namespace taruca

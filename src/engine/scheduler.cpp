@@ -52,6 +52,7 @@ std::span<Part> Scheduler::schedule(const Allowance& allowance) {
     outputs_left_ = capacity_.output_rows;
     start_waiting();
     load_pages();
+    if (add_group()) return parts_;
 
     for (Sequence* sequence : queue_) {
         if (sequence->ready() && sequence->pending() == 1 && make_room(*sequence)) add_part(*sequence, 1);
@@ -61,6 +62,7 @@ std::span<Part> Scheduler::schedule(const Allowance& allowance) {
         const auto oldest = std::ranges::find_if(queue_, &Sequence::ready);
         if (oldest != queue_.end() && make_room(**oldest)) add_prompts({allowance.rows});
     }
+    group_may_go_ = true;
     return parts_;
 }
 
@@ -150,13 +152,24 @@ void Scheduler::load_pages() {
     }
 }
 
-// For one row. False if the sequence itself had to be paused. Later arrivals have no part in the step yet.
+// For one row, or one group. False if the sequence itself had to be paused. Later arrivals have no part in
+// the step yet.
 bool Scheduler::make_room(Sequence& sequence) {
-    while (sequence.running && pager_.rows_that_fit(sequence, 1) == 0) {
+    while (sequence.running && pager_.rows_that_fit(sequence, sequence.least_step()) == 0) {
         if (pause_held()) continue;
         pause(**std::find_if(queue_.rbegin(), queue_.rend(), std::mem_fn(&Sequence::running)));
     }
     return sequence.running;
+}
+
+// A group that is larger than the allowance would never run, so every other step may be the oldest one's.
+bool Scheduler::add_group() {
+    if (!std::exchange(group_may_go_, false)) return false;
+    const auto found = std::ranges::find_if(
+        queue_, [](const Sequence* sequence) { return sequence->ready() && sequence->least_step() > 1; });
+    if (found == queue_.end() || !make_room(**found)) return false;
+    add_part(**found, (*found)->least_step());
+    return true;
 }
 
 // The oldest prompt is sure of half of the step. Prompts that are much shorter may have the other half.

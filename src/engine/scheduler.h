@@ -58,6 +58,7 @@ private:
     bool follow(Sequence& sequence, int cached);
     void load_pages();
     bool make_room(Sequence& sequence);
+    bool add_group();
     void add_prompts(Allowance allowance);
     void add_chunk(Sequence& sequence, Allowance& allowance, int least);
     void add_part(Sequence& sequence, int count);
@@ -71,6 +72,7 @@ private:
     std::vector<Sequence*> queue_;  // in order of arrival
     int running_ = 0;
     bool may_start_ = false;  // something has changed for those that wait
+    bool group_may_go_ = false;
     uint64_t pauses_ = 0;
 
     std::vector<Part> parts_;

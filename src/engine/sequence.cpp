@@ -4,26 +4,65 @@
 #include <utility>
 
 namespace taruca {
+namespace {
+
+const EmbeddingSpan* span_at(std::span<const EmbeddingSpan> spans, int index) {
+    const auto span = std::ranges::upper_bound(spans, index, {}, &EmbeddingSpan::end);
+    return span != spans.end() && span->start <= index ? &*span : nullptr;
+}
+
+std::vector<int> find_lags(std::span<const EmbeddingSpan> spans) {
+    std::vector<int> lags{0};
+    for (const EmbeddingSpan& span : spans) {
+        int extent = span.coordinates.empty() ? span.end() - span.start : 0;
+        for (const auto& coordinates : span.coordinates)
+            extent = std::max(extent, std::ranges::max(coordinates) + 1);
+        lags.push_back(lags.back() + span.end() - span.start - extent);
+    }
+    return lags;
+}
+
+}  // namespace
 
 Sequence::Sequence(std::vector<Token> text, std::vector<EmbeddingSpan> given,
-                   std::vector<float> adapter_strengths)
+                   std::vector<float> adapter_strengths, int source)
     : tokens(std::move(text)),
       embeddings(std::move(given)),
       strengths(std::move(adapter_strengths)),
-      keys(tokens, embeddings, strengths) {}
+      source_length(source),
+      keys(tokens, embeddings, strengths, source),
+      lags_(find_lags(embeddings)) {}
+
+int Sequence::start_of_group(int index) const {
+    if (index < source_length) return 0;
+    const EmbeddingSpan* span = span_at(embeddings, index);
+    return span != nullptr && span->bidirectional ? span->start : index;
+}
+
+int Sequence::end_of_group(int index) const {
+    if (index < source_length) return source_length;
+    const EmbeddingSpan* span = span_at(embeddings, index);
+    return span != nullptr && span->bidirectional ? span->end() : index + 1;
+}
 
 Row Sequence::row(int index, int number) const {
     Row row = text_row(token(index), number, index, index >= first_output());
-    const auto span = std::ranges::upper_bound(embeddings, index, {}, &EmbeddingSpan::end);
-    if (span != embeddings.end() && span->start <= index) {
-        row.token = -1;
-        row.embedding = span->row(index);
-    }
+    row.last_visible = end_of_group(index) - 1;
+    const auto next = std::ranges::upper_bound(embeddings, index, {}, &EmbeddingSpan::end);
+    const int lag = lags_[next - embeddings.begin()] + (index < source_length ? 0 : source_length);
+    row.position.fill(index - lag);
+    if (next == embeddings.end() || next->start > index) return row;
+    row.token = -1;
+    row.embedding = next->row(index);
+    if (next->coordinates.empty()) return row;
+    row.position = next->coordinates[index - next->start];
+    for (int& coordinate : row.position) coordinate += next->start - lag;
     return row;
 }
 
 SequenceView Sequence::view() const {
-    return {tables.full, tables.windowed, tables.state.empty() ? no_page : tables.state.front(), strengths};
+    return {tables.full, tables.windowed, tables.state.empty() ? no_page : tables.state.front(), strengths,
+            source_length};
 }
 
 void Part::add_rows(Batch& batch, int from, int to) const {

@@ -21,12 +21,13 @@ struct Sequence {
     };
 
     explicit Sequence(std::vector<Token> text, std::vector<EmbeddingSpan> given = {},
-                      std::vector<float> adapter_strengths = {});
+                      std::vector<float> adapter_strengths = {}, int source = 0);
 
     // The owner's. It appends a token whenever all the earlier ones are computed.
     std::vector<Token> tokens;
     std::vector<EmbeddingSpan> embeddings;
     std::vector<float> strengths;
+    int source_length;  // see Request
     Keys keys;
     std::vector<int> marks;  // lengths that deserve a snapshot
     bool use_cache = true;
@@ -56,6 +57,11 @@ struct Sequence {
     int first_output() const { return std::min(unscored, size() - 1); }
     bool ready() const { return running && !held && loads.empty(); }
 
+    // Rows that see each other are a group, and run in one step. Any other row is a group of its own.
+    int end_of_group(int index) const;
+    int start_of_group(int index) const;
+    int least_step() const { return end_of_group(computed) - computed; }
+
     // These reach into the draft too.
     Token token(int index) const { return index < size() ? tokens[index] : draft[index - size()]; }
     Row row(int index, int number) const;
@@ -66,6 +72,10 @@ struct Sequence {
         tokens.push_back(token);
         keys.append(token);
     }
+
+private:
+    // How far positions lag behind indices after each number of spans: an image has more rows than positions.
+    std::vector<int> lags_;
 };
 
 // One sequence's share of a step: `count` rows of its text, and then any of its draft.

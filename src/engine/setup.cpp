@@ -12,7 +12,8 @@ Runnable runnable(Model& model) {
 }
 
 int embedding_width(const Plan& plan) {
-    for (const Operation& operation : std::span(plan.operations).first(plan.passes.front().end)) {
+    const Pass& pass = plan.passes[plan.encoder_pass().value_or(0)];
+    for (const Operation& operation : std::span(plan.operations).subspan(pass.begin, pass.end - pass.begin)) {
         const auto* embed = std::get_if<Embed>(&operation);
         if (embed != nullptr && embed->given_offset == 0) return plan.width(embed->output);
     }
@@ -26,11 +27,13 @@ EngineSetup engine_setup(Model& model) {
     const ModelOptions& options = placement.options;
     EngineSetup setup{.model = runnable(model),
                       .most_running = options.output_rows,
+                      .encoder_pass = model.plan().encoder_pass(),
+                      .decoder_start = placement.decoder_start,
                       .embedding_width = embedding_width(model.plan()),
                       .strengths = {model.default_strengths().begin(), model.default_strengths().end()},
                       .speculation = {placement.speculation, placement.longest_draft, !options.draft_length}};
     for (const Pass& pass : std::span(model.plan().passes).subspan(1)) {
-        setup.speculation.head_hidden_for_all_rows.push_back(pass.hidden->all_rows);
+        if (pass.hidden) setup.speculation.head_hidden_for_all_rows.push_back(pass.hidden->all_rows);
     }
     if (model.draft() != nullptr) setup.speculation.draft_model = runnable(*model.draft());
     if (options.cache_folder) setup.disk = {*options.cache_folder, options.cache_disk, model.digest()};

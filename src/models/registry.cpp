@@ -157,6 +157,13 @@ int trained_context(const Checkpoint& checkpoint) {
     return read_size(checkpoint.settings, fmt::format("{}.context_length", architecture), {});
 }
 
+std::optional<Token> decoder_start(const Checkpoint& checkpoint) {
+    const std::string key =
+        fmt::format("{}.decoder_start_token_id", checkpoint.settings.text(architecture_key));
+    if (!checkpoint.settings.contains(key)) return std::nullopt;
+    return read_size(checkpoint.settings, key, {.least = 0});
+}
+
 Architecture architecture_of(const HuggingFaceConfig& config) {
     return find_by_model_type(config.values.text("model_type"));
 }

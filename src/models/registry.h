@@ -11,6 +11,9 @@ Plan build_plan(const Checkpoint& checkpoint, const BuildOptions& options = {});
 // The length of sequence that the model was made for.
 int trained_context(const Checkpoint& checkpoint);
 
+// The token that a decoder starts from, after its encoder has read a text.
+std::optional<Token> decoder_start(const Checkpoint& checkpoint);
+
 // Without the blocks of a multi-token head.
 int layer_count(const Checkpoint& checkpoint);
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "runtime/page_counts.h"
 
 namespace taruca {
 namespace {
@@ -15,9 +16,7 @@ constexpr int least_useful_context = 256;
 
 constexpr uint64_t most_default_cache_bytes = uint64_t{8} << 30;
 constexpr double most_spare_pages = 1 << 20;
-
-// A sequence has room for its own window or state, and for two snapshots: its prompt's end and its reply's.
-constexpr int copies_for_a_sequence = 3;
+constexpr double most_room = 1e18;
 
 // Spare memory is divided among the kinds as a conversation of this length and so many snapshots uses them.
 constexpr int typical_length = 8192;
@@ -35,24 +34,19 @@ constexpr uint64_t program_bytes = 32 << 20;
 constexpr uint64_t bytes_for_a_token = 512;
 constexpr uint64_t budget_parts_for_overhead = 100;
 
-using Counts = ByKind<int64_t>;
+using Counts = PageCounts;
 
 int64_t pages_for(int64_t positions) {
     return divide_rounding_up(positions, page_positions);
 }
 
-// Between steps, and with a page of slack.
 int64_t window_pages(const Placement& model) {
-    return pages_for(model.plan.widest_window()) + 2;
+    return pages_for_window(model.plan.widest_window());
 }
 
-Counts needed_pages(const Placement& model) {
-    const ModelOptions& options = model.options;
-    const int64_t sequences = std::max(options.sequences, options.concurrent);
-    const int64_t full = pages_for(model.context) * options.sequences;
-    const int64_t windows =
-        sequences * copies_for_a_sequence * window_pages(model) + pages_for(model.capacity.rows);
-    return {full, std::min(full, windows), sequences * copies_for_a_sequence + 2 + model.longest_draft};
+Counts least_pages(const Placement& model) {
+    return needed_pages({model.context, model.plan.widest_window(), model.capacity.rows, model.longest_draft},
+                        model.options);
 }
 
 Counts typical_pages(const Placement& model) {
@@ -80,11 +74,23 @@ public:
         models_.front()->context = context;
     }
 
-    double fixed_bytes() const {
-        double bytes = 0;
-        for (const Placement* model : models_)
-            bytes += static_cast<double>(model->weight_bytes() + model->footprint.scratch + model->reserve);
-        return bytes;
+    // The most of any kind of page that lies on a GPU, or else in main memory.
+    double largest_share(bool on_device) const {
+        double largest = 0;
+        for (const Placement* model : models_) {
+            const std::optional<DeviceShare>& device = model->footprint.device;
+            for (const PageKind kind : page_kinds) {
+                const uint64_t all = model->footprint.page[kind];
+                const uint64_t there = device ? device->page[kind] : 0;
+                const uint64_t own = on_device ? there : all - (device && device->shared ? 0 : there);
+                if (all > 0) largest = std::max(largest, static_cast<double>(own) / static_cast<double>(all));
+            }
+        }
+        return largest;
+    }
+
+    void clear_pages() const {
+        for (Placement* model : models_) model->capacity.pages = {};
     }
 
     double bytes(Counts (*count)(const Placement&)) const {
@@ -98,7 +104,7 @@ public:
     void set_pages(double granted, double wanted) const {
         const double typical_bytes = std::max(bytes(typical_pages), 1.0);
         for (Placement* model : models_) {
-            const Counts needed = needed_pages(*model);
+            const Counts needed = least_pages(*model);
             const Counts typical = typical_pages(*model);
             const Counts snapshots{1, (copies_for_a_sequence - 1) * window_pages(*model),
                                    copies_for_a_sequence};
@@ -133,13 +139,21 @@ int longest_context_within(const Tenants& tenants, int trained_context, double b
     while (too_many - fitting > 1) {
         const int64_t pages = (fitting + too_many) / 2;
         tenants.set_context(static_cast<int>(pages * page_positions));
-        (tenants.bytes(needed_pages) <= bytes ? fitting : too_many) = pages;
+        (tenants.bytes(least_pages) <= bytes ? fitting : too_many) = pages;
     }
     return static_cast<int>(std::min<int64_t>(fitting * page_positions, trained_context));
 }
 
+// A page may lie partly on a GPU, and then the memory that runs out first sets the room.
 double room_for_pages(const Placement& placement, const Tenants& tenants) {
-    return std::max(static_cast<double>(placement.budget) - tenants.fixed_bytes(), 0.0);
+    tenants.clear_pages();
+    const auto room = [&](uint64_t budget, uint64_t taken, bool on_device) {
+        const double share = tenants.largest_share(on_device);
+        return share == 0 ? most_room : static_cast<double>(budget - std::min(budget, taken)) / share;
+    };
+    const double on_host = room(placement.budget, placement.total_bytes(), false);
+    if (!placement.footprint.device) return on_host;
+    return std::min(on_host, room(placement.footprint.device->budget, placement.device_bytes(), true));
 }
 
 double wanted_cache_bytes(const Placement& placement, double most_by_default) {
@@ -162,7 +176,7 @@ void divide_with_all_weights(Placement& placement) {
     tenants.set_context(options.context
                             ? *options.context
                             : longest_context_within(tenants, placement.trained_context, room - set_aside));
-    tenants.set_pages(std::clamp(room - tenants.bytes(needed_pages), 0.0, wanted), wanted);
+    tenants.set_pages(std::clamp(room - tenants.bytes(least_pages), 0.0, wanted), wanted);
 }
 
 // Every byte of pages is taken from the expert cache, and so from the speed of every token.
@@ -178,7 +192,7 @@ void divide_with_expert_cache(Placement& placement) {
     tenants.set_context(placement.options.context.value_or(
         std::max(within(room * context_share), std::min(within(room / 2), least_ample_context))));
     const double wanted = wanted_cache_bytes(placement, room * prompt_cache_share);
-    tenants.set_pages(std::clamp(room - tenants.bytes(needed_pages), 0.0, wanted), wanted);
+    tenants.set_pages(std::clamp(room - tenants.bytes(least_pages), 0.0, wanted), wanted);
     if (placement.fits()) *placement.capacity.expert_cache += placement.budget - placement.total_bytes();
 }
 

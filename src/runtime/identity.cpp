@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "base/thread_pool.h"
-#include "runtime/placement.h"
 
 namespace taruca {
 namespace {
@@ -64,10 +63,21 @@ Identity::Identity(const Settings& settings, const Plan& plan, const ModelOption
     if (options.quantize) hasher.add_all(options.quantize->mix);
     if (options.quantize && options.quantize->calibration)
         hasher.add_all(read_file(*options.quantize->calibration));
-    hasher.add_all(make_backend({.device = options.device, .threads = 1})->description());
+
     tensors_.assign(plan.matrices.begin(), plan.matrices.end());
     tensors_.insert(tensors_.end(), plan.vectors.begin(), plan.vectors.end());
     for (const Tensor& tensor : tensors_) hasher.add_all(tensor.name).add(tensor.type).add_all(tensor.shape);
+    description_ = hasher.finish();
+}
+
+void Identity::add_device(const Backend& backend, const Footprint& footprint) {
+    // The number of threads changes no bit.
+    std::string name = backend.description();
+    if (const size_t threads = name.find(" thread"); threads != std::string::npos)
+        name.resize(name.rfind(' ', threads - 1));
+    Hasher hasher;
+    hasher.add(description_).add_all(name);
+    if (footprint.device) hasher.add(footprint.device->fixed);
     description_ = hasher.finish();
 }
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "formats/settings.h"
-#include "plan/plan.h"
+#include "plan/backend.h"
 #include "runtime/digest.h"
 #include "runtime/options.h"
 
@@ -17,6 +17,8 @@ class Identity {
 public:
     // Reads no weights. The plan is the one from before any quantizing.
     Identity(const Settings& settings, const Plan& plan, const ModelOptions& options);
+
+    void add_device(const Backend& backend, const Footprint& footprint);
 
     // Reads every weight, since a fine-tune may differ in a single row. `threads` may be null.
     Digest digest(ThreadPool* threads) const;

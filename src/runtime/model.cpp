@@ -14,6 +14,8 @@ Model::Model(Placement placement) : placement_(std::move(placement)) {
              format_size(footprint().weights - (capacity().expert_cache ? footprint().experts : 0)),
              device_description(), describe_context(placement_),
              placement_.speculation == Speculation::head ? " and a multi-token head" : "");
+    if (const std::string shares = placement_.backend->explain(plan(), capacity()); !shares.empty())
+        log_info("{}", shares);
     if (capacity().expert_cache) {
         log_info("the experts exceed the budget of {}: {}", format_size(placement_.budget),
                  describe_experts(placement_));

@@ -19,6 +19,9 @@ namespace {
 
 // What a step has for drafts, if not every sequence can have the longest.
 constexpr int ample_output_rows = 64;
+// A GPU needs long steps to be busy, and to repay an upload of experts.
+constexpr int rows_on_a_gpu = 2048;
+constexpr int longest_source = 16384;
 
 // A draft's rows need experts of their own, which are wasted reads if it is wrong. Unless this share of the
 // experts is in memory, reading outweighs the work that rows can share.
@@ -35,11 +38,46 @@ uint64_t default_budget() {
     return available_memory() / 20 * 19;
 }
 
+uint64_t bytes_of_pages(const ByKind<int>& counts, const ByKind<uint64_t>& sizes) {
+    // Capped, so that a hostile header cannot wrap the total around to a figure that fits.
+    constexpr uint64_t most_bytes = uint64_t{1} << 60;
+    uint64_t bytes = 0;
+    for (const PageKind kind : page_kinds) {
+        const uint64_t pages = counts[kind];
+        bytes += pages > 0 && sizes[kind] > most_bytes / pages ? most_bytes : sizes[kind] * pages;
+    }
+    return bytes;
+}
+
+uint64_t own_device_bytes(const Placement& placement) {
+    const std::optional<DeviceShare>& share = placement.footprint.device;
+    return share ? share->fixed + bytes_of_pages(placement.capacity.pages, share->page) : 0;
+}
+
+std::unique_ptr<Backend> backend_for(const Checkpoint& checkpoint, ModelOptions options) {
+    if (options.draft_model) {
+        // Half as much again, for its cache and scratch.
+        for (const auto& [name, tensor] : options.draft_model->tensors)
+            options.device_set_aside += tensor.bytes() * 3 / 2;
+    }
+    return make_backend(options, trained_context(checkpoint));
+}
+
+// An encoder's rows all go in one step.
+int rows_of_a_step(const Placement& placement) {
+    const ModelOptions& options = placement.options;
+    const int longest = options.context.value_or(placement.trained_context);
+    int rows = options.rows;
+    if (placement.backend->device_memory()) rows = std::max(rows, std::min(rows_on_a_gpu, longest));
+    if (placement.plan.encoder_pass()) rows = std::max(rows, std::min(longest_source, longest));
+    return rows;
+}
+
 // All but the context and the pages.
 void measure(Placement& placement, const Checkpoint& checkpoint, int output_rows) {
     const ModelOptions& options = placement.options;
     placement.trained_context = trained_context(checkpoint);
-    placement.capacity = {.rows = options.rows,
+    placement.capacity = {.rows = rows_of_a_step(placement),
                           .output_rows = std::min(output_rows, options.rows),
                           .cache_type = options.cache_type};
     if (options.quantize) quantize_plan(placement.plan, checkpoint, *options.quantize);
@@ -66,7 +104,7 @@ Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, 
                              .context = options.context,
                              .multi_token_head = drafting.kind == Speculation::head};
     Placement placement{.plan = build_plan(whole, build),
-                        .backend = make_backend(options),
+                        .backend = backend_for(checkpoint, options),
                         .budget = options.memory ? *options.memory : default_budget(),
                         .options = options,
                         .speculation = drafting.kind};
@@ -77,11 +115,16 @@ Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, 
         const bool cheap = drafting.kind == Speculation::lookup && placement.plan.states.empty();
         placement.longest_draft = options.draft_length.value_or(cheap ? longest_lookup : longest_guess);
     }
+    if (placement.plan.encoder_pass()) {
+        if (drafting.kind == Speculation::draft_model) fail("a model with an encoder takes no draft model");
+        placement.decoder_start = decoder_start(checkpoint);
+    }
     if (options.cache_folder) placement.identity.emplace(whole.settings, placement.plan, options);
     const int sequences = std::min(options.output_rows, options.rows);
     measure(placement, checkpoint,
             std::min(sequences * (1 + placement.longest_draft),
                      std::max(ample_output_rows, sequences + placement.longest_draft)));
+    if (placement.identity) placement.identity->add_device(*placement.backend, placement.footprint);
     if (drafting.kind == Speculation::draft_model) placement.draft = place_draft(placement, checkpoint);
     divide_budget(placement);
     return placement;
@@ -94,19 +137,17 @@ uint64_t Placement::weight_bytes() const {
 }
 
 uint64_t Placement::cache_bytes() const {
-    // Capped, so that a hostile header cannot wrap the total around to a figure that fits.
-    constexpr uint64_t most_bytes = uint64_t{1} << 60;
-    uint64_t bytes = 0;
-    for (const PageKind kind : page_kinds) {
-        const uint64_t pages = capacity.pages[kind];
-        bytes += pages > 0 && footprint.page[kind] > most_bytes / pages ? most_bytes
-                                                                        : footprint.page[kind] * pages;
-    }
-    return bytes;
+    return bytes_of_pages(capacity.pages, footprint.page);
 }
 
 uint64_t Placement::total_bytes() const {
-    return weight_bytes() + footprint.scratch + reserve + cache_bytes() + (draft ? draft->total_bytes() : 0);
+    const uint64_t elsewhere = footprint.device && !footprint.device->shared ? own_device_bytes(*this) : 0;
+    return weight_bytes() + footprint.scratch + reserve + cache_bytes() - elsewhere +
+           (draft ? draft->total_bytes() : 0);
+}
+
+uint64_t Placement::device_bytes() const {
+    return own_device_bytes(*this) + (draft ? draft->device_bytes() : 0);
 }
 
 Placement place(const Checkpoint& checkpoint, const ModelOptions& options) {
@@ -136,8 +177,10 @@ std::string describe_context(const Placement& placement) {
     if (placement.context == placement.trained_context) {
         return fmt::format("{} positions (all of the model's)", placement.context);
     }
-    return fmt::format("{} positions (cut from the model's {} to suit a budget of {})", placement.context,
-                       placement.trained_context, format_size(placement.budget));
+    return fmt::format(
+        "{} positions (cut from the model's {} to suit a budget of {})", placement.context,
+        placement.trained_context,
+        format_size(placement.footprint.device ? placement.footprint.device->budget : placement.budget));
 }
 
 std::string describe_experts(const Placement& placement) {
@@ -149,6 +192,14 @@ std::string describe_experts(const Placement& placement) {
 void require_fit(const Placement& placement) {
     if (placement.fits()) return;
     const Footprint& footprint = placement.footprint;
+    if (!placement.fits_on_device()) {
+        fail(
+            "the model's share does not fit on {}: it needs {} ({} of weights and scratch, and the cache for "
+            "a context of {}), but {} is free for it; leave the placement to Taruca (drop -ngl and -ot), or "
+            "use a shorter context (-c) or a smaller cache format (--kv q8_0)",
+            placement.backend->description(), format_size(placement.device_bytes()),
+            format_size(footprint.device->fixed), placement.context, format_size(footprint.device->budget));
+    }
     const bool cache_is_to_blame =
         placement.total_bytes() - placement.cache_bytes() + footprint.page.full + footprint.page.windowed <=
         placement.budget;

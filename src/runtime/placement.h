@@ -31,11 +31,15 @@ struct Placement {
     // With an expert cache, which would take all that is left: bytes kept for the program and the tokenizer.
     uint64_t reserve = 0;
 
+    std::optional<Token> decoder_start;  // of a model that encodes its prompt
+
     int vocabulary_size() const { return plan.width(plan.result()); }
     uint64_t weight_bytes() const;  // in memory: an expert cache counts in place of the experts
     uint64_t cache_bytes() const;
-    uint64_t total_bytes() const;  // with the draft model's
-    bool fits() const { return total_bytes() <= budget; }
+    uint64_t total_bytes() const;   // of main memory, with the draft model's
+    uint64_t device_bytes() const;  // likewise, of a GPU's
+    bool fits_on_device() const { return !footprint.device || device_bytes() <= footprint.device->budget; }
+    bool fits() const { return total_bytes() <= budget && fits_on_device(); }
 };
 
 // Throws if the model cannot run on the device. One that does not fit is no error yet.

@@ -20,6 +20,9 @@ public:
     // What the engine calls, for rules that weigh the model's own logits. Those stay valid through accept().
     virtual std::span<const uint64_t> allowed_given(std::span<const float> /*logits*/) { return allowed(); }
 
+    // True for such rules. Otherwise the logits may stay on a GPU, and the engine calls allowed().
+    virtual bool weighs_logits() const { return false; }
+
     virtual void accept(Token token) = 0;
 };
 

@@ -8,16 +8,21 @@
 namespace taruca {
 namespace {
 
-Key key_of_row(std::span<const float> row) {
+Key key_of(Hasher& hasher) {
     Key key;
-    std::memcpy(&key, Hasher().add_all(row).finish().data(), sizeof key);
+    std::memcpy(&key, hasher.finish().data(), sizeof key);
     return key | Key{1} << 63;  // no token's
+}
+
+// Every row of a group depends on all of it. A key stands for all before it too, so the first can say so.
+void join(std::span<Key> group) {
+    group.front() = key_of(Hasher().add(group.size()).add_all(group));
 }
 
 }  // namespace
 
 Keys::Keys(std::span<const Token> tokens, std::span<const EmbeddingSpan> embeddings,
-           std::span<const float> strengths) {
+           std::span<const float> strengths, int source_length) {
     Hasher root;
     for (size_t adapter = 0; adapter < strengths.size(); ++adapter) {
         if (strengths[adapter] != 0) root.add(adapter).add(strengths[adapter]);
@@ -26,8 +31,15 @@ Keys::Keys(std::span<const Token> tokens, std::span<const EmbeddingSpan> embeddi
 
     std::vector<Key> keys(tokens.begin(), tokens.end());
     for (const EmbeddingSpan& span : embeddings) {
-        for (int index = span.start; index < span.end(); ++index) keys[index] = key_of_row(span.row(index));
+        for (int index = span.start; index < span.end(); ++index) {
+            Hasher hasher;
+            hasher.add_all(span.row(index)).add(index == span.start);
+            if (!span.coordinates.empty()) hasher.add_all(span.coordinates[index - span.start]);
+            keys[index] = key_of(hasher);
+        }
+        if (span.bidirectional) join(std::span(keys).subspan(span.start, span.end() - span.start));
     }
+    if (source_length > 0) join(std::span(keys).first(source_length));
     for (const Key key : keys) append(key);
 }
 

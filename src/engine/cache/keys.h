@@ -12,7 +12,7 @@ namespace taruca {
 
 struct EmbeddingSpan;
 
-// Stands for one position's input: a token, or a hash of a ready-made row.
+// Stands for one position's input: a token, or a hash of a ready-made row and of those that it sees ahead.
 using Key = uint64_t;
 
 // What a cached page holds: its own positions, or for a state page the state after them.
@@ -49,7 +49,7 @@ auto closest_in(auto& map, const Address& wanted) {
 class Keys {
 public:
     Keys(std::span<const Token> tokens, std::span<const EmbeddingSpan> embeddings,
-         std::span<const float> strengths);
+         std::span<const float> strengths, int source_length = 0);
 
     void append(Key key);
 

@@ -15,7 +15,12 @@ constexpr int windows_between_snapshots = 8;
 }  // namespace
 
 PrefixTree::Match Pager::find(const Sequence& sequence) const {
-    return tree_.find(sequence.keys, sequence.use_cache ? sequence.first_output() : 0);
+    // Layers may share one cache for a group's rows, so that a part of a group is of no use.
+    for (int limit = sequence.use_cache ? sequence.first_output() : 0;;) {
+        PrefixTree::Match match = tree_.find(sequence.keys, limit);
+        limit = sequence.start_of_group(match.length);
+        if (limit == match.length) return match;
+    }
 }
 
 bool Pager::start(Sequence& sequence, const PrefixTree::Match& match, int promised) {
@@ -73,7 +78,8 @@ bool Pager::load_page(Sequence& sequence) {
 
 int Pager::rows_that_fit(const Sequence& sequence, int count) const {
     if (layout_.has(state) && !owns_state(sequence) && available(state) == 0) return 0;
-    return length_that_fits(sequence, sequence.computed + count) - sequence.computed;
+    const int length = length_that_fits(sequence, sequence.computed + count);
+    return std::max(sequence.start_of_group(length) - sequence.computed, 0);
 }
 
 Part Pager::reserve(Sequence& sequence, int count) {

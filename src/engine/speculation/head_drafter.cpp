@@ -116,6 +116,7 @@ private:
             }
             Row row = text_row(sequence.token(index), static_cast<int>(owners_.size()) - 1, index,
                                guesses && index + 1 == end);
+            row.position = sequence.row(index, 0).position;
             const Trail& source = index > trails[pass - 1].end ? trails[pass] : trails[pass - 1];
             if (const auto found = source.hidden.find(index - 1); found != source.hidden.end()) {
                 row.embedding = found->second;

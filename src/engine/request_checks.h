@@ -1,0 +1,11 @@
+#pragma once
+
+#include "engine/request.h"
+#include "engine/setup.h"
+
+namespace taruca {
+
+// Throws PromptTooLong, or an Error for anything else that the model cannot take. Strengths must be set.
+void check_request(const Request& request, const EngineSetup& setup);
+
+}  // namespace taruca
