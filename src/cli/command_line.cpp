@@ -14,7 +14,7 @@ namespace {
 
 // What to write in place of llama.cpp's flags.
 constexpr std::pair<std::string_view, std::string_view> hints[] = {
-    {"-ngl", "drop it, and choose where to run with --device"},
+
     {"-fa", "drop it, as attention needs no switch"},
     {"-ctk", "--kv sets the format of both keys and values"},
     {"-ctv", "--kv sets the format of both keys and values"},
@@ -23,14 +23,26 @@ constexpr std::pair<std::string_view, std::string_view> hints[] = {
     {"-hf", "give owner/repo[:quant] as MODEL, with no flag"},
     {"-m", "give the file as MODEL, with no flag"}};
 
+// CLI11 has no short options of several letters.
+constexpr std::pair<std::string_view, std::string_view> short_names[] = {
+    {"-md", "--model-draft"},     {"-jf", "--json-schema-file"}, {"-ngl", "--gpu-layers"},
+    {"-ot", "--override-tensor"}, {"-cmoe", "--cpu-moe"},        {"-ncmoe", "--n-cpu-moe"},
+    {"-mg", "--main-gpu"}};
+
+std::string long_name(const CLI::App& parser, const std::string& word) {
+    for (const auto& [brief, whole] : short_names) {
+        if (word == brief && parser.get_option_no_throw(std::string(whole)) != nullptr)
+            return std::string(whole);
+    }
+    return word;
+}
+
 // CLI11 would read -fa as -f with the value "a". An attached number, as in -t4, is still a value.
 void reject_foreign_flags(const CLI::App& parser, std::vector<std::string>& words) {
     for (size_t index = 0; index < words.size() && words[index] != "--"; ++index) {
         std::string& word = words[index];
         if (!word.starts_with('-')) continue;
-        if (word == "-md" && parser.get_option_no_throw("--model-draft") != nullptr) word = "--model-draft";
-        if (word == "-jf" && parser.get_option_no_throw("--json-schema-file") != nullptr)
-            word = "--json-schema-file";
+        word = long_name(parser, word);
         if (const CLI::Option* option = parser.get_option_no_throw(word)) {
             if (option->get_items_expected_min() > 0) ++index;  // its value may look like a flag
             continue;
@@ -113,7 +125,8 @@ void CommandLine::add_required(const std::string& names, std::string& target, co
 }
 
 std::optional<int> CommandLine::values_taken(const std::string& flag) const {
-    const CLI::Option* option = flag.starts_with('-') ? parser_->get_option_no_throw(flag) : nullptr;
+    const CLI::Option* option =
+        flag.starts_with('-') ? parser_->get_option_no_throw(long_name(*parser_, flag)) : nullptr;
     return option != nullptr ? std::optional(option->get_items_expected_min()) : std::nullopt;
 }
 

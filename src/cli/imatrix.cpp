@@ -40,6 +40,8 @@ void imatrix_command(CommandLine& line) {
     line.parse();
     ModelOptions options = text.fit(flags.options());
 
+    if (options.device == Device::automatic) options.device = Device::cpu;  // only it shows its inputs
+
     Calibration calibration;
     for (const std::string& path : earlier) add_calibration(read_calibration(path), calibration);
     Checkpoint checkpoint = open_model(name, Needs::network_and_tokenizer);

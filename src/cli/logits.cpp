@@ -72,15 +72,17 @@ OtherInputs read_other_inputs(const std::string& embeddings, const std::string& 
     return inputs;
 }
 
-void write_logits(Model& model, std::span<const Token> tokens, const OtherInputs& inputs, OutputFile& file) {
+void write_logits(Model& model, std::span<const Token> tokens, int source_length, const OtherInputs& inputs,
+                  OutputFile& file) {
     int64_t next_embedding = 0;
     const auto change = [&](Row& row) {
         if (row.token < 0) row.embedding = inputs.embeddings.row(next_embedding++);
         if (inputs.positions.rows > 0)
             std::ranges::copy(inputs.positions.row(row.index), row.position.begin());
     };
-    file.write(npy_header(std::ssize(tokens), model.vocabulary_size()));
-    for (TextFeeder feeder(model, tokens); !feeder.done();) file.write(std::as_bytes(feeder.step(change)));
+    file.write(npy_header(std::ssize(tokens) - source_length, model.vocabulary_size()));
+    for (TextFeeder feeder(model, tokens, 0, source_length); !feeder.done();)
+        file.write(std::as_bytes(feeder.step(change)));
 }
 
 void write_drafts(Model& model, std::span<const Token> tokens, int chunk, int drafts, OutputFile& file) {
@@ -97,6 +99,7 @@ void write_drafts(Model& model, std::span<const Token> tokens, int chunk, int dr
 void logits_command(CommandLine& line) {
     std::string name;
     std::string token_text;
+    std::string source_text;
     std::string path;
     std::string embeddings;
     std::string positions;
@@ -105,6 +108,8 @@ void logits_command(CommandLine& line) {
     line.add_required("MODEL", name, "The model");
     line.add_required("--tokens", token_text, "Token ids, such as 1,2,3; '-' reads them from standard input");
     line.add_required("-o,--output", path, "The .npy file to write: float32 [tokens, vocabulary]");
+    line.add("--source", source_text,
+             "Token ids for the encoder of a model such as T5; --tokens are the decoder's");
     line.add("--chunk", chunk, "How many tokens to feed in each step (default: 64)");
     line.add("--embeddings", embeddings, "A float32 .npy file with a ready-made row for each token -1");
     line.add("--positions", positions, "A float32 .npy file of [tokens, 3] coordinates for RoPE");
@@ -117,10 +122,14 @@ void logits_command(CommandLine& line) {
     if (drafts < 0 || drafts > 64)
         throw UsageError(fmt::format("--drafts is {}, but must be from 0 to 64", drafts));
     if (drafts > 0 && !(embeddings + positions).empty()) throw UsageError("--drafts takes only text");
-    const std::vector<Token> tokens =
+    std::vector<Token> tokens =
         parse_tokens(token_text == "-" ? normalize_text(read_standard_input()) : token_text);
     chunk = static_cast<int>(std::min<size_t>(chunk, tokens.size()));
-    options.rows = options.output_rows = chunk + drafts;
+    const std::vector<Token> source = source_text.empty() ? std::vector<Token>() : parse_tokens(source_text);
+    const auto source_length = static_cast<int>(source.size());
+    tokens.insert(tokens.begin(), source.begin(), source.end());
+    options.output_rows = chunk + drafts;
+    options.rows = std::max(options.output_rows, source_length);
     if (drafts > 0) options.speculation = Speculation::head;
 
     Placement placement = place(open_model(name), options);
@@ -134,7 +143,7 @@ void logits_command(CommandLine& line) {
     if (drafts > 0) {
         write_drafts(model, tokens, chunk, drafts, file);
     } else {
-        write_logits(model, tokens, inputs, file);
+        write_logits(model, tokens, source_length, inputs, file);
     }
     file.commit();
 }

@@ -88,14 +88,22 @@ Settings open_vocabulary(const std::string& name) {
 
 DeviceFlags::DeviceFlags(CommandLine& line) {
     line.add("-t,--threads", threads_, "Threads (default: from the cores, affinity and container quota)");
-    line.add("--device", device_, "Where to run: auto, cpu or reference (default: auto)");
+    line.add("--device", device_, "Where to run: auto, cpu, cuda, vulkan or reference (default: auto)");
+    line.add("--main-gpu", device_index_, "Which GPU, counted from 0 with the best first");
+    line.add("--exact", exact_, "On a GPU too, give the same bits however requests are batched");
 }
 
 ModelOptions DeviceFlags::options() const {
-    return {.device = parse_device(device_), .threads = check_count("-t", threads_, most_threads, -1)};
+    if (device_index_ < 0)
+        throw UsageError(fmt::format("--main-gpu is {}, but must be 0 or more", device_index_));
+    return {.device = parse_device(device_),
+            .threads = check_count("-t", threads_, most_threads, -1),
+            .exact = exact_,
+            .device_index = device_index_};
 }
 
-ModelFlags::ModelFlags(CommandLine& line) : device_flags_(line), adapter_flags_(line) {
+ModelFlags::ModelFlags(CommandLine& line)
+    : device_flags_(line), placement_flags_(line), adapter_flags_(line) {
     line.add("-c,--context", context_, "The longest sequence (default: the model's, or what fits)");
     line.add("--memory", memory_, "The memory budget, such as 6G (default: what is available)");
     line.add("--kv", cache_type_, "The cache's format: f32, f16, q8_0 or q4_0 (default: f16)");
@@ -111,6 +119,7 @@ ModelOptions ModelFlags::options() const {
     if (memory_) options.memory = parse_size_flag("--memory", *memory_);
     if (quantize_) options.quantize = {.mix = parse_mix(*quantize_), .calibration = calibration_};
     if (calibration_ && !quantize_) throw UsageError("--imatrix serves only --quant; add that, or drop it");
+    options.overrides = placement_flags_.overrides();
     options.adapters = adapter_flags_.choices();
     return options;
 }

@@ -5,6 +5,7 @@
 
 #include "cli/adapter_flags.h"
 #include "cli/command_line.h"
+#include "cli/placement_flags.h"
 #include "formats/checkpoint.h"
 #include "runtime/options.h"
 
@@ -22,7 +23,7 @@ Checkpoint open_model(const std::string& name, Needs needs = Needs::network);
 // Only its tokenizer and chat templates, for which safetensors are neither read nor downloaded.
 Settings open_vocabulary(const std::string& name);
 
-// -t and --device, which ModelFlags includes.
+// -t, --device and the like, which ModelFlags includes.
 class DeviceFlags {
 public:
     explicit DeviceFlags(CommandLine& line);
@@ -34,6 +35,8 @@ public:
 private:
     std::optional<int> threads_;
     std::string device_ = "auto";
+    int device_index_ = 0;
+    bool exact_ = false;
 };
 
 // The flags of every command that loads a model: -t, -c, --device, --memory, --kv, --quant and adapters.
@@ -52,6 +55,7 @@ public:
 
 private:
     DeviceFlags device_flags_;
+    PlacementFlags placement_flags_;
     AdapterFlags adapter_flags_;
     std::optional<int> context_;
     std::optional<std::string> memory_;

@@ -11,6 +11,7 @@
 #include "cli/reply_flags.h"
 #include "cli/sampling_flags.h"
 #include "cli/terminal.h"
+#include "models/registry.h"
 #include "runtime/model.h"
 #include "text/chat/reply_grammar.h"
 
@@ -59,13 +60,15 @@ std::string read_template_file(const std::string& path) {
     return source;
 }
 
-std::optional<ChatFormat> find_chat_format(const Settings& settings, const Tokenizer& tokenizer,
+std::optional<ChatFormat> find_chat_format(const Checkpoint& checkpoint, const Tokenizer& tokenizer,
                                            bool has_system) {
+    const Settings& settings = checkpoint.settings;
     if (has_chat_template(settings)) return ChatFormat(settings, tokenizer);
     if (has_system)
         fail(
             "--system needs a chat template, and this model has none; use an instruction model, or "
             "--chat-template");
+    if (decoder_start(checkpoint)) return std::nullopt;  // it answers a plain text
     log_warning(
         "this model has no chat template, so it continues your text, as with --raw; for a chat, use "
         "an instruction model");
@@ -126,7 +129,7 @@ void run_command(CommandLine& line) {
     const Stopwatch stopwatch;
     const Tokenizer tokenizer(checkpoint.settings);
     std::optional<ChatFormat> chat_format;
-    if (!raw) chat_format = find_chat_format(checkpoint.settings, tokenizer, system.has_value());
+    if (!raw) chat_format = find_chat_format(checkpoint, tokenizer, system.has_value());
     const GrammarCompiler compiler(tokenizer);
     if (chat_format) {
         chat_request.messages = {{Role::user, "Hello"}};

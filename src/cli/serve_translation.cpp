@@ -51,14 +51,12 @@ constexpr Dropped dropped_flags[] = {
      "--threads-http --prio --prio-batch --poll --poll-batch --numa -dt --defrag-thold -sps "
      "--slot-prompt-similarity "
      "-fitt --fit-target -fitc --fit-ctx --keep "},
-    {"this build has no GPU back end, so all runs on the CPU",
-     " -cmoe --cpu-moe -kvo --kv-offload -nkvo --no-kv-offload --op-offload --no-op-offload --no-host "
-     "--mmproj-offload --no-mmproj-offload -cmoed --cpu-moe-draft -bs --backend-sampling ",
-     " -ngl --gpu-layers --n-gpu-layers -ot --override-tensor -ncmoe --n-cpu-moe -ts --tensor-split -sm "
-     "--split-mode "
-     "-mg --main-gpu -dev -ngld --gpu-layers-draft --n-gpu-layers-draft --spec-draft-ngl -devd "
-     "--device-draft -otd "
-     "--override-tensor-draft -ncmoed --n-cpu-moe-draft "},
+    {"the placement is worked out, and printed",
+     " -kvo --kv-offload -nkvo --no-kv-offload --op-offload --no-op-offload --no-host --mmproj-offload "
+     "--no-mmproj-offload -cmoed --cpu-moe-draft -bs --backend-sampling ",
+     " -ts --tensor-split -sm --split-mode -dev -ngld --gpu-layers-draft --n-gpu-layers-draft "
+     "--spec-draft-ngl "
+     "-devd --device-draft -otd --override-tensor-draft -ncmoed --n-cpu-moe-draft "},
     {"this server reads only text, and refuses a request with an image", "",
      " -mm --mmproj -mmu --mmproj-url --image-min-tokens --image-max-tokens "},
     {"drafts find their own length", "",

@@ -64,6 +64,7 @@ std::unique_ptr<Generation> Engine::prepare(Request request) const {
     if (setup_.decoder_start && request.source_length == 0 && !request.prompt.empty()) {
         request.source_length = static_cast<int>(request.prompt.size());
         request.prompt.push_back(*setup_.decoder_start);
+        request.decoding.starts_text = true;
     }
     check_request(request, setup_);
     assert(tokenizer_ != nullptr || request.stop_strings.empty());

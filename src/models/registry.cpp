@@ -45,7 +45,8 @@
     ENTRY(qwen3next) \
     ENTRY(qwen3vl) \
     ENTRY(qwen3vlmoe) \
-    ENTRY(step35)
+    ENTRY(step35) \
+    ENTRY(t5)
 // clang-format on
 
 #define TARUCA_DECLARE(name) Architecture name();

@@ -188,6 +188,13 @@ void Scope::continue_with(Hidden hidden, std::function<void()> add_passes) const
     network_.add_passes = std::move(add_passes);
 }
 
+void Scope::add_encoder(std::function<ValueId()> encode) const {
+    network_.add_passes = [&plan = plan(), encode = std::move(encode)] {
+        plan.finish(encode());
+        plan.passes.back().encoder = true;
+    };
+}
+
 Norm Scope::norm(std::string_view name, int64_t width) const {
     Norm norm = unweighted_norm(width);
     norm.weights = plan().vectors.add(use(full_name(name), {width}));

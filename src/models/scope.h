@@ -72,6 +72,9 @@ public:
     // The model's pass gives `hidden` too. Once that pass is finished, `add_passes` adds those that take it.
     void continue_with(Hidden hidden, std::function<void()> add_passes) const;
 
+    // Once the model's pass is finished, `encode` appends the encoder's, and returns any of its values.
+    void add_encoder(std::function<ValueId()> encode) const;
+
 private:
     const Settings& settings_for(std::string_view key) const;
     std::string whole_name(std::string_view name) const;

@@ -76,7 +76,8 @@ int rows_of_a_step(const Placement& placement) {
 // All but the context and the pages.
 void measure(Placement& placement, const Checkpoint& checkpoint, int output_rows) {
     const ModelOptions& options = placement.options;
-    placement.trained_context = trained_context(checkpoint);
+    // A model that encodes its prompt has a length for that, and as much again for its reply.
+    placement.trained_context = trained_context(checkpoint) * (placement.decoder_start ? 2 : 1);
     placement.capacity = {.rows = rows_of_a_step(placement),
                           .output_rows = std::min(output_rows, options.rows),
                           .cache_type = options.cache_type};

@@ -68,6 +68,7 @@ void run_window(Model& model, std::span<const Token> tokens) {
 
 Calibration calibrate(Model& model, const Checkpoint& checkpoint, const Windows& windows,
                       const std::function<void(int64_t)>& progress) {
+    if (model.plan().encoder_pass()) fail("a model with an encoder cannot be calibrated on a plain text");
     Calibration calibration{.windows = windows.count(), .window_tokens = windows.length};
     const auto entries = find_entries(model.plan(), checkpoint, calibration);
     const auto add = [&](MatrixId matrix, int place, std::span<const float> input) {

@@ -4,16 +4,21 @@
 #include <cassert>
 #include <numeric>
 
+#include "base/error.h"
 #include "base/units.h"
 
 namespace taruca {
 
-TextFeeder::TextFeeder(Model& model, std::span<const Token> tokens, int first_output)
+TextFeeder::TextFeeder(Model& model, std::span<const Token> tokens, int first_output, int source_length)
     : model_(&model),
       tokens_(tokens),
-      first_output_(first_output),
+      first_output_(std::max(first_output, source_length)),
+      source_length_(source_length),
       pages_(divide_rounding_up(model.context_length(), page_positions)) {
     assert(std::ssize(tokens) <= model.context_length());
+    if (model.plan().encoder_pass() && source_length == 0)
+        fail("this model predicts nothing without a text for its encoder, which 'logits --source' takes");
+    if (!model.plan().encoder_pass() && source_length > 0) fail("this model has no encoder");
     std::iota(pages_.begin(), pages_.end(), 0);
     // A ring: there are enough of these for a window and a step.
     const int ring = std::max(model.capacity().pages.windowed, 1);
@@ -21,18 +26,27 @@ TextFeeder::TextFeeder(Model& model, std::span<const Token> tokens, int first_ou
 }
 
 SequenceView TextFeeder::sequence() const {
-    return {pages_, window_pages_, position_ == 0 ? no_page : 0, model_->default_strengths()};
+    return {pages_, window_pages_, position_ == 0 ? no_page : 0, model_->default_strengths(), source_length_};
 }
 
 std::span<const float> TextFeeder::step(const std::function<void(Row&)>& change, int most_rows) {
     assert(!done());
     const Capacity& capacity = model_->capacity();
     Batch batch{.sequences = {sequence()}};
+    if (position_ < source_length_) {
+        for (; position_ < source_length_; ++position_) {
+            batch.rows.push_back(text_row(tokens_[position_], 0, position_, false));
+            batch.rows.back().last_visible = source_length_ - 1;
+        }
+        batch.pass = model_->plan().encoder_pass().value();
+        return model_->executor().run(batch);
+    }
     int outputs = 0;
     while (!done() && std::ssize(batch.rows) < std::min(most_rows, capacity.rows) &&
            outputs < capacity.output_rows) {
         const bool wants_logits = position_ >= first_output_;
         batch.rows.push_back(text_row(tokens_[position_], 0, position_, wants_logits));
+        batch.rows.back().position.fill(position_ - source_length_);
         if (change) change(batch.rows.back());
         if (wants_logits) ++outputs;
         ++position_;

@@ -15,7 +15,8 @@ namespace taruca {
 class TextFeeder {
 public:
     // Positions from `first_output` on give logits. The tokens must fit the context and the vocabulary.
-    TextFeeder(Model& model, std::span<const Token> tokens, int first_output = 0);
+    // A model with an encoder needs `source_length`, which is then also the first output.
+    TextFeeder(Model& model, std::span<const Token> tokens, int first_output = 0, int source_length = 0);
 
     int position() const { return position_; }  // how many tokens have been fed
     bool done() const { return position_ == std::ssize(tokens_); }
@@ -33,6 +34,7 @@ private:
     Model* model_;
     std::span<const Token> tokens_;
     int first_output_;
+    int source_length_;
     int position_ = 0;
     std::vector<Page> pages_;
     std::vector<Page> window_pages_;

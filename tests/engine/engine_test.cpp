@@ -23,6 +23,50 @@ TEST(Engine, RepliesDoNotDependOnCompanyCacheOrPauses) {
     }
 }
 
+TEST(Engine, ImagesAreReadWholeAndShiftThePositionsAfterThem) {
+    for (const unsigned mix : all_mixes) {
+        Coverage coverage;
+        for (unsigned seed = 0; seed < 20; ++seed) {
+            SCOPED_TRACE(fmt::format("mix {}, seed {}", mix, seed));
+            std::mt19937 random(seed * 8 + mix);
+            RigOptions options = cramped_options(random, mix);
+            options.images = true;
+            options.capacity.rows = std::max(options.capacity.rows, image_rows);
+            if (options.capacity.pages.windowed > 0) ++options.capacity.pages.windowed;
+            Rig rig(options);
+            std::vector<Tokens> texts;
+            ASSERT_NO_FATAL_FAILURE(run_random_schedule(rig, random, coverage, texts));
+        }
+        EXPECT_GT(coverage.reused, 300);
+    }
+}
+
+TEST(Engine, RefusesAnImageThatNoStepCanHold) {
+    Rig rig({.rows = 8, .pages = {.full = 2}});
+    const EmbeddingSpan image{1, 1, std::make_shared<std::vector<float>>(9), true};
+    EXPECT_TRUE(
+        fails_with([&] { rig.engine.submit({.prompt = random_tokens(20, 1), .embeddings = {image}}); },
+                   {"9 rows", "holds 8"}));
+}
+
+TEST(Engine, RepliesAreTheSameWhenLogitsStayOnADevice) {
+    Coverage coverage;
+    int draws = 0;
+    for (unsigned seed = 0; seed < 30; ++seed) {
+        SCOPED_TRACE(seed);
+        std::mt19937 random(seed);
+        RigOptions options = cramped_options(random, 7);
+        options.adjust = [](EngineSetup& setup) { setup.speculation = {Speculation::lookup, 3, false}; };
+        Rig rig(options);
+        rig.executor.keeps_logits = true;
+        std::vector<Tokens> texts;
+        ASSERT_NO_FATAL_FAILURE(run_random_schedule(rig, random, coverage, texts));
+        draws += rig.executor.draws_made;
+    }
+    EXPECT_GT(draws, 500);
+    EXPECT_GT(coverage.accepted, 10);
+}
+
 TEST(Engine, ReusesExactlyTheLongestCommonPrefix) {
     std::mt19937 random(1);
     Rig rig(Capacity{.pages = {2000}});

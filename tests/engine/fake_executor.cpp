@@ -32,6 +32,12 @@ uint64_t input_of(Token token, uint64_t embedding, std::span<const float> streng
     return input;
 }
 
+// Text at its own index adds nothing.
+uint64_t with_position(uint64_t input, int index, const std::array<int, 3>& position) {
+    if (position == std::array{index, index, index}) return input;
+    return mix(mix(mix(input, position[0]), position[1]), position[2]);
+}
+
 void require(bool holds, std::string_view breach) {
     if (!holds) fail("the batch has {}", breach);
 }
@@ -73,10 +79,21 @@ std::vector<float> FakeExecutor::Plain::read(Token token) {
     const std::vector<float> strengths = request.strengths.value_or(std::vector<float>());
     const auto index = static_cast<int>(values.size());
     uint64_t input = input_of(token, 0, strengths);
+    int next = index;  // its position, as text
+    std::optional<std::array<int, 3>> position;
     for (const EmbeddingSpan& span : request.embeddings) {
-        if (index >= span.start && index < span.end())
-            input = input_of(-1, unpack(span.row(index)), strengths);
+        if (index >= span.end() && !span.coordinates.empty()) {
+            next -= span.end() - span.start - 1 - std::ranges::max(span.coordinates.back());
+        }
+        if (index < span.start || index >= span.end()) continue;
+        input = input_of(-1, unpack(span.row(index)), strengths);
+        for (int ahead = index + 1; span.bidirectional && ahead < span.end(); ++ahead)
+            input = mix(input, unpack(span.row(ahead)));
+        if (span.coordinates.empty()) continue;
+        position = span.coordinates[index - span.start];
+        for (int& coordinate : *position) coordinate += next - (index - span.start);
     }
+    input = with_position(input, index, position.value_or(std::array{next, next, next}));
     values.push_back(model.next_value(values, input, model.has(state) && index > 0 ? values.back() : 0));
     return model.logits_from(values.back());
 }
@@ -112,7 +129,10 @@ std::span<const float> FakeExecutor::run(const Batch& batch) {
         const auto slot = [&](PageKind kind, int index) -> uint64_t& {
             return pages_[kind].at(batch.page_of(kind, row, index))[batch.pass][index % page_positions];
         };
-        const uint64_t input = input_of(row.token, unpack(row.embedding), view.strengths);
+        uint64_t input = input_of(row.token, unpack(row.embedding), view.strengths);
+        for (const Row& ahead : std::span(&row + 1, row.last_visible - row.index))
+            input = mix(input, unpack(ahead.embedding));
+        input = with_position(input, row.index, row.position);
         const uint64_t value = mix(mix(input, attend(row.index, slot)), before);
         if (has(full)) slot(full, row.index) = value;
         if (has(windowed)) slot(windowed, row.index) = value;
@@ -131,6 +151,32 @@ std::span<const float> FakeExecutor::run(const Batch& batch) {
     if (batch.pass == 0) rows_run += static_cast<int>(batch.rows.size());
     if (batch.pass > 0) ++head_runs;
     return logits_;
+}
+
+KeptResult* FakeExecutor::run_and_keep(const Batch& batch) {
+    if (!keeps_logits) return nullptr;
+    run(batch);
+    return this;
+}
+
+std::span<const float> FakeExecutor::fetch(int row) {
+    return std::span(logits_).subspan(static_cast<size_t>(row) * vocabulary_size_, vocabulary_size_);
+}
+
+void FakeExecutor::draw(std::span<const Draw> draws, std::span<Token> tokens) {
+    std::ranges::transform(draws, tokens.begin(), [&](const Draw& one) -> Token {
+        if (one.temperature != 0) return declined;
+        std::vector<float> logits(fetch(one.row).begin(), fetch(one.row).end());
+        for (const auto [token, bias, occurrences] : one.adjustments) {
+            logits[token] += bias;
+            if (occurrences > 0) logits[token] /= one.repeat_penalty;  // this model's are all positive
+        }
+        for (int token = 0; !one.allowed.empty() && token < vocabulary_size_; ++token) {
+            if ((one.allowed[token / 64] >> token % 64 & 1) == 0) logits[token] = -1;
+        }
+        ++draws_made;
+        return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
+    });
 }
 
 void FakeExecutor::copy_page(PageKind kind, Page from, Page to) {
@@ -174,6 +220,7 @@ void FakeExecutor::check(const Batch& batch) {
         const Row& row = batch.rows[number];
         const bool last = number + 1 == batch.rows.size() || batch.rows[number + 1].sequence != row.sequence;
         require(last || batch.rows[number + 1].index == row.index + 1, "a gap between rows");
+        require(!last || row.last_visible == row.index, "a row that sees past its end");
         require(number == 0 || row.sequence >= batch.rows[number - 1].sequence, "sequences out of order");
         require(!last || !has(state) || batch.pass > 0 || row.saved_state != no_page, "an unsaved state");
         for (const PageKind kind : {full, windowed}) {

@@ -7,13 +7,14 @@
 
 #include "engine/request.h"
 #include "engine/setup.h"
+#include "plan/draw.h"
 
 namespace taruca::testing {
 
 // A model in miniature, with whichever kinds of pages its capacity has. Like real keys, values and states,
 // what it stores at a position depends on all that the row can see through each kind of page. So a wrong,
 // stale or overwritten page changes the logits. It throws at a batch that breaks the contract.
-class FakeExecutor : public Executor {
+class FakeExecutor : public Executor, private KeptResult {
 public:
     static constexpr int most_blocks = 2;
 
@@ -35,6 +36,7 @@ public:
     std::vector<float> expected_head_logits(std::span<const Token> text, int drafted) const;
 
     std::span<const float> run(const Batch& batch) override;
+    KeptResult* run_and_keep(const Batch& batch) override;
     std::span<const float> hidden() const override { return hidden_; }
     void copy_page(PageKind kind, Page from, Page to) override;
     void read_page(PageKind kind, Page page, std::span<std::byte> bytes) const override;
@@ -44,6 +46,8 @@ public:
 
     std::function<void(const Row&, std::span<float>)> tamper;  // with the model's logits
     ThreadPool* pool = nullptr;
+    bool keeps_logits = false;  // as a GPU that can only draw greedily
+    int draws_made = 0;
     int rows_run = 0;  // by the model
     int head_runs = 0;
     int copies = 0;
@@ -53,6 +57,8 @@ private:
     using Values = std::vector<uint64_t>;
     using Stored = std::array<std::array<uint64_t, page_positions>, 1 + most_blocks>;  // by pass
 
+    void draw(std::span<const Draw> draws, std::span<Token> tokens) override;
+    std::span<const float> fetch(int row) override;
     bool has(PageKind kind) const { return capacity_.pages[kind] > 0; }
     template <class Read>
     uint64_t attend(int index, const Read& read) const;

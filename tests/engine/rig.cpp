@@ -29,7 +29,17 @@ private:
     uint64_t mask_ = 0x5555;
 };
 
-Request random_request(std::mt19937& random, const std::vector<Tokens>& texts, int context) {
+// Two such images differ in their last row at most.
+EmbeddingSpan random_image(std::mt19937& random, int start) {
+    auto rows = std::make_shared<std::vector<float>>(image_rows, 7.0F);
+    rows->back() = static_cast<float>(below(random, 5) / 4);
+    EmbeddingSpan image{start, 1, rows, below(random, 5) != 0};
+    const int columns = below(random, 5) == 0 ? 2 : 4;
+    for (int row = 0; row < image_rows; ++row) image.coordinates.push_back({0, row / columns, row % columns});
+    return image;
+}
+
+Request random_request(std::mt19937& random, const std::vector<Tokens>& texts, int context, bool images) {
     Request request{
         .prompt = related_prompt(random, texts, context),
         .max_tokens = below(random, 70),
@@ -39,7 +49,11 @@ Request random_request(std::mt19937& random, const std::vector<Tokens>& texts, i
         .score_prompt = below(random, 10) == 0};
     if (below(random, 6) == 0) request.make_constraint = make_fickle_constraint;
     if (below(random, 6) == 0) request.strengths = {{0, 0.5F * below(random, 3)}};
-    if (below(random, 6) == 0 && request.prompt.size() > 40) {
+    if (images) {
+        for (int start = 25; start + image_rows <= std::ssize(request.prompt); start += 31)
+            request.embeddings.push_back(random_image(random, start));
+        request.score_prompt = false;
+    } else if (below(random, 6) == 0 && request.prompt.size() > 40) {
         const std::vector<float> rows(10, static_cast<float>(below(random, 2)));
         request.embeddings.push_back({30, 1, std::make_shared<std::vector<float>>(rows)});
     }
@@ -66,7 +80,8 @@ void Reply::add(const Update& update) {
 
 Rig::Rig(const RigOptions& options)
     : executor(options.capacity, options.window, vocabulary_of(options), options.head_blocks),
-      engine(setup_of(executor, options), options.tokenizer) {}
+      engine(setup_of(executor, options), options.tokenizer),
+      images(options.images) {}
 
 void Rig::step(int prompt_rows) {
     for (const Update& update : engine.step(prompt_rows)) record(update);
@@ -155,7 +170,7 @@ void run_random_schedule(Rig& rig, std::mt19937& random, Coverage& coverage, std
     while (expected.size() < 16) {
         const int action = below(random, 20);
         if (action < 2 || expected.empty()) {
-            const Request request = random_request(random, texts, rig.engine.context_length());
+            const Request request = random_request(random, texts, rig.engine.context_length(), rig.images);
             const Reply reply = rig.expected(request);
             texts.push_back(request.prompt + reply.tokens);
             for (int copies = below(random, 8) == 0 ? 3 : 1; copies > 0; --copies) {

@@ -12,6 +12,7 @@ namespace taruca::testing {
 using Tokens = std::vector<Token>;
 
 constexpr int fake_vocabulary = 16;
+constexpr int image_rows = 12;
 
 // Every mix of the kinds of page: bit 0 for full ones, 1 for windowed ones and 2 for states.
 inline constexpr std::array all_mixes{1U, 2U, 3U, 4U, 5U, 6U, 7U};
@@ -32,6 +33,7 @@ struct RigOptions {
     int window = 40;
     std::optional<int> context;  // by default what the full pages hold
     int head_blocks = 0;
+    bool images = false;  // random requests have some; the capacity must hold `image_rows` in a step
     const Tokenizer* tokenizer = nullptr;
     std::function<void(EngineSetup&)> adjust;
 };
@@ -53,6 +55,7 @@ struct Rig {
     FakeExecutor executor;
     Engine engine;
     std::map<RequestId, Reply> replies;
+    bool images;
 };
 
 inline int below(std::mt19937& random, size_t limit) {
