@@ -25,6 +25,22 @@ Settings::Numbers scores_from_merges(const Settings::Texts& tokens, const Settin
     return scores;
 }
 
+// llama.cpp puts only BOS and EOS around a text, and between a pair's texts EOS and perhaps a separator.
+void name_affixes(Settings& settings) {
+    for (const auto& [name, key] :
+         {std::pair{"bos", "taruca.tokenizer.prefix_ids"}, std::pair{"eos", "taruca.tokenizer.suffix_ids"}}) {
+        if (!settings.contains(key) || settings.integers(key).size() != 1) continue;
+        settings.set(fmt::format("tokenizer.ggml.{}_token_id", name), settings.integers(key).front());
+        settings.set(fmt::format("tokenizer.ggml.add_{}_token", name), true);
+    }
+    if (!settings.flag("tokenizer.ggml.add_eos_token", false)) return;
+    const int64_t end = settings.integer("tokenizer.ggml.eos_token_id");
+    constexpr const char* pair_key = "taruca.tokenizer.pair_ids";
+    settings.set("tokenizer.ggml.seperator_token_id", end);
+    settings.set("tokenizer.ggml.add_sep_token",
+                 settings.contains(pair_key) && std::ranges::count(settings.integers(pair_key), end) > 2);
+}
+
 }  // namespace
 
 void complete_vocabulary(Settings& settings, int64_t size) {
@@ -47,7 +63,19 @@ void complete_vocabulary(Settings& settings, int64_t size) {
         settings.set(key, std::move(ids));
     }
 
-    if (settings.text("tokenizer.ggml.model") == "llama") {
+    const std::string model(settings.text("tokenizer.ggml.model"));
+    const bool embeds =
+        settings.contains(fmt::format("{}.pooling_type", settings.text("general.architecture")));
+    if (embeds || model == "bert") name_affixes(settings);
+    if (model == "bert" || model == "t5") {
+        if (settings.contains("taruca.tokenizer.fallback_id"))
+            settings.set("tokenizer.ggml.unknown_token_id", settings.integer("taruca.tokenizer.fallback_id"));
+        if (model == "t5") {
+            Settings::Numbers scores = settings.numbers("tokenizer.ggml.scores");
+            scores.resize(size);
+            settings.set("tokenizer.ggml.scores", std::move(scores));
+        }
+    } else if (model == "llama") {
         settings.set("tokenizer.ggml.scores",
                      scores_from_merges(tokens, settings.texts("tokenizer.ggml.merges")));
     } else if (!settings.contains("tokenizer.ggml.pre")) {

@@ -57,13 +57,12 @@ public:
         put<uint64_t>(tensors.size());
         put<uint64_t>(settings.all().size());
         for (const auto& [key, value] : settings.all()) {
-            const auto stored = types.find(key);
+            std::optional<Type> stored;
+            if (key == "tokenizer.ggml.precompiled_charsmap") stored = Type::u8;  // llama.cpp insists
+            if (const auto found = types.find(key); found != types.end()) stored = found->second;
             put_text(key);
-            std::visit(
-                [&](const auto& held) {
-                    put_setting(held, stored == types.end() ? usual_type(held) : stored->second);
-                },
-                value);
+            std::visit([&](const auto& held) { put_setting(held, stored.value_or(usual_type(held))); },
+                       value);
         }
         for (uint64_t offset = 0; const Entry* entry : tensors) {
             const Tensor& tensor = entry->second;

@@ -6,10 +6,12 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "formats/bert_tokenizer.h"
 #include "formats/sentencepiece.h"
 #include "formats/tiktoken.h"
 #include "formats/tokenizer_json_scan.h"
 #include "formats/tokenizer_json_steps.h"
+#include "formats/tokenizer_json_template.h"
 #include "formats/tokenizer_rules.h"
 #include "formats/wrong_file.h"
 
@@ -68,10 +70,18 @@ public:
         read_tokenizer_steps(file_, settings_);
         read_token_types(place_added_tokens(list_added_tokens()));
         read_special_ids();
-        read_post_processor();
+        read_post_processor(file_["post_processor"], std::ssize(scanned_.tokens), settings_);
         read_chat_templates();
+        const std::string_view model = settings_.text("tokenizer.ggml.model");
+        if (model == "bert") {
+            mark_word_starts();
+        } else if (model == "t5") {
+            scanned_.scores.resize(scanned_.tokens.size());
+            settings_.set("tokenizer.ggml.scores", std::move(scanned_.scores));
+        } else {
+            settings_.set("tokenizer.ggml.merges", std::move(scanned_.merges));
+        }
         settings_.set("tokenizer.ggml.tokens", std::move(scanned_.tokens));
-        settings_.set("tokenizer.ggml.merges", std::move(scanned_.merges));
     }
 
 private:
@@ -138,6 +148,7 @@ private:
         const JsonField model = file_["model"];
         const bool byte_fallback = model["byte_fallback"].flag();
         const std::string unknown = model["unk_token"] ? model["unk_token"].text() : "";
+        if (model["unk_id"]) settings_.set("taruca.tokenizer.fallback_id", model["unk_id"].integer());
         Settings::Integers types(tokens.size());
         for (int64_t id = 0; id < std::ssize(tokens); ++id) {
             TokenType type = TokenType::normal;
@@ -206,53 +217,21 @@ private:
         if (!end_ids.empty()) settings_.set("taruca.tokenizer.end_ids", end_ids);
     }
 
-    // The tokens put around a text. As in transformers, add_bos_token yields to this.
-    void read_post_processor() {
-        Settings::Integers prefix;
-        Settings::Integers suffix;
-        for (const JsonField& member : stage_members(file_["post_processor"], "processors")) {
-            const std::string type = member["type"].text();
-            if (type == "ByteLevel") continue;  // it changes only offsets
-            if (!prefix.empty() || !suffix.empty()) member.unsupported("one post-processor that adds tokens");
-            if (type == "TemplateProcessing") {
-                int texts = 0;
-                for (const JsonField& piece : member["single"].items()) {
-                    if (piece["Sequence"]) {
-                        ++texts;
-                        continue;
-                    }
-                    const JsonField ids = member["special_tokens"][piece["SpecialToken"]["id"].text()]["ids"];
-                    if (!ids) ids.wrong("a list");
-                    for (const JsonField& id : ids.items())
-                        (texts == 0 ? prefix : suffix).push_back(token_id(id));
-                    if (prefix.size() + suffix.size() > 64)
-                        member["single"].unsupported("up to 64 added tokens");
-                }
-                if (texts != 1) member["single"].unsupported("a template that holds the text once");
-            } else if (type == "RobertaProcessing" || type == "BertProcessing") {
-                for (const auto& [key, ids] : {std::pair{"cls", &prefix}, std::pair{"sep", &suffix}}) {
-                    if (member[key].items().size() != 2) member[key].wrong("a token and its id");
-                    ids->push_back(token_id(member[key].items().back()));
-                }
-            } else {
-                member["type"].unsupported(
-                    "TemplateProcessing, ByteLevel, RobertaProcessing and BertProcessing");
+    // GGUF marks the tokens that start a word, where WordPiece marks those that do not.
+    void mark_word_starts() {
+        const JsonField field = file_["model"]["continuing_subword_prefix"];
+        const std::string inner = field ? field.text() : "##";
+        if (inner.empty()) field.unsupported("a prefix that is not empty");
+        const Settings::Integers& types = settings_.integers("tokenizer.ggml.token_type");
+        for (size_t id = 0; id < types.size(); ++id) {
+            std::string& token = scanned_.tokens[id];
+            const auto type = static_cast<TokenType>(types[id]);
+            if (type == TokenType::normal && token.starts_with(inner) && token != inner) {
+                token.erase(0, inner.size());
+            } else if (type == TokenType::normal || type == TokenType::user_defined) {
+                token.insert(0, space_mark);
             }
         }
-        set_affix(prefix, "bos", "taruca.tokenizer.prefix_ids");
-        set_affix(suffix, "eos", "taruca.tokenizer.suffix_ids");
-    }
-
-    int64_t token_id(const JsonField& field) const {
-        if (!is_token(field.integer())) field.wrong(fmt::format("an id below {}", scanned_.tokens.size()));
-        return field.integer();
-    }
-
-    void set_affix(const Settings::Integers& ids, std::string_view name, const char* exact_key) {
-        const int64_t usual = settings_.integer(fmt::format("tokenizer.ggml.{}_token_id", name), no_id);
-        const bool is_usual = ids.size() == 1 && ids.front() == usual;
-        settings_.set(fmt::format("tokenizer.ggml.add_{}_token", name), is_usual);
-        if (!is_usual && !ids.empty()) settings_.set(exact_key, ids);
     }
 
     std::map<std::string, std::string> find_chat_templates() const {
@@ -322,6 +301,8 @@ void read_huggingface_tokenizer(const fs::path& folder, Settings& settings) {
         settings.set("tokenizer.ggml.add_bos_token", config["add_bos_token"].flag(true));
         return settings.set("tokenizer.ggml.add_eos_token", config["add_eos_token"].flag());
     }
+    if (has_bert_vocabulary(folder))
+        return FolderReader(folder, scan_bert_vocabulary(folder), settings).read();
     for (const char* name : {"vocab.json", "vocab.txt", "tiktoken.model", "tekken.json"}) {
         if (!fs::exists(folder / name)) continue;
         fail(

@@ -18,6 +18,7 @@ public:
             if (key != "model" || peek() != '{') return skip_value();
             read_object([&](const std::string& model_key) {
                 if (model_key == "vocab" && peek() == '{') return take_out([&] { read_vocabulary(); }, "{}");
+                if (model_key == "vocab" && peek() == '[') return take_out([&] { read_scores(); }, "[]");
                 if (model_key == "merges" && peek() == '[') return take_out([&] { read_merges(); }, "[]");
                 skip_value();
             });
@@ -145,6 +146,26 @@ private:
             result_.tokens[id] = std::move(token);
         });
         result_.tokens.shrink_to_fit();
+    }
+
+    // Unigram's vocabulary is a list of [token, score].
+    void read_scores() {
+        expect('[');
+        if (accept(']')) return;
+        do {
+            expect('[');
+            const std::string& token = result_.tokens.emplace_back(read_string());
+            if (!is_valid_utf8(token))
+                fail("{}: token {} is not valid UTF-8", source_, result_.scores.size());
+            expect(',');
+            peek();
+            const auto [end, error] =
+                std::from_chars(text_.begin() + position_, text_.end(), result_.scores.emplace_back());
+            if (error != std::errc()) expected("a token's score");
+            position_ = end - text_.begin();
+            expect(']');
+        } while (accept(','));
+        expect(']');
     }
 
     // Older files write "left right", and newer ones ["left", "right"].

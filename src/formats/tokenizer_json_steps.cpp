@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "base/base64.h"
 #include "base/error.h"
+#include "base/utf8.h"
+#include "formats/bert_tokenizer.h"
 #include "formats/tokenizer_rules.h"
 
 namespace taruca {
@@ -18,7 +21,34 @@ void require_replacement(const JsonField& replace, std::string_view from, std::s
         replace.unsupported(fmt::format(R"(Replace only from "{}" to "{}")", from, to));
 }
 
-Settings::Texts normalizer_steps(const JsonField& normalizer) {
+std::string pattern_of(const JsonField& pattern) {
+    if (pattern["Regex"]) return pattern["Regex"].text();
+    std::string escaped;
+    for (const char character : pattern["String"].text()) {
+        if (std::string_view(R"(\^$.|?*+()[]{})").find(character) != std::string_view::npos) escaped += '\\';
+        escaped += character;
+    }
+    return escaped;
+}
+
+std::string replace_step(const JsonField& replace) {
+    const std::string pattern = pattern_of(replace["pattern"]);
+    const std::string content = replace["content"].text();
+    if (pattern == " " && content == space_mark) return "mark_spaces";
+    if (content.empty()) return "delete " + pattern;
+    if (decode_utf8(content).length != content.size()) replace["content"].unsupported("up to one character");
+    return fmt::format("replace {} {}", content, pattern);
+}
+
+void read_character_map(const JsonField& field, Settings& settings) {
+    const std::optional<std::string> bytes = decode_base64(field ? field.text() : "");
+    if (!bytes) field.wrong("base64");
+    Settings::Integers values;
+    for (const uint8_t byte : *bytes) values.push_back(byte);
+    if (!values.empty()) settings.set("tokenizer.ggml.precompiled_charsmap", std::move(values));
+}
+
+Settings::Texts normalizer_steps(const JsonField& normalizer, Settings& settings) {
     Settings::Texts steps;
     for (const JsonField& member : stage_members(normalizer, "normalizers")) {
         std::string type = member["type"].text();
@@ -29,10 +59,28 @@ Settings::Texts normalizer_steps(const JsonField& normalizer) {
             require_text(member["prepend"], space_mark);
             steps.push_back("prepend " + member["prepend"].text());
         } else if (type == "Replace") {
-            require_replacement(member, " ", space_mark);
-            steps.emplace_back("mark_spaces");
+            steps.push_back(replace_step(member));
+        } else if (type == "Lowercase") {
+            steps.emplace_back("lowercase");
+        } else if (type == "StripAccents") {
+            steps.emplace_back(R"(delete \p{M}+)");
+        } else if (type == "Strip") {
+            if (member["strip_left"].flag()) steps.emplace_back(R"(delete \A\s+)");
+            if (member["strip_right"].flag()) steps.emplace_back(R"(delete (?<!\s)\s++\z)");
+        } else if (type == "Precompiled") {
+            read_character_map(member["precompiled_charsmap"], settings);
+            steps.emplace_back("map_characters");
+        } else if (type == "BertNormalizer") {
+            const bool lowercase = member["lowercase"].flag(true);
+            const BertNormalizer bert{.clean = member["clean_text"].flag(true),
+                                      .separate_chinese = member["handle_chinese_chars"].flag(true),
+                                      .strip_accents = member["strip_accents"].flag(lowercase),
+                                      .lowercase = lowercase};
+            std::ranges::move(bert.steps(), std::back_inserter(steps));
         } else {
-            member["type"].unsupported("NFC, NFD, NFKC, NFKD, Prepend and Replace");
+            member["type"].unsupported(
+                "NFC, NFD, NFKC, NFKD, Prepend, Replace, Lowercase, StripAccents, Strip, Precompiled and "
+                "BertNormalizer");
         }
     }
     return steps;
@@ -46,16 +94,6 @@ std::string split_step(const JsonField& behavior, bool invert, const std::string
     if (name == "MergedWithPrevious") return (invert ? "join_next " : "join_previous ") + pattern;
     if (name == "MergedWithNext") return (invert ? "join_previous " : "join_next ") + pattern;
     behavior.unsupported("Isolated, Contiguous, Removed, MergedWithPrevious and MergedWithNext");
-}
-
-std::string pattern_of(const JsonField& pattern) {
-    if (pattern["Regex"]) return pattern["Regex"].text();
-    std::string escaped;
-    for (const char character : pattern["String"].text()) {
-        if (std::string_view(R"(\^$.|?*+()[]{})").find(character) != std::string_view::npos) escaped += '\\';
-        escaped += character;
-    }
-    return escaped;
 }
 
 void add_metaspace_steps(const JsonField& metaspace, Settings::Texts& steps) {
@@ -93,8 +131,13 @@ Settings::Texts pre_tokenizer_steps(const JsonField& pre_tokenizer) {
             steps.emplace_back("spell_bytes");
         } else if (type == "Metaspace") {
             add_metaspace_steps(member, steps);
+        } else if (type == "BertPreTokenizer") {
+            std::ranges::move(bert_pre_tokenizer(), std::back_inserter(steps));
+        } else if (type == "WhitespaceSplit") {
+            steps.emplace_back(R"(remove \s+)");
         } else {
-            member["type"].unsupported("ByteLevel, Metaspace, Split, Digits and Punctuation");
+            member["type"].unsupported(
+                "ByteLevel, Metaspace, Split, Digits, Punctuation, BertPreTokenizer and WhitespaceSplit");
         }
     }
     return steps;
@@ -112,21 +155,25 @@ void check_decoder(const JsonField& decoder, bool byte_level) {
             if (member["content"].text() != " " || member["start"].integer() > 1 ||
                 member["stop"].integer() != 0)
                 member.unsupported("Strip only of one leading space");
-        } else if (type != "Metaspace" && type != "ByteFallback" && type != "Fuse") {
-            member["type"].unsupported("Metaspace, Replace, ByteFallback, Fuse and Strip");
+        } else if (type != "Metaspace" && type != "ByteFallback" && type != "Fuse" && type != "WordPiece") {
+            member["type"].unsupported("Metaspace, Replace, ByteFallback, Fuse, Strip and WordPiece");
         }
     }
 }
 
+std::string model_type(const JsonField& model) {
+    if (model["type"]) return model["type"].text();
+    if (model["max_input_chars_per_word"]) return "WordPiece";  // old files leave the type out
+    return model["vocab"].is_list() ? "Unigram" : "BPE";
+}
+
 void check_model(const JsonField& model) {
-    // Old files leave the type out.
-    const std::string type = model["type"]                       ? model["type"].text()
-                             : model["max_input_chars_per_word"] ? "WordPiece"
-                             : model["vocab"].is_list()          ? "Unigram"
-                                                                 : "BPE";
-    if (type != "BPE")
-        fail("{} is {}, which Taruca does not support; it supports only BPE", model.name(), type);
-    if (!model["vocab"].is_object()) model["vocab"].wrong("an object");
+    const std::string type = model_type(model);
+    if (type != "BPE" && type != "WordPiece" && type != "Unigram")
+        model["type"].unsupported("BPE, WordPiece and Unigram");
+    if (type == "Unigram" && !model["vocab"].is_list()) model["vocab"].wrong("a list");
+    if (type != "Unigram" && !model["vocab"].is_object()) model["vocab"].wrong("an object");
+    if (type != "BPE") return;
     if (!model["merges"].is_list()) model["merges"].wrong("a list");
     if (model["dropout"] && model["dropout"].number() != 0) model["dropout"].unsupported("only null");
     for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
@@ -148,19 +195,32 @@ std::vector<JsonField> stage_members(const JsonField& stage, const std::string& 
 
 void read_tokenizer_steps(const JsonField& file, Settings& settings) {
     check_model(file["model"]);
-    const Settings::Texts normalizer = normalizer_steps(file["normalizer"]);
+    const Settings::Texts normalizer = normalizer_steps(file["normalizer"], settings);
     const Settings::Texts pre_tokenizer = pre_tokenizer_steps(file["pre_tokenizer"]);
     const auto has_step = [&](std::string_view start) {
         const auto matches = [&](const std::string& step) { return step.starts_with(start); };
         return std::ranges::any_of(normalizer, matches) || std::ranges::any_of(pre_tokenizer, matches);
     };
+    const std::string type = model_type(file["model"]);
     const bool byte_level = has_step("spell_bytes");
-    if (byte_level == has_step("mark_spaces"))
+    if (type == "BPE" && byte_level == has_step("mark_spaces"))
         file["pre_tokenizer"].unsupported("BPE with either ByteLevel or SentencePiece's spaces");
+    if (type != "BPE" && byte_level) file["pre_tokenizer"].unsupported("ByteLevel only with BPE");
     check_decoder(file["decoder"], byte_level);
 
+    if (type == "WordPiece") {
+        settings.set("tokenizer.ggml.model", "bert");
+        settings.set("tokenizer.ggml.normalizer.lowercase", has_step("lowercase"));
+        settings.set("tokenizer.ggml.normalizer.strip_accents", has_step(R"(delete \p{M)"));
+        if (const JsonField longest = file["model"]["max_input_chars_per_word"])
+            settings.set("taruca.tokenizer.longest_word", longest.integer());
+    } else if (type == "Unigram") {
+        settings.set("tokenizer.ggml.model", "t5");
+        settings.set("tokenizer.ggml.remove_extra_whitespaces", has_step("remove ") || has_step("replace "));
+    } else {
+        settings.set("tokenizer.ggml.model", byte_level ? "gpt2" : "llama");
+    }
     const bool ignore_merges = file["model"]["ignore_merges"].flag();
-    settings.set("tokenizer.ggml.model", std::string(byte_level ? "gpt2" : "llama"));
     settings.set("tokenizer.ggml.add_space_prefix",
                  !byte_level && (has_step("prepend") || has_step("ensure")));
     settings.set("taruca.tokenizer.normalizer", normalizer);

@@ -28,9 +28,9 @@ def test_input_is_taken_byte_for_byte(taruca, spm):
     assert ids == [space, first_byte, first_byte + 0xFF, first_byte + 0x0A]
 
 
-def test_wordpiece_is_refused_by_name(taruca, public_data):
-    result = taruca("tokenize", public_data / "tokenizers" / "ggml-vocab-bert-bge.gguf", status=1)
-    assert "WordPiece" in result.stderr
+def test_wordpiece_from_gguf(taruca, public_data):
+    model = public_data / "tokenizers" / "ggml-vocab-bert-bge.gguf"
+    assert taruca("tokenize", model, stdin="Hello, Wörld").stdout == "[101, 7592, 1010, 2088, 102]\n"
 
 
 @pytest.fixture

@@ -81,6 +81,8 @@ def check(ours, theirs, texts, separator):
 
 def compare_with_tokenizers(folder, separator):
     reference = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    reference.no_truncation()
+    reference.no_padding()
 
     def ours(text):
         return taruca_ids(folder, text, "--no-add-special")
@@ -93,11 +95,21 @@ def compare_with_tokenizers(folder, separator):
         assert ours(text) == theirs(text), ascii(text)
 
 
-@pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
-def test_real_tokenizers(name, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "separator"),
+    [
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", "<|endoftext|>"),
+        ("openai-community/gpt2", "<|endoftext|>"),
+        ("sentence-transformers/all-MiniLM-L6-v2", "[SEP]"),
+        ("google-bert/bert-base-multilingual-cased", "[SEP]"),
+        ("FacebookAI/xlm-roberta-base", "</s>"),
+        ("google/flan-t5-small", "</s>"),
+    ],
+)
+def test_real_tokenizers(name, separator, tmp_path):
     for file in ["tokenizer.json", "tokenizer_config.json"]:
         (tmp_path / file).symlink_to(hf_hub_download(name, file))
-    compare_with_tokenizers(tmp_path, "<|endoftext|>")
+    compare_with_tokenizers(tmp_path, separator)
 
 
 @pytest.mark.parametrize("style", sorted(path.parent.name for path in FIXTURES.glob("*/tokenizer.json")))

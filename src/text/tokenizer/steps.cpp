@@ -15,13 +15,30 @@ namespace {
 constexpr size_t max_steps = 32;
 constexpr size_t max_prefix_length = 4;
 
-constexpr auto verb_names = std::to_array<std::string_view>(
-    {"nfc", "nfd", "nfkc", "nfkd", "mark_spaces", "spell_bytes", "prepend", "ensure_prefix",
-     "ensure_first_prefix", "isolate", "remove", "keep", "join_previous", "join_next", "join_runs"});
+constexpr auto verb_names = std::to_array<std::string_view>({"nfc",
+                                                             "nfd",
+                                                             "nfkc",
+                                                             "nfkd",
+                                                             "lowercase",
+                                                             "mark_spaces",
+                                                             "spell_bytes",
+                                                             "map_characters",
+                                                             "prepend",
+                                                             "ensure_prefix",
+                                                             "ensure_first_prefix",
+                                                             "pad",
+                                                             "delete",
+                                                             "replace",
+                                                             "isolate",
+                                                             "remove",
+                                                             "keep",
+                                                             "join_previous",
+                                                             "join_next",
+                                                             "join_runs"});
 
 }  // namespace
 
-Steps::Steps(std::span<const std::string> descriptions) {
+Steps::Steps(std::span<const std::string> descriptions, const Settings& settings) {
     if (descriptions.size() > max_steps)
         fail("the tokenizer has {} steps, but the limit is {}", descriptions.size(), max_steps);
     for (const std::string& description : descriptions) {
@@ -31,15 +48,21 @@ Steps::Steps(std::span<const std::string> descriptions) {
             fail("the tokenizer has the step '{}', which Taruca does not know", name);
         Step step{static_cast<Verb>(known - verb_names.begin()),
                   description.substr(std::min(name.size() + 1, description.size()))};
-        if (step.verb >= Verb::isolate) {
+        const bool lengthens = step.verb >= Verb::spell_bytes && step.verb <= Verb::pad;  // each time it runs
+        if (lengthens && std::ranges::count(steps_, step.verb, &Step::verb) > 0)
+            fail("the tokenizer has the step '{}' twice, which Taruca does not support", name);
+        if (step.verb == Verb::replace) {
+            const size_t length = step.argument.empty() ? 0 : decode_utf8(step.argument).length;
+            if (step.argument.size() <= length || step.argument[length] != ' ')
+                fail("the tokenizer's step '{}' must give one character, and then a pattern", description);
+            step.pattern.emplace(step.argument.substr(length + 1));
+            step.argument.resize(length);
+        } else if (step.verb >= Verb::pad) {
             step.pattern.emplace(step.argument);
-        } else if (step.verb >= Verb::spell_bytes) {
-            // These lengthen a text each time that they run.
-            if (std::ranges::count(steps_, step.verb, &Step::verb) > 0)
-                fail("the tokenizer has the step '{}' twice, which Taruca does not support", name);
-            if (step.argument.size() > max_prefix_length)
-                fail("the tokenizer's step '{}' must add at most {} bytes", description, max_prefix_length);
+        } else if (step.argument.size() > max_prefix_length) {
+            fail("the tokenizer's step '{}' must add at most {} bytes", description, max_prefix_length);
         }
+        if (step.verb == Verb::map_characters) character_map_.emplace(settings);
         steps_.push_back(std::move(step));
     }
 }
@@ -63,6 +86,14 @@ void Steps::run_from(size_t index, std::string_view text, bool is_first, const S
         case Verb::nfkd:
             return pass_on(normalize_unicode(text, step.verb == Verb::nfc || step.verb == Verb::nfkc,
                                              step.verb == Verb::nfkc || step.verb == Verb::nfkd));
+        case Verb::lowercase:
+            return pass_on(to_lowercase(text));
+        case Verb::map_characters:
+            return pass_on(character_map_->rewrite(text));
+        case Verb::pad:
+        case Verb::erase:
+        case Verb::replace:
+            return pass_on(rewrite_matches(step, text));
         case Verb::mark_spaces:
             return pass_on(replace_all(text, " ", space_mark));
         case Verb::spell_bytes:
@@ -78,6 +109,25 @@ void Steps::run_from(size_t index, std::string_view text, bool is_first, const S
                 run_from(index + 1, piece, is_first && piece.data() == text.data(), sink);
             });
     }
+}
+
+std::string Steps::rewrite_matches(const Step& step, std::string_view text) {
+    std::string result;
+    while (!text.empty()) {
+        const size_t valid = valid_prefix_length(text);
+        size_t done = 0;
+        step.pattern->find_all(text.substr(0, valid), [&](size_t begin, size_t end) {
+            if (begin == end) return;
+            result += text.substr(done, begin - done);
+            if (step.verb == Verb::replace) result += step.argument;
+            if (step.verb == Verb::pad) result += fmt::format(" {} ", text.substr(begin, end - begin));
+            done = end;
+        });
+        const size_t length = valid == text.size() ? valid : valid + decode_utf8(text.substr(valid)).length;
+        result += text.substr(done, length - done);
+        text.remove_prefix(length);
+    }
+    return result;
 }
 
 // The pattern cuts the text into parts: its matches, and the gaps between them. The verb says which parts

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "text/tokenizer/character_map.h"
 #include "text/tokenizer/pattern.h"
 
 namespace taruca {
@@ -17,7 +18,7 @@ class Steps {
 public:
     using Sink = std::function<void(std::string_view)>;
 
-    explicit Steps(std::span<const std::string> descriptions);
+    Steps(std::span<const std::string> descriptions, const Settings& settings);
 
     // Gives `sink` the pieces in order, none of them empty. `is_first` says that nothing comes before `text`.
     void run(std::string_view text, bool is_first, const Sink& sink) const {
@@ -28,17 +29,22 @@ public:
     std::string rewrite(std::string_view text) const;
 
 private:
-    // In the order of the names in steps.cpp. Those from `isolate` on take a pattern.
+    // In the order of the names in steps.cpp. Those from `pad` on take a pattern.
     enum class Verb {
         nfc,
         nfd,
         nfkc,
         nfkd,
+        lowercase,
         mark_spaces,
         spell_bytes,
+        map_characters,
         prepend,
         ensure_prefix,
         ensure_first_prefix,
+        pad,
+        erase,
+        replace,
         isolate,
         remove,
         keep,
@@ -55,8 +61,10 @@ private:
 
     void run_from(size_t index, std::string_view text, bool is_first, const Sink& sink) const;
     static void split(const Step& step, std::string_view text, const Sink& sink);
+    static std::string rewrite_matches(const Step& step, std::string_view text);
 
     std::vector<Step> steps_;
+    std::optional<CharacterMap> character_map_;
 };
 
 }  // namespace taruca

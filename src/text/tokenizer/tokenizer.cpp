@@ -2,20 +2,28 @@
 
 #include <algorithm>
 #include <utility>
+#include <variant>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/utf8.h"
+#include "formats/bert_tokenizer.h"
+#include "formats/tokenizer_json_template.h"
 #include "text/tokenizer/added_tokens.h"
 #include "text/tokenizer/merger.h"
 #include "text/tokenizer/steps.h"
+#include "text/tokenizer/unigram.h"
 #include "text/tokenizer/vocabulary.h"
+#include "text/tokenizer/word_pieces.h"
 
 namespace taruca {
 namespace {
 
 // How a model tokenizes: what its GGUF keys imply, unless taruca.tokenizer.* says exactly.
 struct Recipe {
+    enum class Method { merges, word_pieces, unigram };
+
+    Method method = Method::merges;
     Settings::Texts normalizer;
     Settings::Texts pre_tokenizer;
     bool is_exact = false;
@@ -24,6 +32,7 @@ struct Recipe {
     bool ignore_merges = false;
     bool adds_space = false;  // before the text, which decoding then removes
     bool adds_bos = false;
+    bool adds_eos = false;
 };
 
 const TokenizerRule& named_rule(const Settings& settings) {
@@ -47,20 +56,19 @@ Recipe read_recipe(const Settings& settings) {
         fail(
             "the model has no tokenizer: a folder needs tokenizer.json, and a GGUF file "
             "tokenizer.ggml.model");
-    if (model != "gpt2" && model != "llama" && model != "gemma4")
+    if (model != "gpt2" && model != "llama" && model != "gemma4" && model != "bert" && model != "t5")
         fail(
-            "the model's tokenizer is '{}'{}, which Taruca does not support; it supports byte-level BPE "
-            "(gpt2) "
-            "and SentencePiece BPE (llama, gemma4)",
-            model,
-            model == "bert" ? " (WordPiece)"
-            : model == "t5" ? " (Unigram)"
-                            : "");
+            "the model's tokenizer is '{}', which Taruca does not support; it supports BPE (gpt2, llama, "
+            "gemma4), WordPiece (bert) and Unigram (t5)",
+            model);
 
     Recipe recipe{.is_exact = settings.contains("taruca.tokenizer.pre_tokenizer"),
                   .byte_level = model == "gpt2"};
+    if (model == "bert") recipe.method = Recipe::Method::word_pieces;
+    if (model == "t5") recipe.method = Recipe::Method::unigram;
     recipe.adds_space =
-        !recipe.byte_level && settings.flag("tokenizer.ggml.add_space_prefix", model == "llama");
+        model == "bert" ||
+        (!recipe.byte_level && settings.flag("tokenizer.ggml.add_space_prefix", model != "gemma4"));
     if (recipe.is_exact) {
         if (settings.contains("taruca.tokenizer.normalizer"))
             recipe.normalizer = settings.texts("taruca.tokenizer.normalizer");
@@ -71,26 +79,42 @@ Recipe read_recipe(const Settings& settings) {
         recipe.normalizer = rule.normalizer;
         recipe.pre_tokenizer = rule.pre_tokenizer;
         recipe.adds_bos = recipe.ignore_merges = rule.ignore_merges;
+    } else if (model == "bert") {
+        const bool lowercase = settings.flag("tokenizer.ggml.normalizer.lowercase", true);
+        const bool strip_accents = settings.flag("tokenizer.ggml.normalizer.strip_accents", lowercase);
+        recipe.normalizer = BertNormalizer{.strip_accents = strip_accents, .lowercase = lowercase}.steps();
+        recipe.pre_tokenizer = bert_pre_tokenizer();
     } else {
+        if (model == "t5") recipe.normalizer = {"map_characters"};
+        if (model == "t5" && settings.flag("tokenizer.ggml.remove_extra_whitespaces", false))
+            recipe.normalizer.emplace_back(R"(delete \A +|(?<! ) ++\z|(?<= ) +)");
         if (recipe.adds_space) recipe.normalizer.push_back("prepend " + std::string(space_mark));
         recipe.normalizer.emplace_back("mark_spaces");
         if (model == "gemma4") recipe.pre_tokenizer = {R"(isolate \n+)"};
         recipe.adds_bos = recipe.by_score = model == "llama";
     }
     recipe.adds_bos = model == "gemma4" || settings.flag("tokenizer.ggml.add_bos_token", recipe.adds_bos);
+    recipe.adds_eos = settings.flag("tokenizer.ggml.add_eos_token", model == "t5");
     return recipe;
 }
 
-Merger::Options merger_options(const Settings& settings, const Recipe& recipe, const Vocabulary& vocabulary) {
-    std::optional<Token> fallback = vocabulary.read_id(settings, "taruca.tokenizer.fallback_id");
+// What turns each piece of a text into tokens.
+using Cutter = std::variant<Merger, WordPieces, Unigram>;
+
+Cutter make_cutter(const Settings& settings, const Recipe& recipe, const Vocabulary& vocabulary) {
+    const bool is_bert = recipe.method == Recipe::Method::word_pieces;
+    Token fallback = vocabulary.read_id(settings, "taruca.tokenizer.fallback_id").value_or(no_token);
     if (!recipe.is_exact && !recipe.byte_level)
         fallback = vocabulary.read_id(settings, "tokenizer.ggml.unknown_token_id")
-                       .value_or(vocabulary.find("<unk>"));
-    return {.by_score = recipe.by_score,
-            .ignore_merges = recipe.ignore_merges,
-            .strict = recipe.is_exact,
-            .fallback = fallback.value_or(no_token),
-            .fuse_fallback = settings.flag("taruca.tokenizer.fuse_fallback", true)};
+                       .value_or(vocabulary.find(is_bert ? "[UNK]" : "<unk>"));
+    if (is_bert) return WordPieces(settings, vocabulary, fallback);
+    if (recipe.method == Recipe::Method::unigram) return Unigram(settings, vocabulary, fallback);
+    return Merger(settings, vocabulary,
+                  {.by_score = recipe.by_score,
+                   .ignore_merges = recipe.ignore_merges,
+                   .strict = recipe.is_exact,
+                   .fallback = fallback,
+                   .fuse_fallback = settings.flag("taruca.tokenizer.fuse_fallback", true)});
 }
 
 // Phi-3's markers swallow the white space after them, and its GGUF files say so only through their name.
@@ -105,17 +129,61 @@ bool is_phi3(const Settings& settings) {
 struct Tokenizer::Parts {
     Parts(const Settings& settings, const Recipe& recipe)
         : vocabulary(settings, recipe.byte_level),
-          normalizer(recipe.normalizer),
-          pre_tokenizer(recipe.pre_tokenizer),
-          merger(settings, vocabulary, merger_options(settings, recipe, vocabulary)),
+          normalizer(recipe.normalizer, settings),
+          pre_tokenizer(recipe.pre_tokenizer, settings),
+          cutter(make_cutter(settings, recipe, vocabulary)),
           prefix(vocabulary.read_ids(settings, "taruca.tokenizer.prefix_ids")),
           suffix(vocabulary.read_ids(settings, "taruca.tokenizer.suffix_ids")),
           adds_space(recipe.adds_space) {
         if (recipe.adds_bos && vocabulary.bos()) prefix = {*vocabulary.bos()};
         if (recipe.adds_bos && !recipe.is_exact) chat_bos = vocabulary.bos();
-        if (settings.flag("tokenizer.ggml.add_eos_token", false) && vocabulary.eos())
-            suffix = {*vocabulary.eos()};
+        if (recipe.adds_eos && vocabulary.eos()) suffix = {*vocabulary.eos()};
+        if (recipe.method == Recipe::Method::word_pieces && !recipe.is_exact) {
+            prefix = bert_affix(settings, "cls", "bos", "[CLS]");
+            suffix = bert_affix(settings, "seperator", "eos", "[SEP]");  // so spelt on disk
+        }
+        read_pair_template(settings);
         read_added_tokens(settings, recipe.by_score && is_phi3(settings));
+    }
+
+    // Converters have used each of these ways to say which token it is.
+    std::vector<Token> bert_affix(const Settings& settings, std::string_view name,
+                                  std::string_view other_name, std::string_view spelling) const {
+        for (const std::string_view key : {name, other_name}) {
+            if (const auto id = vocabulary.read_id(settings, fmt::format("tokenizer.ggml.{}_token_id", key)))
+                return {*id};
+        }
+        if (vocabulary.find(spelling) == no_token) return {};
+        return {vocabulary.find(spelling)};
+    }
+
+    void read_pair_template(const Settings& settings) {
+        if (settings.contains("taruca.tokenizer.pair_ids")) {
+            const Settings::Integers& ids = settings.integers("taruca.tokenizer.pair_ids");
+            const Settings::Integers& types = settings.integers("taruca.tokenizer.pair_types");
+            for (size_t index = 0; index < std::min(ids.size(), types.size()); ++index) {
+                if (ids[index] < second_text_id || ids[index] >= vocabulary.size() ||
+                    !std::in_range<uint8_t>(types[index]))
+                    fail(
+                        "the tokenizer's template for pairs has the token {} of type {}, which is out of "
+                        "range",
+                        ids[index], types[index]);
+                pair_template.emplace_back(ids[index], types[index]);
+            }
+            return;
+        }
+        // GGUF has no template. RoBERTa's kin separate the texts twice, and BERT's give the second a type.
+        const bool is_roberta = prefix.size() == 1 && vocabulary.spelling(prefix.front()) == "<s>";
+        const int second_type = is_roberta ? 0 : 1;
+        const auto add = [&](const std::vector<Token>& tokens, int type) {
+            for (const Token token : tokens) pair_template.emplace_back(token, type);
+        };
+        add(prefix, 0);
+        pair_template.emplace_back(first_text_id, 0);
+        add(suffix, 0);
+        if (is_roberta) add(suffix, 0);
+        pair_template.emplace_back(second_text_id, second_type);
+        add(suffix, second_type);
     }
 
     void read_added_tokens(const Settings& settings, bool phi3_strips) {
@@ -131,7 +199,9 @@ struct Tokenizer::Parts {
         for (Token token = 0; token < vocabulary.size(); ++token) {
             const bool is_control = vocabulary.type(token) == TokenType::control;
             if (!is_control && vocabulary.type(token) != TokenType::user_defined) continue;
-            const std::string_view text = vocabulary.spelling(token);
+            std::string_view text = vocabulary.spelling(token);
+            if (std::holds_alternative<WordPieces>(cutter) && text.starts_with(space_mark))
+                text.remove_prefix(space_mark.size());
             const bool strips = phi3_strips && text != "<unk>" && text != "<s>" && text != "<|endoftext|>";
             const AddedToken added{token, is_control, left_strip[token], right_strip[token] || strips,
                                    single_word[token]};
@@ -152,8 +222,13 @@ struct Tokenizer::Parts {
             tokens.push_back(token);
             is_first = false;
         };
-        const Steps::Sink merge = [&](std::string_view piece) { merger.encode(piece, scratch, tokens); };
-        const Steps::Sink split = [&](std::string_view plain) { pre_tokenizer.run(plain, is_first, merge); };
+        const Steps::Sink cut = [&](std::string_view piece) {
+            if (const auto* merger = std::get_if<Merger>(&cutter))
+                return merger->encode(piece, scratch, tokens);
+            if (const auto* unigram = std::get_if<Unigram>(&cutter)) return unigram->encode(piece, tokens);
+            std::get<WordPieces>(cutter).encode(piece, tokens);
+        };
+        const Steps::Sink split = [&](std::string_view plain) { pre_tokenizer.run(plain, is_first, cut); };
         const Steps::Sink normalize = [&](std::string_view raw) {
             normalized_tokens.split(normalizer.rewrite(raw), {}, split, add_token);
         };
@@ -164,11 +239,12 @@ struct Tokenizer::Parts {
     Vocabulary vocabulary;
     Steps normalizer;
     Steps pre_tokenizer;
-    Merger merger;
+    Cutter cutter;
     AddedTokens raw_tokens;
     AddedTokens normalized_tokens;
     std::vector<Token> prefix;  // what add_special puts around a text
     std::vector<Token> suffix;
+    std::vector<std::pair<Token, int>> pair_template;  // tokens, or the places of the texts, with their types
     std::optional<Token> chat_bos;  // what a chat starts with, even if its template leaves it out
     bool adds_space;
 };
@@ -203,6 +279,26 @@ std::vector<Token> Tokenizer::encode(const Prompt& prompt) const {
     const std::optional<Token> start = parts_->chat_bos;
     if (start && (tokens.empty() || tokens.front() != *start)) tokens.insert(tokens.begin(), *start);
     return tokens;
+}
+
+std::span<const Token> Tokenizer::prefix() const {
+    return parts_->prefix;
+}
+
+std::span<const Token> Tokenizer::suffix() const {
+    return parts_->suffix;
+}
+
+TokenPair Tokenizer::pair(std::span<const Token> first, std::span<const Token> second) const {
+    TokenPair result;
+    for (const auto& [token, type] : parts_->pair_template) {
+        const std::span<const Token> tokens = token == first_text_id    ? first
+                                              : token == second_text_id ? second
+                                                                        : std::span(&token, 1);
+        result.tokens.insert(result.tokens.end(), tokens.begin(), tokens.end());
+        result.types.resize(result.tokens.size(), type);
+    }
+    return result;
 }
 
 std::string Tokenizer::decode(std::span<const Token> tokens, bool show_control) const {

@@ -18,6 +18,12 @@ struct EncodeOptions {
     bool parse_special = true;  // read a control token's text as that token
 };
 
+// Two texts as one sequence, for a cross-encoder.
+struct TokenPair {
+    std::vector<Token> tokens;
+    std::vector<int> types;  // of each token; BERT gives 1 to the second text's
+};
+
 // Text to tokens and back. It never changes once built, so any number of threads may share it.
 class Tokenizer {
 public:
@@ -31,6 +37,13 @@ public:
     // A rendered chat template. Control tokens count only where they lie wholly in the template's own text.
     // A folder's adds nothing, as in transformers; a GGUF file's adds a missing BOS, as in llama.cpp.
     std::vector<Token> encode(const Prompt& prompt) const;
+
+    // What add_special puts before and after a text.
+    std::span<const Token> prefix() const;
+    std::span<const Token> suffix() const;
+
+    // Puts the model's special tokens around and between two texts that have none.
+    TokenPair pair(std::span<const Token> first, std::span<const Token> second) const;
 
     // Valid UTF-8. Control tokens give no text unless `show_control`.
     std::string decode(std::span<const Token> tokens, bool show_control = false) const;

@@ -71,6 +71,23 @@ std::string normalize_unicode(std::string_view text, bool compose, bool compatib
     return result;
 }
 
+std::string to_lowercase(std::string_view text) {
+    constexpr char32_t dotted_capital_i = 0x130;  // the one letter whose lower case has two characters
+    std::string result;
+    while (!text.empty()) {
+        const Utf8Character character = decode_utf8(text);
+        if (character.status != Utf8Status::valid) {
+            result += text.substr(0, character.length);
+        } else if (character.code == dotted_capital_i) {
+            result += "i\u0307";
+        } else {
+            append_utf8(result, utf8proc_tolower(character.code));
+        }
+        text.remove_prefix(character.length);
+    }
+    return result;
+}
+
 bool is_white_space(char32_t code) {
     const utf8proc_category_t category = utf8proc_category(code);
     return (code >= '\t' && code <= '\r') || code == 0x85 ||

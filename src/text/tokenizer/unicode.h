@@ -11,6 +11,9 @@ size_t valid_prefix_length(std::string_view text);
 // NFC, NFD, NFKC or NFKD. Invalid bytes pass through.
 std::string normalize_unicode(std::string_view text, bool compose, bool compatibility);
 
+// Character by character, so that a final sigma gets no form of its own. Invalid bytes pass through.
+std::string to_lowercase(std::string_view text);
+
 bool is_white_space(char32_t code);
 bool is_word_character(char32_t code);  // \w
 

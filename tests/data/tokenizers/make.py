@@ -1,8 +1,9 @@
 """Trains a small tokenizer of each style, and records what other programs make of some awkward texts.
 
-Usage: python make.py. Needs the tokenizers and gguf packages, and llama.cpp's llama-tokenize on the PATH.
+Usage: python make.py. Needs the tokenizers, sentencepiece and gguf packages, and llama-tokenize on the PATH.
 """
 
+import io
 import json
 import subprocess
 import tempfile
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import gguf
+import sentencepiece
+from sentencepiece import sentencepiece_model_pb2
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors, trainers
 from tokenizers import pre_tokenizers as pre
 
@@ -108,6 +111,35 @@ def build(model: Any, normalizer: Any, steps: list[Any], decoder: Any, post_proc
     return tokenizer
 
 
+def word_pieces() -> Any:
+    letters = sorted(set("".join(TEXTS[:5] + TEXTS[6:]).lower()) - set(" \t\r\nk") | {"\u1112", "\u1161", "▁"})
+    words = ["hello", "wor", "aa", "aaa", "cafe", "x", "12", "##ld", "##aa", "##case", "##23", "camel"]
+    tokens = dict.fromkeys([*CONTROL, *letters, *(f"##{letter}" for letter in letters), *words])
+    return models.WordPiece(
+        {token: id for id, token in enumerate(tokens)}, unk_token="<unk>", max_input_chars_per_word=8
+    )
+
+
+def unigram() -> tuple[Any, Any]:
+    """A model that SentencePiece trains, and its map of a few characters."""
+    rules = "9\t20\nA\t20\nD\t20\n7F\t\nFB01\t66 69\nBD\t31 2044 32\n65 301\tE9\n212B\tC5\n61 323\t1EA1\n"
+    written = io.BytesIO()
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.write(rules)
+        file.flush()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter([*TEXTS[2:5], RULES_TEXT[:70], "café fine hello help"] * 3),
+            model_writer=written,
+            vocab_size=80,
+            hard_vocab_limit=False,
+            normalization_rule_tsv=file.name,
+            minloglevel=2,
+        )
+    model = sentencepiece_model_pb2.ModelProto.FromString(written.getvalue())
+    scores = [(piece.piece, piece.score) for piece in model.pieces]
+    return models.Unigram(scores, 0), normalizers.Precompiled(model.normalizer_spec.precompiled_charsmap)
+
+
 def styles() -> dict[str, Any]:
     only_bytes = pre.ByteLevel(add_prefix_space=False, use_regex=False)
     gpt2 = pre.ByteLevel(add_prefix_space=False)
@@ -153,6 +185,24 @@ def styles() -> dict[str, Any]:
             train(False, unk_token="<unk>", fuse_unk=True), normalizers.NFD(), [pre.Metaspace()], strip
         ),
     }
+    scored, character_map = unigram()
+    squeeze = [character_map, normalizers.Strip(left=False), normalizers.Replace(Regex(" {2,}"), "▁")]
+    result["unigram"] = build(
+        scored,
+        normalizers.Sequence(squeeze),
+        [pre.Metaspace()],
+        strip,
+        processors.TemplateProcessing(
+            single="<s> $A </s>", pair="<s> $A </s> </s> $B </s>", special_tokens=[("<s>", 1), ("</s>", 2)]
+        ),
+    )
+    result["wordpiece"] = build(
+        word_pieces(),
+        normalizers.BertNormalizer(),
+        [pre.BertPreTokenizer()],
+        decoders.WordPiece(cleanup=False),
+        processors.BertProcessing(("</s>", 2), ("<s>", 1)),
+    )
     result["behaviors"].add_tokens([AddedToken("fine", normalized=True)])
     return result
 
@@ -204,7 +254,11 @@ def main() -> None:
         for text in TEXTS:
             ids = tokenizer.encode(text, add_special_tokens=False).ids
             cases.append({"text": text, "ids": ids, "decoded": tokenizer.decode(ids)})
-        write_json(HERE / name / "expected.json", {"cases": cases, "empty": tokenizer.encode("").ids})
+        expected = {"cases": cases, "empty": tokenizer.encode("").ids}
+        if name in ("wordpiece", "unigram", "behaviors"):
+            pair = tokenizer.encode("Hello world", "aaa")
+            expected["pair"] = {"ids": pair.ids, "types": pair.type_ids}
+        write_json(HERE / name / "expected.json", expected)
 
     rules = {}
     with tempfile.TemporaryDirectory() as folder:

@@ -74,6 +74,20 @@ TEST_F(TokenizerJson, ReadsTiktokenRanks) {
     }
 }
 
+TEST_F(TokenizerJson, ReadsBertsListOfWords) {
+    folder.write("vocab.txt", "[PAD]\r\n[UNK]\r\n[CLS]\r\n[SEP]\r\n[MASK]\r\nun\r\n##do\r\n!\r\n");
+    const auto encode = [&](std::string_view config) {
+        folder.write("tokenizer_config.json", config);
+        Settings settings;
+        read_huggingface_tokenizer(folder.path(), settings);
+        return Tokenizer(settings).encode("Ùndo!undo do[MASK]");
+    };
+    EXPECT_EQ(encode(R"({"tokenizer_class": "BertTokenizer"})"), (Tokens{2, 5, 6, 7, 5, 6, 1, 4, 3}));
+    EXPECT_EQ(encode(R"({"tokenizer_class": "BertTokenizer", "do_lower_case": false})"),
+              (Tokens{2, 1, 7, 5, 6, 1, 4, 3}));
+    EXPECT_TRUE(fails_with([&] { encode(R"({"tokenizer_class": "Other"})"); }, {"vocab.txt"}));
+}
+
 TEST_F(TokenizerJson, RecognisesNamedRules) {
     for (const auto& [style, rule] :
          {std::pair{"qwen2", "qwen2"}, {"llama3", "llama-bpe"}, {"behaviors", ""}}) {
@@ -127,11 +141,11 @@ TEST_F(TokenizerJson, FoldersWithoutTheFile) {
 
 TEST_F(TokenizerJson, UnsupportedFeaturesAreNamed) {
     const std::string_view dropout = R"("dropout": null)";
-    EXPECT_TRUE(refuses(dropout, R"("type": "WordPiece")", "WordPiece"));
-    EXPECT_TRUE(refuses(R"("vocab":)", R"("vocab": [["a", 0.0]], "other":)", "Unigram"));
+    EXPECT_TRUE(refuses(dropout, R"("type": "WordLevel")", "WordLevel"));
+    EXPECT_TRUE(refuses(dropout, R"("type": "WordPiece")", "ByteLevel only with BPE"));
     EXPECT_TRUE(refuses(dropout, R"("dropout": 0.1)", "model.dropout is 0.1"));
     EXPECT_TRUE(refuses(dropout, R"("end_of_word_suffix": "</w>")", "end_of_word_suffix"));
-    EXPECT_TRUE(refuses(R"("normalizer": null)", R"("normalizer": {"type": "Lowercase"})", "Lowercase"));
+    EXPECT_TRUE(refuses(R"("normalizer": null)", R"("normalizer": {"type": "Nmt"})", "Nmt"));
     EXPECT_TRUE(refuses(R"("ByteLevel", "add)", R"("Whitespace", "add)", "Whitespace"));
     EXPECT_TRUE(refuses(R"({"type": "ByteLevel"})", R"({"type": "CTC"})", "CTC"));
     EXPECT_TRUE(refuses(R"("post_processor": null)", R"("post_processor": {"type": "Odd"})", "Odd"));
@@ -154,7 +168,7 @@ TEST_F(TokenizerJson, AMutatedFileGivesATokenizerOrAnError) {
     std::mt19937 random(5);
     int results = 0;
     int errors = 0;
-    for (const char* style : {"llama3", "behaviors", "llama2", "mistral"}) {
+    for (const char* style : {"llama3", "behaviors", "llama2", "mistral", "wordpiece", "unigram"}) {
         const std::string original =
             read_file(std::string("tests/data/tokenizers/") + style + "/tokenizer.json");
         for (int round = 0; round < 250; ++round) {

@@ -5,6 +5,7 @@
 #include <sstream>
 #include <thread>
 
+#include "base/error.h"
 #include "base/file.h"
 #include "base/utf8.h"
 #include "formats/gguf.h"
@@ -77,7 +78,7 @@ std::string random_text(std::mt19937& random, bool valid) {
 class Style : public ::testing::TestWithParam<const char*> {};
 INSTANTIATE_TEST_SUITE_P(All, Style,
                          ::testing::Values("gpt2", "qwen2", "llama3", "falcon", "behaviors", "llama2",
-                                           "mistral", "gemma", "unknown"));
+                                           "mistral", "gemma", "unknown", "wordpiece", "unigram"));
 
 TEST_P(Style, AgreesWithHuggingFace) {
     const Tokenizer tokenizer(fixture(GetParam()));
@@ -142,7 +143,8 @@ TEST(Tokenizer, AnyBytesSurviveARoundTrip) {
 TEST(Tokenizer, PublicVectors) {
     const std::string folder = "../shared/data/tokenizers/";
     if (!std::filesystem::exists(folder)) GTEST_SKIP() << "the public test data is not at " << folder;
-    for (const char* name : {"deepseek-coder", "falcon", "gpt-2", "llama-spm", "mpt", "phi-3", "starcoder"}) {
+    for (const char* name :
+         {"bert-bge", "deepseek-coder", "falcon", "gpt-2", "llama-spm", "mpt", "phi-3", "starcoder"}) {
         const std::string path = folder + "ggml-vocab-" + name + ".gguf";
         const Tokenizer tokenizer(read_gguf(path).settings);
         const std::string texts = read_file(path + ".inp");
@@ -156,10 +158,57 @@ TEST(Tokenizer, PublicVectors) {
             std::istringstream numbers(line);
             for (Token token = 0; numbers >> token;) expected.push_back(token);
             EXPECT_EQ(tokenizer.encode(text, plain), expected) << name << ": " << text;
+            if (name == std::string_view("bert-bge")) continue;  // it loses case and spacing
             EXPECT_EQ(tokenizer.decode(expected), text) << name;
         }
         EXPECT_EQ(begin, texts.size()) << name;
     }
+}
+
+TEST(Tokenizer, PairsAgreeWithHuggingFace) {
+    for (const std::string style : {"wordpiece", "unigram", "behaviors"}) {
+        const Tokenizer tokenizer(fixture(style));
+        const TokenPair pair =
+            tokenizer.pair(tokenizer.encode("Hello world", plain), tokenizer.encode("aaa", plain));
+        const JsonField expected = expectations(style + "/expected.json")["pair"];
+        EXPECT_EQ(pair.tokens, tokens_of(expected["ids"])) << style;
+        EXPECT_EQ(pair.types, tokens_of(expected["types"])) << style;
+    }
+}
+
+TEST(Tokenizer, GgufKeysAloneDescribeUnigram) {
+    const Settings exact = fixture("unigram");
+    Settings settings;
+    for (const auto& [key, value] : exact.all()) {
+        if (!key.starts_with("taruca.")) settings.set(key, value);
+    }
+    const Tokenizer folder(exact);
+    const Tokenizer file(settings);
+    for (const char* text : {"Hello   world \n", "cafe\u0301\t\uFB01ne 🦙🦙x", "", " "})
+        EXPECT_EQ(file.encode(text), folder.encode(text)) << text;
+    EXPECT_EQ(file.pair(Tokens{5}, Tokens{6}).tokens, (Tokens{bos, 5, eos, eos, 6, eos}));
+}
+
+TEST(Tokenizer, ADamagedCharacterMapGivesTokensOrAnError) {
+    constexpr const char* key = "tokenizer.ggml.precompiled_charsmap";
+    Settings settings = fixture("unigram");
+    const Settings::Integers map = settings.integers(key);
+    std::mt19937 random(6);
+    int errors = 0;
+    for (int round = 0; round < 300; ++round) {
+        Settings::Integers damaged = map;
+        for (int count = 0; count < 100; ++count) damaged[random() % map.size()] = random() % 256;
+        damaged.resize(round % 3 == 0 ? random() % map.size() : map.size());
+        settings.set(key, damaged);
+        try {
+            EXPECT_FALSE(Tokenizer(settings).encode("e\u0301\t\uFB01½\x7F\xFF").empty());
+        } catch (const Error& error) {
+            EXPECT_TRUE(std::string_view(error.what()).starts_with(key));
+            ++errors;
+        }
+    }
+    EXPECT_GT(errors, 100);
+    EXPECT_LT(errors, 300);
 }
 
 TEST(Tokenizer, NamedRulesAgreeWithOtherPrograms) {
@@ -355,8 +404,10 @@ TEST(Tokenizer, BadSettingsAreNamed) {
         settings.set(key, value);
         return fails_with([&] { const Tokenizer tokenizer(settings); }, {words});
     };
-    EXPECT_TRUE(refuses("tokenizer.ggml.model", std::string("bert"), "WordPiece"));
-    EXPECT_TRUE(refuses("tokenizer.ggml.model", std::string("t5"), "Unigram"));
+    EXPECT_TRUE(refuses("tokenizer.ggml.model", std::string("rwkv"), "'rwkv'"));
+    EXPECT_TRUE(refuses("tokenizer.ggml.model", std::string("bert"), "no unknown token"));
+    EXPECT_TRUE(refuses("tokenizer.ggml.model", std::string("t5"), "tokenizer.ggml.scores"));
+    EXPECT_TRUE(refuses("taruca.tokenizer.pre_tokenizer", Settings::Texts{"replace ab c"}, "one character"));
     EXPECT_TRUE(refuses("tokenizer.ggml.model", std::string("none"), "no tokenizer"));
     EXPECT_TRUE(refuses("tokenizer.ggml.pre", std::string("gpt"), "'gpt'"));
     EXPECT_TRUE(refuses("tokenizer.ggml.eos_token_id", int64_t{9999}, "eos_token_id holds 9999"));
