@@ -1,0 +1,146 @@
+#include <cmath>
+
+#include "backends/gpu/step.h"
+
+namespace taruca::gpu {
+namespace {
+
+// With fewer workgroups than this, a large GPU would idle, so each segment gets one of its own.
+constexpr int64_t ample_workgroups = 256;
+constexpr int64_t partial_floats = 4 << 20;
+
+HeadArguments heads_of(const Step& step, ValueId value, int size, int mixed_size) {
+    const int mixed = is_quantized(step.layout.type()) ? mixed_size & -mixed_size : 0;
+    return {.values = step.value(value),
+            .rows = step.rows.rows,
+            .heads = step.plan.width(value) / size,
+            .size = size,
+            .mixed_size = mixed,
+            .mixed_scale = mixed > 0 ? 1 / std::sqrt(static_cast<float>(mixed)) : 1};
+}
+
+void launch_heads(const Step& step, const HeadArguments& arguments, Order order) {
+    step.commands->launch({KernelName::prepare_heads, step.layout.type()}, arguments,
+                          int64_t{step.rows.count} * arguments.heads, order);
+}
+
+// The norm covers the first `count` values of each row. One that is not by head is a launch of its own.
+void add_norm(const Step& step, HeadArguments& arguments, const std::optional<Norm>& norm, int count) {
+    const int width = arguments.heads * arguments.size;
+    if (!norm) return;
+    if (arguments.heads == 1 ? norm->size == count : norm->size == arguments.size && count == width) {
+        arguments.norm = step.norm(norm);
+    } else {
+        step.copy_columns(step.rows.count, arguments.values, width, arguments.values, width, count, norm);
+    }
+}
+
+void add_rope(const Step& step, HeadArguments& arguments, std::optional<RopeId> id) {
+    if (!id) return;
+    const Rope& rope = step.plan.ropes[*id];
+    arguments.rotations = step.tables.rotations[static_cast<size_t>(*id)];
+    arguments.pairs = static_cast<int>(rope.frequencies.size());
+    arguments.first_turned = rope.first;
+    arguments.adjacent = rope.pairing == Rope::Pairing::adjacent;
+}
+
+// The most that any run of the batch may see.
+int segments_seen(const Step& step, const Attend& attend) {
+    const int window = step.plan.caches[attend.cache].window;
+    if (window == 0 || attend.cross) return step.tables.segments;
+    const auto behind = divide_rounding_up(int64_t{window} + longest_run, segment_positions);
+    return static_cast<int>(std::min<int64_t>(step.tables.segments, behind + 1 + step.tables.segments_ahead));
+}
+
+}  // namespace
+
+void record(Step& step, const PrepareAttention& prepare) {
+    const Cache& cache = step.plan.caches[prepare.cache];
+    std::vector<HeadArguments> launches;
+
+    HeadArguments queries = heads_of(step, prepare.queries, cache.key_size, cache.mixed_key_size());
+    add_norm(step, queries, prepare.query_norm, step.plan.width(prepare.queries));
+    add_rope(step, queries, prepare.rope);
+    if (prepare.temperature) {
+        queries.temperature_length = prepare.temperature->length;
+        queries.temperature_offset = prepare.temperature->offset;
+        queries.temperature_scale = prepare.temperature->scale;
+    }
+    launches.push_back(queries);
+    if (prepare.keys) {
+        HeadArguments keys = heads_of(step, *prepare.keys, cache.key_size, cache.mixed_key_size());
+        add_norm(step, keys, prepare.key_norm,
+                 cache.latent ? cache.value_size : step.plan.width(*prepare.keys));
+        add_rope(step, keys, prepare.rope);
+        keys.part = step.layout.keys(prepare.cache);
+        keys.stores = 1;
+        launches.push_back(keys);
+    }
+    if (prepare.values) {
+        HeadArguments values = heads_of(step, *prepare.values, cache.value_size, cache.mixed_value_size());
+        add_norm(step, values, prepare.value_norm, step.plan.width(*prepare.values));
+        values.part = step.layout.values(prepare.cache);
+        values.stores = 1;
+        launches.push_back(values);
+    }
+    for (const HeadArguments& arguments : launches)
+        launch_heads(step, arguments, arguments.stores != 0 ? Order::alongside : Order::after);
+}
+
+void record(Step& step, const Attend& attend) {
+    const Cache& cache = step.plan.caches[attend.cache];
+    const int heads = step.plan.width(attend.queries) / cache.key_size;
+    const int run_queries = step.rows.longest_run * (heads / cache.heads);
+    const Kernel kernel{KernelName::attend, step.layout.type(), run_queries <= 8 ? 4 : 16};
+    AttendArguments arguments{
+        .queries = step.value(attend.queries),
+        .target = step.value(attend.output),
+        .rows = step.rows.rows,
+        .runs = step.rows.runs,
+        .slopes = step.weights.slopes(attend),
+        .sinks = step.weights.vector(attend.sinks),
+        .distance_bias = attend.distance_bias ? step.weights.vector(attend.distance_bias->table) : 0,
+        .keys = step.layout.keys(attend.cache),
+        .values = step.layout.values(attend.cache),
+        .heads = heads,
+        .cache_heads = cache.heads,
+        .key_size = cache.key_size,
+        .value_size = cache.value_size,
+        .window = cache.window,
+        .chunked = cache.chunked,
+        .symmetric = cache.symmetric,
+        .across = attend.cross,
+        .reach = attend.distance_bias ? attend.distance_bias->reach : 0,
+        .blocks = static_cast<int>(divide_rounding_up(run_queries, kernel.size)),
+        .wave_size = 1,
+        .scale = attend.scale,
+        .soft_cap = attend.soft_cap};
+
+    const int64_t queries = int64_t{step.rows.count} * heads;
+    const Address partials = step.take_words(partial_floats);
+    const Address totals = step.take_words(2 * queries);
+    const int64_t workgroups = int64_t{step.rows.run_count} * cache.heads * arguments.blocks;
+    const int segments = segments_seen(step, attend);
+    const auto wave =
+        static_cast<int>(std::min<int64_t>(segments, partial_floats / (queries * (cache.value_size + 2))));
+    // Mixed batches have many idle workgroups, so this counts the busy ones.
+    const int64_t busy = std::max(queries / kernel.size, int64_t{step.rows.run_count} * cache.heads);
+    if (wave < 2 || busy >= ample_workgroups) {
+        step.commands->launch(kernel, arguments, workgroups);
+    } else {
+        arguments.partials = partials;
+        arguments.totals = totals;
+        for (int first = 0; first < segments; first += wave) {
+            arguments.wave_first = first;
+            arguments.wave_size = std::min(wave, segments - first);
+            arguments.last_wave = first + wave >= segments;
+            step.commands->launch(kernel, arguments, workgroups * arguments.wave_size);
+            step.commands->launch({KernelName::merge}, arguments, queries);
+        }
+    }
+    if (is_quantized(step.layout.type()))
+        launch_heads(step, heads_of(step, attend.output, cache.value_size, cache.mixed_value_size()),
+                     Order::after);
+}
+
+}  // namespace taruca::gpu

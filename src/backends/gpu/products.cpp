@@ -1,0 +1,254 @@
+#include <map>
+
+#include "backends/gpu/step.h"
+#include "backends/gpu/weight_layout.h"
+
+namespace taruca::gpu {
+namespace {
+
+// Floats that products read. They are prepared once for each form that the matrices want.
+class Operand {
+public:
+    Operand(Address source, int64_t count, int width, int stride)
+        : source_(source), count_(count), width_(width), stride_(stride) {}
+
+    Operand(Step& step, const Input& input)
+        : Operand(step.value(input.value), step.rows.count, step.plan.width(input.value),
+                  step.plan.width(input.value)) {
+        if (!input.norm || input.norm->size == width_) {
+            norm_ = step.norm(input.norm);
+            return;
+        }
+        const Address normalized = step.take_words(count_ * width_);
+        step.copy_columns(count_, source_, width_, normalized, width_, width_, input.norm);
+        source_ = normalized;
+    }
+
+    // For when a product is to change the floats themselves.
+    void never_read_in_place() { in_place_ = false; }
+
+    const InputArguments& prepared_for(Step& step, TensorType type) {
+        const int block = is_quantized(type) ? scheme_of(type).block_values : 0;
+        const auto groups = static_cast<int>(divide_rounding_up(width_, group_values(type)));
+        const auto [place, is_new] = forms_.try_emplace(
+            block, InputArguments{source_, source_, 0, norm_, stride_, width_, groups, block});
+        InputArguments& form = place->second;
+        if (!is_new ||
+            (in_place_ && block == 0 && norm_.size == 0 && stride_ == 8 * groups && stride_ == width_))
+            return form;
+        form.words = step.take_words(count_ * groups * 8);
+        if (block > 0) form.factors = step.take_words(count_ * groups * 4);
+        step.commands->launch({KernelName::inputs}, form,
+                              count_ * workgroups_for(divide_rounding_up(width_, 16)));
+        return form;
+    }
+
+private:
+    Address source_;
+    int64_t count_;
+    int width_;
+    int stride_;
+    NormArguments norm_{};
+    bool in_place_ = true;
+    std::map<int, InputArguments> forms_;  // by block
+};
+
+// What becomes of a product's sums. See ProductArguments.
+struct Target {
+    Address address;
+    int stride = 0;  // by default, the matrix's outputs
+    bool accumulate = false;
+    const Activation* activation = nullptr;
+    Address ups = 0;
+    Address item_weights = 0;
+};
+
+ActivationArguments arguments_of(const Activation* activation) {
+    if (activation == nullptr) return {.function = -1};
+    return {static_cast<int>(activation->function),
+            activation->slope,
+            activation->gate_limit,
+            activation->result_limit,
+            activation->up_limit,
+            activation->up_offset};
+}
+
+// Both kernels and all sizes give the same bits, so this is a matter of speed alone.
+int tile_size_for(int64_t items, int most_for_few) {
+    if (items <= most_for_few) return items == 1 ? 1 : 4;
+    return items <= 96 ? 32 : 64;
+}
+
+// The products of one operation, which all cut their items into the same tiles.
+class Products {
+public:
+    explicit Products(Step& step, int heads = 1)
+        : step_(step),
+          common_{.rows = step.rows.rows, .row_count = step.rows.count, .items_per_row = heads},
+          tile_size_(tile_size_for(step.rows.count, 16)) {
+        common_.tile_count = static_cast<int>(divide_rounding_up(step.rows.count, tile_size_)) * heads;
+    }
+
+    Products(Step& step, const Experts& experts) : Products(step, step.plan.width(experts.choices)) {
+        const Tensor& stack = step.plan.matrices[experts.gate.matrix];
+        const auto count = static_cast<int>(stack.row_count() / stack.shape[1]);
+        const auto items = static_cast<int>(item_count());
+        const Address order = step.take_words(items);
+        const Address tiles = step.take_words(int64_t{items} * sizeof(Tile) / 4);
+        if (step.rows.count == 1) {
+            common_.choices = step.value(experts.choices);
+            return;
+        }
+        tile_size_ = tile_size_for(std::max(items / count, 2), 8);
+        common_.order = order;
+        common_.tiles = tiles;
+        common_.tile_count = std::min(items, items / tile_size_ + count);
+        step.commands->launch({KernelName::sort_items},
+                              SortArguments{step.value(experts.choices), order, tiles, items, count,
+                                            tile_size_, common_.tile_count},
+                              1);
+    }
+
+    int64_t item_count() const { return int64_t{common_.row_count} * common_.items_per_row; }
+    int outputs_of(MatrixId matrix) const { return step_.weights.matrix(matrix).outputs; }
+    Address take_outputs(MatrixId matrix) { return step_.take_words(item_count() * outputs_of(matrix)); }
+
+    // A linear layer's last product, with all that it reads recorded before it.
+    struct Ready {
+        MatrixId matrix;
+        ProductArguments arguments;
+    };
+
+    // With `by_row`, the operand has rows and not items.
+    Ready prepare(const Linear& linear, Operand& operand, bool by_row = false) {
+        Address addends = 0;
+        bool adapted = false;
+        for (const LowRank& update : linear.updates) {
+            if (!step_.tables.adapters[static_cast<size_t>(update.adapter)]) continue;
+            const int rank = outputs_of(update.down);
+            const Address lowered = take_outputs(update.down);
+            launch(prepare(update.down, operand, by_row), {lowered});
+            Operand middle(lowered, item_count(), rank, rank);
+            Ready up = prepare(update.up, middle, false);
+            up.arguments.adapter = static_cast<int>(update.adapter);
+            up.arguments.adapter_scale = update.scale;
+            if (!adapted) addends = take_outputs(update.up);
+            launch(up, {.address = addends, .accumulate = adapted});
+            adapted = true;
+        }
+        Ready ready = prepare(linear.matrix, operand, by_row);
+        ready.arguments.layer_scales = step_.weights.vector(linear.scale);
+        ready.arguments.addends = addends;
+        ready.arguments.bias = step_.weights.vector(linear.bias);
+        return ready;
+    }
+
+    void launch(Ready ready, const Target& target, Order order = Order::after) const {
+        ProductArguments& arguments = ready.arguments;
+        arguments.target = target.address;
+        arguments.target_stride = target.stride > 0 ? target.stride : arguments.matrix.outputs;
+        arguments.accumulate = target.accumulate;
+        arguments.activation = arguments_of(target.activation);
+        arguments.ups = target.ups;
+        arguments.item_weights = target.item_weights;
+        const bool few = tile_size_ <= 4;
+        step_.commands->launch({few ? KernelName::product_few : KernelName::product_many,
+                                step_.plan.matrices[ready.matrix].type, tile_size_},
+                               arguments,
+                               arguments.tile_count * divide_rounding_up(arguments.matrix.outputs,
+                                                                         few ? strip_outputs : tile_outputs),
+                               order);
+    }
+
+    void gate(const Linear& gate, const Linear* up, Operand& rows, Target target) {
+        if (up != nullptr) {
+            const Address ups = take_outputs(up->matrix);
+            launch(prepare(*up, rows, true), {.address = ups, .item_weights = target.item_weights});
+            target.ups = ups;
+        }
+        launch(prepare(gate, rows, true), target);
+    }
+
+private:
+    Ready prepare(MatrixId matrix, Operand& operand, bool by_row) {
+        const InputArguments& inputs = operand.prepared_for(step_, step_.plan.matrices[matrix].type);
+        Ready ready{matrix, common_};
+        ready.arguments.matrix = step_.weights.matrix(matrix);
+        ready.arguments.words = inputs.words;
+        ready.arguments.factors = inputs.factors;
+        ready.arguments.items_per_input = by_row ? common_.items_per_row : 1;
+        ready.arguments.adapter = -1;
+        return ready;
+    }
+
+    Step& step_;
+    ProductArguments common_;
+    int tile_size_;
+};
+
+}  // namespace
+
+void record(Step& step, const Project& project) {
+    Products products(step);
+    Operand operand(step, project.input);
+    const auto writers = [&](ValueId value) {
+        return std::ranges::count(project.projections, value, &Projection::output);
+    };
+    if (writers(project.input.value) > 0) operand.never_read_in_place();
+    std::vector<Products::Ready> ready;
+    ready.reserve(project.projections.size());
+    for (const Projection& projection : project.projections)
+        ready.push_back(products.prepare(projection.linear, operand));
+    for (size_t index = 0; index < ready.size(); ++index) {
+        const Projection& projection = project.projections[index];
+        products.launch(ready[index],
+                        {.address = step.value(projection.output), .accumulate = projection.accumulate},
+                        index > 0 && writers(projection.output) == 1 ? Order::alongside : Order::after);
+    }
+}
+
+void record(Step& step, const GatedProject& project) {
+    Operand operand(step, project.input);
+    if (project.output == project.input.value) operand.never_read_in_place();
+    Products(step).gate(project.gate, project.up ? &*project.up : nullptr, operand,
+                        {.address = step.value(project.output), .activation = &project.activation});
+}
+
+void record(Step& step, const ProjectHeads& project) {
+    const Matrix matrix = step.weights.matrix(project.linear.matrix);
+    const auto heads =
+        static_cast<int>(step.plan.matrices[project.linear.matrix].row_count() / matrix.outputs);
+    const int input_size = step.plan.width(project.input) / heads;
+    const int output_size = step.plan.width(project.output) / heads;
+    const Address input = step.value(project.input);
+    const Address output = step.value(project.output);
+    Products products(step, heads);
+    Operand operand(input, products.item_count(), matrix.inputs, input_size);
+    products.launch(products.prepare(project.linear, operand), {output, output_size});
+    step.copy_columns(products.item_count(), input + matrix.inputs * sizeof(float), input_size,
+                      output + matrix.outputs * sizeof(float), output_size, input_size - matrix.inputs);
+}
+
+void record(Step& step, const Experts& experts) {
+    Products products(step, experts);
+    Operand rows(step, experts.input);
+    const Address weights = step.value(experts.weights);
+    const Address hidden = products.take_outputs(experts.gate.matrix);
+    products.gate(experts.gate, &experts.up, rows,
+                  {.address = hidden,
+                   .activation = &experts.activation,
+                   .item_weights = experts.weigh_input ? weights : 0});
+
+    const int hidden_size = products.outputs_of(experts.gate.matrix);
+    Operand items(hidden, products.item_count(), hidden_size, hidden_size);
+    const Address results = products.take_outputs(experts.down.matrix);
+    products.launch(products.prepare(experts.down, items), {results});
+
+    const int width = step.plan.width(experts.output);
+    step.commands->launch({KernelName::sum_experts},
+                          SumArguments{results, experts.weigh_input ? 0 : weights, step.value(experts.output),
+                                       step.plan.width(experts.choices), width, experts.accumulate},
+                          step.rows.count * workgroups_for(width));
+}
+
+}  // namespace taruca::gpu

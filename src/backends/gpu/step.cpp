@@ -1,0 +1,179 @@
+// The operations without products or attention.
+#include "backends/gpu/step.h"
+
+#include "backends/gpu/weight_layout.h"
+
+namespace taruca::gpu {
+namespace {
+
+void launch_combine(const Step& step, int64_t lines, CombineArguments arguments) {
+    arguments.run = arguments.norm.size > 0 ? arguments.norm.size : 4 * workgroup_size;
+    step.commands->launch({KernelName::combine}, arguments,
+                          lines * divide_rounding_up(arguments.count, arguments.run));
+}
+
+void record(Step& step, const Embed& embed) {
+    const TensorType type = embed.table ? step.plan.matrices[*embed.table].type : TensorType::f32;
+    const Matrix table =
+        embed.table ? step.weights.matrix(*embed.table) : outline_of(type, step.plan.width(embed.output), 0);
+    step.commands->launch({KernelName::embed, type},
+                          EmbedArguments{.table = table,
+                                         .rows = step.rows.rows,
+                                         .target = step.value(embed.output),
+                                         .row_count = step.rows.count,
+                                         .axis = embed.by_position ? embed.axis : -1,
+                                         .given_offset = embed.given_offset.value_or(-1),
+                                         .accumulate = embed.accumulate,
+                                         .scale = embed.scale},
+                          workgroups_for(int64_t{step.rows.count} * table.groups));
+}
+
+void record(Step& step, const Combine& combine) {
+    const auto [from, to, count] = step.plan.columns(combine);
+    Address source = step.value(combine.input.value) + from * sizeof(float);
+    int stride = step.plan.width(combine.input.value);
+    if (combine.input.value == combine.output && from != to) {
+        const Address copy = step.take_words(int64_t{step.rows.count} * count);
+        step.copy_columns(step.rows.count, source, stride, copy, count, count);
+        source = copy;
+        stride = count;
+    }
+    launch_combine(step, step.rows.count,
+                   {.source = source,
+                    .target = step.value(combine.output) + to * sizeof(float),
+                    .gates = combine.gate ? step.value(combine.gate->value) : 0,
+                    .learned_scale = step.weights.vector(combine.learned_scale),
+                    .rows = step.rows.rows,
+                    .norm = step.norm(combine.input.norm),
+                    .source_stride = stride,
+                    .target_stride = step.plan.width(combine.output),
+                    .count = count,
+                    .gate_count = combine.gate ? step.plan.width(combine.gate->value) : 0,
+                    .function = combine.gate ? static_cast<int>(combine.gate->function) : 0,
+                    .adapter = combine.adapter ? static_cast<int>(*combine.adapter) : -1,
+                    .accumulate = combine.accumulate,
+                    .scale = combine.scale,
+                    .soft_cap = combine.soft_cap});
+}
+
+void record(Step& step, const Steer& steer) {
+    const int width = step.plan.width(steer.output);
+    launch_combine(step, step.rows.count,
+                   {.source = step.weights.vector(steer.direction),
+                    .target = step.value(steer.output),
+                    .rows = step.rows.rows,
+                    .source_stride = 0,
+                    .target_stride = width,
+                    .count = width,
+                    .adapter = static_cast<int>(steer.adapter),
+                    .accumulate = 1,
+                    .scale = 1});
+}
+
+void record(Step& step, const Convolve& convolve) {
+    const State& state = step.plan.states[convolve.state];
+    step.commands->launch({.name = KernelName::convolve, .size = state.rows + 1},
+                          ConvolveArguments{.values = step.value(convolve.value),
+                                            .weights = step.weights.vector(convolve.weights),
+                                            .bias = step.weights.vector(convolve.bias),
+                                            .rows = step.rows.rows,
+                                            .sequences = step.tables.sequences,
+                                            .state_at = step.layout.state_at(convolve.state),
+                                            .width = state.columns,
+                                            .function = static_cast<int>(convolve.function)},
+                          step.tables.sequence_count * workgroups_for(state.columns));
+}
+
+void record(Step& step, const Scan& scan) {
+    const State& state = step.plan.states[scan.state];
+    step.commands->launch(
+        {.name = KernelName::scan, .size = state.rows},
+        ScanArguments{.queries = step.value(scan.queries),
+                      .keys = step.value(scan.keys),
+                      .values = step.value(scan.values),
+                      .steps = step.value(scan.steps),
+                      .rates = step.weights.vector(scan.rates),
+                      .betas = step.value(scan.betas),
+                      .skips = step.weights.vector(scan.skips),
+                      .target = step.value(scan.output),
+                      .rows = step.rows.rows,
+                      .sequences = step.tables.sequences,
+                      .state_at = step.layout.state_at(scan.state),
+                      .heads = state.heads,
+                      .key_heads = step.plan.width(scan.keys) / state.rows,
+                      .value_size = state.columns,
+                      .tiled_heads = scan.tiled_heads,
+                      .steps_by_row = step.plan.width(scan.steps) != state.heads,
+                      .unit_length = scan.unit_epsilon.has_value(),
+                      .unit_epsilon = scan.unit_epsilon.value_or(0),
+                      .query_scale = scan.query_scale},
+        step.tables.sequence_count * divide_rounding_up(state.columns, scan_columns) * state.heads);
+}
+
+void record(Step& step, const Route& route) {
+    const Route::Groups groups = route.groups.value_or(Route::Groups{0, 0, 0});
+    step.commands->launch({KernelName::route},
+                          RouteArguments{.logits = step.value(route.logits),
+                                         .bias = step.weights.vector(route.bias),
+                                         .choices = step.value(route.choices),
+                                         .weights = step.value(route.weights),
+                                         .experts = step.plan.width(route.logits),
+                                         .used = step.plan.width(route.choices),
+                                         .sigmoid = route.score == Route::Score::sigmoid,
+                                         .renormalize = route.renormalize,
+                                         .groups = groups.count,
+                                         .groups_used = groups.used,
+                                         .ranked_by = groups.ranked_by,
+                                         .scale = route.scale,
+                                         .least_total = Route::least_total},
+                          step.rows.count);
+}
+
+void record(Step& /*step*/, const Exchange& /*exchange*/) {}
+
+void record(Step& step, const KeepOutputRows& keep) {
+    step.rows = step.tables.kept;
+    if (step.rows.count == 0 || step.rows.count == step.tables.all.count) return;
+    for (const ValueId value : keep.values) {
+        const int width = step.plan.width(value);
+        step.commands->launch({KernelName::keep_rows},
+                              KeepArguments{step.value(value), step.rows.rows, step.rows.count, width},
+                              workgroups_for(width));
+    }
+}
+
+}  // namespace
+
+NormArguments Step::norm(const std::optional<Norm>& norm) const {
+    if (!norm) return {};
+    const auto size_of = [&](std::optional<VectorId> id) {
+        return id ? static_cast<int>(plan.vectors[*id].row_count() * plan.vectors[*id].row_length()) : 0;
+    };
+    return {.weights = weights.vector(norm->weights),
+            .bias = weights.vector(norm->bias),
+            .size = norm->size,
+            .centered = norm->centered,
+            .weight_count = size_of(norm->weights),
+            .bias_count = size_of(norm->bias),
+            .epsilon = norm->epsilon};
+}
+
+void Step::copy_columns(int64_t lines, Address source, int source_stride, Address target, int target_stride,
+                        int count, const std::optional<Norm>& through) const {
+    launch_combine(*this, lines,
+                   {.source = source,
+                    .target = target,
+                    .norm = norm(through),
+                    .source_stride = source_stride,
+                    .target_stride = target_stride,
+                    .count = count,
+                    .adapter = -1,
+                    .scale = 1});
+}
+
+void record_operation(Step& step, const Operation& operation) {
+    step.scratch_used = 0;
+    std::visit([&](const auto& concrete) { record(step, concrete); }, operation);
+}
+
+}  // namespace taruca::gpu

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+
+#include "backends/gpu/arguments.h"
+#include "formats/scheme.h"
+#include "formats/tensor.h"
+
+// One layout for every type of weights.
+//
+// A matrix is a list of strips of 8 outputs, and each layer of a stack starts a new strip. A row is cut into
+// groups that unpack into eight words: 32 signed bytes, or 8 floats. A cell is one output's group.
+//
+// A strip holds each part of a Scheme's formula as a plane of [groups][8 outputs] cells, so neighbouring
+// threads read neighbouring words. Cells of 32 bytes are two pieces: [groups][2][8 outputs][16 bytes].
+// In a plane of b-bit codes, value 4w + j is in byte j of word w % b, from bit b * (w / b) on. A shift and a
+// mask thus give the four bytes of word w.
+namespace taruca::gpu {
+
+// The bits of each plane's cells. A plane that a type lacks has 0.
+struct Planes {
+    int codes;         // the low 1, 2, 4 or 8 bits of each, or the floats
+    int high_codes;    // 1 or 2 more
+    int indices;       // into a codebook: a byte of each
+    int high_indices;  // the rest of each, one after another
+    int sub_scales;    // for each sub-block, its scale and then any offset, in 4 or 8 bits each
+    int scales;        // the scale and then any offset; one cell serves a whole block, or holds two blocks'
+};
+
+Planes planes_of(TensorType type);
+
+constexpr int group_values(TensorType type) {
+    return is_quantized(type) ? 32 : 8;
+}
+
+// Without its addresses.
+Matrix outline_of(TensorType type, int64_t inputs, int64_t outputs);
+Matrix outline_of(const Tensor& tensor);
+
+int64_t strip_count(const Tensor& tensor);
+uint64_t packed_bytes(const Tensor& tensor);
+
+// Fills `bytes`, a whole number of strips, from `first_strip` on. It only writes them, and in order.
+void pack_strips(const Tensor& tensor, int64_t first_strip, std::span<std::byte> bytes);
+
+}  // namespace taruca::gpu
