@@ -47,11 +47,19 @@ def public_data():
 
 
 @pytest.fixture(scope="session")
-def chat_model(program):
-    """The name of a small trained model, which is then in the cache."""
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    result = subprocess.run([program, "pull", name], capture_output=True, text=True)
-    if result.returncode != 0 and "CI" not in os.environ:
-        pytest.skip(f"cannot download {name}: {result.stderr}")
-    assert result.returncode == 0, result.stderr
-    return name
+def pulled(program):
+    """Brings a trained model into the cache, and gives its name back."""
+
+    def pull(name):
+        result = subprocess.run([program, "pull", name], capture_output=True, text=True)
+        if result.returncode != 0 and "CI" not in os.environ:
+            pytest.skip(f"cannot download {name}: {result.stderr}")
+        assert result.returncode == 0, result.stderr
+        return name
+
+    return pull
+
+
+@pytest.fixture(scope="session")
+def chat_model(pulled):
+    return pulled("HuggingFaceTB/SmolLM2-135M-Instruct")
