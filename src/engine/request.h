@@ -35,7 +35,6 @@ struct EmbeddingSpan {
 
 struct Request {
     std::vector<Token> prompt;
-    int source_length = 0;  // so many of them are an encoder's; the decoder's positions start anew after them
     std::optional<int> max_tokens;  // with 0, the prompt is only read into the cache
     SamplingOptions sampling;
     bool ignore_eos = false;  // end a reply only where a constraint leaves no other token
@@ -46,6 +45,7 @@ struct Request {
     std::function<std::unique_ptr<Constraint>()> make_constraint;
     std::optional<std::vector<float>> strengths;  // by AdapterId; by default the model's
     std::vector<EmbeddingSpan> embeddings;        // in order
+    int source_length = 0;  // so many of the prompt's rows are an encoder's; positions start anew after them
 
     std::vector<int> boundaries;  // lengths of the prompt that later prompts will likely share
     bool use_cache = true;        // if false, nothing is taken from the prompt cache, or left in it
