@@ -72,6 +72,7 @@ set_target_properties(taruca_library PROPERTIES OUTPUT_NAME taruca EXPORT_NAME t
 set_source_files_properties(src/cli/main.cpp src/api/taruca.cpp PROPERTIES COMPILE_DEFINITIONS TARUCA_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, and CLI11 takes three times as long to compile with optimisation.
 set_source_files_properties(src/cli/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
+include(cmake/vulkan.cmake)
 include(packaging/install.cmake)
 
 if(TARUCA_TESTS)

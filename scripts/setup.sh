@@ -8,6 +8,8 @@ build_packages=(ca-certificates cmake g++ ninja-build pkg-config libboost-dev li
     libfmt-dev libonig-dev libssl-dev libutf8proc-dev nlohmann-json3-dev
     libsndfile1-dev libsoxr-dev libpng-dev libturbojpeg0-dev libwebp-dev
     libjs-katex libjs-marked node-dompurify node-prismjs)
+# shellcheck disable=SC2034
+vulkan_packages=(glslc libvulkan-dev)
 
 say() {
     echo "$*" >&2

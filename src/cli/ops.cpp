@@ -5,7 +5,9 @@
 #include "cli/commands.h"
 #include "cli/model_options.h"
 #include "runtime/placement.h"
+#include "tools/cases/draw_cases.h"
 #include "tools/cases/operation_cases.h"
+#include "tools/cases/support_table.h"
 
 namespace taruca {
 namespace {
@@ -28,17 +30,23 @@ void check_operations(const Backend& backend, const std::vector<OperationCase>& 
     int checked = 0;
     int failed = 0;
     fmt::print("{:<29}{:<9}{:<10}{}\n", "operation", "type", "error", "allowed");
+    const auto report = [&](std::string_view operation, TensorType type, double error, double allowed) {
+        const bool passed = error <= allowed;
+        fmt::print("{:<29}{:<9}{:<10.1e}{:<9.0e}{}\n", operation, type_info(type).name, error, allowed,
+                   passed ? "ok" : "FAILED");
+        ++checked;
+        failed += passed ? 0 : 1;
+    };
     for (const OperationCase& check : cases) {
         if (!backend.supports(check.type)) continue;
         const Plan plan = check.build();
         const double error =
             relative_error(run_case(check, plan, backend, check_chunk, true),
                            run_case(check, plan, *reference, check_chunk, true), plan.width(plan.result()));
-        const bool passed = error <= operation_tolerance;
-        fmt::print("{:<29}{:<9}{:<10.1e}{:<9.0e}{}\n", check.operation, type_info(check.type).name, error,
-                   operation_tolerance, passed ? "ok" : "FAILED");
-        ++checked;
-        failed += passed ? 0 : 1;
+        report(check.operation, check.type, error, operation_tolerance);
+    }
+    if (const std::optional<double> wrong = share_of_wrong_draws(backend)) {
+        report("draw", TensorType::f32, *wrong, 0);
     }
     if (failed > 0) fail("{} of {} cases disagree with the reference; please report this", failed, checked);
     log_info("all {} cases agree with the reference", checked);
@@ -50,11 +58,25 @@ void ops_command(CommandLine& line) {
     DeviceFlags flags(line);
     bool check = false;
     line.add("--check", check, "Compare each with the reference back end");
+    std::string only;
+    bool table = false;
+    line.add("--only", only, "Take only the cases whose name or type holds this text");
+    line.add("--table", table, "Print what each back end can run, as Markdown; this needs no GPU");
     line.parse();
+    if (table) {
+        fmt::print("{}", support_table());
+        return;
+    }
+    std::vector<OperationCase> cases = operation_cases();
+    std::erase_if(cases, [&](const OperationCase& one) {
+        return fmt::format("{} {}", one.operation, type_info(one.type).name).find(only) == std::string::npos;
+    });
+    if (cases.empty())
+        throw UsageError(fmt::format("--only is '{}', but no case has that name or type", only));
 
     const auto backend = make_device(flags.options());
     log_info("{}", backend->description());
-    (check ? check_operations : list_operations)(*backend, operation_cases());
+    (check ? check_operations : list_operations)(*backend, cases);
 }
 
 }  // namespace taruca

@@ -1,5 +1,6 @@
 #include "backends/gpu/gpu_backend.h"
 
+#include "backends/gpu/ceilings.h"
 #include "backends/gpu/gpu_executor.h"
 #include "backends/gpu/support.h"
 #include "backends/gpu/weight_layout.h"
@@ -26,6 +27,8 @@ public:
     std::optional<DeviceMemory> device_memory() const override {
         return DeviceMemory{device_->free_bytes(), device_->traits().shares_memory};
     }
+
+    std::optional<Ceilings> measure_ceilings() const override { return ceilings_of(*device_); }
 
     Footprint footprint(const Plan& plan, const Capacity& capacity) const override {
         require_kernels(plan);

@@ -37,7 +37,7 @@ uint64_t Regions::bytes_needed(std::span<const uint64_t> sizes) {
 }
 
 Uploader::Uploader(Device& device)
-    : device_(device), largest_piece_(std::min(uint64_t{64} << 20, device.traits().largest_allocation)) {}
+    : device_(device), largest_piece_(std::min(uint64_t{64} << 20, device.traits().largest_allocation / 4)) {}
 
 std::span<std::byte> Uploader::stage(const Region& target) {
     assert(target.bytes <= largest_piece_);

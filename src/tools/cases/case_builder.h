@@ -25,8 +25,17 @@ public:
 
     void append(Operation operation) { plan.operations.push_back(std::move(operation)); }
 
-    Plan finish(ValueId result) {
-        plan.finish(result);
+    // One value that holds all of an operation's outputs.
+    ValueId side_by_side(ValueId left, ValueId right) {
+        const int middle = plan.width(left);
+        const ValueId both = plan.add_value(middle + plan.width(right));
+        append(Combine{.input = {left}, .output = both, .columns = {{0, 0, middle}}});
+        append(Combine{.input = {right}, .output = both, .columns = {{0, middle, plan.width(right)}}});
+        return both;
+    }
+
+    Plan finish(ValueId result, std::optional<Hidden> hidden = {}) {
+        plan.finish(result, hidden);
         return std::move(plan);
     }
 

@@ -89,7 +89,8 @@ std::vector<float> run_case(const OperationCase& check, const Plan& plan, const 
                                               {most_pages * count, most_pages * count, state_pages * count},
                                               plan.caches.empty() ? TensorType::f16 : check.type});
     const int64_t width = plan.width(plan.result());
-    std::vector<float> results(first_rows.back() * width);
+    const std::optional<Hidden>& hidden = plan.passes.front().hidden;
+    std::vector<float> results(first_rows.back() * width * (hidden ? 2 : 1));
     for (int done = 0; done < first_rows.back();) {
         Batch batch{.sequences = std::vector<SequenceView>(count)};
         for (int number = 0; number < count && (together || batch.rows.empty()); ++number) {
@@ -98,11 +99,17 @@ std::vector<float> run_case(const OperationCase& check, const Plan& plan, const 
             sequences[number].add_rows(batch, rows, plan, embeddings);
             done += rows;
         }
-        const float* result = executor->run(batch).data();
-        for (const Row& row : batch.rows) {
-            std::copy_n(result, width, &results[(first_rows[row.sequence] + row.index) * width]);
-            result += width;
-        }
+        for (Row& row : batch.rows) row.wants_logits = !check.some_rows || row.index % 7 % 3 == 2;
+        const auto note = [&](const float* values, bool all_rows, int first_row) {
+            for (const Row& row : batch.rows) {
+                if (!all_rows && !row.wants_logits) continue;
+                std::copy_n(values, width,
+                            &results[(first_row + first_rows[row.sequence] + row.index) * width]);
+                values += width;
+            }
+        };
+        note(executor->run(batch).data(), false, 0);
+        if (hidden) note(executor->hidden().data(), hidden->all_rows, first_rows.back());
     }
     return results;
 }

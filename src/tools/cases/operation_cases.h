@@ -22,12 +22,14 @@ struct OperationCase {
     std::vector<int> sequence_lengths;
     bool given_rows = false;  // some rows are ready-made embeddings
     int source_length = 0;    // so many rows of each sequence are an encoder's, and share one step
+    bool some_rows = false;   // only some rows want logits
 };
 
 std::vector<OperationCase> operation_cases();
 
-// The result for every row of every sequence. A step takes up to `chunk` rows from each sequence, or,
-// when not `together`, from one.
+// The result for every row of every sequence, with zeros for those that want none, and then any hidden value,
+// which must be as wide. A step takes up to `chunk` rows from each sequence, or, when not `together`, from
+// one.
 std::vector<float> run_case(const OperationCase& check, const Plan& plan, const Backend& backend, int chunk,
                             bool together);
 

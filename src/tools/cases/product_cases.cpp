@@ -29,9 +29,9 @@ public:
         const ValueId input = exact_inputs(width_);
         const ValueId output = plan.add_value(outputs);
         append(Project{{input}, {{biased(linear(type_)), output}}});
-        append(Project{{input},
-                       {{linear(TensorType::f32), plan.add_value(outputs)}, {linear(type_), output, true}}});
-        return finish(output);
+        const ValueId other = plan.add_value(outputs);
+        append(Project{{input}, {{linear(TensorType::f32), other}, {linear(type_), output, true}}});
+        return finish(side_by_side(output, other));
     }
 
     Plan normalized_projection() {

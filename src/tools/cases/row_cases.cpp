@@ -1,4 +1,5 @@
 // Cases for the operations without matrices or attention.
+#include "plan/partner.h"
 #include "tools/cases/case_builder.h"
 
 namespace taruca::cases {
@@ -68,12 +69,41 @@ Plan routing(Route route, bool biased) {
     route.choices = builder.plan.add_value(used);
     route.weights = builder.plan.add_value(used);
     if (biased) route.bias = builder.vector(experts, 0, 0.1F);
-    const ValueId both = builder.plan.add_value(2 * used);
     builder.append(route);
-    builder.append(
-        Combine{.input = {route.choices}, .output = both, .columns = {{0, 0, used}}, .scale = 0.003F});
-    builder.append(Combine{.input = {route.weights}, .output = both, .columns = {{0, used, used}}});
-    return builder.finish(both);
+    builder.append(Combine{.input = {route.choices}, .output = route.choices, .scale = 0.003F});
+    return builder.finish(builder.side_by_side(route.choices, route.weights));
+}
+
+// Gets two values. It changes the second, and fills a third, in ways that show which rows it was told of.
+class MixingPartner final : public Partner {
+    void exchange(const Batch& batch, const Parcels& parcels) override {
+        const size_t width = parcels.sent[0].size() / batch.rows.size();
+        for (size_t index = 0; index < parcels.sent[0].size(); ++index) {
+            const Row& row = batch.rows[index / width];
+            parcels.received[0][index] = parcels.sent[1][index] - parcels.sent[0][index];
+            parcels.received[1][index] =
+                parcels.sent[0][index] + static_cast<float>(row.index + row.sequence) / 50;
+        }
+    }
+};
+
+// One exchange of all rows, and one of those that want logits.
+Plan exchanges(bool hidden_of_all_rows) {
+    constexpr int width = 133;
+    CaseBuilder builder;
+    const ValueId first = builder.normal_inputs(width);
+    const ValueId second = builder.normal_inputs(width);
+    const auto exchange = [&] {
+        const ValueId third = builder.plan.add_value(width);
+        builder.append(Exchange{{first, second}, {second, third}, std::make_shared<MixingPartner>()});
+        builder.append(Combine{.input = {third}, .output = first, .scale = 0.5F, .accumulate = true});
+        return third;
+    };
+    const ValueId early = exchange();
+    builder.append(KeepOutputRows{});
+    exchange();
+    builder.append(Combine{.input = {second}, .output = first, .accumulate = true});
+    return builder.finish(first, Hidden{hidden_of_all_rows ? early : second, hidden_of_all_rows});
 }
 
 Plan convolution() {
@@ -124,6 +154,10 @@ void add_row_cases(Cases& cases) {
     add("combine", combination);
     add("combine, functions", [] { return functions(1.5F); });
     add("combine, far arguments", [] { return functions(60); });
+    add("exchange", [] { return exchanges(true); });
+    cases.back().some_rows = true;
+    add("keep_output_rows", [] { return exchanges(false); });
+    cases.back().some_rows = true;
     add("convolve", convolution);
     add("scan, mamba", [] { return recurrence(Rule::mamba, {6, 13, 40}); });
     add("scan, delta rule", [] { return recurrence(Rule::delta, {4, 64, 64}); });

@@ -1,0 +1,74 @@
+# The Vulkan module, libtaruca-vulkan.so, wherever Vulkan's headers and glslc are found.
+option(TARUCA_VULKAN "Build the Vulkan back end, if its tools are there" ON)
+if(NOT TARUCA_VULKAN)
+    return()
+endif()
+find_package(Vulkan 1.3.208 QUIET)
+if(NOT Vulkan_FOUND OR NOT Vulkan_GLSLC_EXECUTABLE)
+    message(STATUS "No Vulkan back end: it needs libvulkan-dev and glslc")
+    return()
+endif()
+
+set(shader_sources ${PROJECT_SOURCE_DIR}/src/backends/vulkan/shaders)
+set(shader_outputs ${PROJECT_BINARY_DIR}/shaders)
+set(glslc ${Vulkan_GLSLC_EXECUTABLE} --target-env=vulkan1.2 -O -Werror -I${PROJECT_SOURCE_DIR}/src)
+file(MAKE_DIRECTORY ${shader_outputs})
+
+# Compiles shaders/SOURCE.comp, with any further flags, for shader_code(NAME).
+macro(add_shader name source)
+    set(output ${shader_outputs}/${name}.inc)
+    add_custom_command(OUTPUT ${output} DEPFILE ${output}.d DEPENDS ${shader_sources}/${source}.comp
+        COMMAND ${glslc} ${ARGN} -mfmt=c -MD -MF ${output}.d -o ${output} ${shader_sources}/${source}.comp)
+    list(APPEND compiled_shaders ${output})
+    string(APPEND shader_cases "    static const uint32_t ${name}[] =\n#include \"${name}.inc\"\n    ;\n"
+        "    if (name == \"${name}\") return ${name};\n")
+endmacro()
+
+file(GLOB shaders CONFIGURE_DEPENDS RELATIVE ${shader_sources} ${shader_sources}/*.comp)
+list(TRANSFORM shaders REPLACE .comp$ "")
+list(REMOVE_ITEM shaders product_matrices)
+foreach(shader IN LISTS shaders)
+    add_shader(${shader} ${shader})
+endforeach()
+add_shader(product_few_dots product_few -DINTEGER_DOT)
+add_shader(product_many_dots product_many -DINTEGER_DOT)
+
+# Debian 12's compiler and headers are too old for cooperative matrices.
+execute_process(COMMAND ${glslc} -o /dev/null ${shader_sources}/product_matrices.comp
+    RESULT_VARIABLE matrices_status OUTPUT_QUIET ERROR_QUIET)
+if(matrices_status EQUAL 0 AND Vulkan_VERSION VERSION_GREATER_EQUAL 1.3.255)
+    add_shader(product_matrices product_matrices)
+    set(vulkan_definitions TARUCA_COOPERATIVE_MATRICES)
+endif()
+
+file(CONFIGURE OUTPUT ${shader_outputs}/shaders.cpp CONTENT [[
+#include "backends/vulkan/shaders.h"
+
+std::span<const uint32_t> taruca::vulkan::shader_code(std::string_view name) {
+@shader_cases@    return {};
+}
+]] @ONLY)
+
+file(GLOB vulkan_sources CONFIGURE_DEPENDS src/backends/vulkan/*.cpp)
+add_library(taruca_vulkan MODULE ${vulkan_sources} ${shader_outputs}/shaders.cpp ${compiled_shaders})
+target_include_directories(taruca_vulkan PRIVATE ${shader_outputs})
+target_compile_definitions(taruca_vulkan PRIVATE ${vulkan_definitions})
+target_link_libraries(taruca_vulkan PRIVATE taruca_gpu Vulkan::Vulkan)
+target_link_options(taruca_vulkan PRIVATE LINKER:--as-needed,--no-undefined,--exclude-libs=ALL)
+set_target_properties(taruca_vulkan PROPERTIES OUTPUT_NAME taruca-vulkan)
+add_dependencies(taruca taruca_vulkan)
+add_dependencies(taruca_library taruca_vulkan)
+if(SKBUILD)
+    install(TARGETS taruca_vulkan DESTINATION taruca)
+else()
+    install(TARGETS taruca_vulkan DESTINATION ${CMAKE_INSTALL_LIBDIR}/taruca)
+endif()
+
+# tests/cli/test_vulkan.py runs these, with the drivers and layers that they need.
+if(TARUCA_TESTS)
+    add_executable(test_vulkan tests/backends/vulkan/vulkan_test.cpp)
+    target_link_libraries(test_vulkan PRIVATE test_support taruca_tools)
+    add_library(small_card_layer MODULE tests/backends/vulkan/small_card_layer.cpp)
+    target_link_libraries(small_card_layer PRIVATE Vulkan::Headers)
+    add_dependencies(test_vulkan taruca_vulkan small_card_layer)
+endif()

@@ -1,0 +1,67 @@
+// Every kernel starts with this, after defining ARGUMENTS as one of the structs in arguments.h.
+// `precise` keeps a driver from fusing or reordering the sums that two kernels must agree on.
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_control_flow_attributes : require
+#extension GL_EXT_scalar_block_layout : require
+#extension GL_EXT_shader_16bit_storage : require
+#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
+
+#include "backends/gpu/arguments.h"
+
+layout(local_size_x = workgroup_size) in;
+layout(constant_id = 0) const int kernel_size = 1;  // Kernel::size
+
+layout(scalar, binding = 0) uniform Given { ARGUMENTS the; };
+layout(push_constant) uniform Launch { int workgroups; };
+
+// Workgroups come as a rectangle, since a device limits each side. main() drops those past the end.
+#define workgroup int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
+#define thread int(gl_LocalInvocationID.x)
+
+void run();
+
+void main() {
+    if (workgroup < workgroups) run();
+}
+
+#define ARRAY(Name, Item, alignment) \
+    layout(buffer_reference, scalar, buffer_reference_align = alignment) buffer Name { Item at[]; }
+
+ARRAY(Floats, float, 4);
+ARRAY(Ints, int, 4);
+ARRAY(Words, uint, 4);
+ARRAY(WordPairs, uvec2, 8);
+ARRAY(Pieces, uvec4, 16);
+ARRAY(Shorts, uint16_t, 2);
+ARRAY(Addresses, Address, 8);
+ARRAY(Rows, RowEntry, 8);
+ARRAY(Sequences, SequenceEntry, 8);
+ARRAY(Tiles, Tile, 4);
+
+const Address none = 0ul;
+#define infinity uintBitsToFloat(0x7F800000u)
+
+int divide_rounding_up(int value, int divisor) {
+    return (value + divisor - 1) / divisor;
+}
+
+// Line `line` of an array of floats. The whole may be larger than an int can count.
+Floats line_of(Address address, int line, int stride) {
+    return Floats(address + Address(uint(line)) * Address(uint(4 * stride)));
+}
+
+float element(Address vector, int index, float otherwise) {
+    return vector == none ? otherwise : Floats(vector).at[index];
+}
+
+void store(Floats target, int index, float value, int accumulate) {
+    precise float result = accumulate != 0 ? target.at[index] + value : value;
+    target.at[index] = result;
+}
+
+float strength_of(Address rows, int row, int adapter) {
+    return Floats(Rows(rows).at[row].strengths).at[adapter];
+}
+
+// Shares a loop among the workgroup's threads.
+#define EACH(index, count) for (int index = thread; index < (count); index += workgroup_size)

@@ -1,0 +1,113 @@
+// What the product kernels share: which items a tile has, the one expression for a sum, and what follows it.
+#include "functions.glsl"
+#include "weights.glsl"
+
+const int tile_size = kernel_size;
+
+#ifdef INTEGER_DOT
+// OpSDot on packed bytes, by its number, since older compilers have no name for it.
+#extension GL_EXT_spirv_intrinsics : require
+spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = 4450)
+int packed_dot(uint left, uint right, spirv_literal int format);
+
+int dot_bytes(uint left, uint right) {
+    return packed_dot(left, right, 0);
+}
+#else
+ivec4 bytes_of(uint word) {
+    return ivec4(word) << ivec4(24, 16, 8, 0) >> 24;
+}
+
+int dot_bytes(uint left, uint right) {
+    const ivec4 products = bytes_of(left) * bytes_of(right);
+    return products.x + products.y + products.z + products.w;
+}
+#endif
+
+int dot_bytes(uvec4 left, uvec4 right) {
+    return dot_bytes(left.x, right.x) + dot_bytes(left.y, right.y) + dot_bytes(left.z, right.z) +
+           dot_bytes(left.w, right.w);
+}
+
+// `dots` are the integer sums of a group's halves. If those share a scale, only their total matters.
+float add_dots(float sum, ivec2 dots, vec4 weights, vec4 inputs) {
+    precise float result = fma(weights.x * inputs.x, float(in_halves ? dots.x : dots.x + dots.y), sum);
+    if (in_halves) result = fma(weights.z * inputs.z, float(dots.y), result);
+    if (has_offset) result = fma(weights.y, in_halves ? inputs.y : inputs.y + inputs.w, result);
+    if (has_offset && in_halves) result = fma(weights.w, inputs.w, result);
+    return result;
+}
+
+float add_floats(float sum, uvec4 weights, uvec4 inputs) {
+    precise float result = sum;
+    [[unroll]] for (int index = 0; index < 4; ++index)
+        result = fma(uintBitsToFloat(weights[index]), uintBitsToFloat(inputs[index]), result);
+    return result;
+}
+
+float add_group(float sum, Group weights, Group inputs) {
+    if (!quantized) return add_floats(add_floats(sum, weights.low, inputs.low), weights.high, inputs.high);
+    const ivec2 dots = ivec2(dot_bytes(weights.low, inputs.low), dot_bytes(weights.high, inputs.high));
+    return add_dots(sum, dots, weights.factors, inputs.factors);
+}
+
+// Tiles change fastest, so that the workgroups that read the same weights run at the same time.
+Tile own_tile() {
+    const int index = workgroup % the.tile_count;
+    if (the.tiles != none) return Tiles(the.tiles).at[index];
+    if (the.choices != none) return Tile(int(Floats(the.choices).at[index]), index, 1);
+    const int first = index / the.items_per_row * tile_size;
+    return Tile(index % the.items_per_row, first, min(the.row_count - first, tile_size));
+}
+
+// Places past the tile's end repeat its last item.
+int item_of(Tile tile, int place) {
+    const int index = tile.first + min(place, tile.count - 1);
+    if (the.order != none) return Ints(the.order).at[index];
+    return the.choices != none ? index : index * the.items_per_row + tile.layer;
+}
+
+struct InputLine {
+    Pieces words;
+    Pieces factors;
+};
+
+InputLine inputs_of(int item) {
+    const int line = item / the.items_per_input;
+    return InputLine(Pieces(line_of(the.words, line, 8 * the.matrix.groups)),
+                     Pieces(line_of(the.factors, line, 4 * the.matrix.groups)));
+}
+
+Group read_inputs(InputLine line, int group) {
+    return Group(line.words.at[2 * group], line.words.at[2 * group + 1],
+                 quantized ? uintBitsToFloat(line.factors.at[group]) : vec4(0));
+}
+
+// Unlike min(), this lets NaN through, so that a damaged model is noticed.
+float at_most(float value, float limit) {
+    return value > limit ? limit : value;
+}
+
+void finish(Tile tile, int place, int column, float sum) {
+    if (place >= tile.count || column >= the.matrix.outputs) return;
+    const int item = item_of(tile, place);
+    precise float value = sum * element(the.layer_scales, tile.layer, 1);
+    if (the.adapter >= 0) {
+        precise float strength = strength_of(the.rows, item / the.items_per_row, the.adapter) * the.adapter_scale;
+        value = strength == 0 ? 0 : value * strength;
+    }
+    if (the.addends != none) value += line_of(the.addends, item, the.matrix.outputs).at[column];
+    value *= element(the.item_weights, item, 1);
+    value += element(the.bias, tile.layer * the.matrix.outputs + column, 0);
+
+    const ActivationArguments activation = the.activation;
+    if (activation.function >= 0) {
+        value = evaluate(activation.function, at_most(value, activation.gate_limit), activation.slope);
+        value = at_most(value, activation.result_limit);
+    }
+    if (the.ups != none) {
+        const float up = at_most(line_of(the.ups, item, the.matrix.outputs).at[column], activation.up_limit);
+        value *= activation.up_offset - at_most(-up, activation.up_limit);
+    }
+    store(line_of(the.target, item, the.target_stride), column, value, the.accumulate);
+}

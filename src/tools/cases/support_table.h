@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace taruca {
+
+// The Markdown table in docs/backends.md: each operation, and the formats in which each back end can run its
+// cases. It needs no GPU and no module.
+std::string support_table();
+
+}  // namespace taruca
