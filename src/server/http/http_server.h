@@ -24,6 +24,9 @@ struct StreamCallbacks {
         on_congestion;  // true: the client has fallen behind, so send no more until false
 };
 
+// A plan has an Exchange too, and the linker would take the two for one.
+inline namespace serving {
+
 // The way back to the client of one request. Any thread may use it, and no call blocks. Once the client has
 // gone, calls do nothing.
 class Exchange {
@@ -42,6 +45,8 @@ public:
     // Called if the client goes, or has gone, before the reply's end. Callbacks run on the HTTP thread.
     virtual void when_abandoned(std::function<void()> callback) = 0;
 };
+
+}  // namespace serving
 
 // These run on the HTTP thread.
 class HttpHandler {
