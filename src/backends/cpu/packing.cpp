@@ -1,6 +1,7 @@
 #include "backends/cpu/packing.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "formats/blocks.h"
@@ -8,54 +9,105 @@
 namespace taruca::cpu {
 namespace {
 
-// One column's words in the lines of a block.
-class ColumnWriter {
-public:
-    ColumnWriter(std::byte* first_word, int columns) : first_word_(first_word), line_bytes_(4 * columns) {}
+// Columns are packed four at a time, in vectors that every processor has: a word for each.
+constexpr int group_columns = 4;
+using Words = uint32_t __attribute__((vector_size(4 * group_columns)));
 
-    template <Field field>
-    void write(const uint8_t* items) const {
-        write_plane<field, 8>(items);
-        write_plane<field, 4>(items);
-        write_plane<field, 2>(items);
-        write_plane<field, 1>(items);
+template <class Item>
+using Group = std::array<Item, group_columns>;
+
+// From four words of each column to each word of four columns.
+Group<Words> transposed(const Group<Words>& columns) {
+    const Words low_first = __builtin_shufflevector(columns[0], columns[1], 0, 4, 1, 5);
+    const Words high_first = __builtin_shufflevector(columns[0], columns[1], 2, 6, 3, 7);
+    const Words low_last = __builtin_shufflevector(columns[2], columns[3], 0, 4, 1, 5);
+    const Words high_last = __builtin_shufflevector(columns[2], columns[3], 2, 6, 3, 7);
+    return {__builtin_shufflevector(low_first, low_last, 0, 1, 4, 5),
+            __builtin_shufflevector(low_first, low_last, 2, 3, 6, 7),
+            __builtin_shufflevector(high_first, high_last, 0, 1, 4, 5),
+            __builtin_shufflevector(high_first, high_last, 2, 3, 6, 7)};
+}
+
+const uint8_t* bytes_of(const Block& block) {
+    return block.codes.data();
+}
+
+using Bytes = std::array<uint8_t, 64>;
+const uint8_t* bytes_of(const Bytes& bytes) {
+    return bytes.data();
+}
+
+// One group's words in the lines of a block.
+class GroupWriter {
+public:
+    GroupWriter(std::byte* first_word, int columns) : first_word_(first_word), line_bytes_(4 * columns) {}
+
+    template <Field field, class Items>
+    void write(const Group<Items>& items) const {
+        // Eight steps fill whole lines of every plane.
+        constexpr int run = std::min(8, field.steps);
+#pragma GCC unroll 8
+        for (int first = 0; first < field.steps; first += run) {
+            std::array<Words, 8> steps;
+#pragma GCC unroll 2
+            for (int step = 0; step < run; step += 4) {
+                Group<Words> columns;
+#pragma GCC unroll 4
+                for (int column = 0; column < group_columns; ++column)
+                    std::memcpy(&columns[column], bytes_of(items[column]) + (first + step) * step_values,
+                                sizeof(Words));
+                const Group<Words> turned = transposed(columns);
+#pragma GCC unroll 4
+                for (int index = 0; index < 4; ++index) steps[step + index] = turned[index];
+            }
+            write_plane<field, 8, run>(steps, first);
+            write_plane<field, 4, run>(steps, first);
+            write_plane<field, 2, run>(steps, first);
+            write_plane<field, 1, run>(steps, first);
+        }
     }
 
-    void write_ternary(const uint8_t* codes, int steps) const {
+    void write_ternary(const Group<Block>& blocks, int steps) const {
         for (int line = 0; line * ternary_steps_in_line < steps; ++line) {
-            uint32_t word = 0;
-            for (int place = 0; place < step_values; ++place) {
-                uint32_t digits = 0;
-                for (int step = line * ternary_steps_in_line; step < (line + 1) * ternary_steps_in_line;
-                     ++step) {
-                    digits = 3 * digits + (step < steps ? codes[step * step_values + place] : 0);
+            Words words{};
+            for (int column = 0; column < group_columns; ++column) {
+                for (int place = 0; place < step_values; ++place) {
+                    uint32_t digits = 0;
+                    for (int step = line * ternary_steps_in_line; step < (line + 1) * ternary_steps_in_line;
+                         ++step)
+                        digits = 3 * digits +
+                                 (step < steps ? blocks[column].codes[step * step_values + place] : 0);
+                    words[column] |= (digits * 256 + 242) / 243
+                                     << (8 * place);  // rounding up keeps every digit
                 }
-                word |= (digits * 256 + 242) / 243 << (8 * place);  // rounding up keeps every digit
             }
-            write_word(line, word);
+            write_line(line, words);
         }
     }
 
 private:
-    void write_word(int line, uint32_t word) const {
-        std::memcpy(first_word_ + line * line_bytes_, &word, 4);
+    void write_line(int line, Words words) const {
+        std::memcpy(first_word_ + line * line_bytes_, &words, sizeof words);
     }
 
-    template <Field field, int width>
-    void write_plane(const uint8_t* items) const {
-        constexpr int steps_in_line = std::min(8 / width, field.steps);
-        constexpr uint32_t mask = 0x01010101U * ((1U << width) - 1);
-        constexpr int first_line = field.plane_line(width);
-        for (int line = 0; line < field.plane_lines(width); ++line) {
-            uint32_t word = 0;
+    template <Field field, int width, int run>
+    void write_plane(const std::array<Words, 8>& steps, int first_step) const {
+        if constexpr (field.has_plane(width)) {
+            constexpr int steps_in_line = std::min(8 / width, run);
+            constexpr uint32_t mask = 0x01010101U * ((1U << width) - 1);
+            constexpr int first_line = field.plane_line(width);
+            constexpr int shift = field.plane_shift(width);
+            static_assert(field.steps % run == 0 && run % steps_in_line == 0);
 #pragma GCC unroll 8
-            for (int part = 0; part < steps_in_line; ++part) {
-                uint32_t step = 0;
-                std::memcpy(&step, items + (line * steps_in_line + part) * step_values, step_values);
-                if (field.bits != width) step = (step >> field.plane_shift(width)) & mask;
-                word |= step << (part * width);
+            for (int first = 0; first < run; first += steps_in_line) {
+                Words words{};
+#pragma GCC unroll 8
+                for (int part = 0; part < steps_in_line; ++part) {
+                    const Words step = steps[first + part];
+                    words |= (field.bits == width ? step : (step >> shift) & mask) << (part * width);
+                }
+                write_line(first_line + (first_step + first) / steps_in_line, words);
             }
-            write_word(first_line + line, word);
         }
     }
 
@@ -64,32 +116,42 @@ private:
 };
 
 template <TensorType type>
-void pack_column(const Block& block, int column, int columns, std::byte* packed) {
+void pack_group(const Group<Block>& blocks, Group<Bytes>& items, int first_column, int columns,
+                std::byte* packed) {
     constexpr Scheme scheme = scheme_of(type);
     constexpr BlockLayout layout(scheme);
-    std::memcpy(packed + column * layout.scale_bytes, &block.scale, layout.scale_bytes);
-    packed += columns * layout.scale_bytes;
-    if (scheme.has_offset)
-        std::memcpy(packed + column * layout.offset_bytes, &block.offset, layout.offset_bytes);
-    packed += columns * layout.offset_bytes;
+    std::byte* const offsets = packed + columns * layout.scale_bytes;
+    for (int column = first_column; const Block& block : blocks) {
+        std::memcpy(packed + column * layout.scale_bytes, &block.scale, layout.scale_bytes);
+        if (scheme.has_offset)
+            std::memcpy(offsets + column * layout.offset_bytes, &block.offset, layout.offset_bytes);
+        ++column;
+    }
 
-    const ColumnWriter writer(packed + 4 * column, columns);
-    std::array<uint8_t, 64> items;
+    const GroupWriter writer(offsets + columns * layout.offset_bytes + 4 * first_column, columns);
     if constexpr (scheme.has_sub_scales()) {
-        std::copy_n(block.sub_scales.begin(), scheme.sub_blocks(), items.begin());
-        std::copy_n(block.sub_offsets.begin(), scheme.sub_blocks(), items.begin() + scheme.sub_blocks());
-        writer.write<layout.sub_scales>(items.data());
+        for (int column = 0; column < group_columns; ++column) {
+            const auto next =
+                std::copy_n(blocks[column].sub_scales.begin(), scheme.sub_blocks(), items[column].begin());
+            std::copy_n(blocks[column].sub_offsets.begin(), scheme.sub_blocks(), next);
+        }
+        writer.write<layout.sub_scales>(items);
     }
     if constexpr (scheme.has_codebook()) {
-        std::ranges::transform(block.indices, items.begin(), [](uint16_t index) { return index & 0xFF; });
-        writer.write<layout.low_indices>(items.data());
-        std::ranges::transform(block.indices, items.begin(), [](uint16_t index) { return index >> 8; });
-        writer.write<layout.high_indices>(items.data());
+        const auto take_indices = [&](int shift) -> const Group<Bytes>& {
+            for (int column = 0; column < group_columns; ++column) {
+                std::ranges::transform(blocks[column].indices, items[column].begin(),
+                                       [shift](uint16_t index) { return index >> shift & 0xFF; });
+            }
+            return items;
+        };
+        writer.write<layout.low_indices>(take_indices(0));
+        writer.write<layout.high_indices>(take_indices(8));
     }
     if constexpr (scheme.ternary) {
-        writer.write_ternary(block.codes.data(), layout.codes.steps);
+        writer.write_ternary(blocks, layout.codes.steps);
     } else {
-        writer.write<layout.codes>(block.codes.data());
+        writer.write<layout.codes>(blocks);
     }
 }
 
@@ -98,11 +160,14 @@ template <TensorType type>
     constexpr Scheme scheme = scheme_of(type);
     constexpr int64_t column_bytes = BlockLayout(scheme).column_bytes();
     const int64_t row_bytes = byte_count(type, inputs);
-    Block block{};
+    Group<Block> blocks{};
+    Group<Bytes> items{};
     for (int64_t index = 0; index < inputs / scheme.block_values; ++index) {
-        for (int column = 0; column < columns; ++column) {
-            read_block<type>(rows + column * row_bytes, index, block);
-            pack_column<type>(block, column, columns, strip + index * columns * column_bytes);
+        for (int first = 0; first < columns; first += group_columns) {
+#pragma GCC unroll 1
+            for (int column = 0; column < group_columns; ++column)
+                read_block<type>(rows + (first + column) * row_bytes, index, blocks[column]);
+            pack_group<type>(blocks, items, first, columns, strip + index * columns * column_bytes);
         }
     }
 }

@@ -72,7 +72,7 @@ struct BlockLayout {
 // The size of a strip, over its number of columns.
 int64_t packed_column_bytes(TensorType type, int64_t inputs);
 
-// Packs `columns` rows of a file's matrix, each `inputs` long, into one strip.
+// Packs `columns` rows (a multiple of 4) of a file's matrix, each `inputs` long, into one strip.
 void pack_strip(TensorType type, const std::byte* rows, int64_t inputs, int columns, std::byte* strip);
 
 }  // namespace taruca::cpu
