@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/weight_file.h"
 
 namespace taruca {
 namespace {
@@ -56,14 +57,15 @@ void add_stored_tensors(const std::shared_ptr<const InputFile>& file, uint64_t d
     check_extents(*file, data_start, tensors);
     checkpoint.files.push_back(file->path());
 
+    const auto weights = std::make_shared<WeightFile>(file);
     for (StoredTensor& stored : tensors) {
         check_name_is_new(checkpoint, stored.name, file->path());
         if (stored.shape.empty()) stored.shape = {1};
         const auto reader = [&](int64_t row_bytes) -> Tensor::Reader {
-            return [file, start = data_start + stored.offset, size = stored.bytes, row_bytes](
+            return [weights, start = data_start + stored.offset, size = stored.bytes, row_bytes](
                        int64_t first_row, std::span<std::byte> bytes) {
                 assert(first_row >= 0 && first_row * row_bytes + bytes.size() <= size);
-                file->read(start + first_row * row_bytes, bytes);
+                weights->read(start + first_row * row_bytes, bytes);
             };
         };
         if (stored.byte_format && stored.bytes > 0) {
