@@ -145,10 +145,11 @@ def encode(array, dtype):
 
 
 def write_safetensors(path, weights, dtype):
-    header, data = {"__metadata__": {"format": "pt"}}, b""
+    header, data = {"__metadata__": {"format": "pt"}}, bytearray()
     for name, array in weights.items():
         kind, raw = encode(array, dtype)
-        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": [len(data), len(data + raw)]}
+        offsets = [len(data), len(data) + len(raw)]
+        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": offsets}
         data += raw
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)

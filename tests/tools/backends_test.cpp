@@ -57,6 +57,40 @@ TEST(Tasks, ManyRowsSplitIntoTasksKeepTheirBits) {
     }
 }
 
+// The CPU, with the least room for experts that will do.
+class ShortOfMemory final : public Backend {
+public:
+    std::string description() const override { return cpu_->description(); }
+    bool supports(TensorType weights) const override { return cpu_->supports(weights); }
+    Footprint footprint(const Plan& plan, const Capacity& capacity) const override {
+        return cpu_->footprint(plan, capacity);
+    }
+    std::unique_ptr<Executor> load(const Plan& plan, const Capacity& capacity) const override {
+        Capacity tight = capacity;
+        tight.expert_cache = footprint(plan, capacity).least_expert_cache;
+        return cpu_->load(plan, tight);
+    }
+
+private:
+    std::unique_ptr<Backend> cpu_ = make_cpu_backend(2);
+};
+
+TEST(Experts, KeepTheirBitsWhenTheyComeFromACache) {
+    int checked = 0;
+    for (const OperationCase& check : operation_cases()) {
+        if (!check.operation.starts_with("experts")) continue;
+        const Plan plan = check.build();
+        ASSERT_GT(ShortOfMemory().footprint(plan, {}).experts, 0U);
+        const auto held = run_case(check, plan, *make_cpu_backend(1), 600, true);
+        for (const int chunk : {1, 600}) {
+            EXPECT_TRUE(same_bits(held, run_case(check, plan, ShortOfMemory(), chunk, true)))
+                << check.operation << " of " << type_info(check.type).name;
+        }
+        ++checked;
+    }
+    EXPECT_GT(checked, 0);
+}
+
 std::vector<float> run_once(const Plan& plan, const Backend& backend, const Batch& batch,
                             Capacity capacity = {}) {
     const auto executor = backend.load(plan, capacity);

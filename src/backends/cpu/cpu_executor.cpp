@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/cpu/expert_cache.h"
+#include "backends/cpu/foresight.h"
 #include "backends/cpu/step.h"
 
 namespace taruca::cpu {
@@ -31,13 +33,21 @@ public:
           layout_(std::move(layout)),
           workspace_{kernels, ThreadPool(threads),
                      Arena(most_scratch_bytes({plan, kernels, capacity.rows, threads}))},
-          weights_(plan, kernels, workspace_.pool),
+          expert_cache_(capacity.expert_cache
+                            ? std::make_unique<ExpertCache>(plan, kernels, threads, *capacity.expert_cache)
+                            : nullptr),
+          weights_(plan, kernels, workspace_.pool,
+                   expert_cache_ ? expert_cache_->matrices() : Weights::Matrices{}),
           buffer_memory_(buffer_bytes(plan, capacity)),
           step_{plan, weights_, layout_, pages(), workspace_},
           seconds_(plan.operations.size()) {
         for (const Buffer& buffer : plan.buffers)
             step_.buffers.push_back(buffer_memory_.take<float>(capacity.floats(buffer)));
         for (const Rope& rope : plan.ropes) step_.rotations.emplace_back(rope, capacity.rows);
+        if (expert_cache_) {
+            step_.expert_cache = expert_cache_.get();
+            step_.foresight = &foresight_.emplace(plan, *expert_cache_);
+        }
     }
 
     std::span<const float> run(const Batch& batch) override {
@@ -77,6 +87,8 @@ private:
     Capacity capacity_;
     PageLayout layout_;
     Workspace workspace_;
+    std::unique_ptr<ExpertCache> expert_cache_;
+    std::optional<Foresight> foresight_;
     Weights weights_;
     Arena buffer_memory_;
     Step step_;
@@ -92,7 +104,9 @@ Footprint footprint_of(const Plan& plan, const Capacity& capacity, const Kernels
     for (const Rope& rope : plan.ropes) scratch += Rotation::bytes_needed(rope, capacity.rows);
     return {.weights = static_cast<uint64_t>(Weights::bytes_needed(plan, kernels)),
             .scratch = static_cast<uint64_t>(scratch),
-            .page = PageLayout(plan, capacity.cache_type).bytes()};
+            .page = PageLayout(plan, capacity.cache_type).bytes(),
+            .experts = static_cast<uint64_t>(ExpertCache::expert_bytes(plan, kernels)),
+            .least_expert_cache = static_cast<uint64_t>(ExpertCache::least_bytes(plan, kernels, threads))};
 }
 
 std::unique_ptr<Executor> make_executor(const Plan& plan, const Capacity& capacity, const Kernels& kernels,

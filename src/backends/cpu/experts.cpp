@@ -3,6 +3,8 @@
 #include <numeric>
 #include <utility>
 
+#include "backends/cpu/expert_cache.h"
+#include "backends/cpu/foresight.h"
 #include "backends/cpu/products.h"
 
 namespace taruca::cpu {
@@ -48,6 +50,60 @@ Grouping group_by_expert(Arena& scratch, Rows choices, int experts) {
     return {firsts, places, rows};
 }
 
+// Fills `results`, which has a row for each slot.
+void apply(Step& step, const Experts& experts, Rows input, const Grouping& grouping, Rows results) {
+    const Product hidden{&experts.gate,
+                         step.workspace.take_rows(results.count, step.weights[experts.down.matrix].inputs),
+                         false, &experts.activation, &experts.up};
+    multiply(step, {input, experts.input.norm}, {&hidden, 1}, grouping);
+    const Product down{&experts.down, results};
+    multiply(step, {hidden.output}, {&down, 1}, {.firsts = grouping.firsts, .rows = grouping.rows});
+}
+
+// The same, for a few experts at a time, as the cache has them. A slot's result does not depend on its
+// company, so the bits are the same. Returns the row of `results` that each choice's result is in.
+std::span<const int> apply_as_they_arrive(Step& step, const Experts& experts, const Grouping& all,
+                                          Rows results) {
+    Arena& scratch = step.workspace.scratch;
+    const Rows input = step.rows(experts.input.value);
+    const auto firsts = scratch.make<int>(std::ssize(all.firsts));
+    const auto rows = scratch.make<int>(results.count);
+    const auto scales = scratch.make<float>(results.count);
+    const auto result_rows = scratch.make<int>(results.count);  // by slot of `all`
+    const int64_t mark = scratch.used();
+
+    for (int done = 0; done < results.count;) {
+        std::ranges::fill(firsts, 0);
+        int count = 0;
+        for (const int expert : step.expert_cache->take()) {
+            firsts[expert + 1] = all.firsts[expert + 1] - all.firsts[expert];
+            for (int slot = all.firsts[expert]; slot < all.firsts[expert + 1]; ++slot, ++count) {
+                rows[count] = all.rows[slot];
+                if (all.scales != nullptr) scales[count] = all.scales[slot];
+                result_rows[slot] = done + count;
+            }
+        }
+        std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
+        // The inputs lie where their results will.
+        const Rows gathered{results[done], count, input.width};
+        step.workspace.for_each_row(
+            count, [&](int slot, int) { std::ranges::copy(input.whole(rows[slot]), gathered[slot]); });
+        apply(step, experts, gathered,
+              {.firsts = firsts, .rows = rows, .scales = all.scales != nullptr ? scales.data() : nullptr},
+              {results[done], count, results.width});
+        scratch.release_since(mark);
+        done += count;
+    }
+    const auto places = scratch.make<int>(results.count);
+    std::ranges::transform(all.places, places.begin(), [&](int slot) { return result_rows[slot]; });
+    return places;
+}
+
+int result_width(const Plan& plan, const Experts& experts) {
+    return std::max(static_cast<int>(plan.matrices[experts.down.matrix].shape[1]),
+                    plan.width(experts.input.value));
+}
+
 }  // namespace
 
 int64_t scratch_bytes(const Sizes& sizes, const Route& route) {
@@ -55,10 +111,11 @@ int64_t scratch_bytes(const Sizes& sizes, const Route& route) {
 }
 
 void run(Step& step, const Route& route) {
+    choose_experts(step, route, step.rows(route.logits), step.rows(route.choices), step.rows(route.weights));
+}
+
+void choose_experts(Step& step, const Route& route, Rows logits, Rows choices, Rows weights) {
     const Kernels& kernels = step.workspace.kernels;
-    const Rows logits = step.rows(route.logits);
-    const Rows choices = step.rows(route.choices);
-    const Rows weights = step.rows(route.weights);
     const Rows scratch = step.workspace.thread_rows(4 * logits.width);
     step.workspace.for_each_row(logits.count, [&](int row, int thread) {
         float* const scores = scratch[thread];
@@ -89,15 +146,21 @@ void run(Step& step, const Route& route) {
 int64_t scratch_bytes(const Sizes& sizes, const Experts& experts) {
     const int64_t slots = int64_t{sizes.rows} * sizes.plan.width(experts.choices);
     const Matrix down(sizes.plan.matrices[experts.down.matrix], sizes.kernels);
-    int64_t bytes = Arena::bytes_for<int>(down.experts + 1) + 3 * Arena::bytes_for<int>(slots) +
+    int64_t bytes = 2 * Arena::bytes_for<int>(down.experts + 1) + 7 * Arena::bytes_for<int>(slots) +
                     Arena::bytes_for<float>(slots * down.inputs) +
-                    Arena::bytes_for<float>(slots * down.outputs);
+                    Arena::bytes_for<float>(slots * result_width(sizes.plan, experts));
     for (const Linear* linear : {&experts.gate, &experts.up, &experts.down})
         bytes += multiply_scratch_bytes(sizes, *linear, slots);
     return bytes;
 }
 
 void run(Step& step, const Experts& experts) {
+    const std::optional<int> cached_layer =
+        step.expert_cache != nullptr ? step.expert_cache->layer_of(experts) : std::nullopt;
+    if (cached_layer) {
+        step.expert_cache->begin(*cached_layer, step.rows(experts.choices));
+        step.foresight->look_past(step, experts);
+    }
     Workspace& workspace = step.workspace;
     const Matrix& down = step.weights[experts.down.matrix];
     const Rows weights = step.rows(experts.weights);
@@ -109,17 +172,18 @@ void run(Step& step, const Experts& experts) {
         grouping.scales = scales;
     }
 
-    const Product hidden{&experts.gate, workspace.take_rows(slots, down.inputs), false, &experts.activation,
-                         &experts.up};
-    multiply(step, {step.rows(experts.input.value), experts.input.norm}, {&hidden, 1}, grouping);
-    const Product results{&experts.down, workspace.take_rows(slots, down.outputs)};
-    multiply(step, {hidden.output}, {&results, 1}, {.firsts = grouping.firsts, .rows = grouping.rows});
+    const Rows results = workspace.take_rows(slots, result_width(step.plan, experts));
+    if (cached_layer) {
+        grouping.places = apply_as_they_arrive(step, experts, grouping, results);
+    } else {
+        apply(step, experts, step.rows(experts.input.value), grouping, results);
+    }
 
     const Rows output = step.rows(experts.output);
     workspace.for_each_row(output.count, [&](int row, int) {
         if (!experts.accumulate) std::ranges::fill(output.whole(row), 0.0F);
         for (int rank = 0; rank < weights.width; ++rank) {
-            workspace.kernels.add_scaled(results.output[grouping.places[row * weights.width + rank]],
+            workspace.kernels.add_scaled(results[grouping.places[row * weights.width + rank]],
                                          experts.weigh_input ? 1 : weights[row][rank], output.width,
                                          output[row]);
         }

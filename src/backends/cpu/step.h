@@ -7,6 +7,9 @@
 
 namespace taruca::cpu {
 
+class ExpertCache;
+class Foresight;
+
 // What an operation works with while a batch runs.
 struct Step {
     const Plan& plan;
@@ -18,6 +21,8 @@ struct Step {
     Table<RopeId, Rotation> rotations;
     Batch batch;  // the rows that are still being computed
     InputObserver observer;
+    ExpertCache* expert_cache = nullptr;  // both null if all experts are held
+    Foresight* foresight = nullptr;
 
     int row_count() const { return static_cast<int>(batch.rows.size()); }
     Rows rows(ValueId value) const {
@@ -74,5 +79,8 @@ int64_t scratch_bytes(const Sizes& sizes, const KeepOutputRows& keep);
 // Applies a norm to `values`, which start at `column` of their row. `output` may be `values` itself.
 void normalize(const Step& step, const Norm& norm, std::span<const float> values, float* output,
                int64_t column = 0);
+
+// Route's work, on rows of the caller's own.
+void choose_experts(Step& step, const Route& route, Rows logits, Rows choices, Rows weights);
 
 }  // namespace taruca::cpu

@@ -1,53 +1,90 @@
 #include "backends/cpu/weights.h"
 
 #include <algorithm>
+#include <atomic>
+
+#include "base/machine.h"
+#include "base/weight_file.h"
 
 namespace taruca::cpu {
 namespace {
+
+// From the page cache, a piece should stay in the processor's cache until it is packed.
+constexpr int64_t cached_piece_bytes = 128 << 10;
+
+// These keep reads in flight while as many threads pack as were asked for.
+constexpr int waiting_threads = 3;
+
+// About what a thread can copy and pack into fresh memory.
+constexpr double loaded_bytes_per_second = 1e9;
+constexpr int64_t probe_bytes = 8 << 20;
+constexpr double probe_seconds = 0.02;
 
 int64_t padded_length(const Tensor& vector, const Kernels& kernels) {
     return vector.row_count() * vector.row_length() + kernels.tile_columns;
 }
 
-void load_tile(const Tensor& tensor, const Matrix& matrix, int64_t number, int columns,
-               std::vector<std::byte>& staging) {
-    const int64_t expert = number / matrix.tiles;
-    const int64_t first_output = number % matrix.tiles * columns;
-    const int64_t stored_bytes =
-        std::min<int64_t>(columns, matrix.outputs - first_output) * tensor.row_bytes();
-    staging.resize(columns * tensor.row_bytes());
-    tensor.read(expert * matrix.outputs + first_output, std::span(staging).first(stored_bytes));
-    std::fill(staging.begin() + stored_bytes, staging.end(), std::byte{0});
-    for (int strip = 0; strip < tile_vectors; ++strip) {
-        pack_strip(tensor.type, &staging[strip * matrix.strip_columns * tensor.row_bytes()], matrix.inputs,
-                   matrix.strip_columns, matrix.strip(0, number * tile_vectors + strip));
+// False too if the page cache has the bytes, or the file system has no direct I/O.
+bool disk_keeps_up(const Plan& plan, int threads) {
+    const auto tensor =
+        std::ranges::find_if(plan.matrices, [](const Tensor& one) { return one.bytes() >= 2 * probe_bytes; });
+    if (tensor == plan.matrices.end()) return false;
+    const int64_t rows = direct_piece_bytes / tensor->row_bytes();
+    if (rows == 0) return false;
+    std::vector<std::byte> staging(rows * tensor->row_bytes());
+    const DirectReads reads;
+    const Stopwatch stopwatch;
+    // From the end, since reading the header may have brought the start into the page cache.
+    for (int64_t piece = 1; piece <= probe_bytes / direct_piece_bytes; ++piece) {
+        tensor->read(tensor->row_count() - piece * rows, staging);
+        if (stopwatch.seconds() > probe_seconds) break;
     }
+    return static_cast<double>(reads.bytes()) > reads.seconds() * threads * loaded_bytes_per_second;
+}
+
+// The page cache makes the first load slower, and later ones as fast as memory. It has nothing to offer if
+// it has no room for the files beside the weights, or if the disk is as fast as packing.
+bool direct_reads_win(const Plan& plan, int64_t bytes, int threads) {
+    return 2 * static_cast<uint64_t>(bytes) > available_memory() || disk_keeps_up(plan, threads);
+}
+
+void load_through_page_cache(std::span<const Piece> pieces, ThreadPool& pool) {
+    std::vector<std::vector<std::byte>> staging(pool.size());
+    pool.for_each(std::ssize(pieces),
+                  [&](int64_t index, int thread) { pieces[index].load(staging[thread]); });
+}
+
+// Pieces are taken in order, so that a disk that must seek has little way to go.
+void load_directly(std::span<const Piece> pieces, int threads) {
+    std::atomic<size_t> next = 0;
+    ThreadPool pool(threads + waiting_threads);
+    pool.for_each(pool.size(), [&](int64_t, int) {
+        const DirectReads reads;
+        std::vector<std::byte> staging;
+        try {
+            for (size_t index = next++; index < pieces.size(); index = next++) pieces[index].load(staging);
+        } catch (...) {
+            next = pieces.size();
+            throw;
+        }
+    });
 }
 
 }  // namespace
 
-Matrix::Matrix(const Tensor& tensor, const Kernels& all_kernels)
-    : kernels(all_kernels.product(tensor.type)),
-      inputs(static_cast<int>(tensor.shape[0])),
-      outputs(static_cast<int>(tensor.shape[1])),
-      experts(static_cast<int>(tensor.row_count() / outputs)),
-      tiles(static_cast<int>(divide_rounding_up(outputs, all_kernels.tile_columns))),
-      strip_columns(all_kernels.tile_columns / tile_vectors),
-      strip_bytes(packed_column_bytes(tensor.type, inputs) * strip_columns),
-      // An odd number of kibibytes, so that the four streams fall into different cache sets.
-      strip_stride(round_up(strip_bytes * tiles * experts, 2048) + 1024) {}
-
-int64_t Weights::bytes_needed(const Plan& plan, const Kernels& kernels) {
+int64_t Weights::bytes_needed(const Plan& plan, const Kernels& kernels, const Matrices& cached) {
     int64_t bytes = 0;
-    for (const Tensor& matrix : plan.matrices)
-        bytes += Arena::bytes_for<std::byte>(Matrix(matrix, kernels).bytes());
+    for (int id = 0; const Tensor& matrix : plan.matrices) {
+        if (!cached.contains(MatrixId{id++}))
+            bytes += Arena::bytes_for<std::byte>(Matrix(matrix, kernels).bytes());
+    }
     for (const Tensor& vector : plan.vectors)
         bytes += Arena::bytes_for<float>(padded_length(vector, kernels));
     return bytes;
 }
 
-Weights::Weights(const Plan& plan, const Kernels& kernels, ThreadPool& pool)
-    : memory_(bytes_needed(plan, kernels)) {
+Weights::Weights(const Plan& plan, const Kernels& kernels, ThreadPool& pool, const Matrices& cached)
+    : memory_(bytes_needed(plan, kernels, cached)) {
     for (const Tensor& tensor : plan.vectors) {
         const std::span values(memory_.take<float>(padded_length(tensor, kernels)),
                                tensor.row_count() * tensor.row_length());
@@ -55,19 +92,28 @@ Weights::Weights(const Plan& plan, const Kernels& kernels, ThreadPool& pool)
         vectors_.add(values);
     }
 
-    std::vector<int64_t> first_tiles{0};  // of each matrix, counted over all of them
-    for (const Tensor& tensor : plan.matrices) {
+    const bool direct =
+        !cached.empty() || direct_reads_win(plan, bytes_needed(plan, kernels, cached), pool.size());
+    std::vector<Piece> pieces;
+    matrices_.reserve(plan.matrices.size());  // pieces point into it
+    for (int id = 0; const Tensor& tensor : plan.matrices) {
+        if (const auto found = cached.find(MatrixId{id++}); found != cached.end()) {
+            matrices_.push_back(found->second);
+            continue;
+        }
         Matrix& matrix = matrices_.emplace_back(tensor, kernels);
         matrix.data = memory_.take<std::byte>(matrix.bytes());
-        first_tiles.push_back(first_tiles.back() + int64_t{matrix.tiles} * matrix.experts);
+        for (int expert = 0; expert < matrix.experts; ++expert) {
+            std::ranges::copy(cut_into_pieces(tensor, matrix, expert, expert,
+                                              direct ? direct_piece_bytes : cached_piece_bytes),
+                              std::back_inserter(pieces));
+        }
     }
-    std::vector<std::vector<std::byte>> staging(pool.size());
-    pool.for_each(first_tiles.back(), [&](int64_t tile, int thread) {
-        const auto index =
-            static_cast<int>(std::ranges::upper_bound(first_tiles, tile) - first_tiles.begin() - 1);
-        load_tile(plan.matrices[MatrixId{index}], matrices_[MatrixId{index}], tile - first_tiles[index],
-                  kernels.tile_columns, staging[thread]);
-    });
+    if (direct) {
+        load_directly(pieces, pool.size());
+    } else {
+        load_through_page_cache(pieces, pool);
+    }
 }
 
 }  // namespace taruca::cpu

@@ -55,6 +55,9 @@ public:
         return {elements, static_cast<size_t>(count)};
     }
 
+    int64_t used() const { return used_; }
+    // Of all that was taken since used() was `mark`.
+    void release_since(int64_t mark) { used_ = mark; }
     void release_all() { used_ = 0; }
 
 private:

@@ -1,0 +1,46 @@
+#include "backends/cpu/matrix.h"
+
+#include <algorithm>
+
+#include "base/units.h"
+
+namespace taruca::cpu {
+
+Matrix::Matrix(const Tensor& tensor, const Kernels& all_kernels, std::optional<int> slots)
+    : kernels(all_kernels.product(tensor.type)),
+      inputs(static_cast<int>(tensor.shape[0])),
+      outputs(static_cast<int>(tensor.shape[1])),
+      experts(static_cast<int>(tensor.row_count() / outputs)),
+      tiles(static_cast<int>(divide_rounding_up(outputs, all_kernels.tile_columns))),
+      strip_columns(all_kernels.tile_columns / tile_vectors),
+      strip_bytes(packed_column_bytes(tensor.type, inputs) * strip_columns),
+      // An odd number of kibibytes, so that the four streams fall into different cache sets.
+      strip_stride(round_up(strip_bytes * tiles * slots.value_or(experts), 2048) + 1024) {}
+
+void Piece::load(std::vector<std::byte>& staging) const {
+    const int64_t row_bytes = tensor->row_bytes();
+    const int64_t first_output = int64_t{first_tile} * tile_vectors * matrix->strip_columns;
+    const int64_t stored_bytes = std::min(staging_bytes(), (matrix->outputs - first_output) * row_bytes);
+    if (std::ssize(staging) < staging_bytes()) staging = std::vector<std::byte>(staging_bytes());
+    tensor->read(int64_t{expert} * matrix->outputs + first_output, std::span(staging).first(stored_bytes));
+    std::fill(staging.begin() + stored_bytes, staging.begin() + staging_bytes(), std::byte{0});
+    for (int strip = 0; strip < tiles * tile_vectors; ++strip) {
+        pack_strip(tensor->type, &staging[strip * matrix->strip_columns * row_bytes], matrix->inputs,
+                   matrix->strip_columns, matrix->strip(slot, first_tile * tile_vectors + strip));
+    }
+}
+
+std::vector<Piece> cut_into_pieces(const Tensor& tensor, const Matrix& matrix, int expert, int slot,
+                                   int64_t most_bytes) {
+    Piece piece{&tensor, &matrix, expert, slot, 0, 1};
+    const int64_t most_tiles = std::max<int64_t>(most_bytes / piece.staging_bytes(), 1);
+    std::vector<Piece> pieces(divide_rounding_up(matrix.tiles, most_tiles));
+    for (int64_t left = std::ssize(pieces); Piece & next : pieces) {
+        piece.tiles = static_cast<int>(divide_rounding_up(matrix.tiles - piece.first_tile, left--));
+        next = piece;
+        piece.first_tile += piece.tiles;
+    }
+    return pieces;
+}
+
+}  // namespace taruca::cpu
