@@ -77,6 +77,7 @@ taruca_status start(Job (*make_job)(const Field&, const ServedModel&), taruca_mo
         const OrderedJson body = parse_body(required(request, "request"));
         Job job = make_job(Field(body), required(model, "model")->loaded->served);
         for (const std::string& warning : job.warnings) log_warning("{}", warning);
+        job.encode_media();
         *stream = std::make_unique<taruca_stream>(model->loaded, std::move(job)).release();
     });
 }

@@ -1,11 +1,15 @@
 #include "cli/chat.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "base/log.h"
+#include "base/system.h"
 #include "cli/line_editor.h"
+#include "cli/media_flags.h"
 #include "cli/terminal.h"
+#include "engine/chat_media.h"
 
 namespace taruca {
 namespace {
@@ -15,6 +19,8 @@ constexpr std::string_view help = R"(/clear         Start a new conversation
 /undo          Forget the last message and its reply
 /trim          Forget the older half of the conversation, to make room
 /system TEXT   Set the system message; without TEXT, remove it
+/image FILE    Attach an image to the next message
+/audio FILE    Attach a recording likewise
 /exit          Leave; so does Ctrl-D
 
 Ctrl-C stops a reply, or drops what you have typed. Up recalls a message, and Ctrl-R searches for one.
@@ -27,10 +33,20 @@ bool is_command(std::string_view word) {
            word.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == std::string_view::npos;
 }
 
+// A terminal puts a dragged file's path in quotes, or escapes its spaces.
+std::string path_in(std::string text) {
+    text.erase(text.find_last_not_of(" \n") + 1);
+    if (present(text)) return text;
+    if (text.size() > 1 && text.front() == text.back() && (text.front() == '\'' || text.front() == '"'))
+        return text.substr(1, text.size() - 2);
+    std::erase(text, '\\');
+    return text.starts_with("~/") ? std::string(environment_variable("HOME")) + text.substr(1) : text;
+}
+
 class Chat {
 public:
-    Chat(Responder responder, std::optional<std::string> system)
-        : responder_(std::move(responder)), system_(std::move(system)) {
+    Chat(Responder responder, std::optional<std::string> system, std::vector<Attachment> attachments)
+        : responder_(std::move(responder)), system_(std::move(system)), attachments_(std::move(attachments)) {
         responder_.interruptible = true;
     }
 
@@ -41,7 +57,9 @@ public:
         const std::string rest =
             input.substr(std::min(input.find_first_not_of(" \n", word_end), input.size()));
         if (!is_command(word)) {
-            answer(input, turns_.size());
+            answer({.content = input, .attachments = std::exchange(attachments_, {})}, turns_.size());
+        } else if (word == "/image" || word == "/audio") {
+            attach(word == "/image" ? Modality::image : Modality::audio, rest);
         } else if (word == "/system") {
             set_system(rest);
         } else if (rest.empty() && (word == "/exit" || word == "/quit" || word == "/bye")) {
@@ -54,7 +72,7 @@ public:
 
 private:
     struct Turn {
-        std::string message;
+        ChatMessage message;
         ChatMessage reply;
     };
 
@@ -62,6 +80,7 @@ private:
         if (word == "/help" || word == "/?") {
             fmt::print(stderr, "{}", help);
         } else if (word == "/clear") {
+            attachments_.clear();
             forget(0, turns_.size());
         } else if (word == "/trim") {
             forget(0, (turns_.size() + 1) / 2);
@@ -76,14 +95,14 @@ private:
     }
 
     // Answers `message` as if only the first `earlier` turns had come before it.
-    void answer(const std::string& message, size_t earlier) {
+    void answer(const ChatMessage& message, size_t earlier) {
         std::vector<ChatMessage> messages;
         if (system_) messages.push_back({Role::system, *system_});
         for (const Turn& turn : std::span(turns_).first(earlier)) {
-            messages.push_back({Role::user, turn.message});
+            messages.push_back(turn.message);
             messages.push_back(turn.reply);
         }
-        messages.push_back({Role::user, message});
+        messages.push_back(message);
 
         try {
             Reply reply = responder_.respond(std::move(messages));
@@ -97,6 +116,19 @@ private:
             explain_full_context(earlier > 0);
         } catch (const Error& error) {
             if (!responder_.engine.idle()) throw;  // the device or the output failed, not this one message
+            log_line("error: ", error.what());
+        }
+    }
+
+    void attach(Modality modality, const std::string& path) {
+        if (path.empty()) return print_note("Give a file's path after the command.");
+        if (!responder_.chat_format) return print_note("Without a chat template the model reads only text.");
+        try {
+            ChatRequest trial{.messages = {{.attachments = {read_attachment_file(modality, path_in(path))}}}};
+            const int rows = ChatMedia(trial, responder_.media).slots().front().rows;
+            attachments_.push_back(trial.messages.front().attachments.front());
+            print_note(fmt::format("It goes with your next message, and takes {} tokens.", rows));
+        } catch (const Error& error) {
             log_line("error: ", error.what());
         }
     }
@@ -129,16 +161,17 @@ private:
 
     Responder responder_;
     std::optional<std::string> system_;
+    std::vector<Attachment> attachments_;  // for the next message
     std::vector<Turn> turns_;
 };
 
 }  // namespace
 
-void hold_chat(Responder responder, std::optional<std::string> system) {
+void hold_chat(Responder responder, std::optional<std::string> system, std::vector<Attachment> attachments) {
     print_note(responder.chat_format
                    ? "Type a message. /help lists the commands, and Ctrl-D leaves."
                    : "Type a text for the model to continue. Ctrl-C stops it, and Ctrl-D leaves.");
-    Chat conversation(std::move(responder), std::move(system));
+    Chat conversation(std::move(responder), std::move(system), std::move(attachments));
     const Interrupts interrupts;
     LineEditor editor;
     for (;;) {

@@ -7,7 +7,7 @@
 
 namespace taruca {
 
-// Talks with the user at the terminal, until they leave.
-void hold_chat(Responder responder, std::optional<std::string> system);
+// Talks with the user at the terminal, until they leave. The attachments go with their first message.
+void hold_chat(Responder responder, std::optional<std::string> system, std::vector<Attachment> attachments);
 
 }  // namespace taruca

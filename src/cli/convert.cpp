@@ -11,11 +11,14 @@
 #include "formats/gguf_writer.h"
 #include "formats/model_path.h"
 #include "hub/hub.h"
+#include "models/projector_registry.h"
 #include "models/registry.h"
 #include "runtime/mixes.h"
 #include "runtime/open_adapter.h"
 #include "runtime/open_checkpoint.h"
+#include "runtime/open_projector.h"
 #include "runtime/peft_folder.h"
+#include "tools/convert_projector.h"
 
 namespace taruca {
 namespace {
@@ -36,6 +39,7 @@ struct Flags {
         line.add("--split-max-size", shard_size, "Write shards of at most this size, such as 40G");
         line.add("--split-max-tensors", shard_tensors, "Write shards of at most this many tensors");
         line.add("--base", base, "An adapter's model (default: the one that it names)");
+        line.add("--no-mmproj", no_projector, "Do not write a folder's projector to mmproj-DST");
         line.add("--dry-run", dry_run, "List each tensor's type and the size, and write nothing");
     }
 
@@ -52,6 +56,7 @@ struct Flags {
     std::optional<std::string> shard_size;
     int shard_tensors = 0;
     std::optional<std::string> base;
+    bool no_projector = false;
     bool dry_run = false;
 };
 
@@ -111,7 +116,10 @@ void convert(const Flags& flags) {
         .threads = options.threads};
     const Stopwatch stopwatch;
     const ModelPath source = locate_source(flags.source);
-    Checkpoint checkpoint = prepare_gguf(open_source(source, flags.base), options);
+    const Checkpoint stored = open_source(source, flags.base);
+    const std::string& mix = options.quantization.mix;
+    Checkpoint checkpoint =
+        is_projector(stored) ? prepare_projector(stored, mix) : prepare_gguf(stored, options);
     if (source.kind == ModelKind::gguf) {
         gguf.value_types = read_gguf_value_types(checkpoint.files.front());
     } else {
@@ -137,6 +145,14 @@ void convert(const Flags& flags) {
     log_info("wrote {}{} in {:.1f} s: {}", paths.front().string(),
              paths.size() > 1 ? fmt::format(" and {} more", paths.size() - 1) : "", stopwatch.seconds(),
              summary);
+
+    if (source.kind == ModelKind::gguf || is_peft_folder(source.path) || flags.no_projector) return;
+    if (std::optional<Checkpoint> projector = find_projector(stored)) {
+        projector->files = checkpoint.files;
+        const fs::path path = projector_path_for(flags.destination);
+        write_gguf(prepare_projector(*projector, mix), path, {.threads = options.threads});
+        log_info("wrote its projector to {}", path.string());
+    }
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/media_flags.h"
 #include "cli/model_options.h"
 #include "formats/tokenizer_rules.h"
 #include "tools/speed_limit.h"
@@ -66,6 +67,7 @@ Json to_json(const Placement& placement) {
             {"expert_bytes", placement.footprint.experts},
             {"expert_cache_bytes", expert_cache ? Json(*expert_cache) : Json()},
             {"scratch_bytes", placement.footprint.scratch},
+            {"projector_bytes", placement.options.projector_bytes},
             {"cache_bytes", placement.cache_bytes()},
             {"total_bytes", placement.total_bytes()},
             {"budget_bytes", placement.budget},
@@ -140,6 +142,8 @@ void print_placement(const Placement& placement) {
     if (placement.capacity.expert_cache) row("experts", describe_experts(placement));
     row("scratch", format_size(placement.footprint.scratch));
     if (placement.reserve > 0) row("program", format_size(placement.reserve));
+    if (placement.options.projector_bytes > 0)
+        row("projector", format_size(placement.options.projector_bytes));
     row("cache", fmt::format("{} of {}, once full", format_size(placement.cache_bytes()),
                              type_info(placement.capacity.cache_type).name));
     row("total", format_size(placement.total_bytes()));
@@ -165,10 +169,12 @@ void inspect_command(CommandLine& line) {
     line.add("--json", as_json, "Print one JSON object");
     line.add("--speed", speed, "Give the speed in the JSON too; measuring the device takes a second");
     ModelFlags flags(line);
+    const ProjectorFlags projector_flags(line);
     line.parse();
-    const ModelOptions options = flags.options();
+    ModelOptions options = flags.options();
 
     const Checkpoint checkpoint = open_model(name, Needs::header);
+    projector_flags.open(name, checkpoint, options);
     const Verdict verdict = judge(checkpoint, options, speed || !as_json);
     if (as_json) return print_json(checkpoint, verdict);
     print_settings(checkpoint.settings);

@@ -5,9 +5,13 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/media_flags.h"
 #include "cli/model_options.h"
+#include "engine/chat_media.h"
+#include "engine/engine.h"
 #include "formats/npy.h"
 #include "runtime/model.h"
+#include "text/chat/chat_format.h"
 #include "tools/draft_feeder.h"
 #include "tools/text_feeder.h"
 
@@ -94,11 +98,36 @@ void write_drafts(Model& model, std::span<const Token> tokens, int chunk, int dr
     }
 }
 
+// The one row that a reply's first token is drawn from. Images need the engine, which knows how they attend.
+void write_reply_logits(const Checkpoint& checkpoint, const ModelOptions& options, MediaReader* reader,
+                        const ChatMessage& message, int chunk, OutputFile& file) {
+    const Tokenizer tokenizer(checkpoint.settings);
+    ChatRequest conversation{.messages = {message}};
+    ChatMedia media(conversation, reader);
+    const PreparedChat chat = ChatFormat(checkpoint.settings, tokenizer).prepare(conversation, media.slots());
+    Model model(checkpoint, options);
+    Engine engine(model, &tokenizer);
+    engine.submit({.prompt = chat.prompt,
+                   .max_tokens = 1,
+                   .embeddings = media.encode(chat.media),
+                   .give_logits = true});
+    file.write(npy_header(1, model.vocabulary_size()));
+    while (!engine.idle()) {
+        for (const Update& update : engine.step(chunk)) {
+            if (update.outcome && update.outcome->finish == Finish::error)
+                throw Error(update.outcome->detail);
+            file.write(std::as_bytes(std::span(update.logits)));
+        }
+    }
+    file.commit();
+}
+
 }  // namespace
 
 void logits_command(CommandLine& line) {
     std::string name;
-    std::string token_text;
+    std::optional<std::string> token_text;
+    std::optional<std::string> prompt;
     std::string source_text;
     std::string path;
     std::string embeddings;
@@ -106,7 +135,10 @@ void logits_command(CommandLine& line) {
     int chunk = 64;
     int drafts = 0;
     line.add_required("MODEL", name, "The model");
-    line.add_required("--tokens", token_text, "Token ids, such as 1,2,3; '-' reads them from standard input");
+    line.add("--tokens", token_text, "Token ids, such as 1,2,3; '-' reads them from standard input");
+    line.add("-p,--prompt", prompt,
+             "In place of --tokens: write the logits that start the reply to this message");
+    const AttachmentFlags attachment_flags(line);
     line.add_required("-o,--output", path, "The .npy file to write: float32 [tokens, vocabulary]");
     line.add("--source", source_text,
              "Token ids for the encoder of a model such as T5; --tokens are the decoder's");
@@ -116,14 +148,27 @@ void logits_command(CommandLine& line) {
     line.add("--drafts", drafts,
              "After each step, write the logits of this many drafts by the multi-token head instead");
     ModelFlags flags(line);
+    const ProjectorFlags projector_flags(line);
     line.parse();
     ModelOptions options = flags.options();
     if (chunk < 1) throw UsageError(fmt::format("--chunk is {}, but must be at least 1", chunk));
     if (drafts < 0 || drafts > 64)
         throw UsageError(fmt::format("--drafts is {}, but must be from 0 to 64", drafts));
     if (drafts > 0 && !(embeddings + positions).empty()) throw UsageError("--drafts takes only text");
+    if (token_text.has_value() == prompt.has_value()) throw UsageError("either --tokens or -p is required");
+    const std::vector<Attachment> attachments = attachment_flags.read();
+    if (prompt) {
+        if (drafts > 0 || !(embeddings + positions + source_text).empty())
+            throw UsageError("--drafts, --source, --embeddings and --positions need --tokens");
+        const Checkpoint checkpoint = open_model(name, Needs::network_and_tokenizer);
+        const auto reader = projector_flags.open(name, checkpoint, options);
+        OutputFile file(path);
+        return write_reply_logits(checkpoint, options, reader.get(),
+                                  {.content = *prompt, .attachments = attachments}, chunk, file);
+    }
+    if (!attachments.empty()) throw UsageError("--image and --audio need -p");
     std::vector<Token> tokens =
-        parse_tokens(token_text == "-" ? normalize_text(read_standard_input()) : token_text);
+        parse_tokens(token_text == "-" ? normalize_text(read_standard_input()) : *token_text);
     chunk = static_cast<int>(std::min<size_t>(chunk, tokens.size()));
     const std::vector<Token> source = source_text.empty() ? std::vector<Token>() : parse_tokens(source_text);
     const auto source_length = static_cast<int>(source.size());

@@ -7,6 +7,7 @@
 #include "base/system.h"
 #include "base/units.h"
 #include "cli/terminal.h"
+#include "engine/chat_media.h"
 
 namespace taruca {
 namespace {
@@ -105,7 +106,11 @@ Reply Responder::respond(std::vector<ChatMessage> messages) const {
     if (chat_format) {
         ChatRequest conversation = chat_request;
         conversation.messages = std::move(messages);
-        PreparedChat prepared = chat_format->prepare(conversation);
+        ChatMedia attached(conversation, media);
+        PreparedChat prepared = chat_format->prepare(conversation, attached.slots());
+        if (std::ssize(prepared.prompt) > engine.context_length())
+            throw PromptTooLong(prepared.prompt.size(), engine.context_length());
+        next.embeddings = attached.encode(prepared.media);
         for (const std::string& warning : prepared.warnings) log_warning("{}", warning);
         next.prompt = std::move(prepared.prompt);
         next.boundaries = std::move(prepared.boundaries);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "runtime/media_reader.h"
 #include "text/chat/chat_format.h"
 
 namespace taruca {
@@ -20,6 +21,7 @@ struct Responder {
     std::optional<ChatFormat> chat_format;  // with none, the model continues the last message
     ChatRequest chat_request;               // all but the messages
     Request request;                        // all but the prompt
+    MediaReader* media = nullptr;           // null if the model reads only text
     bool interruptible = false;             // keep a prompt's steps short, so that Ctrl-C is felt
 
     // Ends with a line of timings on standard error. Throws PromptTooLong and other Errors.

@@ -7,10 +7,12 @@
 #include "cli/commands.h"
 #include "cli/draft_log.h"
 #include "cli/engine_flags.h"
+#include "cli/media_flags.h"
 #include "cli/model_options.h"
 #include "cli/reply_flags.h"
 #include "cli/sampling_flags.h"
 #include "cli/terminal.h"
+#include "engine/chat_media.h"
 #include "models/registry.h"
 #include "runtime/model.h"
 #include "text/chat/reply_grammar.h"
@@ -60,14 +62,16 @@ std::string read_template_file(const std::string& path) {
     return source;
 }
 
+// `flag` is one that needs it, or empty.
 std::optional<ChatFormat> find_chat_format(const Checkpoint& checkpoint, const Tokenizer& tokenizer,
-                                           bool has_system) {
+                                           std::string_view flag) {
     const Settings& settings = checkpoint.settings;
     if (has_chat_template(settings)) return ChatFormat(settings, tokenizer);
-    if (has_system)
+    if (!flag.empty())
         fail(
-            "--system needs a chat template, and this model has none; use an instruction model, or "
-            "--chat-template");
+            "{} needs a chat template, and this model has none; use an instruction model, or "
+            "--chat-template",
+            flag);
     if (decoder_start(checkpoint)) return std::nullopt;  // it answers a plain text
     log_warning(
         "this model has no chat template, so it continues your text, as with --raw; for a chat, use "
@@ -97,9 +101,11 @@ void run_command(CommandLine& line) {
     line.add("-n,--n-predict", max_tokens, "The most tokens in a reply (default: -1, up to the context)");
     line.add("--stop", request.stop_strings, "End a reply before this text; repeatable");
     line.add("--ignore-eos", request.ignore_eos, "Never let the model end a reply");
+    const AttachmentFlags attachment_flags(line);
     const ReplyFlags reply_flags(line);
     const SamplingFlags sampling_flags(line);
     const ModelFlags model_flags(line);
+    const ProjectorFlags projector_flags(line);
     const EngineFlags engine_flags(line);
     line.add("--draft-log", draft_log_path, "Write a head's or a draft model's own logits to this file");
     line.parse();
@@ -116,6 +122,10 @@ void run_command(CommandLine& line) {
     }
     ChatRequest chat_request = reply_flags.request();
     sampling_flags.options({});
+    projector_flags.options();
+    std::vector<Attachment> attachments = attachment_flags.read();
+    if (raw && !attachments.empty())
+        throw UsageError("--image and --audio need the chat template, which --raw skips; drop it");
     ModelOptions options = model_flags.options();
     options.output_rows = 1;
     const std::string template_source = template_path ? read_template_file(*template_path) : "";
@@ -129,11 +139,17 @@ void run_command(CommandLine& line) {
     const Stopwatch stopwatch;
     const Tokenizer tokenizer(checkpoint.settings);
     std::optional<ChatFormat> chat_format;
-    if (!raw) chat_format = find_chat_format(checkpoint, tokenizer, system.has_value());
+    const std::string_view chat_flag = system ? "--system" : attachments.empty() ? "" : "--image or --audio";
+    if (!raw) chat_format = find_chat_format(checkpoint, tokenizer, chat_flag);
+    std::shared_ptr<MediaReader> media;
+    if (chat_format && (!prompt || !attachments.empty()))
+        media = projector_flags.open(name, checkpoint, options);
     const GrammarCompiler compiler(tokenizer);
     if (chat_format) {
-        chat_request.messages = {{Role::user, "Hello"}};
-        chat_format->prepare(chat_request);  // a bad format shows before the weights are read
+        // A bad format or file shows before the weights are read.
+        chat_request.messages = {{.content = "Hello", .attachments = attachments}};
+        const ChatMedia attached(chat_request, media.get());
+        chat_format->prepare(chat_request, attached.slots());
     } else if (const std::shared_ptr<const Grammar> grammar = compile_format(compiler, chat_request.format)) {
         for (const std::string& warning : grammar->warnings()) log_warning("{}", warning);
         request.make_constraint = [grammar] { return grammar->start(); };
@@ -148,13 +164,13 @@ void run_command(CommandLine& line) {
     print_note(fmt::format("loaded in {:.1f} s, seed {}", stopwatch.seconds(),
                            static_cast<int64_t>(request.sampling.seed)));
 
-    Responder responder{engine, tokenizer, std::move(chat_format), std::move(chat_request),
-                        std::move(request)};
-    if (!prompt) return hold_chat(std::move(responder), std::move(system));
+    Responder responder{
+        engine, tokenizer, std::move(chat_format), std::move(chat_request), std::move(request), media.get()};
+    if (!prompt) return hold_chat(std::move(responder), std::move(system), std::move(attachments));
 
     std::vector<ChatMessage> messages;
     if (system) messages.push_back({Role::system, *system});
-    messages.push_back({Role::user, *prompt});
+    messages.push_back({.content = *prompt, .attachments = std::move(attachments)});
     constexpr std::string_view remedy = "shorten the prompt, or raise -c if the model and the memory allow";
     try {
         if (responder.respond(messages).outcome.finish == Finish::context_full) {

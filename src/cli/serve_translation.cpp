@@ -20,6 +20,7 @@ constexpr std::pair<std::string_view, std::string_view> synonyms[] = {
     {" --ctx-size ", "-c"},
     {" --predict ", "-n"},
     {" -np ", "--parallel"},
+    {" -mm ", "--mmproj"},
     {" -to ", "--timeout"},
     {" -r --reverse-prompt ", "--stop"},
     {" -rea ", "--reasoning"},
@@ -44,7 +45,7 @@ constexpr Dropped dropped_flags[] = {
      "--webui "
      "--ui --slots --no-slots --props --perf --no-perf -dio --direct-io -ndio --no-direct-io "
      "--prefill-assistant "
-     "--no-mmproj --mmproj-auto --no-mmproj-auto --cache-idle-slots --no-cache-idle-slots --spec-default ",
+     "--mmproj-auto --cache-idle-slots --no-cache-idle-slots --spec-default ",
      " -b --batch-size -ub --ubatch-size --ctx-checkpoints -ctxcp --swa-checkpoints -cpent "
      "--checkpoint-every-n-tokens --cache-reuse -mla --mla-use -amb --attention-max-batch -tb "
      "--threads-batch "
@@ -53,12 +54,11 @@ constexpr Dropped dropped_flags[] = {
      "-fitt --fit-target -fitc --fit-ctx --keep "},
     {"the placement is worked out, and printed",
      " -kvo --kv-offload -nkvo --no-kv-offload --op-offload --no-op-offload --no-host --mmproj-offload "
-     "--no-mmproj-offload -cmoed --cpu-moe-draft -bs --backend-sampling ",
+     "-cmoed --cpu-moe-draft -bs --backend-sampling ",
      " -ts --tensor-split -sm --split-mode -dev -ngld --gpu-layers-draft --n-gpu-layers-draft "
      "--spec-draft-ngl "
      "-devd --device-draft -otd --override-tensor-draft -ncmoed --n-cpu-moe-draft "},
-    {"this server reads only text, and refuses a request with an image", "",
-     " -mm --mmproj -mmu --mmproj-url --image-min-tokens --image-max-tokens "},
+    {"give --mmproj a file; a hub name brings its own", "", " -mmu --mmproj-url "},
     {"drafts find their own length", "",
      " --draft-max --draft-n --draft-min --draft-n-min --draft-p-min --spec-draft-n-max --spec-draft-n-min "
      "--spec-draft-p-min --spec-ngram-size-n --spec-ngram-size-m --spec-ngram-min-hits "

@@ -15,7 +15,11 @@ int within(std::string_view flag, int value, int least, int most) {
 }
 
 SourceFlags::SourceFlags(CommandLine& line)
-    : sampling_flags_(line), model_flags_(line), engine_flags_(line), override_flags_(line) {
+    : sampling_flags_(line),
+      model_flags_(line),
+      projector_flags_(line),
+      engine_flags_(line),
+      override_flags_(line) {
     line.add("-n,--n-predict", max_tokens_, "The most tokens in a reply (default: -1, up to the context)");
     line.add("--stop", source_.defaults.stop_strings, "End a reply before this text; repeatable");
     line.add("--ignore-eos", source_.defaults.ignore_eos, "Never let the model end a reply");
@@ -65,6 +69,7 @@ ModelSource SourceFlags::common() {
         if (adapters_off_ && adapter.kind == AdapterChoice::Kind::lora) adapter.strength = 0;
     }
     override_flags_.check();
+    projector_flags_.options();
     options.shared = true;
     engine_flags_.apply(options);
     return source_;
@@ -76,6 +81,7 @@ ModelSource SourceFlags::open(ModelSource source, const std::string& model,
     source.names = std::move(names);
     source.checkpoint = open_model(model, Needs::network_and_tokenizer);
     override_flags_.apply(source.checkpoint.settings);
+    source.media = projector_flags_.open(model, source.checkpoint, source.options);
     source.defaults.sampling = sampling_flags_.options(recommended_sampling(source.checkpoint.settings));
     return source;
 }

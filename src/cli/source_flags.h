@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/engine_flags.h"
+#include "cli/media_flags.h"
 #include "cli/model_options.h"
 #include "cli/sampling_flags.h"
 #include "cli/serve_overrides.h"
@@ -32,6 +33,7 @@ private:
     bool adapters_off_ = false;
     SamplingFlags sampling_flags_;
     ModelFlags model_flags_;
+    ProjectorFlags projector_flags_;
     EngineFlags engine_flags_;
     OverrideFlags override_flags_;
 };

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/projector_names.h"
 #include "hub/cache.h"
 #include "hub/environment.h"
 #include "hub/model_name.h"
@@ -143,6 +144,40 @@ fs::path require_cached(const std::optional<fs::path>& path, const std::string& 
     return *path;
 }
 
+// The best first.
+std::vector<std::string> projectors_of(const Snapshot& snapshot, const Variant& variant) {
+    if (!snapshot.listing || variant.entry.empty()) return {};
+    std::vector<std::string> paths;
+    for (const std::string& path : paths_in(*snapshot.listing)) {
+        if (path.ends_with(".gguf")) paths.push_back(path);
+    }
+    return projectors_for(variant.entry, paths);
+}
+
+void add_projector(const ModelName& name) {
+    const RepositoryCache cache(name.repository);
+    for (const Snapshot& snapshot : cache.snapshots()) {
+        const Variant* variant = find_whole(snapshot, name.quant, {});
+        if (variant == nullptr) continue;
+        const std::vector<std::string> paths = projectors_of(snapshot, *variant);
+        const auto is_here = [&](const std::string& path) { return snapshot.holds(path); };
+        if (paths.empty() || std::ranges::any_of(paths, is_here) || is_offline()) return;
+        Remote remote(name.repository, download_attempts);
+        return cache.add(snapshot, paths.front(), [&](const fs::path& partial) {
+            remote.download(snapshot.commit, paths.front(), snapshot.listing->at(paths.front()), partial);
+        });
+    }
+}
+
+// A projector goes with the last of its models.
+Variant with_orphans(const Snapshot& snapshot, const Variant& variant) {
+    const auto stays = [&](const Variant& other) { return &other != &variant && snapshot.holds(other); };
+    Variant doomed = variant;
+    if (std::ranges::none_of(snapshot.variants, stays))
+        std::ranges::copy(projectors_of(snapshot, variant), std::back_inserter(doomed.files));
+    return doomed;
+}
+
 // Such as "models/llama.gguf", which is also a well-formed hub name.
 bool looks_like_path(const ModelName& name) {
     const fs::path path = name.repository;
@@ -190,10 +225,22 @@ std::filesystem::path locate_model(const std::string& name, const Fetch& fetch) 
     return hub::download_newest(*parsed, fetch);
 }
 
+void fetch_projector(const std::string& name) {
+    const auto parsed = hub::parse_model_name(name);
+    if (std::error_code error; !parsed || std::filesystem::exists(name, error)) return;
+    try {
+        hub::add_projector(*parsed);
+    } catch (const Error& error) {
+        log_warning("cannot fetch the projector of {}, so it will read only text: {}", name, error.what());
+    }
+}
+
 std::filesystem::path pull_model(const std::string& name) {
     const hub::ModelName parsed = hub::require_name(name);
-    return hub::is_offline() ? hub::require_cached(hub::find_cached(parsed, {}), name)
-                             : hub::download_newest(parsed, {});
+    if (hub::is_offline()) return hub::require_cached(hub::find_cached(parsed, {}), name);
+    std::filesystem::path path = hub::download_newest(parsed, {});
+    fetch_projector(name);
+    return path;
 }
 
 std::vector<CachedModel> list_models() {
@@ -220,7 +267,7 @@ uint64_t remove_model(const std::string& name) {
     for (const hub::Snapshot& snapshot : cache.snapshots()) {
         if (const hub::Variant* variant = hub::choose_variant(snapshot.variants, parsed.quant)) {
             found = found || snapshot.holds(*variant);
-            freed += cache.remove(snapshot, *variant);
+            freed += cache.remove(snapshot, hub::with_orphans(snapshot, *variant));
         }
     }
     if (!found && freed == 0) fail("{} is not in the cache; 'taruca list' shows what is", name);

@@ -20,7 +20,11 @@ struct Fetch {
 // name comes from the cache with no use of the network, or else is downloaded.
 std::filesystem::path locate_model(const std::string& name, const Fetch& fetch = {});
 
-// Downloads whatever the cache lacks of the model's newest version.
+// Downloads the mmproj file of a cached GGUF model's repository, if it has one and the cache lacks it. A
+// failure is only a warning. Does nothing for a path.
+void fetch_projector(const std::string& name);
+
+// Downloads whatever the cache lacks of the model's newest version, its projector included.
 std::filesystem::path pull_model(const std::string& name);
 
 struct CachedModel {

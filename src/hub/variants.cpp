@@ -90,8 +90,9 @@ std::optional<Variant> safetensors_variant(const std::set<std::string>& paths,
         return paths.contains(path);
     };
     if (!take("config.json")) return std::nullopt;
-    for (const char* path : {"generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
-                             "added_tokens.json", "chat_template.jinja", "chat_template.json"}) {
+    for (const char* path :
+         {"generation_config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+          "chat_template.jinja", "chat_template.json", "preprocessor_config.json", "processor_config.json"}) {
         take(path);
     }
     for (const std::string& path : paths) {

@@ -1,15 +1,23 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/modality.h"
 
 namespace taruca {
 
 class Executor;
 
-enum class Modality { image, audio };
+// Bounds on the rows of an image, for towers that take any size.
+struct ImageRows {
+    std::optional<int> least;
+    std::optional<int> most;
+};
 
 // The contents of an image or audio file, and what errors call it.
 struct MediaFile {
@@ -33,8 +41,10 @@ class MediaEncoder {
 public:
     virtual ~MediaEncoder() = default;
 
-    virtual int width() const = 0;      // of the rows that encode() gives
-    virtual int most_rows() const = 0;  // that it gives the executor in one run
+    virtual int width() const = 0;                              // of the rows that encode() gives
+    virtual int most_rows() const = 0;                          // that it gives the executor in one run
+    virtual int most_positions() const { return most_rows(); }  // that attend to each other
+    virtual uint64_t host_bytes() const { return 0; }           // that it holds between runs, if many
 
     // Cheap beside encode(): prompts are counted and checked with it.
     virtual MediaLayout lay_out(const MediaFile& file) const = 0;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -12,12 +11,6 @@
 // All that a file in projectors/ needs. A projector is what llama.cpp keeps in an mmproj file: a tower that
 // encodes images or audio, and the layers that bring its rows to a language model's width.
 namespace taruca {
-
-// Bounds on the rows of an image, for towers that take any size.
-struct ImageRows {
-    std::optional<int> least;
-    std::optional<int> most;
-};
 
 // In the scope and the mapping, keys leave out "clip.vision." or "clip.audio.", and the tower's tensors leave
 // out "v." or "a.". Names that start with "mm.", or with the other tower's letter, are taken as they are.
@@ -32,6 +25,8 @@ struct Projector {
     // `processor` is the folder's settings for its images or its audio, and may be empty. The keys
     // clip.projector_type, clip.has_*_encoder and projection_dim are set already.
     void (*map)(const Mapping& tower, const JsonField& processor);
+
+    std::vector<std::string_view> architectures;  // of the language models that it serves; if empty, any
 };
 
 }  // namespace taruca

@@ -9,8 +9,9 @@
 
 // One line for each file in projectors/.
 // clang-format off
-#define TARUCA_PROJECTORS(ENTRY)
-
+#define TARUCA_PROJECTORS(ENTRY) \
+    ENTRY(gemma3_vision) \
+    ENTRY(qwen3_vision)
 // clang-format on
 
 #define TARUCA_DECLARE(name) Projector name();
@@ -60,6 +61,21 @@ Map without_prefix(const Map& tensors, std::string_view prefix) {
     return shortened;
 }
 
+// Gemma 3's first files have each layer of a feed-forward block under the other's name.
+void mend_swapped_layers(Network& network) {
+    auto& tensors = network.weights.tensors;
+    for (const Scope& layer : Scope(network).layers()) {
+        if (!layer.has_tensor("ffn_up") ||
+            layer.tensor("ffn_up").row_length() == layer.size("embedding_length"))
+            continue;
+        for (const char* kind : {"weight", "bias"}) {
+            const auto up = tensors.find(fmt::format("blk.{}.ffn_up.{}", layer.layer_index(), kind));
+            const auto down = tensors.find(fmt::format("blk.{}.ffn_down.{}", layer.layer_index(), kind));
+            if (up != tensors.end() && down != tensors.end()) std::swap(up->second, down->second);
+        }
+    }
+}
+
 Tower build_tower(const Checkpoint& checkpoint, const Spelling& spelling, const ImageRows& bounds) {
     const std::string own_type = fmt::format("{}.projector_type", spelling.keys);
     const Settings& settings = checkpoint.settings;
@@ -71,8 +87,9 @@ Tower build_tower(const Checkpoint& checkpoint, const Spelling& spelling, const 
                     {.tensors = without_prefix(checkpoint.tensors, spelling.tensors),
                      .unreadable_tensors = without_prefix(checkpoint.unreadable_tensors, spelling.tensors)},
                     std::string(spelling.keys)};
+    mend_swapped_layers(network);
     std::unique_ptr<MediaEncoder> encoder = projector.build(Scope(network), bounds);
-    return {spelling.modality, std::move(network.plan), std::move(encoder)};
+    return {spelling.modality, std::move(network.plan), std::move(encoder), projector.architectures};
 }
 
 // Newer folders keep all their processors in one file.
@@ -92,6 +109,7 @@ Checkpoint map_with(const Projector& projector, const std::filesystem::path& pat
     settings.set("general.type", "mmproj");
     settings.set("clip.projector_type", std::string(projector.name));
     settings.set(spelling.flag, true);
+    if (projector.modality == Modality::image) settings.set("clip.use_gelu", true);
     const Mapping tower(conversion);
     if (tower.config().contains("hidden_size")) tower.set("projection_dim", tower.size("hidden_size"));
     projector.map(tower, processor_settings(path, spelling));
@@ -124,6 +142,24 @@ std::vector<Tower> build_towers(const Checkpoint& projector, const ImageRows& bo
     }
     if (towers.empty()) fail("the file is no projector: it has neither a vision nor an audio encoder");
     return towers;
+}
+
+void require_fitting_model(const Tower& tower, const Checkpoint& model) {
+    const std::string_view architecture = model.settings.text("general.architecture");
+    if (!tower.architectures.empty() && std::ranges::count(tower.architectures, architecture) == 0) {
+        fail("the projector is for another model: it serves {}, but the model's architecture is {}",
+             fmt::format("{}", fmt::join(tower.architectures, ", ")), architecture);
+    }
+    const auto size = [&](std::string_view key, const Allowed<int>& allowed) -> int64_t {
+        return read_size(model.settings, fmt::format("{}.{}", architecture, key), allowed);
+    };
+    const int64_t deep_layers =
+        tower.modality == Modality::image ? size("n_deepstack_layers", {.least = 0, .fallback = 0}) : 0;
+    const int64_t width = size("embedding_length", {}) * (1 + deep_layers);
+    if (tower.encoder->width() != width) {
+        fail("the projector is for another model: its rows have {} values, but the model's have {}",
+             tower.encoder->width(), width);
+    }
 }
 
 std::optional<Checkpoint> map_projector(const std::filesystem::path& folder) {

@@ -15,6 +15,7 @@ struct Tower {
     Modality modality;
     Plan plan;
     std::unique_ptr<const MediaEncoder> encoder;
+    std::vector<std::string_view> architectures;  // as in Projector
 };
 
 // Whether a GGUF file is an mmproj.
@@ -22,6 +23,9 @@ bool is_projector(const Checkpoint& checkpoint);
 
 // One for each modality that it has. Throws an Error that names whatever is unknown, missing or misshapen.
 std::vector<Tower> build_towers(const Checkpoint& projector, const ImageRows& bounds = {});
+
+// Throws unless the tower's rows are made for a language model such as this.
+void require_fitting_model(const Tower& tower, const Checkpoint& model);
 
 // A Hugging Face folder's projector, as an mmproj file would hold it. Nothing if its model_type has none
 // that Taruca knows. Throws if it cannot be mapped.

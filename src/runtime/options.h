@@ -73,6 +73,8 @@ struct ModelOptions {
     uint64_t device_set_aside =
         0;  // bytes that the weights must leave on a GPU, for a draft model or a projector
     PlacementOverrides overrides;
+    uint64_t projector_bytes = 0;         // of the budget, kept for a MediaReader
+    uint64_t projector_device_bytes = 0;  // and of a GPU's memory
     std::optional<Split> split;
     std::vector<double> rank_shares;  // of the model, in proportion; by default equal
 

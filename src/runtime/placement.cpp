@@ -95,6 +95,7 @@ std::unique_ptr<Placement> place_draft(const Placement& model, const Checkpoint&
                                               .longest_draft = model.longest_draft});
     require_same_vocabulary(checkpoint, model.vocabulary_size(), own, draft->vocabulary_size());
     draft->options.adapters.clear();
+    draft->options.projector_bytes = draft->options.projector_device_bytes = 0;
     measure(*draft, own, model.capacity.output_rows);
     return draft;
 }
@@ -143,12 +144,12 @@ uint64_t Placement::cache_bytes() const {
 
 uint64_t Placement::total_bytes() const {
     const uint64_t elsewhere = footprint.device && !footprint.device->shared ? own_device_bytes(*this) : 0;
-    return weight_bytes() + footprint.scratch + reserve + cache_bytes() - elsewhere +
-           (draft ? draft->total_bytes() : 0);
+    return weight_bytes() + footprint.scratch + reserve + options.projector_bytes + cache_bytes() -
+           elsewhere + (draft ? draft->total_bytes() : 0);
 }
 
 uint64_t Placement::device_bytes() const {
-    return own_device_bytes(*this) + (draft ? draft->device_bytes() : 0);
+    return own_device_bytes(*this) + options.projector_device_bytes + (draft ? draft->device_bytes() : 0);
 }
 
 Placement place(const Checkpoint& checkpoint, const ModelOptions& options) {
@@ -204,9 +205,12 @@ void require_fit(const Placement& placement) {
     const bool cache_is_to_blame =
         placement.total_bytes() - placement.cache_bytes() + footprint.page.full + footprint.page.windowed <=
         placement.budget;
-    const std::string draft = placement.draft ? fmt::format(", and {} for the draft model",
-                                                            format_size(placement.draft->total_bytes()))
-                                              : "";
+    std::string others = placement.draft ? fmt::format(", and {} for the draft model",
+                                                       format_size(placement.draft->total_bytes()))
+                                         : "";
+    if (const uint64_t bytes = placement.options.projector_bytes; bytes > 0)
+        others +=
+            fmt::format(", and {} for images or audio, which --no-mmproj would spare", format_size(bytes));
     const bool from_disk = placement.capacity.expert_cache.has_value();
     std::string_view remedy = "a smaller model or quantization (--quant q4_0)";
     if (from_disk) remedy = "a smaller model";
@@ -218,7 +222,7 @@ void require_fit(const Placement& placement) {
         "context of {}{}), but the budget is {}; use {}, or raise the budget with --memory",
         from_disk ? ", even with its experts on disk" : "", format_size(placement.total_bytes()),
         format_size(placement.weight_bytes()), format_size(footprint.scratch + placement.reserve),
-        format_size(placement.cache_bytes()), placement.context, draft, format_size(placement.budget),
+        format_size(placement.cache_bytes()), placement.context, others, format_size(placement.budget),
         remedy);
 }
 

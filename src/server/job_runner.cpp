@@ -28,8 +28,9 @@ std::function<void(Arguments...)> JobRunner::deferred(std::function<void(JobRunn
 void JobRunner::start(ModelPool::Lease lease) {
     const std::scoped_lock lock(mutex_);
     lease_ = std::move(lease);
-    if (exchange_->abandoned()) return abandon();
     try {
+        job_.encode_media([this] { return !exchange_->abandoned(); });
+        if (exchange_->abandoned()) return abandon();
         submit();
         if (job_.writer->streams()) open_stream();
         exchange_->when_abandoned(deferred(std::function([](JobRunner& self) { self.abandon(); })));

@@ -17,6 +17,9 @@ public:
     // `replies` does the wording, which spares the engine's thread and the HTTP thread.
     JobRunner(Job job, Call call, std::shared_ptr<Exchange> exchange, Workers& replies);
 
+    // start() then takes long, since it first encodes images or audio.
+    bool has_media() const { return job_.media.has_value(); }
+
     void start(ModelPool::Lease lease);
     void refuse(const ApiError& error);  // in place of start()
 

@@ -34,6 +34,7 @@ struct Figure {
 
 std::vector<Figure> figures_of(const ModelStatus& status) {
     const Statistics& now = status.statistics;
+    const MediaStatistics media = status.model->media ? status.model->media->statistics() : MediaStatistics();
     const auto figure = [](std::string_view name, std::string_view help, auto value) {
         return Figure{name, help, static_cast<double>(value)};
     };
@@ -62,7 +63,11 @@ std::vector<Figure> figures_of(const ModelStatus& status) {
         figure("taruca_cache_capacity_bytes", "Room for the state of requests.", now.page_bytes),
         figure("taruca_cache_running_bytes", "State of running requests.", now.used_bytes),
         figure("taruca_cache_kept_bytes", "State kept for later requests.", now.cached_bytes),
-        figure("taruca_cache_disk_bytes", "State in the cache folder.", now.disk_bytes)};
+        figure("taruca_cache_disk_bytes", "State in the cache folder.", now.disk_bytes),
+        figure("taruca_media_encoded_total", "Images and sounds encoded.", media.encoded),
+        figure("taruca_media_reused_total", "Those found encoded already.", media.reused),
+        figure("taruca_media_seconds_total", "Time spent encoding them.", media.seconds),
+        figure("taruca_media_cache_bytes", "Their rows, kept for later requests.", media.cached_bytes)};
 }
 
 std::string report_models(std::span<const ModelStatus> models) {

@@ -197,6 +197,7 @@ void ModelPool::unload(Slot& slot, Lock& lock) {
     slot.leaving = false;
     lock.unlock();
     loaded.reset();  // which may write its cache to disk
+    if (slot.model.media) slot.model.media->unload();
     lock.lock();
 }
 

@@ -9,6 +9,7 @@
 #include "engine/request.h"
 #include "engine/statistics.h"
 #include "formats/checkpoint.h"
+#include "runtime/media_reader.h"
 #include "runtime/options.h"
 #include "server/infill_tokens.h"
 #include "text/chat/chat_format.h"
@@ -22,6 +23,7 @@ struct ModelSource {
     std::vector<std::string> names;  // that a request may call it by; the first is its id
     Checkpoint checkpoint;
     ModelOptions options;
+    std::shared_ptr<MediaReader> media;  // null if it reads only text
 
     // For requests that do not say.
     Request defaults;
@@ -39,6 +41,7 @@ public:
 
     const std::string& id() const { return names.front(); }
 
+    bool reads(Modality modality) const { return media && media->reads(modality); }
     bool can_chat() const { return chat_.has_value(); }
     const ChatFormat& chat() const;  // throws if it cannot
 

@@ -89,6 +89,7 @@ public:
         http_.stop();
         workers_.stop();
         if (models_) models_->close();
+        media_.stop();
         replies_.stop();
     }
 
@@ -183,10 +184,13 @@ private:
             if (gone) call.record(client_left, "");
             return gone;
         };
-        models_->borrow(model,
-                        {.gives_up = gives_up,
-                         .on_loaded = [runner](ModelPool::Lease lease) { runner->start(std::move(lease)); },
-                         .on_failure = [runner](const ApiError& error) { runner->refuse(error); }});
+        const auto start = [this, runner, ticket](const ModelPool::Lease& lease) {
+            if (!runner->has_media()) return runner->start(lease);
+            media_.post([runner, lease, ticket] { runner->start(lease); });
+        };
+        models_->borrow(model, {.gives_up = gives_up,
+                                .on_loaded = start,
+                                .on_failure = [runner](const ApiError& error) { runner->refuse(error); }});
     }
 
     ServerOptions options_;
@@ -198,6 +202,7 @@ private:
     std::optional<ModelPool> models_;
     std::atomic<bool> ready_ = false;
     Workers workers_{worker_threads};
+    Workers media_{1};  // an encoder uses every core, and must not hold up the requests that need none
     Workers replies_{1};
 };
 

@@ -11,11 +11,19 @@ std::string without_billing_line(const std::string& text) {
 }
 
 std::string read_system(const Field& system) {
-    if (!system.is_list()) return without_billing_line(read_content(system, Role::system));
+    if (!system.is_list()) return without_billing_line(read_text(system));
     std::string text;
-    for (const Field& block : system.items())
-        append_part(text, without_billing_line(read_part(block, Role::system)));
+    for (const Field& block : system.items()) append_part(text, without_billing_line(read_text(block)));
     return text;
+}
+
+ChatMessage read_result(const Field& block) {
+    ChatMessage result{.role = Role::tool, .call_id = block["tool_use_id"].text("")};
+    add_content(result, block["content"]);
+    const std::string_view lead = block["is_error"].flag() ? "Error: " : "";
+    result.content.insert(0, lead);
+    for (Attachment& attachment : result.attachments) attachment.offset += lead.size();
+    return result;
 }
 
 // Tools' results are blocks of a user's message here, and messages of their own to a template.
@@ -24,7 +32,7 @@ void add_message(std::vector<ChatMessage>& messages, const Field& field) {
     const Field content = field["content"];
     if (!content.is_list()) {
         if (!content && message.role != Role::assistant) content.wrong("a string or an array of blocks");
-        message.content = read_content(content, message.role);
+        add_content(message, content);
         messages.push_back(std::move(message));
         return;
     }
@@ -33,10 +41,7 @@ void add_message(std::vector<ChatMessage>& messages, const Field& field) {
         const std::string type = block.is_text() ? "text" : block.object()["type"].text("text");
         if (type == "tool_result") {
             has_results = true;
-            const std::string result = read_content(block["content"], Role::tool);
-            messages.push_back({.role = Role::tool,
-                                .content = block["is_error"].flag() ? "Error: " + result : result,
-                                .call_id = block["tool_use_id"].text("")});
+            messages.push_back(read_result(block));
         } else if (type == "tool_use" && message.role == Role::assistant) {
             message.calls.push_back(
                 {block["id"].text(""), block["name"].text(), read_arguments(block["input"])});
@@ -44,10 +49,11 @@ void add_message(std::vector<ChatMessage>& messages, const Field& field) {
             append_part(message.reasoning, block["thinking"].text(""));
         } else if (type != "redacted_thinking" && type != "server_tool_use" &&
                    !type.ends_with("_tool_result")) {
-            append_part(message.content, read_part(block, message.role));
+            add_part(message, block);
         }
     }
-    if (!has_results || !message.content.empty()) messages.push_back(std::move(message));
+    if (!has_results || !message.content.empty() || !message.attachments.empty())
+        messages.push_back(std::move(message));
 }
 
 void read_choice(ChatRequest& request, const Field& choice) {

@@ -3,6 +3,8 @@
 #include <set>
 #include <utility>
 
+#include "server/api/attachments.h"
+
 namespace taruca {
 namespace {
 
@@ -67,6 +69,23 @@ void read_effort(ReasoningOptions& reasoning, const Field& effort) {
     effort.wrong("none, minimal, low, medium, high, xhigh or max");
 }
 
+// As in models' own templates, nothing comes between an attachment and the text around it.
+void add_text(ChatMessage& message, std::string_view text) {
+    if (!message.attachments.empty() && message.attachments.back().offset == message.content.size()) {
+        message.content += text;
+    } else {
+        append_part(message.content, text);
+    }
+}
+
+void add_attachment(ChatMessage& message, const Field& part) {
+    if (message.role == Role::assistant) part["type"].wrong("text, since nothing else can stand here");
+    std::optional<Attachment> attachment = read_attachment(part);
+    if (!attachment) part["type"].wrong("text, an image or audio, since this server reads no other files");
+    attachment->offset = message.content.size();
+    message.attachments.push_back(std::move(*attachment));
+}
+
 }  // namespace
 
 void Conversation::refuse(const ChatRequestError& error) const {
@@ -92,32 +111,40 @@ Role read_role(const Field& role) {
     role.wrong("system, developer, user, assistant or tool");
 }
 
-std::string read_content(const Field& content, Role role) {
-    if (!content || content.is_text()) return content.text("");
-    if (content.is_object()) return read_part(content, role);
+void add_content(ChatMessage& message, const Field& content) {
+    if (!content) return;
+    if (content.is_text() || content.is_object()) return add_part(message, content);
     if (!content.is_list()) content.wrong("a string or an array of parts");
-    std::string text;
-    for (const Field& part : content.items()) append_part(text, read_part(part, role));
-    return text;
+    for (const Field& part : content.items()) add_part(message, part);
 }
 
-std::string read_part(const Field& part, Role role) {
-    if (part.is_text()) return part.text();
+void add_part(ChatMessage& message, const Field& part) {
+    if (part.is_text()) return add_text(message, part.text());
     const std::string type = part.object()["type"].text("text");
-    if (type == "text" || type.ends_with("_text")) return part["text"].text();
-    if (type == "refusal") return part["refusal"].text();
-    if (type == "tool_reference") return part["tool_name"].text();
+    if (type == "text" || type.ends_with("_text")) return add_text(message, part["text"].text());
+    if (type == "refusal") return add_text(message, part["refusal"].text());
+    if (type == "tool_reference") return add_text(message, part["tool_name"].text());
     if (type == "search_result") {
-        return fmt::format("{}\n{}", part["title"].text(""), read_content(part["content"].list(), role));
+        add_text(message, part["title"].text(""));
+        return add_content(message, part["content"].list());
     }
     if (type == "document") {
         const Field source = part["source"];
-        if (source["type"].text() == "text") return source["data"].text();
-        if (source["type"].text() == "content") return read_content(source["content"], role);
+        if (source["type"].text() == "text") return add_text(message, source["data"].text());
+        if (source["type"].text() == "content") return add_content(message, source["content"]);
     }
-    if (role == Role::tool)
-        return fmt::format("[Content of type {} is left out: you can read only text.]", quote(type));
-    part["type"].wrong("text, since this server does not read images, audio or files");
+    try {
+        add_attachment(message, part);
+    } catch (const ApiError&) {
+        if (message.role != Role::tool) throw;
+        add_text(message, fmt::format("[Content of type {} is left out: you cannot read it.]", quote(type)));
+    }
+}
+
+std::string read_text(const Field& content) {
+    ChatMessage message{.role = Role::assistant};
+    add_content(message, content);
+    return std::move(message.content);
 }
 
 void append_part(std::string& text, std::string_view part) {

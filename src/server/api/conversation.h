@@ -38,10 +38,14 @@ Conversation read_anthropic_conversation(const Field& body, const ReasoningOptio
 
 Role read_role(const Field& role);
 
-// A string, an array of parts, or nothing. An image or the like is refused, except in a tool's result: a
-// client could not take that back, so the model is told that it is there.
-std::string read_content(const Field& content, Role role);
-std::string read_part(const Field& part, Role role);
+// Appends a string, an array of parts, or nothing. A part that cannot be used is refused, except in a tool's
+// result: a client could not take that back, so the model is told that it is there.
+void add_content(ChatMessage& message, const Field& content);
+void add_part(ChatMessage& message, const Field& part);
+
+// The same, where there can be only text.
+std::string read_text(const Field& content);
+
 void append_part(std::string& text, std::string_view part);
 
 // JSON text, whether it is given as text or as a value.

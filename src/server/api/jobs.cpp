@@ -49,10 +49,11 @@ struct Draft {
         }
     }
 
-    void add_chat(const Conversation& conversation) {
+    void add_chat(Conversation& conversation) {
+        ChatMedia& media = job.media.emplace(conversation.request, model.media.get());
         PreparedChat chat;
         try {
-            chat = model.chat().prepare(conversation.request);
+            chat = model.chat().prepare(conversation.request, media.slots());
         } catch (const ChatRequestError& error) {
             conversation.refuse(error);
         }
@@ -62,6 +63,8 @@ struct Draft {
         setup.make_parser = std::move(chat.make_parser);
         job.warnings = std::move(chat.warnings);
         add_prompt(chat.prompt, conversation.messages_path);
+        job.media_places = std::move(chat.media);
+        if (media.recall()) job.encode_media();
     }
 
     void add_raw(const Field& body, const std::vector<RawPrompt>& prompts, const std::string& path) {
@@ -103,13 +106,21 @@ Job llama_job(const Field& body, const ServedModel& model, std::vector<RawPrompt
 
 }  // namespace
 
+void Job::encode_media(const std::function<bool()>& is_wanted) {
+    if (!media) return;
+    const std::vector<EmbeddingSpan> spans = media->encode(media_places, is_wanted);
+    for (Request& request : requests) request.embeddings = spans;
+    media.reset();
+}
+
 Job openai_chat_job(const Field& body, const ServedModel& model) {
     Draft draft(body, model);
     draft.ask_for_choices(body["n"]);
     if (body["logprobs"].flag() || asks_for_probabilities(body)) {
         draft.ask_for_logprobs(body.first_of({"top_logprobs", "n_probs"}));
     }
-    draft.add_chat(read_openai_conversation(body, model.reasoning));
+    Conversation conversation = read_openai_conversation(body, model.reasoning);
+    draft.add_chat(conversation);
     return draft.finish(make_chat_writer(draft.setup, body));
 }
 
@@ -118,14 +129,15 @@ Job responses_job(const Field& body, const ServedModel& model) {
     const auto is_logprobs = [](const Field& item) { return item.text() == "message.output_text.logprobs"; };
     if (std::ranges::any_of(body["include"].items(), is_logprobs))
         draft.ask_for_logprobs(body["top_logprobs"]);
-    const Conversation conversation = read_responses_conversation(body, model.reasoning);
+    Conversation conversation = read_responses_conversation(body, model.reasoning);
     draft.add_chat(conversation);
     return draft.finish(make_responses_writer(draft.setup, body, conversation));
 }
 
 Job anthropic_job(const Field& body, const ServedModel& model) {
     Draft draft(body, model);
-    draft.add_chat(read_anthropic_conversation(body, model.reasoning));
+    Conversation conversation = read_anthropic_conversation(body, model.reasoning);
+    draft.add_chat(conversation);
     return draft.finish(make_anthropic_writer(draft.setup));
 }
 

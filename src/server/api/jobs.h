@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/chat_media.h"
 #include "server/api/field.h"
 #include "server/api/reply_writer.h"
 
@@ -12,6 +13,13 @@ struct Job {
     std::vector<Request> requests;  // for the engine: one for each of the writer's choices
     std::unique_ptr<ReplyWriter> writer;
     std::vector<std::string> warnings;  // for the log
+
+    // Images and audio that the requests still lack. Those that were encoded before are in them already.
+    std::optional<ChatMedia> media;
+    std::vector<MediaPlace> media_places;
+
+    // Gives them to the requests, which may take minutes. If `is_wanted` says no, the job is of no more use.
+    void encode_media(const std::function<bool()>& is_wanted = {});
 };
 
 // These render, tokenize and compile grammars, so they belong on a worker. They need none of the weights.

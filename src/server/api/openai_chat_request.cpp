@@ -15,10 +15,9 @@ void read_assistant_parts(ChatMessage& message, const Field& content) {
     for (const Field& part : content.items()) {
         const std::string type = part.is_object() ? part["type"].text("") : "";
         if (type == "thinking" || type == "reasoning") {
-            append_part(message.reasoning,
-                        read_content(part.first_of({"thinking", "text"}), Role::assistant));
+            append_part(message.reasoning, read_text(part.first_of({"thinking", "text"})));
         } else if (type != "redacted_thinking") {
-            append_part(message.content, read_part(part, Role::assistant));
+            add_part(message, part);
         }
     }
 }
@@ -30,13 +29,13 @@ ChatMessage read_message(const Field& field) {
     const Field content = field["content"];
     if (message.role != Role::assistant) {
         if (!content && message.role != Role::tool) content.wrong("a string or an array of parts");
-        message.content = read_content(content, message.role);
+        add_content(message, content);
         return message;
     }
     if (content.is_list()) {
         read_assistant_parts(message, content);
     } else {
-        message.content = read_content(content, message.role);
+        add_content(message, content);
     }
     const std::string reasoning = field.first_of({"reasoning_content", "reasoning"}).text("");
     if (!reasoning.empty()) message.reasoning = reasoning;

@@ -4,22 +4,30 @@
 #include <nlohmann/json.hpp>
 
 #include "base/utf8.h"
+#include "engine/chat_media.h"
 #include "server/api/request_options.h"
 #include "server/api/writers.h"
 
 namespace taruca {
 namespace {
 
-Prompt render(const Conversation& conversation, const ServedModel& model) {
+// `form` is ChatFormat's render or encode.
+template <class Form>
+auto prompt_of(Conversation conversation, const ServedModel& model, Form form) {
+    const ChatMedia media(conversation.request, model.media.get());
     try {
-        return model.chat().render(conversation.request);
+        return (model.chat().*form)(conversation.request, media.slots());
     } catch (const ChatRequestError& error) {
         conversation.refuse(error);
     }
 }
 
-size_t count_tokens(const Conversation& conversation, const ServedModel& model) {
-    return model.tokenizer.encode(render(conversation, model)).size();
+size_t count_tokens(Conversation conversation, const ServedModel& model) {
+    return prompt_of(std::move(conversation), model, &ChatFormat::encode).size();
+}
+
+OrderedJson modalities_json(const ServedModel& model) {
+    return {{"vision", model.reads(Modality::image)}, {"audio", model.reads(Modality::audio)}};
 }
 
 OrderedJson model_json(const ModelStatus& status) {
@@ -34,6 +42,7 @@ OrderedJson model_json(const ModelStatus& status) {
             {"lifecycle", "active"},
             {"aliases", model.names},
             {"status", {{"value", status.state}}},
+            {"modalities", modalities_json(model)},
             // Clients look for the context under each of these.
             {"context_length", model.context},
             {"max_model_len", model.context},
@@ -72,8 +81,8 @@ std::string detokenize_query(const Field& body, ServedModel& model) {
 }
 
 std::string template_query(const Field& body, ServedModel& model) {
-    return json_text(
-        {{"prompt", prompt_text(render(read_openai_conversation(body, model.reasoning), model))}});
+    return json_text({{"prompt", prompt_text(prompt_of(read_openai_conversation(body, model.reasoning), model,
+                                                       &ChatFormat::render))}});
 }
 
 std::string anthropic_count_query(const Field& body, ServedModel& model) {
@@ -97,7 +106,7 @@ std::string properties_query(const Field& /*body*/, ServedModel& model) {
                       {"total_slots", model.options.output_rows},
                       {"model_alias", model.id()},
                       {"model_path", model.source},
-                      {"modalities", {{"vision", false}, {"audio", false}}},
+                      {"modalities", modalities_json(model)},
                       {"chat_template", model.checkpoint.settings.text("tokenizer.chat_template", "")},
                       {"chat_template_caps",
                        {{"supports_tools", model.can_chat()},

@@ -41,20 +41,22 @@ std::optional<ChatMessage> read_item(const Field& item) {
         const Role role = read_role(item["role"]);
         if (!item["content"] && role != Role::assistant)
             item["content"].wrong("a string or an array of parts");
-        return ChatMessage{.role = role, .content = read_content(item["content"], role)};
+        ChatMessage message{.role = role};
+        add_content(message, item["content"]);
+        return message;
     }
     if (type == "reasoning") {
-        std::string text = read_content(item["content"], Role::assistant);
-        if (text.empty()) text = read_content(item["summary"], Role::assistant);
+        std::string text = read_text(item["content"]);
+        if (text.empty()) text = read_text(item["summary"]);
         if (text.empty()) return std::nullopt;
         return ChatMessage{.role = Role::assistant, .reasoning = std::move(text)};
     }
     if (type == "function_call" || type == "custom_tool_call")
         return read_call(item, type != "function_call");
     if (type == "function_call_output" || type == "custom_tool_call_output") {
-        return ChatMessage{.role = Role::tool,
-                           .content = read_content(item["output"], Role::tool),
-                           .call_id = item["call_id"].text("")};
+        ChatMessage result{.role = Role::tool, .call_id = item["call_id"].text("")};
+        add_content(result, item["output"]);
+        return result;
     }
     if (type == "item_reference")
         item.refuse("this server stores no items; send the item itself, with store: false");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "text/chat/attachments.h"
 #include "text/chat/opening.h"
 
 namespace taruca::chat {
@@ -10,7 +11,7 @@ namespace taruca::chat {
 // Templates rewrite earlier turns when later ones come, so the only sure way is to render what may come.
 std::vector<int> find_boundaries(const Dialect& dialect, std::vector<Turn> turns,
                                  const RenderOptions& options, const Tokenizer& tokenizer,
-                                 std::span<const Token> prompt) {
+                                 std::span<const MediaSlot> slots, std::span<const Token> prompt) {
     if (is_continued(turns)) turns.pop_back();
     if (turns.empty() || prompt.empty()) return {};
 
@@ -20,7 +21,7 @@ std::vector<int> find_boundaries(const Dialect& dialect, std::vector<Turn> turns
         later.insert(later.end(), more);
         try {
             const std::vector<Token> tokens =
-                tokenizer.encode(open_reply(dialect, std::move(later), options).prompt);
+                encode_slots(open_reply(dialect, std::move(later), options).prompt, slots, tokenizer).tokens;
             const auto shared =
                 std::ranges::mismatch(prompt.first(prompt.size() - 1), tokens).in1 - prompt.begin();
             boundaries.insert(static_cast<int>(shared));

@@ -9,6 +9,6 @@ namespace taruca::chat {
 // and short of the whole, so that the same prompt can resume from the last.
 std::vector<int> find_boundaries(const Dialect& dialect, std::vector<Turn> turns,
                                  const RenderOptions& options, const Tokenizer& tokenizer,
-                                 std::span<const Token> prompt);
+                                 std::span<const MediaSlot> slots, std::span<const Token> prompt);
 
 }  // namespace taruca::chat

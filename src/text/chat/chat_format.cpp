@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/utf8.h"
+#include "text/chat/attachments.h"
 #include "text/chat/blame.h"
 #include "text/chat/boundaries.h"
 #include "text/chat/opening.h"
@@ -107,6 +108,17 @@ void apply(const ReasoningOptions& reasoning, chat::RenderOptions& options) {
     if (reasoning.effort == Effort::none || reasoning.budget == 0) options.thinking = false;
 }
 
+// An answer that passed over an image in silence would mislead.
+chat::SlottedTokens encode_with_all_slots(const Prompt& prompt, std::span<const MediaSlot> slots,
+                                          const Tokenizer& tokenizer) {
+    chat::SlottedTokens encoded = chat::encode_slots(prompt, slots, tokenizer);
+    std::set<size_t> placed;
+    for (const MediaPlace& place : encoded.places) placed.insert(place.slot);
+    if (placed.size() < slots.size())
+        throw ChatRequestError("messages", "the chat template drops a message that holds an image or audio");
+    return encoded;
+}
+
 }  // namespace
 
 struct ChatFormat::Parts {
@@ -178,11 +190,16 @@ ChatFormat::~ChatFormat() = default;
 ChatFormat::ChatFormat(ChatFormat&&) noexcept = default;
 ChatFormat& ChatFormat::operator=(ChatFormat&&) noexcept = default;
 
-Prompt ChatFormat::render(const ChatRequest& request) const {
-    return parts_->render(request).opening.prompt;
+Prompt ChatFormat::render(const ChatRequest& request, std::span<const MediaSlot> slots) const {
+    Prompt prompt = parts_->render(request).opening.prompt;
+    return slots.empty() ? prompt : chat::spell_slots(prompt, slots);
 }
 
-PreparedChat ChatFormat::prepare(const ChatRequest& request) const {
+std::vector<Token> ChatFormat::encode(const ChatRequest& request, std::span<const MediaSlot> slots) const {
+    return encode_with_all_slots(parts_->render(request).opening.prompt, slots, parts_->tokenizer).tokens;
+}
+
+PreparedChat ChatFormat::prepare(const ChatRequest& request, std::span<const MediaSlot> slots) const {
     const Tokenizer& tokenizer = parts_->tokenizer;
     auto [voice, callable, options, turns, opening] = parts_->render(request);
     const auto shape = std::make_shared<const chat::ReplyShape>(
@@ -203,11 +220,13 @@ PreparedChat ChatFormat::prepare(const ChatRequest& request) const {
     // A template's switch is only advice to the model.
     const std::optional<int> budget = options.thinking == false ? 0 : request.reasoning.budget;
 
-    PreparedChat chat{
-        .prompt = tokenizer.encode(opening.prompt),
-        .decoding = {.starts_text = !opening.continued,
-                     .markers = shape->tools.empty() ? voice.reasoning_markers : voice.markers}};
-    chat.boundaries = chat::find_boundaries(voice.dialect, std::move(turns), options, tokenizer, chat.prompt);
+    auto [tokens, places] = encode_with_all_slots(opening.prompt, slots, tokenizer);
+    PreparedChat chat{.prompt = std::move(tokens),
+                      .decoding = {.starts_text = !opening.continued,
+                                   .markers = shape->tools.empty() ? voice.reasoning_markers : voice.markers},
+                      .media = std::move(places)};
+    chat.boundaries =
+        chat::find_boundaries(voice.dialect, std::move(turns), options, tokenizer, slots, chat.prompt);
     chat.make_parser = [shape] { return chat::make_reply_parser(shape); };
     chat.make_constraint = [grammar, written, shape, budget, &tokenizer] {
         std::unique_ptr<Constraint> constraint = grammar ? grammar->start(written) : nullptr;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,7 @@ struct PreparedChat {
     std::vector<int> boundaries;  // a few ascending lengths of `prompt` that later prompts will likely share
     DecodeOptions decoding;       // the parser needs the reply's text decoded with these
     std::vector<std::string> warnings;
+    std::vector<MediaPlace> media;  // in order
 
     // One of each for every reply. They may outlive this object, but not the tokenizer.
     std::function<std::unique_ptr<Constraint>()> make_constraint;  // gives null if nothing is constrained
@@ -39,8 +41,13 @@ public:
     ChatFormat& operator=(ChatFormat&&) noexcept;
 
     // These throw ChatRequestError. prepare() may compile a grammar, so keep it off the engine's thread.
-    PreparedChat prepare(const ChatRequest& request) const;
-    Prompt render(const ChatRequest& request) const;  // Tokenizer::encode makes prepare()'s prompt of it
+    // `slots` has one for each of the request's attachments.
+    PreparedChat prepare(const ChatRequest& request, std::span<const MediaSlot> slots = {}) const;
+    std::vector<Token> encode(const ChatRequest& request,
+                              std::span<const MediaSlot> slots = {}) const;  // just its prompt
+
+    // The same as text, with one filler for all of a slot's rows.
+    Prompt render(const ChatRequest& request, std::span<const MediaSlot> slots = {}) const;
 
     std::string_view tool_syntax() const;  // the family's name, such as "hermes" or "generic"
     bool can_reason() const;

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/error.h"
+#include "base/modality.h"
 
 // A conversation and what is wanted of its next reply, in no API's own terms. All text is UTF-8, and
 // JSON is held as its text.
@@ -20,6 +22,27 @@ struct ToolCall {
     bool free_text = false;  // `arguments` is the plain input of a free-text tool
 };
 
+// An image or a sound in a message.
+struct Attachment {
+    Modality modality;
+    std::shared_ptr<const std::string> bytes;  // of its file
+    std::string name;                          // for errors
+    size_t offset = 0;                         // of its place in the message's content
+};
+
+// The room that an attachment takes in a prompt, which only a model's projector knows.
+struct MediaSlot {
+    int rows;
+    std::string before;  // template text
+    std::string after;
+    std::string filler;  // a token to stand for each row, or empty
+};
+
+struct MediaPlace {
+    size_t slot;
+    int start;  // of its rows, among the prompt's tokens
+};
+
 // Neighbouring assistant messages make one turn, so a reply that an API splits into items needs no joining.
 struct ChatMessage {
     Role role = Role::user;
@@ -28,6 +51,7 @@ struct ChatMessage {
     std::vector<ToolCall> calls;  // an assistant's
     std::string call_id;          // a tool's: the call that it answers; if unknown, the first one unanswered
     std::string name;             // optional: a participant's, or the tool's
+    std::vector<Attachment> attachments;  // in order; an assistant has none
 };
 
 struct Tool {

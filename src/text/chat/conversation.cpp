@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "text/chat/attachments.h"
 #include "text/chat/call_writer.h"
 
 namespace taruca::chat {
@@ -72,12 +73,13 @@ Prompt with_markers(std::string_view text, std::span<const std::string> markers)
     return prompt;
 }
 
-Turn turn_of(const Dialect& dialect, const ChatMessage& message, std::span<const std::string> markers) {
+Turn turn_of(const Dialect& dialect, const ChatMessage& message, std::span<const std::string> markers,
+             size_t& attachment_count) {
     Turn turn{.role = message.role == Role::developer ? Role::system : message.role,
               .call_id = message.call_id,
               .name = message.name};
     if (message.role != Role::assistant) {
-        append_text(turn.content, message.content, Origin::message);
+        turn.content = marked_content(message, attachment_count);
         return turn;
     }
     turn.reasoning = message.reasoning;
@@ -222,8 +224,8 @@ void append_prompt(Prompt& prompt, const Prompt& more) {
 std::vector<Turn> gather_turns(const Dialect& dialect, std::span<const ChatMessage> messages,
                                std::span<const std::string> markers) {
     std::vector<Turn> joined;
-    for (const ChatMessage& message : messages) {
-        Turn turn = turn_of(dialect, message, markers);
+    for (size_t attachment_count = 0; const ChatMessage& message : messages) {
+        Turn turn = turn_of(dialect, message, markers, attachment_count);
         const bool may_join = turn.role == Role::system || turn.role == Role::assistant;
         if (!may_join || joined.empty() || joined.back().role != turn.role) {
             joined.push_back(std::move(turn));

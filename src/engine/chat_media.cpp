@@ -1,0 +1,105 @@
+#include "engine/chat_media.h"
+
+#include <cassert>
+#include <utility>
+
+namespace taruca {
+namespace {
+
+// A header of a few bytes can claim thousands of rows, each of which takes memory to describe.
+constexpr int64_t most_rows = 1 << 22;
+
+const char* plural_of(Modality modality) {
+    return modality == Modality::image ? "images" : "audio";
+}
+
+std::string numbered(std::string text, int number) {
+    constexpr std::string_view field = "{n}";
+    const size_t place = text.find(field);
+    return place == std::string::npos ? text : text.replace(place, field.size(), std::to_string(number));
+}
+
+// On a line of its own.
+void append_note(std::string& text, const Attachment& attachment, bool is_readable) {
+    if (!text.empty() && !text.ends_with('\n')) text += '\n';
+    text += fmt::format("[Content of type '{}' is left out: {}.]",
+                        attachment.modality == Modality::image ? "image" : "audio",
+                        is_readable ? "the file cannot be read" : "you cannot read it");
+}
+
+}  // namespace
+
+ChatMedia::ChatMedia(ChatRequest& conversation, MediaReader* reader) : reader_(reader) {
+    for (ChatMessage& message : conversation.messages) {
+        if (message.attachments.empty()) continue;
+        const std::string text = std::exchange(message.content, {});
+        size_t done = 0;
+        for (Attachment& attachment : std::exchange(message.attachments, {})) {
+            message.content.append(text, done, attachment.offset - done);
+            done = std::exchange(attachment.offset, message.content.size());
+            try {
+                add(attachment);
+                message.attachments.push_back(std::move(attachment));
+            } catch (const Error&) {
+                if (message.role != Role::tool) throw;
+                append_note(message.content, attachment,
+                            reader != nullptr && reader->reads(attachment.modality));
+                if (done < text.size()) message.content += '\n';
+            }
+            if (rows_ > most_rows)
+                fail("the prompt is too long: its images and audio take over {} tokens", most_rows);
+        }
+        message.content.append(text, done);
+    }
+}
+
+void ChatMedia::add(const Attachment& attachment) {
+    const Modality modality = attachment.modality;
+    if (reader_ == nullptr) {
+        fail(
+            "{} cannot be used, since this model reads only text; for {}, use a model that has a projector, "
+            "and "
+            "keep a GGUF file's mmproj beside it or give that with --mmproj",
+            attachment.name, plural_of(modality));
+    }
+    if (!reader_->reads(modality))
+        fail("{} cannot be used, since this model's projector is not for {}", attachment.name,
+             plural_of(modality));
+    MediaLayout layout = reader_->lay_out(modality, {*attachment.bytes, attachment.name});
+    const int number = ++(modality == Modality::image ? images_ : sounds_);
+    rows_ += layout.rows;
+    slots_.push_back(
+        {layout.rows, numbered(layout.before, number), numbered(layout.after, number), layout.filler});
+    media_.push_back({attachment,
+                      {.width = reader_->width(modality),
+                       .bidirectional = layout.bidirectional,
+                       .coordinates = std::move(layout.coordinates)}});
+}
+
+bool ChatMedia::recall() {
+    bool has_all = true;
+    for (Medium& medium : media_) {
+        if (!medium.span.values)
+            medium.span.values = reader_->recall(medium.attachment.modality, medium.file());
+        has_all = has_all && medium.span.values;
+    }
+    return has_all;
+}
+
+std::vector<EmbeddingSpan> ChatMedia::encode(std::span<const MediaPlace> places,
+                                             const std::function<bool()>& is_wanted) {
+    recall();  // before new files can push the older ones out of the cache
+    std::vector<EmbeddingSpan> spans;
+    for (const MediaPlace& place : places) {
+        Medium& medium = media_[place.slot];
+        if (!medium.span.values) {
+            if (is_wanted && !is_wanted()) return {};
+            medium.span.values = reader_->encode(medium.attachment.modality, medium.file());
+        }
+        spans.emplace_back(medium.span).start = place.start;
+        assert(spans.back().end() == place.start + slots_[place.slot].rows);
+    }
+    return spans;
+}
+
+}  // namespace taruca

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "engine/request.h"
+#include "runtime/media_reader.h"
+#include "text/chat/chat_request.h"
+
+namespace taruca {
+
+// A conversation's images and sounds, on their way into a request. Measuring comes first and is cheap, so a
+// prompt that is too long is refused before anything is encoded:
+//
+//     ChatMedia media(conversation, reader);
+//     PreparedChat chat = format.prepare(conversation, media.slots());
+//     request.embeddings = media.encode(chat.media);
+class ChatMedia {
+public:
+    // `reader` is null for a model that reads only text, and must outlive this. A file that cannot be read
+    // throws, except in a tool's result: a client could not take that back, so it becomes a note to the
+    // model.
+    ChatMedia(ChatRequest& conversation, MediaReader* reader);
+
+    std::span<const MediaSlot> slots() const { return slots_; }
+
+    // Takes the rows that the reader remembers, and returns whether that is all of them.
+    bool recall();
+
+    // Gives up and returns nothing if `is_wanted` says no, which it asks before each file.
+    std::vector<EmbeddingSpan> encode(std::span<const MediaPlace> places,
+                                      const std::function<bool()>& is_wanted = {});
+
+private:
+    struct Medium {
+        Attachment attachment;
+        EmbeddingSpan span;  // at first with no start and no values
+
+        MediaFile file() const { return {*attachment.bytes, attachment.name}; }
+    };
+
+    void add(const Attachment& attachment);
+
+    MediaReader* reader_;
+    std::vector<Medium> media_;
+    std::vector<MediaSlot> slots_;  // one for each
+    int images_ = 0;
+    int sounds_ = 0;
+    int64_t rows_ = 0;
+};
+
+}  // namespace taruca

@@ -1,0 +1,93 @@
+#include "media/exif.h"
+
+#include <array>
+#include <cstdint>
+
+namespace taruca {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::string_view exif_signature = "Exif\0\0"sv;
+
+// 0 if it lies past the end.
+uint64_t number_at(std::string_view bytes, uint64_t offset, size_t length, bool big_endian) {
+    if (offset + length > bytes.size()) return 0;
+    uint64_t number = 0;
+    for (size_t index = 0; index < length; ++index)
+        number =
+            number << 8 | static_cast<uint8_t>(bytes[offset + (big_endian ? index : length - 1 - index)]);
+    return number;
+}
+
+}  // namespace
+
+// A segment is 0xff, its kind, and a length that counts itself.
+std::string_view exif_in_jpeg(std::string_view bytes) {
+    constexpr char application_1 = '\xe1';
+    constexpr char start_of_scan = '\xda';
+    for (uint64_t offset = 2; offset + 4 <= bytes.size() && bytes[offset] == '\xff';) {
+        const char kind = bytes[offset + 1];
+        if (kind == '\xff') {
+            ++offset;  // padding
+            continue;
+        }
+        const uint64_t length = number_at(bytes, offset + 2, 2, true);
+        if (kind == start_of_scan || length < 2) break;
+        const std::string_view body = bytes.substr(offset + 4, length - 2);
+        if (kind == application_1 && body.starts_with(exif_signature)) return body;
+        offset += 2 + length;
+    }
+    return {};
+}
+
+// A chunk is its length, its kind, its body and a checksum.
+std::string_view exif_in_png(std::string_view bytes) {
+    for (uint64_t offset = 8; offset + 8 <= bytes.size();) {
+        const uint64_t length = number_at(bytes, offset, 4, true);
+        if (bytes.substr(offset + 4, 4) == "eXIf") return bytes.substr(offset + 8, length);
+        offset += 12 + length;
+    }
+    return {};
+}
+
+// A chunk is its kind, its length, and its body padded to an even size.
+std::string_view exif_in_webp(std::string_view bytes) {
+    for (uint64_t offset = 12; offset + 8 <= bytes.size();) {
+        const uint64_t length = number_at(bytes, offset + 4, 4, false);
+        if (bytes.substr(offset, 4) == "EXIF") return bytes.substr(offset + 8, length);
+        offset += 8 + length + length % 2;
+    }
+    return {};
+}
+
+// The block is a TIFF file. Each entry of its first directory is a tag, a type, a count and a value.
+Orientation read_orientation(std::string_view exif) {
+    constexpr uint64_t orientation_tag = 0x112;
+    constexpr std::array<Orientation, 9> by_value{{{},
+                                                   {},
+                                                   {true, false, false},
+                                                   {true, true, false},
+                                                   {false, true, false},
+                                                   {false, false, true},
+                                                   {false, true, true},
+                                                   {true, true, true},
+                                                   {true, false, true}}};
+    if (exif.starts_with(exif_signature)) exif.remove_prefix(exif_signature.size());
+    const bool big_endian = exif.starts_with("MM");
+    if (!big_endian && !exif.starts_with("II")) return {};
+    const auto number = [&](uint64_t offset, size_t length) {
+        return number_at(exif, offset, length, big_endian);
+    };
+    const uint64_t directory = number(4, 4);
+    for (uint64_t index = 0; index < number(directory, 2); ++index) {
+        const uint64_t entry = directory + 2 + 12 * index;
+        if (number(entry, 2) != orientation_tag) continue;
+        constexpr uint64_t long_type = 4;
+        const uint64_t value = number(entry + 8, number(entry + 2, 2) == long_type ? 4 : 2);
+        return value < by_value.size() ? by_value[value] : Orientation{};
+    }
+    return {};
+}
+
+}  // namespace taruca

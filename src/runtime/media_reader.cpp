@@ -1,0 +1,165 @@
+#include "runtime/media_reader.h"
+
+#include <algorithm>
+#include <cassert>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/units.h"
+#include "models/projector_registry.h"
+#include "runtime/devices.h"
+
+namespace taruca {
+namespace {
+
+// A photograph's rows take 2.5 MiB for Gemma 3 4B, and up to 256 MiB for Qwen3-VL 8B.
+constexpr uint64_t most_default_cache_bytes = uint64_t{1} << 30;
+constexpr int budget_parts_for_cache = 32;
+
+// The model's device and threads, and nothing that is about its layers or its sequences.
+ModelOptions device_options(const ModelOptions& model, const MediaOptions& options) {
+    ModelOptions own{.device = model.device, .threads = model.threads};
+    own.exact = model.exact;
+    own.device_index = model.device_index;
+    own.overrides.device_memory = model.overrides.device_memory;
+    const bool on_gpu = options.on_gpu && model.overrides.gpu_layers != 0;
+    if (!on_gpu && own.device != Device::reference) own.device = Device::cpu;
+    return own;
+}
+
+Digest digest_of(Modality modality, const MediaFile& file) {
+    return Hasher().add(modality).add_all(file.bytes).finish();
+}
+
+uint64_t bytes_of(const MediaReader::Rows& rows) {
+    return rows->size() * sizeof(float);
+}
+
+}  // namespace
+
+// A tower on its device.
+struct MediaReader::Station {
+    Station(Tower built, const ModelOptions& options, TensorType cache_type)
+        : tower(std::move(built)),
+          backend(make_backend(options, tower.encoder->most_positions())),
+          capacity{.rows = tower.encoder->most_rows(),
+                   .output_rows = tower.encoder->most_rows(),
+                   .pages = {static_cast<int>(
+                       divide_rounding_up(tower.encoder->most_positions(), page_positions))},
+                   .cache_type = cache_type},
+          footprint(backend->footprint(tower.plan, capacity)) {}
+
+    Tower tower;
+    std::unique_ptr<Backend> backend;
+    Capacity capacity;
+    Footprint footprint;
+    std::unique_ptr<Executor> executor;
+};
+
+MediaReader::MediaReader(const Checkpoint& projector, const Checkpoint& model,
+                         const ModelOptions& model_options, const MediaOptions& options)
+    : cache_bytes_(options.cache_bytes.value_or(
+          std::min(most_default_cache_bytes,
+                   model_options.memory.value_or(available_memory()) / budget_parts_for_cache))) {
+    const TensorType cache_type =
+        model_options.cache_type == TensorType::f32 ? TensorType::f32 : TensorType::f16;
+    for (Tower& tower : build_towers(projector, options.image_rows)) {
+        require_fitting_model(tower, model);
+        stations_.push_back(
+            std::make_unique<Station>(std::move(tower), device_options(model_options, options), cache_type));
+    }
+}
+
+MediaReader::~MediaReader() = default;
+
+void MediaReader::reserve_in(ModelOptions& options) const {
+    options.projector_bytes = cache_bytes_;
+    for (const auto& station : stations_) {
+        const Footprint& footprint = station->footprint;
+        const uint64_t pages = station->capacity.pages.full;
+        const uint64_t on_device =
+            footprint.device ? footprint.device->fixed + footprint.device->page.full * pages : 0;
+        options.device_set_aside += on_device;
+        options.projector_device_bytes += on_device;
+        options.projector_bytes += footprint.weights + footprint.scratch + footprint.page.full * pages +
+                                   station->tower.encoder->host_bytes();
+        if (footprint.device && !footprint.device->shared) options.projector_bytes -= on_device;
+    }
+}
+
+bool MediaReader::reads(Modality modality) const {
+    return std::ranges::any_of(stations_, [&](const auto& each) { return each->tower.modality == modality; });
+}
+
+int MediaReader::width(Modality modality) const {
+    return station(modality).tower.encoder->width();
+}
+
+MediaLayout MediaReader::lay_out(Modality modality, const MediaFile& file) const {
+    return station(modality).tower.encoder->lay_out(file);
+}
+
+MediaReader::Rows MediaReader::recall(Modality modality, const MediaFile& file) {
+    return recall(digest_of(modality, file));
+}
+
+MediaReader::Rows MediaReader::encode(Modality modality, const MediaFile& file) {
+    const Digest digest = digest_of(modality, file);
+    const std::scoped_lock lock(encoding_);
+    if (Rows rows = recall(digest)) return rows;
+    Station& own = station(modality);
+    if (!own.executor) {
+        log_info("loading the projector's {} of weights on {}", format_size(own.footprint.weights),
+                 own.backend->description());
+        own.executor = own.backend->load(own.tower.plan, own.capacity);
+    }
+    const Stopwatch stopwatch;
+    Rows rows = std::make_shared<const std::vector<float>>(own.tower.encoder->encode(file, *own.executor));
+    if (!std::ranges::all_of(*rows, [](float value) { return std::isfinite(value); }))
+        fail("the projector gave no numbers for {}; its weights may be damaged", file.name);
+    log_info("encoded {} as {} tokens in {:.1f} s", file.name, rows->size() / width(modality),
+             stopwatch.seconds());
+    remember(digest, rows, stopwatch.seconds());
+    return rows;
+}
+
+void MediaReader::unload() {
+    const std::scoped_lock lock(encoding_, mutex_);
+    for (const auto& station : stations_) station->executor.reset();
+    cache_.clear();
+    statistics_.cached_bytes = 0;
+}
+
+MediaStatistics MediaReader::statistics() const {
+    const std::scoped_lock lock(mutex_);
+    return statistics_;
+}
+
+MediaReader::Station& MediaReader::station(Modality modality) const {
+    assert(reads(modality));
+    return **std::ranges::find(stations_, modality, [](const auto& each) { return each->tower.modality; });
+}
+
+MediaReader::Rows MediaReader::recall(const Digest& digest) {
+    const std::scoped_lock lock(mutex_);
+    const auto entry = std::ranges::find(cache_, digest, &Entry::digest);
+    if (entry == cache_.end()) return nullptr;
+    cache_.splice(cache_.begin(), cache_, entry);
+    ++statistics_.reused;
+    return entry->rows;
+}
+
+// The latest file stays even if it is too large, since its request holds it anyway.
+void MediaReader::remember(const Digest& digest, const Rows& rows, double seconds) {
+    const std::scoped_lock lock(mutex_);
+    ++statistics_.encoded;
+    statistics_.seconds += seconds;
+    cache_.push_front({digest, rows});
+    statistics_.cached_bytes += bytes_of(rows);
+    for (; statistics_.cached_bytes > cache_bytes_ && cache_.size() > 1; cache_.pop_back())
+        statistics_.cached_bytes -= bytes_of(cache_.back().rows);
+}
+
+}  // namespace taruca

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "models/media_encoder.h"
+#include "runtime/digest.h"
+#include "runtime/options.h"
+
+namespace taruca {
+
+struct MediaOptions {
+    ImageRows image_rows;
+    bool on_gpu = true;                   // if the model is
+    std::optional<uint64_t> cache_bytes;  // of encoded files; by default a share of the budget
+};
+
+struct MediaStatistics {
+    uint64_t encoded = 0;  // files
+    uint64_t reused = 0;
+    double seconds = 0;  // of encoding
+    uint64_t cached_bytes = 0;
+};
+
+// A model's projector at work. Its weights are read when the first file needs them, so a chat without media
+// never pays for them. It remembers the latest files' rows by their contents. Any thread may use it.
+class MediaReader {
+public:
+    using Rows = std::shared_ptr<const std::vector<float>>;
+
+    // Reads no weights. Throws if the projector is unsupported, or is not for this model.
+    MediaReader(const Checkpoint& projector, const Checkpoint& model, const ModelOptions& model_options,
+                const MediaOptions& options = {});
+    ~MediaReader();
+
+    // Has the model's placement leave the memory that this will take.
+    void reserve_in(ModelOptions& options) const;
+
+    bool reads(Modality modality) const;
+
+    // These need a modality that it reads, and throw for a file that cannot be read.
+    int width(Modality modality) const;
+    MediaLayout lay_out(Modality modality, const MediaFile& file) const;
+    Rows recall(Modality modality, const MediaFile& file);  // null if it must be encoded; this never waits
+    Rows encode(Modality modality, const MediaFile& file);  // one file at a time
+
+    // Frees the weights and the rows that it remembers.
+    void unload();
+
+    MediaStatistics statistics() const;
+
+private:
+    struct Station;
+    struct Entry {
+        Digest digest;
+        Rows rows;
+    };
+
+    Station& station(Modality modality) const;
+    Rows recall(const Digest& digest);
+    void remember(const Digest& digest, const Rows& rows, double seconds);
+
+    std::vector<std::unique_ptr<Station>> stations_;
+    uint64_t cache_bytes_;
+    std::mutex encoding_;  // guards the executors
+
+    mutable std::mutex mutex_;
+    std::list<Entry> cache_;  // the latest used first
+    MediaStatistics statistics_;
+};
+
+}  // namespace taruca

@@ -1,0 +1,106 @@
+#include "text/chat/attachments.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "text/chat/conversation.h"
+
+namespace taruca::chat {
+namespace {
+
+// Nothing in them changes under trim, tojson or escape.
+constexpr std::string_view mark_start = "QMedia";
+constexpr char mark_end = 'Q';
+
+// The text between two slots' rows, with their markers.
+struct Stretch {
+    Prompt text;
+    std::optional<size_t> next_slot;
+};
+
+std::vector<Stretch> cut_at_marks(const Prompt& prompt, std::span<const MediaSlot> slots) {
+    std::vector<Stretch> stretches(1);
+    for (const PromptSpan& span : prompt) {
+        std::string_view text = span.text;
+        for (size_t from = 0; span.origin == Origin::template_text;) {
+            const size_t start = text.find(mark_start, from);
+            if (start == std::string_view::npos) break;
+            from = start + mark_start.size();
+            size_t number = 0;
+            const auto [end, error] = std::from_chars(text.begin() + from, text.end(), number);
+            if (error != std::errc() || end == text.end() || *end != mark_end || number >= slots.size())
+                continue;
+            append_text(stretches.back().text, text.substr(0, start), span.origin);
+            append_text(stretches.back().text, slots[number].before, span.origin);
+            stretches.back().next_slot = number;
+            append_text(stretches.emplace_back().text, slots[number].after, span.origin);
+            text = {end + 1, text.end()};
+            from = 0;
+        }
+        append_text(stretches.back().text, text, span.origin);
+    }
+    return stretches;
+}
+
+// A control token, which no text runs into and no reply needs, so that penalties on it do no harm.
+Token choose_filler(const MediaSlot& slot, const Tokenizer& tokenizer) {
+    const std::vector<Token> own = tokenizer.encode(slot.filler, {.add_special = false});
+    if (own.size() == 1 && tokenizer.is_control(own.front())) return own.front();
+    for (Token token = 0; token < tokenizer.size(); ++token) {
+        if (tokenizer.is_control(token) && !tokenizer.ends_generation(token)) return token;
+    }
+    if (!tokenizer.eos())
+        fail("the model's vocabulary has no control token to stand for an image or a sound");
+    return *tokenizer.eos();
+}
+
+}  // namespace
+
+Prompt marked_content(const ChatMessage& message, size_t& count) {
+    const std::string_view text = message.content;
+    Prompt content;
+    size_t done = 0;
+    for (const Attachment& attachment : message.attachments) {
+        append_text(content, text.substr(done, attachment.offset - done), Origin::message);
+        append_text(content, fmt::format("{}{}{}", mark_start, count++, mark_end), Origin::template_text);
+        done = attachment.offset;
+    }
+    append_text(content, text.substr(done), Origin::message);
+    return content;
+}
+
+Prompt spell_slots(const Prompt& prompt, std::span<const MediaSlot> slots) {
+    Prompt spelled;
+    for (const Stretch& stretch : cut_at_marks(prompt, slots)) {
+        append_prompt(spelled, stretch.text);
+        if (!stretch.next_slot) continue;
+        const std::string& filler = slots[*stretch.next_slot].filler;
+        append_text(spelled, filler.empty() ? "<media>" : filler, Origin::template_text);
+    }
+    return spelled;
+}
+
+SlottedTokens encode_slots(const Prompt& prompt, std::span<const MediaSlot> slots,
+                           const Tokenizer& tokenizer) {
+    if (slots.empty()) return {tokenizer.encode(prompt)};
+    SlottedTokens result;
+    std::optional<Token> filler;
+    for (Stretch& stretch : cut_at_marks(prompt, slots)) {
+        // Tokenized behind the filler, a stretch gains nothing that belongs to the start of a text.
+        if (filler)
+            stretch.text.insert(stretch.text.begin(),
+                                {std::string(tokenizer.bytes(*filler)), Origin::template_text});
+        std::vector<Token> tokens = tokenizer.encode(stretch.text);
+        if (const auto found = std::ranges::find(tokens, filler); found != tokens.end())
+            tokens.erase(tokens.begin(), found + 1);
+        result.tokens.insert(result.tokens.end(), tokens.begin(), tokens.end());
+        if (!stretch.next_slot) break;
+        const MediaSlot& slot = slots[*stretch.next_slot];
+        filler = choose_filler(slot, tokenizer);
+        result.places.push_back({*stretch.next_slot, static_cast<int>(result.tokens.size())});
+        result.tokens.insert(result.tokens.end(), slot.rows, *filler);
+    }
+    return result;
+}
+
+}  // namespace taruca::chat
