@@ -12,6 +12,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from image_models import picture_flags, write_model
 from mock_hub import REPOSITORY, MockHub, git_hash
 
 WEIGHTS = random.Random(0).randbytes(300_000)
@@ -90,12 +91,26 @@ def test_the_cache_has_the_shared_layout_and_nothing_downloads_twice(hub, cache,
     assert hub.downloads() == [(GGUF, None)]
 
 
-def test_a_quant_brings_all_its_shards_and_nothing_else(hub, pull, pull_error):
+def test_a_quant_brings_all_its_shards_a_projector_and_nothing_else(hub, pull, pull_error):
     shards = [f"Q8_0/m ñ#?-0000{number}-of-00002.gguf" for number in (1, 2)]
-    hub.files |= {shards[0]: b"1", shards[1]: b"2", "mmproj-Q8_0.gguf": b"3", "README.md": b"4"}
+    hub.files |= {shards[0]: b"1", shards[1]: b"2", "README.md": b"4"}
+    hub.files |= {"mmproj-BF16.gguf": b"5", "mmproj-F16.gguf": b"6", "mmproj-Q8_0.gguf": b"7"}
     assert pull(f"{REPOSITORY}:q8_0").read_bytes() == b"1"
-    assert [name for name, _ in hub.downloads()] == shards
+    assert [name for name, _ in hub.downloads()] == [*shards, "mmproj-F16.gguf"]
     assert "no quant 'Q9'; it has Q4_K_M, Q8_0" in pull_error(f"{REPOSITORY}:Q9")
+
+
+def test_a_projector_is_fetched_when_needed_and_goes_with_the_last_quant(hub, taruca, tmp_path):
+    taruca("convert", write_model("gemma3", tmp_path / "model"), tmp_path / "tiny.gguf")
+    names = {"Q8_0/tiny-Q8_0.gguf": "tiny.gguf", GGUF: "tiny.gguf", "mmproj-F16.gguf": "mmproj-tiny.gguf"}
+    hub.files = {name: (tmp_path / source).read_bytes() for name, source in names.items()}
+    for quant, flags in [("q4_k_m", []), ("q8_0", picture_flags(tmp_path))]:
+        assert "mmproj-F16.gguf" not in dict(hub.downloads())
+        taruca("run", f"{REPOSITORY}:{quant}", "-p", "Hi", "-n", 1, *flags)
+    taruca("rm", f"{REPOSITORY}:q8_0")
+    taruca("run", REPOSITORY, "-p", "Hi", "-n", 1, *picture_flags(tmp_path), env={"HF_HUB_OFFLINE": "1"})
+    taruca("rm", f"{REPOSITORY}:q4_k_m")
+    assert not list(tmp_path.rglob("blobs/*"))
 
 
 def test_safetensors_bring_only_what_is_needed(hub, pull):

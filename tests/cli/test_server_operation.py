@@ -276,7 +276,7 @@ def test_a_command_line_of_llama_server(program, model, tmp_path):
         --reasoning-budget -1 --rope-scaling yarn --rope-scale 2 --yarn-orig-ctx 4096 --spec-type ngram-mod
         --cache-ram 64 --temp 0.6 --top-k 20 --min-p 0 --jinja -fa on -fa -b 2048 -ub 512 -cb --no-mmap
         --mlock --swa-full --ctx-checkpoints 8 --cache-reuse 256 --no-warmup --metrics --fit off -fmoe
-        -mla 3 -amb 512 -rtr --mmproj eyes.gguf --ignore-eos
+        -mla 3 -amb 512 -rtr --no-mmproj --ignore-eos
     """
     more = ["--chat-template-file", tmp_path / "chat.jinja", "--chat-template-kwargs", '{"greeting": "Ahoy"}']
     with Server(program, *flags.split(), *more, "-m", model, "--slot-save-path", tmp_path) as server:
@@ -290,7 +290,7 @@ def test_a_command_line_of_llama_server(program, model, tmp_path):
         assert server.prompt(user("there")) == "Ahoy there"
         reply = server.chat(user("Hi"), max_tokens=None)
         assert (reply["model"], reply["usage"]["completion_tokens"]) == ("tiny-chat", 3)
-        for words in ("ignoring --jinja -fa -fa -b", "ignoring -ngl -ot", "ignoring --mmproj", "q8_0 serves"):
+        for words in ("ignoring --jinja -fa -fa -b", "ignoring -ngl -ot", "q8_0 serves"):
             assert server.log.count(words) == 1
 
 

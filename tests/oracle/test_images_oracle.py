@@ -1,0 +1,114 @@
+"""Projector files against llama.cpp, in both directions, and image sizes against transformers. See llama_cpp.py."""
+
+import json
+import os
+import socket
+import subprocess
+import urllib.request
+
+import numpy as np
+import pytest
+from make_expected_images import MODELS, QUESTION, reply_logits, write_model
+from make_expected_logits import TESTS
+from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
+
+if not {"LLAMA_CPP_SOURCE", "LLAMA_CPP_BIN"} <= os.environ.keys():
+    pytest.skip("set LLAMA_CPP_SOURCE and LLAMA_CPP_BIN", allow_module_level=True)
+
+from image_models import QWEN_STEP, image_part, picture, picture_flags, saved
+from llama_cpp import PROGRAMS, class_name, get_model_class, gguf, run
+from random_models import relative_error
+from served_models import TEMPLATE
+from serving import Server, user, wait_until
+
+TARUCA = os.environ.get("TARUCA", TESTS.parent / "build" / "taruca")
+
+
+def tensors_of(path):
+    return {tensor.name: tensor.data for tensor in gguf.GGUFReader(path).tensors}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_llama_cpps_projector_gives_transformers_logits_and_equals_ours(tmp_path, name):
+    variant, theirs = MODELS[name], tmp_path / "theirs.gguf"
+    folder, architecture = write_model(name, tmp_path / "model"), class_name(variant.config)
+    (folder / "config.json").write_text(json.dumps(variant.config | {"architectures": [architecture]}))
+    get_model_class(architecture, mmproj=True)(folder, gguf.LlamaFileType.ALL_F32, theirs, eager=True).write()
+    flags = ["-p", QUESTION, *picture_flags(tmp_path), "--kv", "f32", "-t", 1, "-o", tmp_path / "logits.npy"]
+    run(TARUCA, "logits", folder, "--mmproj", theirs, *flags)
+    assert relative_error(np.load(tmp_path / "logits.npy"), variant.expected_logits()) < 1e-4
+
+    run(TARUCA, "convert", folder, tmp_path / "ours.gguf")
+    ours, expected = tensors_of(tmp_path / "mmproj-ours.gguf"), tensors_of(theirs)
+    assert ours.keys() == expected.keys()
+    assert all(np.array_equal(ours[key], expected[key]) for key in ours)
+
+
+def llama_cpp_scores(model, projector, template, data):
+    """The log probabilities of the likeliest first tokens."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [
+        f"{PROGRAMS}/llama-server",
+        "-m",
+        model,
+        "--mmproj",
+        projector,
+        "--port",
+        port,
+        "-t",
+        1,
+        "-c",
+        1024,
+    ]
+    command += ["--chat-template-file", template, "-fa", "off", "-ctk", "f32", "-ctv", "f32", "--no-warmup"]
+    content = [image_part(data), {"type": "text", "text": QUESTION}]
+    body = {"messages": [user(content)], "max_tokens": 1, "logprobs": True, "top_logprobs": 20}
+
+    def ask():
+        assert process.poll() is None
+        try:
+            with urllib.request.urlopen(
+                f"http://127.0.0.1:{port}/v1/chat/completions", json.dumps(body).encode()
+            ) as reply:
+                return json.load(reply)
+        except OSError as error:
+            assert getattr(error, "code", 503) == 503
+
+    with subprocess.Popen(list(map(str, command))) as process:
+        try:
+            rivals = wait_until(ask)["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
+        finally:
+            process.kill()
+    return {rival["id"]: rival["logprob"] for rival in rivals}
+
+
+@pytest.mark.parametrize("name", ["gemma3", "qwen3vl", "qwen35"])
+def test_llama_cpp_runs_our_files(tmp_path, name):
+    """The image needs no scaling. llama.cpp rounds patches and GELU to 16 bits, and merges with the other GELU."""
+    folder, image = write_model(name, tmp_path / "model"), picture(96, 96)
+    run(TARUCA, "convert", folder, tmp_path / "ours.gguf")
+    (tmp_path / "chat.jinja").write_text(TEMPLATE)
+    scores = llama_cpp_scores(
+        tmp_path / "ours.gguf", tmp_path / "mmproj-ours.gguf", tmp_path / "chat.jinja", saved(image)
+    )
+    logits = reply_logits(name, folder, [image])[0]
+    expected = logits - np.logaddexp.reduce(logits)
+    error = max(abs(score - expected[token]) for token, score in scores.items()) / logits.std()
+    print(name, error)
+    assert error < 0.02
+
+
+def test_qwens_token_counts_equal_its_processors(tmp_path):
+    random = np.random.RandomState(0)
+    with Server(TARUCA, write_model("qwen35", tmp_path), "--image-max-tokens", 300) as server:
+
+        def count(*parts):
+            return server.call("/v1/messages/count_tokens", {"messages": [user([*parts, "Hi"])]})[
+                "input_tokens"
+            ]
+
+        for width, height in np.exp(random.uniform(1, 6, (300, 2))).astype(int).tolist():
+            scaled = smart_resize(height, width, QWEN_STEP, 64 * QWEN_STEP**2, 300 * QWEN_STEP**2)
+            rows = count(image_part(saved(picture(width, height)))) - count() - 2
+            assert rows == scaled[0] * scaled[1] // QWEN_STEP**2, (width, height)
