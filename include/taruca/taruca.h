@@ -76,6 +76,16 @@ taruca_status taruca_detokenize(const taruca_model* model, const int32_t* tokens
 taruca_status taruca_logits(taruca_model* model, const int32_t* tokens, size_t count, float** logits,
                             char** error);
 
+// `request` is the JSON body of /v1/embeddings, such as {"input": ["a text", "another"]}. Gives `count`
+// vectors of `width` values, end to end: one for each text, or with no pooling for each token of each text.
+taruca_status taruca_embed(taruca_model* model, const char* request, float** vectors, size_t* count,
+                           size_t* width, char** error);
+
+// `request` is the JSON body of /v1/rerank, such as {"query": "a text", "documents": ["another"]}. Gives a
+// score for every document, in the request's order.
+taruca_status taruca_rerank(taruca_model* model, const char* request, float** scores, size_t* count,
+                            char** error);
+
 // These start a reply, and return at once. `request` is the JSON body of /v1/chat/completions, or of
 // /v1/completions.
 taruca_status taruca_chat(taruca_model* model, const char* request, taruca_stream** stream, char** error);

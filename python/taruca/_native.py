@@ -42,6 +42,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "tokenize": (c_int, c_void_p, c_char_p, c_size_t, c_uint32, OUT, SIZE_OUT, OUT),
     "detokenize": (c_int, c_void_p, *TOKENS, OUT, SIZE_OUT, OUT),
     "logits": (c_int, c_void_p, *TOKENS, OUT, OUT),
+    "embed": (c_int, c_void_p, c_char_p, OUT, SIZE_OUT, SIZE_OUT, OUT),
+    "rerank": (c_int, c_void_p, c_char_p, OUT, SIZE_OUT, OUT),
     "chat": (c_int, c_void_p, c_char_p, OUT, OUT),
     "complete": (c_int, c_void_p, c_char_p, OUT, OUT),
     "stream_next": (c_int, c_void_p, c_int32, POINTER(Event), OUT),

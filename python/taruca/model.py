@@ -3,7 +3,7 @@
 import json
 import os
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from ctypes import byref, c_char_p, c_int32, c_size_t, c_void_p
 from typing import Any
 
@@ -74,6 +74,27 @@ class Model:
         values = c_void_p()
         _native.call("logits", self._handle, *_token_arguments(tokens), byref(values))
         return array("f", _native.take_bytes(values, 4 * self.vocabulary_size))
+
+    def embed(self, texts: str | Iterable[str | Sequence[int]], **fields: Any) -> "list[array[float]]":
+        """A vector for each text, or with no pooling for each token. Fields are those of /v1/embeddings."""
+        inputs = [texts] if isinstance(texts, str) else [t if isinstance(t, str) else [*t] for t in texts]
+        if not inputs:
+            return []
+        values, count, width = c_void_p(), c_size_t(), c_size_t()
+        request = json.dumps({**fields, "input": inputs}).encode()
+        _native.call("embed", self._handle, request, byref(values), byref(count), byref(width))
+        flat = array("f", _native.take_bytes(values, 4 * count.value * width.value))
+        return [flat[start : start + width.value] for start in range(0, len(flat), width.value)]
+
+    def rerank(self, query: str, documents: Iterable[str], **fields: Any) -> list[float]:
+        """The score of each document, in their own order. Fields are those of /v1/rerank."""
+        texts = [documents] if isinstance(documents, str) else [*documents]
+        if not texts:
+            return []
+        scores, count = c_void_p(), c_size_t()
+        request = json.dumps({**fields, "query": query, "documents": texts}).encode()
+        _native.call("rerank", self._handle, request, byref(scores), byref(count))
+        return array("f", _native.take_bytes(scores, 4 * count.value)).tolist()
 
     def close(self) -> None:
         """Frees the model's memory, once its replies are dropped too."""

@@ -20,9 +20,11 @@ ModelSource open_source(const std::string& name, std::vector<std::string> flags)
 }  // namespace
 
 LoadedModel::LoadedModel(const std::string& name, std::vector<std::string> flags)
-    : served(open_source(name, std::move(flags))),
-      model(served.checkpoint, served.options),
-      engine(model, &served.tokenizer),
-      service(engine) {}
+    : served(open_source(name, std::move(flags))), running(served) {}
+
+Service& LoadedModel::service() {
+    served.require_generation();
+    return *running.service;
+}
 
 }  // namespace taruca

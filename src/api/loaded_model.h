@@ -3,10 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/engine.h"
-#include "engine/service.h"
-#include "runtime/model.h"
-#include "server/served_model.h"
+#include "server/running_model.h"
 
 namespace taruca {
 
@@ -14,10 +11,10 @@ namespace taruca {
 struct LoadedModel {
     LoadedModel(const std::string& name, std::vector<std::string> flags);
 
+    Service& service();  // throws if it is a model for embeddings
+
     ServedModel served;
-    Model model;
-    Engine engine;
-    Service service;
+    RunningModel running;
 };
 
 }  // namespace taruca

@@ -42,7 +42,7 @@ ReplyStream::ReplyStream(std::shared_ptr<LoadedModel> model, Job job)
             const auto listener = [mailbox = mailbox_, choice = ids_.size()](Update update) {
                 mailbox->post({choice, std::move(update)});
             };
-            ids_.push_back(model_->service.submit(std::move(request), listener));
+            ids_.push_back(model_->service().submit(std::move(request), listener));
         }
     } catch (...) {
         cancel();
@@ -51,7 +51,7 @@ ReplyStream::ReplyStream(std::shared_ptr<LoadedModel> model, Job job)
 }
 
 void ReplyStream::cancel() {
-    for (const RequestId id : ids_) model_->service.cancel(id);
+    for (const RequestId id : ids_) model_->service().cancel(id);
 }
 
 taruca_event ReplyStream::next(int milliseconds) {

@@ -8,6 +8,7 @@
 
 #include "api/reply_stream.h"
 #include "base/log.h"
+#include "server/api/embeddings.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the C header names them
 struct taruca_model {
@@ -75,11 +76,36 @@ taruca_status start(Job (*make_job)(const Field&, const ServedModel&), taruca_mo
     return guarded(error, [&] {
         *required(stream, "stream") = nullptr;
         const OrderedJson body = parse_body(required(request, "request"));
-        Job job = make_job(Field(body), required(model, "model")->loaded->served);
+        required(model, "model")->loaded->served.require_generation();
+        Job job = make_job(Field(body), model->loaded->served);
         for (const std::string& warning : job.warnings) log_warning("{}", warning);
         job.encode_media();
         *stream = std::make_unique<taruca_stream>(model->loaded, std::move(job)).release();
     });
+}
+
+struct Vectors {
+    std::vector<float> values;
+    size_t width;
+};
+
+Vectors run_to_end(EmbeddingJob (*make_job)(const Field&, const ServedModel&), taruca_model* model,
+                   const char* request) {
+    LoadedModel& loaded = *required(model, "model")->loaded;
+    const OrderedJson body = parse_body(required(request, "request"));
+    EmbeddingJob job = make_job(Field(body), loaded.served);
+    const auto promise = std::make_shared<std::promise<EmbeddingOutcome>>();
+    std::future<EmbeddingOutcome> future = promise->get_future();
+    loaded.running.embedding_service->submit(std::move(job.request), [promise](EmbeddingOutcome outcome) {
+        promise->set_value(std::move(outcome));
+    });
+    EmbeddingOutcome outcome = future.get();
+    if (outcome.failure) std::rethrow_exception(outcome.failure);
+    job.finish(outcome.results);
+    Vectors vectors{.width = static_cast<size_t>(job.dimensions)};
+    for (const std::vector<float>& result : outcome.results)
+        vectors.values.insert(vectors.values.end(), result.begin(), result.end());
+    return vectors;
 }
 
 }  // namespace
@@ -156,12 +182,35 @@ taruca_status taruca_logits(taruca_model* model, const int32_t* tokens, size_t c
         const auto promise = std::make_shared<std::promise<Update>>();
         std::future<Update> future = promise->get_future();
         required(model, "model")
-            ->loaded->service.submit(
-                {.prompt = {prompt.begin(), prompt.end()}, .max_tokens = 0, .give_logits = true},
-                [promise](Update update) { promise->set_value(std::move(update)); });
+            ->loaded->service()
+            .submit({.prompt = {prompt.begin(), prompt.end()}, .max_tokens = 0, .give_logits = true},
+                    [promise](Update update) { promise->set_value(std::move(update)); });
         const Update update = future.get();
         if (update.outcome->finish == Finish::error) fail("{}", update.outcome->detail);
         *logits = copy_out(update.logits);
+    });
+}
+
+taruca_status taruca_embed(taruca_model* model, const char* request, float** vectors, size_t* count,
+                           size_t* width, char** error) {
+    return guarded(error, [&] {
+        *required(vectors, "vectors") = nullptr;
+        *required(count, "count") = *required(width, "width") = 0;
+        const Vectors result = run_to_end(llama_embeddings_job, model, request);
+        *vectors = copy_out(result.values);
+        *count = result.values.size() / result.width;
+        *width = result.width;
+    });
+}
+
+taruca_status taruca_rerank(taruca_model* model, const char* request, float** scores, size_t* count,
+                            char** error) {
+    return guarded(error, [&] {
+        *required(scores, "scores") = nullptr;
+        *required(count, "count") = 0;
+        const Vectors result = run_to_end(rerank_job, model, request);
+        *scores = copy_out(result.values);
+        *count = result.values.size();
     });
 }
 

@@ -73,11 +73,17 @@ Checkpoint open_model(const std::string& name, Needs needs) {
     const auto check = [needs](const std::filesystem::path& folder) {
         if (needs == Needs::header) return;
         require_supported(read_huggingface_config(folder));
-        if (needs == Needs::network_and_tokenizer) {
+        if (needs != Needs::network) {
             const Tokenizer usable(read_folder_vocabulary(folder));
         }
     };
-    return open_checkpoint(locate_model(name, {.check = check}));
+    Checkpoint checkpoint = open_checkpoint(locate_model(name, {.check = check}));
+    const bool must_generate = needs == Needs::network || needs == Needs::network_and_tokenizer;
+    if (const auto task = must_generate ? embedding_task(checkpoint) : std::nullopt) {
+        fail("{} is {}, and generates no text; use 'taruca embed' or 'taruca serve'", name,
+             task->ranks ? "a reranker" : "a model for embeddings");
+    }
+    return checkpoint;
 }
 
 Settings open_vocabulary(const std::string& name) {

@@ -74,7 +74,6 @@ constexpr Dropped dropped_flags[] = {
      " --log-file -lv --verbosity --log-verbosity "}};
 
 constexpr std::pair<std::string_view, std::string_view> refused_flags[] = {
-    {" --embedding --embeddings --pooling --rerank --reranking ", "this server only generates text"},
     {" --ssl-key-file --ssl-cert-file ", "it speaks plain HTTP; put a proxy with TLS in front"},
     {" --api-prefix --path ", "its paths are fixed; put a proxy in front"},
     {" --models-dir --models-preset ", "name each model, as in 'taruca serve models/*.gguf'"},

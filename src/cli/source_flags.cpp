@@ -19,7 +19,8 @@ SourceFlags::SourceFlags(CommandLine& line)
       model_flags_(line),
       projector_flags_(line),
       engine_flags_(line),
-      override_flags_(line) {
+      override_flags_(line),
+      pooling_flags_(line) {
     line.add("-n,--n-predict", max_tokens_, "The most tokens in a reply (default: -1, up to the context)");
     line.add("--stop", source_.defaults.stop_strings, "End a reply before this text; repeatable");
     line.add("--ignore-eos", source_.defaults.ignore_eos, "Never let the model end a reply");
@@ -70,6 +71,7 @@ ModelSource SourceFlags::common() {
     }
     override_flags_.check();
     projector_flags_.options();
+    pooling_flags_.chosen();
     options.shared = true;
     engine_flags_.apply(options);
     return source_;
@@ -79,9 +81,11 @@ ModelSource SourceFlags::open(ModelSource source, const std::string& model,
                               std::vector<std::string> names) const {
     source.source = model;
     source.names = std::move(names);
-    source.checkpoint = open_model(model, Needs::network_and_tokenizer);
+    source.checkpoint = open_model(model, Needs::any_network_and_tokenizer);
     override_flags_.apply(source.checkpoint.settings);
-    source.media = projector_flags_.open(model, source.checkpoint, source.options);
+    pooling_flags_.apply(source.checkpoint);
+    if (!embedding_task(source.checkpoint))
+        source.media = projector_flags_.open(model, source.checkpoint, source.options);
     source.defaults.sampling = sampling_flags_.options(recommended_sampling(source.checkpoint.settings));
     return source;
 }

@@ -3,6 +3,7 @@
 #include "cli/engine_flags.h"
 #include "cli/media_flags.h"
 #include "cli/model_options.h"
+#include "cli/pooling_flags.h"
 #include "cli/sampling_flags.h"
 #include "cli/serve_overrides.h"
 #include "server/served_model.h"
@@ -36,6 +37,7 @@ private:
     ProjectorFlags projector_flags_;
     EngineFlags engine_flags_;
     OverrideFlags override_flags_;
+    PoolingFlags pooling_flags_;
 };
 
 // Throws a UsageError that names the flag, unless the value is in the range.

@@ -14,6 +14,7 @@
 #include "formats/json_field.h"
 #include "formats/model_path.h"
 #include "formats/safetensors.h"
+#include "formats/sentence_transformers.h"
 #include "formats/stored_tensor.h"
 #include "formats/tokenizer_json.h"
 #include "formats/tokenizer_rules.h"
@@ -180,6 +181,7 @@ HuggingFaceFolder read_huggingface_folder(const fs::path& folder) {
     const bool only_tokenizer = model.checkpoint.tensors.empty() && !model.checkpoint.settings.all().empty();
     if (present(folder / "config.json") || present(folder / "adapter_config.json")) {
         model.config = read_huggingface_config(folder);
+        read_sentence_transformers(folder, model);
         model.checkpoint.files.push_back(folder / "config.json");
     } else if (!only_tokenizer) {
         fail("{} holds no model: it needs a GGUF file, or config.json beside safetensors files",

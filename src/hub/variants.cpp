@@ -82,6 +82,12 @@ std::set<std::string> shards_in_index(const std::filesystem::path& path) {
     return shards;
 }
 
+// Such as 1_Pooling/config.json, of sentence-transformers.
+bool is_in_module(std::string_view path, std::string_view name) {
+    return path.find_first_not_of("0123456789") == 1 && path[1] == '_' &&
+           path.substr(path.find('/') + 1) == name;
+}
+
 std::optional<Variant> safetensors_variant(const std::set<std::string>& paths,
                                            const std::filesystem::path& snapshot) {
     Variant variant{.label = "safetensors"};
@@ -92,13 +98,15 @@ std::optional<Variant> safetensors_variant(const std::set<std::string>& paths,
     if (!take("config.json")) return std::nullopt;
     for (const char* path :
          {"generation_config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-          "chat_template.jinja", "chat_template.json", "preprocessor_config.json", "processor_config.json"}) {
+          "chat_template.jinja", "chat_template.json", "preprocessor_config.json", "processor_config.json",
+          "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"}) {
         take(path);
     }
     for (const std::string& path : paths) {
         if (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja")) take(path);
+        if (is_in_module(path, "config.json") || is_in_module(path, "model.safetensors")) take(path);
     }
-    if (!take("tokenizer.json") && !take("tiktoken.model")) take("tokenizer.model");
+    if (!take("tokenizer.json") && !take("tiktoken.model") && !take("tokenizer.model")) take("vocab.txt");
     variant.small_file_count = variant.files.size();
     if (take("model.safetensors")) return variant;
     if (!take("model.safetensors.index.json")) return std::nullopt;

@@ -17,6 +17,8 @@ struct Architecture {
     std::vector<std::string_view> model_types;  // config.json's model_type
     ValueId (*build)(const Scope& model);       // returns the logits
     void (*map)(const Mapping& model);          // from a Hugging Face folder
+    bool is_encoder = false;                    // rows see both ways, and `build` returns hidden_states()
+    std::string_view config_flag = {};          // that tells it from another of the same model_type
 };
 
 }  // namespace taruca

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "formats/quantized_folder.h"
+#include "models/blocks/embedding_head.h"
 
 namespace taruca {
 namespace {
@@ -13,6 +14,7 @@ Conversion run_mapping(const HuggingFaceFolder& folder, const Architecture& arch
     Conversion conversion{folder, std::string(architecture.name), {.settings = folder.checkpoint.settings}};
     conversion.result.settings.set("general.architecture", conversion.architecture);
     architecture.map(Mapping(conversion));
+    map_embedding_head(conversion);
     return conversion;
 }
 

@@ -148,8 +148,9 @@ std::vector<std::string> Mapping::possible_names(std::string_view from) const {
             .possible_names(conversion_.layer_prefixes.at(*layer_) + std::string(from));
     }
     std::vector<std::string> names;
-    for (const char* prefix : {"model.", "", "transformer.", "backbone.", "model.language_model.",
-                               "language_model.model.", "language_model."}) {
+    for (const char* prefix :
+         {"model.", "", "transformer.", "backbone.", "model.language_model.", "language_model.model.",
+          "language_model.", "bert.", "roberta.", "distilbert."}) {
         for (const char* list : {"layers", "h", "blocks"}) {
             names.push_back(layer_ ? fmt::format("{}{}.{}.{}", prefix, list, *layer_, from)
                                    : fmt::format("{}{}", prefix, from));

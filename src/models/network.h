@@ -9,6 +9,7 @@
 #include "formats/checkpoint.h"
 #include "models/adapter.h"
 #include "models/checks.h"
+#include "models/embedding_task.h"
 #include "plan/plan.h"
 
 namespace taruca {
@@ -39,6 +40,7 @@ struct Network {
     Settings assumed;               // by the architecture, where the checkpoint is silent
     std::optional<Hidden> hidden;
     std::function<void()> add_passes;
+    std::optional<EmbeddingTask> embedding;
 };
 
 }  // namespace taruca

@@ -8,15 +8,18 @@
 #include "base/log.h"
 #include "formats/quantized_folder.h"
 #include "models/adapting.h"
+#include "models/blocks/embedding_head.h"
 #include "models/map_weights.h"
 
 // One line for each file in architectures/.
 // clang-format off
 #define TARUCA_ARCHITECTURES(ENTRY) \
+    ENTRY(bert) \
     ENTRY(bloom) \
     ENTRY(deepseek2) \
     ENTRY(gemma3) \
     ENTRY(gemma4) \
+    ENTRY(gemma_embedding) \
     ENTRY(glm4) \
     ENTRY(glm4moe) \
     ENTRY(gpt2) \
@@ -32,6 +35,7 @@
     ENTRY(llama4) \
     ENTRY(mamba2) \
     ENTRY(mistral3) \
+    ENTRY(modern_bert) \
     ENTRY(olmoe) \
     ENTRY(openelm) \
     ENTRY(orion) \
@@ -80,6 +84,7 @@ Architecture find_by_name(std::string_view name) {
 Architecture find_by_model_type(std::string_view type) {
     std::vector<std::string_view> known;
     for (const Architecture& architecture : all_architectures()) {
+        if (!architecture.config_flag.empty()) continue;
         if (std::ranges::count(architecture.model_types, type) > 0) return architecture;
         known.insert(known.end(), architecture.model_types.begin(), architecture.model_types.end());
     }
@@ -124,15 +129,25 @@ Plan build_plan(const Checkpoint& checkpoint, const BuildOptions& options) {
                     options,
                     {.tensors = checkpoint.tensors, .unreadable_tensors = checkpoint.unreadable_tensors},
                     std::string(architecture.name)};
+    network.embedding = embedding_task(checkpoint);
     attach_adapters(network);
     const ValueId logits = architecture.build(Scope(network));
     insert_control_vectors(network);
     network.plan.finish(logits, network.hidden);
     if (network.add_passes) network.add_passes();
+    if (network.embedding) add_embedding_head(Scope(network));
     reject_unused_adapter_tensors(network);
     reject_unused_companions(checkpoint, network.used_tensors);
     warn_of_unused_tensors(network);
     return std::move(network.plan);
+}
+
+bool is_encoder(const Checkpoint& checkpoint) {
+    const std::string_view name = checkpoint.settings.text(architecture_key, "");
+    return !checkpoint.settings.flag(fmt::format("{}.attention.causal", name), true) ||
+           std::ranges::any_of(all_architectures(), [&](const Architecture& known) {
+               return known.name == name && known.is_encoder;
+           });
 }
 
 int layer_count(const Checkpoint& checkpoint) {
@@ -166,7 +181,12 @@ std::optional<Token> decoder_start(const Checkpoint& checkpoint) {
 }
 
 Architecture architecture_of(const HuggingFaceConfig& config) {
-    return find_by_model_type(config.values.text("model_type"));
+    const std::string_view type = config.values.text("model_type");
+    for (const Architecture& special : all_architectures()) {
+        if (special.config_flag.empty() || std::ranges::count(special.model_types, type) == 0) continue;
+        if (config.values.flag(special.config_flag, false)) return special;
+    }
+    return find_by_model_type(type);
 }
 
 void require_supported(const HuggingFaceConfig& config) {

@@ -14,6 +14,9 @@ int trained_context(const Checkpoint& checkpoint);
 // The token that a decoder starts from, after its encoder has read a text.
 std::optional<Token> decoder_start(const Checkpoint& checkpoint);
 
+// Whether its rows see those after them too. Such a model can only make embeddings.
+bool is_encoder(const Checkpoint& checkpoint);
+
 // Without the blocks of a multi-token head.
 int layer_count(const Checkpoint& checkpoint);
 

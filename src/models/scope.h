@@ -17,6 +17,7 @@ public:
     explicit Scope(Network& network, std::optional<int> layer = {}) : network_(network), layer_(layer) {}
 
     const BuildOptions& options() const { return network_.options; }
+    const std::optional<EmbeddingTask>& embedding() const { return network_.embedding; }
     std::vector<Scope> layers() const;  // without the blocks of a multi-token head, which come after them
     Scope layer(int index) const { return Scope(network_, index); }
     int layer_index() const { return layer_.value(); }

@@ -22,6 +22,8 @@ constexpr int ample_output_rows = 64;
 // A GPU needs long steps to be busy, and to repay an upload of experts.
 constexpr int rows_on_a_gpu = 2048;
 constexpr int longest_source = 16384;
+// Short ones, for embeddings. Each takes a page.
+constexpr int texts_in_a_batch = 64;
 
 // A draft's rows need experts of their own, which are wasted reads if it is wrong. Unless this share of the
 // experts is in memory, reading outweighs the work that rows can share.
@@ -70,6 +72,7 @@ int rows_of_a_step(const Placement& placement) {
     int rows = options.rows;
     if (placement.backend->device_memory()) rows = std::max(rows, std::min(rows_on_a_gpu, longest));
     if (placement.plan.encoder_pass()) rows = std::max(rows, std::min(longest_source, longest));
+    if (placement.embedding && placement.embedding->bidirectional) rows = std::max(rows, longest);
     return rows;
 }
 
@@ -81,6 +84,7 @@ void measure(Placement& placement, const Checkpoint& checkpoint, int output_rows
     placement.capacity = {.rows = rows_of_a_step(placement),
                           .output_rows = std::min(output_rows, options.rows),
                           .cache_type = options.cache_type};
+    if (placement.embedding) placement.capacity.output_rows = placement.capacity.rows;
     if (options.quantize) quantize_plan(placement.plan, checkpoint, *options.quantize);
     placement.footprint = placement.backend->footprint(placement.plan, placement.capacity);
 }
@@ -110,6 +114,7 @@ Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, 
                         .budget = options.memory ? *options.memory : default_budget(),
                         .options = options,
                         .speculation = drafting.kind};
+    placement.embedding = embedding_task(checkpoint);
     if (build.multi_token_head && placement.plan.passes.size() == 1) {
         fail("Taruca cannot run the multi-token head of this architecture");
     }
@@ -130,6 +135,24 @@ Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, 
     if (drafting.kind == Speculation::draft_model) placement.draft = place_draft(placement, checkpoint);
     divide_budget(placement);
     return placement;
+}
+
+// Nothing outlasts a batch, so pages are needed only for the texts of one.
+ModelOptions for_embedding(ModelOptions options, const EmbeddingTask& task, int trained_context) {
+    options.speculation = Speculation::off;
+    options.draft_model.reset();
+    options.shared = false;
+    options.cache_memory.reset();
+    options.cache_folder.reset();
+    if (task.bidirectional) {
+        options.cache_type = TensorType::f32;  // it holds only one layer, so rounding would save nothing
+        if (trained_context > longest_source && !options.context) options.context = longest_source;
+    }
+    const int pages =
+        static_cast<int>(divide_rounding_up(options.context.value_or(trained_context), page_positions));
+    options.sequences = static_cast<int>(divide_rounding_up(texts_in_a_batch, pages));
+    options.concurrent = texts_in_a_batch / copies_for_a_sequence / 2;
+    return options;
 }
 
 }  // namespace
@@ -154,6 +177,10 @@ uint64_t Placement::device_bytes() const {
 
 Placement place(const Checkpoint& checkpoint, const ModelOptions& options) {
     assert(options.rows > 0 && options.output_rows > 0 && options.sequences > 0 && options.concurrent > 0);
+    if (const std::optional<EmbeddingTask> task = embedding_task(checkpoint);
+        task && !checkpoint.tensors.empty())
+        return place_with(checkpoint, for_embedding(options, *task, trained_context(checkpoint)),
+                          {Speculation::off});
     // Speculation that nobody asked for must not keep a model from running.
     const std::vector<Drafting> choices = drafting_choices(checkpoint, options);
     std::string fault;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "formats/checkpoint.h"
+#include "models/embedding_task.h"
 #include "plan/backend.h"
 #include "runtime/devices.h"
 #include "runtime/identity.h"
@@ -31,9 +32,10 @@ struct Placement {
     // With an expert cache, which would take all that is left: bytes kept for the program and the tokenizer.
     uint64_t reserve = 0;
 
-    std::optional<Token> decoder_start;  // of a model that encodes its prompt
+    std::optional<Token> decoder_start;      // of a model that encodes its prompt
+    std::optional<EmbeddingTask> embedding;  // of a model that does not generate
 
-    int vocabulary_size() const { return plan.width(plan.result()); }
+    int vocabulary_size() const { return embedding ? embedding->vocabulary_size : plan.width(plan.result()); }
     uint64_t weight_bytes() const;  // in memory: an expert cache counts in place of the experts
     uint64_t cache_bytes() const;
     uint64_t total_bytes() const;   // of main memory, with the draft model's

@@ -3,27 +3,15 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "engine/engine.h"
-#include "runtime/model.h"
+#include "server/running_model.h"
 
 namespace taruca {
-
-struct ModelPool::Loaded {
-    Loaded(const ServedModel& served, const ServiceOptions& options)
-        : model(served.checkpoint, served.options),
-          engine(model, &served.tokenizer),
-          service(engine, options) {}
-
-    Model model;
-    Engine engine;
-    Service service;
-};
 
 struct ModelPool::Slot {
     explicit Slot(ModelSource source) : model(std::move(source)) {}
 
     ServedModel model;
-    std::unique_ptr<Loaded> loaded;
+    std::unique_ptr<RunningModel> loaded;
     bool loading = false;
     bool leaving = false;  // it unloads once its leases end, so that a busy model cannot starve another
     int leases = 0;
@@ -55,8 +43,16 @@ ServedModel& ModelPool::find(std::string_view name) const {
                    "model_not_found");
 }
 
+ModelPool::Slot& ModelPool::slot_of(const ServedModel& model) const {
+    return **std::ranges::find_if(slots_, [&](const auto& each) { return &each->model == &model; });
+}
+
+EmbeddingService& ModelPool::embedding_service(const ServedModel& model, const Lease& /*lease*/) const {
+    return slot_of(model).loaded->embedding_service.value();
+}
+
 void ModelPool::borrow(const ServedModel& model, Borrower borrower) {
-    Slot& slot = **std::ranges::find_if(slots_, [&](const auto& each) { return &each->model == &model; });
+    Slot& slot = slot_of(model);
     Lock lock(mutex_);
     if (slot.loaded && !slot.leaving) {
         Lease lease = lend(slot);
@@ -76,7 +72,7 @@ std::vector<ModelStatus> ModelPool::statuses() const {
                           slot->loaded    ? "loaded"
                           : slot->loading ? "loading"
                                           : "unloaded",
-                          slot->loaded ? slot->loaded->service.statistics() : Statistics()});
+                          slot->loaded ? slot->loaded->statistics() : Statistics()});
     }
     return result;
 }
@@ -177,10 +173,10 @@ void ModelPool::load(Slot& slot, Lock& lock) {
     slot.loading = true;
     lock.unlock();
     const Stopwatch stopwatch;
-    std::unique_ptr<Loaded> loaded;
+    std::unique_ptr<RunningModel> loaded;
     std::exception_ptr failure;
     try {
-        loaded = std::make_unique<Loaded>(slot.model, options_.service);
+        loaded = std::make_unique<RunningModel>(slot.model, options_.service);
         log_info("loaded {} in {:.1f} s", slot.model.id(), stopwatch.seconds());
     } catch (const std::exception&) {
         failure = std::current_exception();
@@ -193,7 +189,7 @@ void ModelPool::load(Slot& slot, Lock& lock) {
 }
 
 void ModelPool::unload(Slot& slot, Lock& lock) {
-    std::unique_ptr<Loaded> loaded = std::move(slot.loaded);
+    std::unique_ptr<RunningModel> loaded = std::move(slot.loaded);
     slot.leaving = false;
     lock.unlock();
     loaded.reset();  // which may write its cache to disk
@@ -203,7 +199,7 @@ void ModelPool::unload(Slot& slot, Lock& lock) {
 
 ModelPool::Lease ModelPool::lend(Slot& slot) {
     ++slot.leases;
-    return {&slot.loaded->service, [this, &slot](Service* /*service*/) {
+    return {slot.loaded->service ? &*slot.loaded->service : nullptr, [this, &slot](Service* /*service*/) {
                 const Lock lock(mutex_);
                 --slot.leases;
                 slot.last_use = Clock::now();

@@ -14,6 +14,8 @@
 
 namespace taruca {
 
+class EmbeddingService;
+
 struct PoolOptions {
     ServiceOptions service;
     std::optional<int> most_loaded;
@@ -24,7 +26,7 @@ struct PoolOptions {
 // budget. Any thread may use it.
 class ModelPool {
 public:
-    // Keeps a model loaded. It must not outlive the pool.
+    // Keeps a model loaded. It must not outlive the pool. That of a model for embeddings points to nothing.
     using Lease = std::shared_ptr<Service>;
 
     struct Borrower {
@@ -44,6 +46,9 @@ public:
     // Calls back at once if the model is loaded, and otherwise later, on the pool's thread.
     void borrow(const ServedModel& model, Borrower borrower);
 
+    // Valid as long as the lease.
+    EmbeddingService& embedding_service(const ServedModel& model, const Lease& lease) const;
+
     std::vector<ModelStatus> statuses() const;
 
     // Ends all requests and unloads. Nothing may be borrowed afterwards.
@@ -52,9 +57,9 @@ public:
 private:
     using Clock = std::chrono::steady_clock;
     using Lock = std::unique_lock<std::mutex>;
-    struct Loaded;
     struct Slot;
 
+    Slot& slot_of(const ServedModel& model) const;
     void manage();
     void serve_first_in_line(Lock& lock);
     bool make_room(const Slot& needy, Lock& lock);

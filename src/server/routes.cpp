@@ -12,10 +12,13 @@ constexpr ApiRoute routes[] = {
     {"POST", "/completions", openai, openai_completion_job},
     {"POST", "/responses", openai, responses_job},
     {"POST", "/responses/input_tokens", openai, nullptr, responses_count_query},
+    {"POST", "/embeddings", openai, nullptr, nullptr, openai_embeddings_job},
+    {"POST", "/rerank", openai, nullptr, nullptr, rerank_job},
     {"GET", "/models", openai},
     {"POST", "/messages", anthropic, anthropic_job},
     {"POST", "/messages/count_tokens", anthropic, nullptr, anthropic_count_query},
     {"POST", "/completion", llama, llama_completion_job},
+    {"POST", "/embedding", llama, nullptr, nullptr, llama_embeddings_job},
     {"POST", "/infill", llama, infill_job},
     {"POST", "/tokenize", llama, nullptr, tokenize_query},
     {"POST", "/detokenize", llama, nullptr, detokenize_query},
@@ -46,6 +49,8 @@ const ApiRoute* find_route(const HttpRequest& request) {
     std::string_view path = short_path(request);
     if (path.starts_with("/models/")) path = "/models";
     if (request.path == "/completions") path = "/completion";  // without /v1 it is llama-server's own
+    if (request.path == "/embeddings") path = "/embedding";    // likewise
+    if (path == "/reranking" || path == "/v2/rerank") path = "/rerank";
     const ApiRoute* found = nullptr;
     for (const ApiRoute& route : routes) {
         if (route.path == path && (found == nullptr || route.method == method_of(request))) found = &route;
@@ -67,9 +72,9 @@ void require_route(const HttpRequest& request) {
                                         quote(request.method)));
     }
     const std::string_view path = short_path(request);
-    if (path.starts_with("/embedding") || path.starts_with("/rerank") || path.starts_with("/audio/")) {
-        throw ApiError(
-            404, fmt::format("there is no route {}: this server only generates text", quote(request.path)));
+    if (path.starts_with("/audio/")) {
+        throw ApiError(404, fmt::format("there is no route {}: this server has no such audio route",
+                                        quote(request.path)));
     }
     throw ApiError(
         404,

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "server/api/embeddings.h"
 #include "server/api/jobs.h"
 
 namespace taruca {
@@ -13,6 +14,7 @@ struct ApiRoute {
     Dialect dialect;
     Job (*job)(const Field& body, const ServedModel& model) = nullptr;
     std::string (*query)(const Field& body, ServedModel& model) = nullptr;
+    EmbeddingJob (*embedding_job)(const Field& body, const ServedModel& model) = nullptr;
 };
 
 // Without /v1 or a last slash.

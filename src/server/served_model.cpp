@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "engine/embedding/embedder.h"
 #include "runtime/placement.h"
 
 namespace taruca {
@@ -25,6 +26,12 @@ ServedModel::ServedModel(ModelSource given)
         strengths_.push_back(adapter.strength);
         if (adapter.kind == AdapterChoice::Kind::lora) loras.push_back(adapter.name);
     }
+    if (placement.embedding) {
+        embedding = placement.embedding;
+        inputs.emplace(checkpoint.settings, tokenizer, *embedding, context);
+        embedding_width = taruca::embedding_width(placement);
+        return;
+    }
     try {
         chat_.emplace(checkpoint.settings, tokenizer, template_variables);
     } catch (const Error& error) {
@@ -34,7 +41,15 @@ ServedModel::ServedModel(ModelSource given)
     }
 }
 
+void ServedModel::require_generation() const {
+    if (!embedding) return;
+    fail("{} is served {}, and generates no text; use {}", id(),
+         embedding->ranks ? "as a reranker" : "for embeddings",
+         embedding->ranks ? "/v1/rerank" : "/v1/embeddings");
+}
+
 const ChatFormat& ServedModel::chat() const {
+    require_generation();
     if (!chat_) fail("{} cannot chat, so use /v1/completions: {}", id(), chat_fault_);
     return *chat_;
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/embedding/inputs.h"
 #include "engine/request.h"
 #include "engine/statistics.h"
 #include "formats/checkpoint.h"
@@ -42,6 +43,7 @@ public:
     const std::string& id() const { return names.front(); }
 
     bool reads(Modality modality) const { return media && media->reads(modality); }
+    void require_generation() const;  // throws if it is a model for embeddings
     bool can_chat() const { return chat_.has_value(); }
     const ChatFormat& chat() const;  // throws if it cannot
 
@@ -59,6 +61,11 @@ public:
     int vocabulary_size = 0;
     uint64_t weight_bytes = 0;
     uint64_t total_bytes = 0;  // once loaded, with a full cache
+
+    // Of a model for embeddings.
+    std::optional<EmbeddingTask> embedding;
+    std::optional<InputWriter> inputs;
+    int embedding_width = 0;
 
 private:
     std::optional<ChatFormat> chat_;

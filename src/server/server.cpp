@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "server/api/queries.h"
+#include "server/embedding_runner.h"
 #include "server/job_runner.h"
 #include "server/routes.h"
 #include "server/web_files.h"
@@ -123,7 +124,8 @@ public:
             if (lower_case(head.header("content-encoding").value_or("identity")) != "identity") {
                 throw ApiError(415, "the request's body is compressed; send it with no Content-Encoding");
             }
-            if (route->job != nullptr || route->query != nullptr) return std::nullopt;
+            if (route->job != nullptr || route->query != nullptr || route->embedding_job != nullptr)
+                return std::nullopt;
             return call_for(head).conclude(describe_state(head, *route));
         } catch (const std::exception&) {
             return call_for(head).conclude(current_error());
@@ -167,15 +169,32 @@ private:
                     *std::ranges::find(statuses, &models_->find(rest.substr(1)), &ModelStatus::model))};
     }
 
+    // For a request that names none. Empty if no model suits the route.
+    std::string first_able_model(const ApiRoute& route) const {
+        for (const ModelStatus& status : models_->statuses()) {
+            const std::optional<EmbeddingTask>& task = status.model->embedding;
+            const bool is_able = route.embedding_job == nullptr
+                                     ? !task
+                                     : task && task->ranks == (route.embedding_job == rerank_job);
+            if (is_able) return status.model->id();
+        }
+        return {};
+    }
+
     void prepare(const HttpRequest& request, const Call& call, const std::shared_ptr<Exchange>& exchange,
                  const Lobby::Ticket& ticket) {
         const ApiRoute& route = *find_route(request);
         const OrderedJson document = read_body(request, route);
         const Field body(document);
-        ServedModel& model = models_->find(body["model"].text(request.parameter("model").value_or("")));
+        const std::string name = body["model"].text(request.parameter("model").value_or(""));
+        ServedModel& model = models_->find(name.empty() ? first_able_model(route) : name);
+        if (route.embedding_job != nullptr)
+            return run_embedding_job(route.embedding_job(body, model), model, *models_, call, exchange,
+                                     workers_, ticket);
         if (route.query != nullptr)
             return exchange->respond(call.conclude({.body = route.query(body, model)}));
 
+        model.require_generation();
         Job job = route.job(body, model);
         for (const std::string& warning : job.warnings) warnings_.warn_once(warning);
         const auto runner = std::make_shared<JobRunner>(std::move(job), call, exchange, replies_);

@@ -17,7 +17,8 @@ constexpr int unnamed_file_type = 1024;  // llama.cpp then goes by the tensors
 
 void complete_folder(Checkpoint& checkpoint) {
     const Plan plan = build_plan(checkpoint);
-    complete_vocabulary(checkpoint.settings, plan.width(plan.result()));
+    const std::optional<EmbeddingTask> task = embedding_task(checkpoint);
+    complete_vocabulary(checkpoint.settings, task ? task->vocabulary_size : plan.width(plan.result()));
     checkpoint.settings.set("general.type", "model");
 }
 

@@ -297,7 +297,7 @@ def test_a_command_line_of_llama_server(program, model, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (["--embeddings"], "no --embeddings"),
+        (["--pooling", "max"], "--pooling is 'max'"),
         (["--ssl-key-file", "key.pem"], "plain HTTP"),
         (["--api-key", ""], "--api-key is empty"),
         (["--port", 70000], "--port is 70000"),

@@ -201,7 +201,7 @@ TEST(Header, NamesWhatIsWrong) {
         return fails_with([&] { place(model, {}); }, words);
     };
     const std::vector<std::pair<std::string, Settings::Value>> settings = {
-        {"llama.rope.scaling.type", "longrope"}, {"llama.attention.causal", false},
+        {"llama.rope.scaling.type", "longrope"}, {"llama.pooling_type", 9},
         {"llama.attention.head_count_kv", 3},    {"llama.attention.head_count_kv", Settings::Integers{}},
         {"llama.rope.dimension_count", 7},       {"llama.rope.dimension_count", 34},
         {"llama.expert_used_count", 4},          {"llama.context_length", 0}};

@@ -10,7 +10,9 @@ namespace {
 
 void assume_what_ollama_omits(const Scope& model) {
     if (model.has_tensor("dense.0")) {
-        fail("the model is EmbeddingGemma (it has the tensor dense.0.weight), which Taruca does not support");
+        fail(
+            "the model is Ollama's EmbeddingGemma (it has the tensor dense.0.weight), which Taruca does not "
+            "support; use llama.cpp's file or the Hugging Face folder");
     }
     const char* epsilon = "attention.layer_norm_rms_epsilon";
     const bool is_from_ollama = !model.has_setting(epsilon) || model.has_setting("mm.tokens_per_image") ||
@@ -45,7 +47,6 @@ ValueId build(const Scope& model) {
 
 void map(const Mapping& model) {
     model.forbid("attn_logit_softcapping");
-    model.allow_only("use_bidirectional_attention", {false});
     // The configs of the models with vision leave out whatever has these values.
     model.assume({{"num_attention_heads", 8},
                   {"num_key_value_heads", 4},
@@ -77,6 +78,11 @@ void map(const Mapping& model) {
 
 Architecture gemma3() {
     return {"gemma3", {"gemma3", "gemma3_text"}, build, map};
+}
+
+// EmbeddingGemma: the same layers, which see both ways.
+Architecture gemma_embedding() {
+    return {"gemma-embedding", {"gemma3_text"}, build, map, true, "use_bidirectional_attention"};
 }
 
 }  // namespace taruca::architectures

@@ -2,27 +2,16 @@
 
 #include <cmath>
 
-#include "base/error.h"
 #include "formats/tensor_transforms.h"
 #include "models/architecture.h"
 
 namespace taruca::architectures {
 namespace {
 
-void add_positions(const Scope& model, const Residual& x) {
-    const int positions = model.size("context_length");
-    if (model.options().context > positions) {
-        fail("the context is {}, but the model has learned only {} positions; lower it with -c",
-             *model.options().context, positions);
-    }
-    const MatrixId table = model.matrix("position_embd", {model.plan().width(x.value), positions});
-    model.append(Embed{.table = table, .output = x.value, .by_position = true, .accumulate = true});
-}
-
 ValueId build(const Scope& model) {
     const Activation gelu{model.flag("taruca.exact_gelu", false) ? Function::gelu : Function::gelu_tanh};
     Residual x = embed(model);
-    add_positions(model, x);
+    add_learned_positions(model, x);
     for (const Scope& layer : model.layers()) {
         x += attention(layer, layer_norm(layer, "attn_norm", x), {});
         x += feed_forward(layer, layer_norm(layer, "ffn_norm", x), {.activation = gelu, .gated = false});

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <tuple>
 
 #include "base/error.h"
 #include "formats/tensor_transforms.h"
@@ -20,10 +21,15 @@ int head_size(const Scope& scope, std::string key, bool windowed) {
     return scope.size(key, allowed);
 }
 
+bool is_bidirectional(const Scope& layer) {
+    return layer.embedding() && layer.embedding()->bidirectional;
+}
+
 // A window that no sequence can outgrow is none, which spares the engine its snapshots.
 int window(const Scope& layer) {
     if (!is_windowed(layer)) return 0;
-    const int size = layer.size("attention.sliding_window");
+    int size = layer.size("attention.sliding_window");
+    if (is_bidirectional(layer)) size = size / 2 + 1;  // half of it lies to each side
     return size < std::max(layer.size("context_length"), layer.options().context.value_or(0)) ? size : 0;
 }
 
@@ -32,12 +38,25 @@ Cache describe_cache(const Scope& layer, int heads, bool chunked) {
                       .key_size = key_size(layer, is_windowed(layer)),
                       .value_size = head_size(layer, "attention.value_length", is_windowed(layer)),
                       .window = window(layer),
-                      .chunked = chunked};
+                      .chunked = chunked,
+                      .symmetric = is_bidirectional(layer) && window(layer) != 0};
     if (heads % cache.heads != 0) {
         fail("the model's setting {} is {}, but must divide its {} heads",
              layer.full_key("attention.head_count_kv"), cache.heads, heads);
     }
     return cache;
+}
+
+// An encoder's text goes through in one step, so a layer can write over the keys of the one before it.
+CacheId own_cache(const Scope& layer, const Cache& wanted) {
+    auto& caches = layer.plan().caches;
+    const auto shape = [](const Cache& cache) {
+        return std::tuple(cache.heads, cache.key_size, cache.value_size, cache.window);
+    };
+    const auto like = std::ranges::find(caches, shape(wanted), shape);
+    const bool reuses =
+        like != caches.end() && is_bidirectional(layer) && !layer.has_setting("attention.shared_kv_layers");
+    return reuses ? CacheId{static_cast<int>(like - caches.begin())} : caches.add(wanted);
 }
 
 // That of the last layer of the same kind that has its own. Each of those has added one, in order.
@@ -110,7 +129,8 @@ int key_size(const Scope& scope, bool windowed) {
 bool follows_pattern(const Scope& layer, std::string_view key) {
     const int pattern = layer.size(key, {.least = 0, .fallback = 0});
     if (layer.differs_by_layer(key)) return pattern != 0;
-    return pattern == 0 || (layer.layer_index() + 1) % pattern != 0;
+    const int shift = layer.flag("taruca.pattern_starts_full", false) ? 0 : 1;
+    return pattern == 0 || (layer.layer_index() + shift) % pattern != 0;
 }
 
 bool is_windowed(const Scope& layer) {
@@ -124,10 +144,6 @@ bool shares_cache(const Scope& layer) {
 }
 
 Branch attention(const Scope& layer, const Input& input, const AttentionOptions& options) {
-    if (!layer.flag("attention.causal", true)) {
-        fail("the model's setting {} is false, but Taruca supports only causal attention",
-             layer.full_key("attention.causal"));
-    }
     Plan& plan = layer.plan();
     const int heads = layer.size("attention.head_count");
     const Cache cache = describe_cache(layer, heads, options.chunked);
@@ -147,7 +163,7 @@ Branch attention(const Scope& layer, const Input& input, const AttentionOptions&
         prepare.cache = shared_cache(layer, cache);
         for (const char* name : {"attn_k.", "attn_v.", "attn_k_norm."}) layer.ignore(name);
     } else {
-        prepare.cache = plan.caches.add(cache);
+        prepare.cache = own_cache(layer, cache);
         prepare.keys = add("attn_k", cache.heads, cache.key_size);
         prepare.values = options.keys_as_values && cache.key_size == cache.value_size
                              ? plan.add_value(plan.width(*prepare.keys))

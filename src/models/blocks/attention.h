@@ -28,8 +28,9 @@ struct AttentionOptions {
     bool chunked = false;  // windows start at multiples of their size, and do not slide
 };
 
-// Causal grouped-query attention. The layer's settings give its heads and its window, and any scale, soft
-// cap, ALiBi, and sharing of an earlier layer's cache. It applies whichever biases the layer has.
+// Grouped-query attention, causal but in an encoder. The layer's settings give its heads and its window, and
+// any scale, soft cap, ALiBi, and sharing of an earlier layer's cache. It applies whichever biases the layer
+// has.
 Branch attention(const Scope& layer, const Input& input, const AttentionOptions& options);
 
 // Of the layers that see everything, or of those with a window.
@@ -38,6 +39,7 @@ int key_size(const Scope& scope, bool windowed = false);
 bool is_windowed(const Scope& layer);
 
 // A pattern has a flag for each layer, or is a period whose last layer is the exception, or 0 for none.
+// With taruca.pattern_starts_full, the exception is the first.
 bool follows_pattern(const Scope& layer, std::string_view key);
 
 // Whether the layer is one of the last attention.shared_kv_layers, which have no keys and values of their

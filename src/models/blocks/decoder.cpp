@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "formats/tensor_transforms.h"
+#include "models/blocks/embedding_head.h"
 
 namespace taruca {
 namespace {
@@ -41,6 +43,16 @@ Residual embed(const Scope& model) {
     return {stream};
 }
 
+void add_learned_positions(const Scope& model, const Residual& stream) {
+    const int positions = model.size("context_length");
+    if (model.options().context > positions) {
+        fail("the context is {}, but the model has learned only {} positions; lower it with -c",
+             *model.options().context, positions);
+    }
+    const MatrixId table = model.matrix("position_embd", {model.plan().width(stream.value), positions});
+    model.append(Embed{.table = table, .output = stream.value, .by_position = true, .accumulate = true});
+}
+
 void add_deep_embedding(const Scope& layer, const Residual& stream) {
     const int width = layer.plan().width(stream.value);
     const int count =
@@ -54,14 +66,17 @@ Input rms_norm(const Scope& scope, std::string_view name, const Residual& stream
     return {stream.value, scope.norm(name, scope.plan().width(stream.value))};
 }
 
-Input layer_norm(const Scope& scope, std::string_view name, const Residual& stream) {
+Input layer_norm(const Scope& scope, std::string_view name, const Residual& stream, Bias bias) {
     const int width = scope.plan().width(stream.value);
     const double epsilon = scope.number("attention.layer_norm_epsilon", {.least = 0, .most = 1});
-    return {stream.value, Norm{.size = width,
-                               .epsilon = static_cast<float>(epsilon),
-                               .weights = scope.vector(fmt::format("{}.weight", name), {width}),
-                               .bias = scope.vector(fmt::format("{}.bias", name), {width}),
-                               .centered = true}};
+    Norm norm{.size = width,
+              .epsilon = static_cast<float>(epsilon),
+              .weights = scope.vector(fmt::format("{}.weight", name), {width}),
+              .centered = true};
+    const std::string bias_name = fmt::format("{}.bias", name);
+    if (bias == Bias::required || scope.has_exact_tensor(bias_name))
+        norm.bias = scope.vector(bias_name, {width});
+    return {stream.value, norm};
 }
 
 ValueId project(const Scope& scope, const Input& input, const Linear& linear) {
@@ -112,6 +127,7 @@ Branch sum(const Branch& first, const Branch& second) {
 }
 
 ValueId logits(const Scope& model, const Input& input, double scale) {
+    if (model.embedding()) return hidden_states(model, input);
     const std::string_view name = model.has_tensor("output") ? "output" : "token_embd";
     const ValueId result =
         project(model, input, model.linear(name, model.plan().width(input.value), vocabulary_size(model)));
@@ -144,8 +160,8 @@ void map_frame(const Mapping& model, const DecoderMapping& options) {
     model.rename(options.output_norm.from, options.output_norm.to, options.norm_transform);
     // As in transformers, an output matrix that is stored wins over a tie. The two levels of a multimodal
     // config often disagree about it, so there the tensors alone decide.
-    const bool may_tie =
-        model.config().flag("tie_word_embeddings", false) || !model.keys_under("text_config").empty();
+    const bool may_tie = model.config().flag("tie_word_embeddings", false) ||
+                         !model.keys_under("text_config").empty() || folder_embeds(model);
     if (model.has("lm_head.weight") || !may_tie) model.rename("lm_head", "output");
     for (const Mapping& layer : model.layers()) map_norms(layer, options);
 

@@ -28,12 +28,18 @@ struct Residual {
 // Each row's token times any embedding_scale, or else the start of its ready-made embedding as it is.
 Residual embed(const Scope& model);
 
+// Adds position_embd, which limits the context.
+void add_learned_positions(const Scope& model, const Residual& stream);
+
 // For the first n_deepstack_layers: adds the next stretch of a ready-made row that is wider than the model.
 void add_deep_embedding(const Scope& layer, const Residual& stream);
 
+enum class Bias { required, optional };
+
 // These append nothing: the norm is applied by the operation that reads it.
 Input rms_norm(const Scope& scope, std::string_view name, const Residual& stream);
-Input layer_norm(const Scope& scope, std::string_view name, const Residual& stream);
+Input layer_norm(const Scope& scope, std::string_view name, const Residual& stream,
+                 Bias bias = Bias::required);
 
 // Appends one linear layer.
 ValueId project(const Scope& scope, const Input& input, const Linear& linear);
@@ -55,6 +61,7 @@ Branch scaled(const Scope& scope, double factor, const Branch& branch);
 Branch sum(const Branch& first, const Branch& second);
 
 // Uses the embedding table if the model has no output matrix. Applies any final_logit_softcapping last.
+// In a model for embeddings, gives hidden_states() instead.
 ValueId logits(const Scope& model, const Input& input, double scale = 1);
 
 // A tensor's name in a folder, and in GGUF.

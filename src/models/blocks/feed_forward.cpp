@@ -17,6 +17,19 @@ void map_matrices(const Mapping& layer, const FeedForwardNames& names, std::stri
 
 }  // namespace
 
+Function named_function(const Scope& scope, std::string_view key, std::string_view fallback) {
+    using enum Function;
+    constexpr std::pair<std::string_view, Function> known[] = {
+        {"gelu", gelu},           {"gelu_new", gelu_tanh}, {"gelu_pytorch_tanh", gelu_tanh},
+        {"gelu_fast", gelu_tanh}, {"relu", relu},          {"silu", silu},
+        {"swish", silu},          {"tanh", tanh},          {"linear", identity}};
+    const std::string_view name = scope.text(key, fallback);
+    for (const auto& [spelling, function] : known) {
+        if (spelling == name) return function;
+    }
+    fail("the model's setting {} is '{}', which Taruca does not support", scope.full_key(key), name);
+}
+
 Activation clamped(const Scope& layer, std::string_view key, Activation activation) {
     if (const float limit = layer.factor(key, 0); limit != 0) {
         activation.result_limit = activation.up_limit = limit;

@@ -16,6 +16,9 @@ struct FeedForwardOptions {
 // Applies the layer's swiglu_clamp_shexp.
 Branch feed_forward(const Scope& layer, const Input& input, const FeedForwardOptions& options = {});
 
+// The function that a setting names as transformers does, such as "gelu".
+Function named_function(const Scope& scope, std::string_view key, std::string_view fallback);
+
 // The activation with its result and its `up` limited by the setting `key`, unless that is absent or 0.
 Activation clamped(const Scope& layer, std::string_view key, Activation activation);
 

@@ -82,7 +82,6 @@ for variant in VARIANTS.values():
     variant.llama_cpp_rounds_to = 11
 REFUSALS = [
     ("gemma3", {"attn_logit_softcapping": 50.0}),
-    ("gemma3", {"use_bidirectional_attention": True}),
     ("gemma3", {"hidden_activation": "silu"}),
     ("gemma4", {"use_bidirectional_attention": "all"}),
     ("gemma4", {"rope_parameters": ROPES | {NEAR: {"rope_type": "linear", "factor": 2.0}}}),

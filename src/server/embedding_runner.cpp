@@ -1,0 +1,72 @@
+#include "server/embedding_runner.h"
+
+namespace taruca {
+namespace {
+
+struct Runner {
+    EmbeddingJob job;
+    Call call;
+    std::shared_ptr<Exchange> exchange;
+    ModelPool::Lease lease;
+
+    bool gives_up() const {
+        const bool gone = exchange->abandoned();
+        if (gone) call.record(client_left, "");
+        return gone;
+    }
+
+    void refuse(const ApiError& error) const { exchange->respond(call.conclude(error)); }
+
+    // For the exception that is being handled.
+    void fail() const {
+        try {
+            throw;
+        } catch (const Overloaded& error) {
+            refuse({429, error.what(), "", "rate_limit_exceeded"});
+        } catch (const ShuttingDown& error) {
+            refuse({503, error.what()});
+        } catch (const std::exception&) {
+            refuse(current_error());
+        }
+    }
+
+    void answer(EmbeddingOutcome& outcome) {
+        lease.reset();
+        if (gives_up()) return;
+        try {
+            if (outcome.failure) std::rethrow_exception(outcome.failure);
+            job.finish(outcome.results);
+            exchange->respond(
+                call.conclude({.body = job.write(outcome.results)},
+                              fmt::format("{} texts of {} tokens", outcome.results.size(), job.tokens)));
+        } catch (const std::exception&) {
+            fail();
+        }
+    }
+};
+
+}  // namespace
+
+void run_embedding_job(EmbeddingJob job, const ServedModel& model, ModelPool& models, const Call& call,
+                       const std::shared_ptr<Exchange>& exchange, Workers& workers,
+                       const std::shared_ptr<void>& ticket) {
+    job.request.is_abandoned = [exchange] { return exchange->abandoned(); };
+    const auto runner = std::make_shared<Runner>(Runner{std::move(job), call, exchange});
+    const auto start = [runner, &model, &models, &workers](ModelPool::Lease lease) {
+        runner->lease = std::move(lease);
+        try {
+            models.embedding_service(model, runner->lease)
+                .submit(std::move(runner->job.request), [runner, &workers](EmbeddingOutcome outcome) {
+                    workers.post(
+                        [runner, outcome = std::move(outcome)]() mutable { runner->answer(outcome); });
+                });
+        } catch (const std::exception&) {
+            runner->fail();
+        }
+    };
+    models.borrow(model, {.gives_up = [runner, ticket] { return runner->gives_up(); },
+                          .on_loaded = start,
+                          .on_failure = [runner](const ApiError& error) { runner->refuse(error); }});
+}
+
+}  // namespace taruca

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "server/api/embeddings.h"
+#include "server/call.h"
+#include "server/model_pool.h"
+#include "server/workers.h"
+
+namespace taruca {
+
+// Takes a job through its model, which it borrows, and answers the client from one of `workers`. It drops
+// `ticket` once the model has the job.
+void run_embedding_job(EmbeddingJob job, const ServedModel& model, ModelPool& models, const Call& call,
+                       const std::shared_ptr<Exchange>& exchange, Workers& workers,
+                       const std::shared_ptr<void>& ticket);
+
+}  // namespace taruca

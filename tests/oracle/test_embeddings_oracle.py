@@ -1,0 +1,97 @@
+"""GGUF files for embeddings, to and from llama.cpp. See llama_cpp.py for its needs."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+from huggingface_hub import snapshot_download
+from make_expected_logits import TESTS
+
+# isort: split
+from embedding_models import ENCODERS, QUERY, TEXTS, TRAINED, TRAINED_TEXTS, as_lines, expected, parse
+from llama_cpp import PROGRAMS, get_model_class, gguf, run
+
+TARUCA = TESTS.parent / "build" / "taruca"
+# Its GELU is the approximation, from a table of 11 bits. This is for values of about 1.
+LLAMA_CPP_TOLERANCE = 0.02
+
+
+def embed(model, texts, *flags):
+    command = [str(word) for word in (TARUCA, "embed", model, *flags)]
+    return parse(
+        subprocess.run(command, input=as_lines(texts), stdout=subprocess.PIPE, text=True, check=True).stdout
+    )
+
+
+def llama_cpp_embed(model, texts, *flags):
+    flags += (
+        "-t",
+        1,
+        "-fa",
+        "off",
+        "-b",
+        2048,
+        "--embd-output-format",
+        "array",
+        "--no-escape",
+        "--no-warmup",
+    )
+    return np.array(
+        json.loads(run(f"{PROGRAMS}/llama-embedding", "-m", model, "-p", "\n".join(texts), *flags))
+    )
+
+
+def convert(folder, path):
+    run(TARUCA, "convert", folder, path, "--type", "f32", "-t", 1)
+    return path
+
+
+def their_converter(kind, folder, path):
+    options = {"eager": True, "sentence_transformers_dense_modules": True}
+    return get_model_class(kind)(folder, gguf.LlamaFileType.ALL_F32, path, **options)
+
+
+@pytest.mark.parametrize("name", ENCODERS)
+def test_llama_cpp_runs_our_file(name, tmp_path):
+    encoder = ENCODERS[name]
+    if encoder.not_in_llama_cpp:
+        pytest.skip(encoder.not_in_llama_cpp)
+    model = convert(encoder.write(tmp_path / name), tmp_path / "model.gguf")
+    texts = [TEXTS[0], TEXTS[2], TEXTS[3].strip()]  # it has no normalizer, and loses spaces at a line's end
+    ours = embed(model, texts, *encoder.flags, *(["--no-normalize"] if encoder.pooling else []))
+    lines = texts if encoder.pooling else [f"{QUERY}\t{text}" for text in texts]
+    theirs = llama_cpp_embed(model, lines, "--embd-normalize", -1)
+    assert np.abs((theirs if encoder.pooling else theirs[:, 0]) - ours).max() < LLAMA_CPP_TOLERANCE
+
+
+@pytest.mark.parametrize("name", ENCODERS)
+def test_we_run_their_file(name, tmp_path):
+    encoder = ENCODERS[name]
+    if encoder.lost_in_conversion:
+        pytest.skip(encoder.lost_in_conversion)
+    folder = encoder.write(tmp_path / name)
+    converter = their_converter(encoder.kind, folder, tmp_path / "theirs.gguf")
+    fields = gguf.GGUFReader(convert(folder, tmp_path / "ours.gguf")).fields
+
+    def copy_vocabulary():
+        """It knows only published tokenizers, so it gets GGUF's own keys from our file."""
+        for key, field in fields.items():
+            if key.startswith("tokenizer.ggml."):
+                converter.gguf_writer.add_key_value(key, field.contents(), *field.types)
+
+    converter.set_vocab = copy_vocabulary
+    converter.write()
+    assert np.abs(embed(tmp_path / "theirs.gguf", TEXTS, *encoder.flags) - expected(name)).max() < 3e-5
+
+
+def test_a_trained_model_both_ways(tmp_path):
+    folder = tmp_path / "model"
+    folder.symlink_to(snapshot_download(TRAINED[0], allow_patterns=["*.json", "model.safetensors"]))
+    their_converter("BertModel", folder, tmp_path / "theirs.gguf").write()
+    texts = [text.strip() for text in TRAINED_TEXTS]
+    for found in (
+        embed(tmp_path / "theirs.gguf", texts),
+        llama_cpp_embed(convert(folder, tmp_path / "ours.gguf"), texts),
+    ):
+        assert (found * expected(TRAINED[0])).sum(1).min() > 0.9999
