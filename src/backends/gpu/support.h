@@ -19,7 +19,9 @@ inline bool has_kernels_for(const Plan& plan, const Operation& operation) {
         return plan.states[convolve->state].rows < most_taps;
     if (const auto* scan = std::get_if<Scan>(&operation))
         return plan.states[scan->state].rows <= largest_scan_key;
-    if (const auto* route = std::get_if<Route>(&operation)) return plan.width(route->logits) <= most_experts;
+    if (const auto* route = std::get_if<Route>(&operation))
+        return plan.width(route->logits) <= most_experts &&
+               (!route->groups || route->groups->count <= most_experts / 2);
     if (const auto* experts = std::get_if<Experts>(&operation)) {
         const Tensor& stack = plan.matrices[experts->gate.matrix];
         return stack.row_count() / stack.shape[1] <= most_experts;

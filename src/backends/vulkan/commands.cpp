@@ -105,8 +105,9 @@ void Commands::submit() {
         ended_ = true;
     }
     check(vkResetFences(device_.handle(), 1, &*fence_), recording);
-    device_.submit(buffer_, *fence_);
-    pending_ = true;
+    const VkResult result = device_.submit(buffer_, *fence_);
+    pending_ = result == VK_SUCCESS || result == VK_ERROR_DEVICE_LOST;  // a lost device may still use them
+    check(result, "give the GPU its work");
     device_.pipelines().save();
 }
 

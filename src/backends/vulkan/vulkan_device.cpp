@@ -45,11 +45,11 @@ std::unique_ptr<gpu::Commands> VulkanDevice::make_commands() {
     return std::make_unique<Commands>(*this);
 }
 
-void VulkanDevice::submit(VkCommandBuffer commands, VkFence fence) {
+VkResult VulkanDevice::submit(VkCommandBuffer commands, VkFence fence) {
     const VkSubmitInfo info{
         .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1, .pCommandBuffers = &commands};
     const std::scoped_lock lock(mutex_);
-    check(vkQueueSubmit(queue_, 1, &info, fence), "give the GPU its work");
+    return vkQueueSubmit(queue_, 1, &info, fence);
 }
 
 void VulkanDevice::lend_block(std::list<ArgumentBlock>& blocks) {

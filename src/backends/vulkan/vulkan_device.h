@@ -35,7 +35,7 @@ public:
     const PhysicalDevice& physical() const { return physical_; }
     Pipelines& pipelines() { return pipelines_; }
 
-    void submit(VkCommandBuffer commands, VkFence fence);
+    VkResult submit(VkCommandBuffer commands, VkFence fence);
 
     // Adds one to the end of `blocks`.
     void lend_block(std::list<ArgumentBlock>& blocks);

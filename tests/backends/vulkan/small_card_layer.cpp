@@ -62,8 +62,8 @@ VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* info, const VkAll
 }
 
 VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo* infos, VkFence fence) {
-    if (++submissions > setting("CARD_SUBMISSIONS", UINT64_MAX)) return VK_ERROR_DEVICE_LOST;
-    return next_submit(queue, count, infos, fence);
+    const VkResult result = next_submit(queue, count, infos, fence);
+    return ++submissions > setting("CARD_SUBMISSIONS", UINT64_MAX) ? VK_ERROR_DEVICE_LOST : result;
 }
 
 // The loader passes the layers below in the creation's chain. Each layer takes its own link off.

@@ -145,7 +145,7 @@ TEST_F(Vulkan, AttentionKeepsItsBitsInWavesOfSegments) {
 }
 
 TEST_F(Vulkan, TakesLongRowsAndThousandsOfThem) {
-    for (const auto [rows, width] : {std::pair{20, 28672}, {1, 28672}, {3000, 256}}) {
+    for (const auto& [rows, width] : {std::pair{20, 28672}, {1, 28672}, {3000, 256}}) {
         cases::CaseBuilder builder;
         const ValueId input = builder.embed(builder.random.exact_inputs(width, 9, 256));
         const ValueId output = builder.plan.add_value(19);

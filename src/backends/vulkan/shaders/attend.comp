@@ -9,6 +9,7 @@
 // weighted sum it is four columns of a quarter of the queries.
 const int block_size = kernel_size;
 const int own_queries = block_size / 4;
+const int loads = 32 / block_size;  // in flight at once: the less arithmetic, the more must hide their delay
 const int staged_quads = 16;
 const int score_stride = segment_positions + 8;  // which spreads the softmax's reads over the banks
 
@@ -31,9 +32,16 @@ void stage_queries(int first_quad) {
         Floats source = line_of(the.queries, queries[index / staged_quads].line, the.key_size);
         const int first = 4 * (first_quad + index % staged_quads);
         vec4 quad;
-        [[unroll]] for (int part = 0; part < 4; ++part) quad[part] = first + part < the.key_size ? source.at[first + part] : 0;
+        [[unroll]] for (int part = 0; part < 4; ++part)
+            quad[part] = padded(source, first + part, the.key_size);
         staged[index] = quad;
     }
+}
+
+float add_dot(float sum, vec4 left, vec4 right) {
+    precise float result =
+        fma(left.w, right.w, fma(left.z, right.z, fma(left.y, right.y, fma(left.x, right.x, sum))));
+    return result;
 }
 
 float score_of(Query query, int index, float product) {
@@ -54,21 +62,26 @@ void find_scores(Addresses pages, int cache_head, int start, ivec2 range) {
     const bool seen = index >= range.x && index <= range.y;
     const Slot slot = slot_of(the.keys, pages, cache_head, clamp(index, range.x, range.y));
     const int quads = divide_rounding_up(the.key_size, 4);
-    precise float products[block_size];
-    [[unroll]] for (int query = 0; query < block_size; ++query) products[query] = 0;
+    float products[block_size];
+    [[unroll]] for (int query = 0; query < block_size; ++query)
+        products[query] = 0;
     for (int first = 0; first < quads; first += staged_quads) {
         barrier();
         stage_queries(first);
         barrier();
-        for (int quad = 0; seen && quad < min(quads - first, staged_quads); ++quad) {
-            const vec4 key = read_quad(the.keys, slot, first + quad);
+        for (int quad = 0; seen && quad < min(quads - first, staged_quads); quad += loads) {
+            vec4 keys[loads];  // past the end, they meet zeros
+            [[unroll]] for (int load = 0; load < loads; ++load)
+                keys[load] = read_quad(the.keys, slot, min(first + quad + load, quads - 1));
             [[unroll]] for (int query = 0; query < block_size; ++query) {
-                const vec4 values = staged[query * staged_quads + quad];
-                [[unroll]] for (int part = 0; part < 4; ++part) products[query] = fma(key[part], values[part], products[query]);
+                [[unroll]] for (int load = 0; load < loads; ++load)
+                    products[query] =
+                        add_dot(products[query], keys[load], staged[query * staged_quads + quad + load]);
             }
         }
     }
-    [[unroll]] for (int query = 0; query < block_size; ++query) scores[query * score_stride + thread] = products[query];
+    [[unroll]] for (int query = 0; query < block_size; ++query)
+        scores[query * score_stride + thread] = products[query];
     [[dont_unroll]] for (int query = 0; query < block_size; ++query) {
         const int place = query * score_stride + thread;
         scores[place] = score_of(queries[query], index, scores[place]);
@@ -86,7 +99,8 @@ vec2 find_weights() {
     if (count > 0) part_largest[thread] = total.x;
     barrier();
     if (count > 0) {
-        [[unroll]] for (int part = 0; part < 8; ++part) total.x = max(total.x, part_largest[8 * query + part]);
+        [[unroll]] for (int part = 0; part < 8; ++part)
+            total.x = max(total.x, part_largest[8 * query + part]);
         for (int step = 0; step < count; ++step) {
             const float score = scores[first + 8 * step];
             precise float weight = score == lowest ? 0 : exp(score - total.x);
@@ -97,7 +111,8 @@ vec2 find_weights() {
     }
     barrier();
     if (count > 0 && thread % 8 == 0) {
-        [[unroll]] for (int part = 1; part < 8; ++part) total.y += part_sums[thread + part];
+        [[unroll]] for (int part = 1; part < 8; ++part)
+            total.y += part_sums[thread + part];
     }
     return total;
 }
@@ -105,16 +120,22 @@ vec2 find_weights() {
 void weigh_values(Addresses pages, int cache_head, int start, ivec2 range, int quad, int first_query,
                   out vec4 sums[own_queries]) {
     precise vec4 own[own_queries];
-    [[unroll]] for (int query = 0; query < own_queries; ++query) own[query] = vec4(0);
-    for (int index = range.x; index <= range.y;) {
-        Slot slot = slot_of(the.values, pages, cache_head, index);
-        for (const int last = min(index | (page_positions - 1), range.y); index <= last; ++index, ++slot.position) {
-            const vec4 values = read_quad(the.values, slot, quad);
-            [[unroll]] for (int query = 0; query < own_queries; ++query)
-                own[query] = fma(vec4(scores[(first_query + query) * score_stride + index - start]), values, own[query]);
+    [[unroll]] for (int query = 0; query < own_queries; ++query)
+        own[query] = vec4(0);
+    for (int first = range.x & -loads; first <= range.y; first += loads) {
+        const Address head = slot_of(the.values, pages, cache_head, first).head;
+        vec4 values[loads];  // outside the range, their weights are 0
+        [[unroll]] for (int load = 0; load < loads; ++load)
+            values[load] =
+                read_quad(the.values, Slot(head, clamp(first + load, range.x, range.y) & 31), quad);
+        [[unroll]] for (int query = 0; query < own_queries; ++query) {
+            const int weights = (first_query + query) * score_stride + first - start;
+            [[unroll]] for (int load = 0; load < loads; ++load)
+                own[query] = fma(vec4(scores[weights + load]), values[load], own[query]);
         }
     }
-    [[unroll]] for (int query = 0; query < own_queries; ++query) sums[query] = own[query];
+    [[unroll]] for (int query = 0; query < own_queries; ++query)
+        sums[query] = own[query];
 }
 
 void run() {
@@ -122,7 +143,8 @@ void run() {
     const int block = workgroup % the.blocks;
     const int place_in_wave = workgroup / the.blocks % the.wave_size;
     const int cache_head = workgroup / the.blocks / the.wave_size % the.cache_heads;
-    const ivec2 own_run = ivec2(WordPairs(the.runs).at[workgroup / the.blocks / the.wave_size / the.cache_heads]);
+    const ivec2 own_run =
+        ivec2(WordPairs(the.runs).at[workgroup / the.blocks / the.wave_size / the.cache_heads]);
     const int count = min(own_run.y * sharers - block * block_size, block_size);
     if (count <= 0) return;
     if (thread < block_size) {
@@ -173,11 +195,13 @@ void run() {
             [[unroll]] for (int own = 0; own < own_queries; ++own) {
                 const int query = first_query + own;
                 Floats target = split ? partial_of(queries[query].line, place_in_wave)
-                                            : line_of(the.target, queries[query].line, the.value_size);
-                [[dont_unroll]] for (int part = 0; query < count && part < min(the.value_size - 4 * quad, 4); ++part) {
+                                      : line_of(the.target, queries[query].line, the.value_size);
+                [[dont_unroll]] for (int part = 0; query < count && part < min(the.value_size - 4 * quad, 4);
+                                     ++part) {
                     float sum = sums[own][part];
                     if (!split) {
-                        sum = blend(segment == segments.x ? 0 : target.at[4 * quad + part], sum, shares[query]);
+                        sum =
+                            blend(segment == segments.x ? 0 : target.at[4 * quad + part], sum, shares[query]);
                         if (segment == segments.y) sum = finished(sum, totals[query]);
                     }
                     target.at[4 * quad + part] = sum;

@@ -15,9 +15,11 @@ void run() {
     if (the.adapter >= 0) scale *= strength_of(the.rows, row, the.adapter);
 
     for (int column = first + thread; column < min(first + the.run, the.count); column += workgroup_size) {
-        float value = soft_cap(the.soft_cap, normalized(the.norm, moments, source.at[column], column) * scale);
+        float value =
+            soft_cap(the.soft_cap, normalized(the.norm, moments, source.at[column], column) * scale);
         if (the.gates != none) {
-            const float gate = line_of(the.gates, row, the.gate_count).at[column / (the.count / the.gate_count)];
+            const float gate =
+                line_of(the.gates, row, the.gate_count).at[column / (the.count / the.gate_count)];
             value *= evaluate(the.function, gate, 1);
         }
         store(target, column, value, the.accumulate);

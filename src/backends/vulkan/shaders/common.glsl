@@ -11,8 +11,12 @@
 layout(local_size_x = workgroup_size) in;
 layout(constant_id = 0) const int kernel_size = 1;  // Kernel::size
 
-layout(scalar, binding = 0) uniform Given { ARGUMENTS the; };
-layout(push_constant) uniform Launch { int workgroups; };
+layout(scalar, binding = 0) uniform Given {
+    ARGUMENTS the;
+};
+layout(push_constant) uniform Launch {
+    int workgroups;
+};
 
 // Workgroups come as a rectangle, since a device limits each side. main() drops those past the end.
 #define workgroup int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
@@ -24,8 +28,10 @@ void main() {
     if (workgroup < workgroups) run();
 }
 
-#define ARRAY(Name, Item, alignment) \
-    layout(buffer_reference, scalar, buffer_reference_align = alignment) buffer Name { Item at[]; }
+#define ARRAY(Name, Item, alignment)                                                   \
+    layout(buffer_reference, scalar, buffer_reference_align = alignment) buffer Name { \
+        Item at[];                                                                     \
+    }
 
 ARRAY(Floats, float, 4);
 ARRAY(Ints, int, 4);
@@ -48,6 +54,12 @@ int divide_rounding_up(int value, int divisor) {
 // Line `line` of an array of floats. The whole may be larger than an int can count.
 Floats line_of(Address address, int line, int stride) {
     return Floats(address + Address(uint(line)) * Address(uint(4 * stride)));
+}
+
+// 0 from `end` on. It always loads, since a load within a branch is waited for before the next can start.
+float padded(Floats values, int index, int end) {
+    const float value = values.at[min(index, end - 1)];
+    return index < end ? value : 0;
 }
 
 float element(Address vector, int index, float otherwise) {

@@ -22,10 +22,12 @@ void run() {
 
     for (int row = sequence.first; row < sequence.first + sequence.count; ++row) {
         Floats values = line_of(the.values, row, the.width);
-        [[unroll]] for (int tap = 1; tap < taps; ++tap) latest[tap - 1] = latest[tap];
+        [[unroll]] for (int tap = 1; tap < taps; ++tap)
+            latest[tap - 1] = latest[tap];
         latest[taps - 1] = values.at[column];
         precise float sum = bias;
-        [[unroll]] for (int tap = 0; tap < taps; ++tap) sum = fma(weights[tap], latest[tap], sum);
+        [[unroll]] for (int tap = 0; tap < taps; ++tap)
+            sum = fma(weights[tap], latest[tap], sum);
         values.at[column] = evaluate(the.function, sum, 1);
 
         const Address saved = Rows(the.rows).at[row].saved_state;

@@ -11,13 +11,15 @@ shared Candidate bests[workgroup_size];
 
 // It takes no structs, since Debian 12's glslc crashes when `precise` reaches these.
 float penalized(float logit, float repeat, float presence, float frequency, int occurrences) {
-    precise float result = (logit > 0 ? divide(logit, repeat) : logit * repeat) - (presence + frequency * occurrences);
+    precise float result =
+        (logit > 0 ? divide(logit, repeat) : logit * repeat) - (presence + frequency * occurrences);
     return result;
 }
 
 // The steps of engine/sampler.cpp.
 float adjusted(DrawEntry draw, int token, float logit) {
-    if (draw.allowed != none && (token >> 5 >= draw.allowed_words || (Words(draw.allowed).at[token >> 5] >> (token & 31) & 1) == 0))
+    if (draw.allowed != none &&
+        (token >> 5 >= draw.allowed_words || (Words(draw.allowed).at[token >> 5] >> (token & 31) & 1) == 0))
         return -infinity;
     int first = 0;
     for (int end = draw.adjustment_count; first < end;) {
@@ -33,7 +35,8 @@ float adjusted(DrawEntry draw, int token, float logit) {
     if (adjustment.token != token) return logit;
     logit += adjustment.bias;
     if (adjustment.occurrences == 0) return logit;
-    return penalized(logit, draw.repeat_penalty, draw.presence_penalty, draw.frequency_penalty, adjustment.occurrences);
+    return penalized(logit, draw.repeat_penalty, draw.presence_penalty, draw.frequency_penalty,
+                     adjustment.occurrences);
 }
 
 Candidate better_of(Candidate left, Candidate right) {

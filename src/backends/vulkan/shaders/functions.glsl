@@ -15,7 +15,8 @@ float softplus(float x) {
     const float t = exp(-abs(x));
     const float z = t / (2 + t);
     float series = 0;
-    [[unroll]] for (int power = 13; power > 0; power -= 2) series = series * z * z + 1.0 / power;
+    [[unroll]] for (int power = 13; power > 0; power -= 2)
+        series = series * z * z + 1.0 / power;
     precise float result = max(x, 0) + 2 * z * series;
     return result;
 }
@@ -24,7 +25,8 @@ float softplus(float x) {
 float complementary_error(float x) {
     const float t = 1 / (1 + 0.3275911 * x);
     precise float result =
-        exp(-x * x) * t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
+        exp(-x * x) * t *
+        (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
     return result;
 }
 

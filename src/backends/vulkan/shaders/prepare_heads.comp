@@ -20,7 +20,8 @@ uint to_half(float value) {
 void rotate(int row) {
     Floats rotations = line_of(the.rotations, Rows(the.rows).at[row].batch_row, 2 * the.pairs);
     EACH(pair, the.pairs) {
-        const ivec2 places = the.first_turned + (the.adjacent != 0 ? 2 * pair + ivec2(0, 1) : pair + ivec2(0, the.pairs));
+        const ivec2 places =
+            the.first_turned + (the.adjacent != 0 ? 2 * pair + ivec2(0, 1) : pair + ivec2(0, the.pairs));
         const vec2 old = vec2(values[places.x], values[places.y]);
         const float cosine = rotations.at[2 * pair];
         const float sine = rotations.at[2 * pair + 1];
@@ -78,8 +79,9 @@ void store_cells(Slot slot) {
             WordPairs(slot.head).at[place] =
                 uvec2(to_half(quad.x) | to_half(quad.y) << 16, to_half(quad.z) | to_half(quad.w) << 16);
         } else {
-            Words(slot.head).at[place] =
-                cache_type == type_q8_0 ? levels_of(cell) : levels_of(2 * cell) | levels_of(2 * cell + 1) << 4;
+            Words(slot.head).at[place] = cache_type == type_q8_0
+                                             ? levels_of(cell)
+                                             : levels_of(2 * cell) | levels_of(2 * cell + 1) << 4;
         }
     }
 }
@@ -91,7 +93,8 @@ void run() {
     const Moments moments = moments_of(the.norm, source, 0);
     float scale = the.mixed_scale;
     if (the.temperature_length > 0) {
-        const int periods = (Rows(the.rows).at[row].position[0] + the.temperature_offset) / the.temperature_length;
+        const int periods =
+            (Rows(the.rows).at[row].position[0] + the.temperature_offset) / the.temperature_length;
         scale *= 1 + the.temperature_scale * log(1.0 + periods);
     }
     EACH(index, (the.size + 3) / 4 * 4) {
@@ -107,7 +110,8 @@ void run() {
         EACH(index, the.size) source.at[index] = values[index];
         return;
     }
-    const Slot slot = slot_of(the.part, pages_of(the.part, the.rows, row), head, Rows(the.rows).at[row].index);
+    const Slot slot =
+        slot_of(the.part, pages_of(the.part, the.rows, row), head, Rows(the.rows).at[row].index);
     if (cache_type == type_q8_0 || cache_type == type_q4_0) store_scales(slot);
     store_cells(slot);
 }

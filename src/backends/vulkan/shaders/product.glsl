@@ -7,8 +7,8 @@ const int tile_size = kernel_size;
 #ifdef INTEGER_DOT
 // OpSDot on packed bytes, by its number, since older compilers have no name for it.
 #extension GL_EXT_spirv_intrinsics : require
-spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = 4450)
-int packed_dot(uint left, uint right, spirv_literal int format);
+spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [ 6018, 6019 ],
+                  id = 4450) int packed_dot(uint left, uint right, spirv_literal int format);
 
 int dot_bytes(uint left, uint right) {
     return packed_dot(left, right, 0);
@@ -93,7 +93,8 @@ void finish(Tile tile, int place, int column, float sum) {
     const int item = item_of(tile, place);
     precise float value = sum * element(the.layer_scales, tile.layer, 1);
     if (the.adapter >= 0) {
-        precise float strength = strength_of(the.rows, item / the.items_per_row, the.adapter) * the.adapter_scale;
+        precise float strength =
+            strength_of(the.rows, item / the.items_per_row, the.adapter) * the.adapter_scale;
         value = strength == 0 ? 0 : value * strength;
     }
     if (the.addends != none) value += line_of(the.addends, item, the.matrix.outputs).at[column];

@@ -32,7 +32,8 @@ void run() {
         }
     }
 
-    [[unroll]] for (int place = 0; place < tile_size; ++place) slice_sums[place * workgroup_size + thread] = sums[place];
+    [[unroll]] for (int place = 0; place < tile_size; ++place)
+        slice_sums[place * workgroup_size + thread] = sums[place];
     barrier();
     const int place = thread / strip_outputs;
     if (place >= tile_size) return;

@@ -26,9 +26,11 @@ ivec2 position_of(int sum) {
 
 void multiply(int first_line, inout float sums[own_sums]) {
     Group weights[4];
-    [[unroll]] for (int own = 0; own < 4; ++own) weights[own] = staged(first_line + position_of(own).x);
+    [[unroll]] for (int own = 0; own < 4; ++own)
+        weights[own] = staged(first_line + position_of(own).x);
     [[unroll]] for (int first = 0; first < own_sums; first += 4) {
         const Group inputs = staged(first_line + tile_outputs + position_of(first).y);
-        [[unroll]] for (int own = 0; own < 4; ++own) sums[first + own] = add_group(sums[first + own], weights[own], inputs);
+        [[unroll]] for (int own = 0; own < 4; ++own)
+            sums[first + own] = add_group(sums[first + own], weights[own], inputs);
     }
 }

@@ -37,7 +37,8 @@ void start_tile() {
     barrier();
     Dots found;
     coopMatLoad(found, numbers, 0, matrix_items, gl_CooperativeMatrixLayoutRowMajor);
-    [[unroll]] for (int index = 0; index < elements; ++index) own_numbers[index] = found[index];
+    [[unroll]] for (int index = 0; index < elements; ++index)
+        own_numbers[index] = found[index];
 }
 
 void stage(int line, Group group) {
@@ -66,8 +67,10 @@ Dots dots_of(ivec2 corner, int first, int end) {
     [[unroll]] for (int depth = first; depth < end; depth += matrix_depth) {
         Weights weights;
         Inputs inputs;
-        coopMatLoad(weights, staged_words, corner.x * line_words + depth / 4, line_words, gl_CooperativeMatrixLayoutRowMajor);
-        coopMatLoad(inputs, staged_words, corner.y * line_words + depth / 4, line_words, gl_CooperativeMatrixLayoutColumnMajor);
+        coopMatLoad(weights, staged_words, corner.x * line_words + depth / 4, line_words,
+                    gl_CooperativeMatrixLayoutRowMajor);
+        coopMatLoad(inputs, staged_words, corner.y * line_words + depth / 4, line_words,
+                    gl_CooperativeMatrixLayoutColumnMajor);
         dots = coopMatMulAdd(weights, inputs, dots);
     }
     return dots;

@@ -7,7 +7,7 @@
 // Nothing is sorted: an expert's rank is the number of better ones.
 shared float scores[most_experts];
 shared uint worths[most_experts + most_experts / 2];  // of the experts, and then of the groups
-shared float chosen[most_experts];     // the best of each group, and later the chosen experts' scores
+shared float chosen[most_experts];  // the best of each group, and later the chosen experts' scores
 
 // An integer in the same order, above 0. NaN gets a place too, so the choices are always valid.
 uint order_of(float worth) {
@@ -54,7 +54,8 @@ void drop_worse_groups() {
     }
     barrier();
     EACH(expert, the.experts) {
-        if (rank_among(most_experts + expert / size, most_experts, the.groups) >= the.groups_used) worths[expert] = 0;
+        if (rank_among(most_experts + expert / size, most_experts, the.groups) >= the.groups_used)
+            worths[expert] = 0;
     }
     barrier();
 }
@@ -72,5 +73,6 @@ void run() {
     float total = the.least_total;
     for (int rank = 0; rank < the.used; ++rank) total += chosen[rank];
     EACH(rank, the.used)
-        line_of(the.weights, workgroup, the.used).at[rank] = chosen[rank] / (the.renormalize != 0 ? total : 1) * the.scale;
+    line_of(the.weights, workgroup, the.used).at[rank] =
+        chosen[rank] / (the.renormalize != 0 ? total : 1) * the.scale;
 }

@@ -27,7 +27,8 @@ void run() {
     [[unroll]] for (int own = 0; own < own_cells; ++own) {
         const int index = own * parts + part;
         const bool known = sequence.state != none && index < key_size;
-        cells[own] = known ? Floats(sequence.state + the.state_at).at[first_cell + index * the.value_size] : 0;
+        cells[own] =
+            known ? Floats(sequence.state + the.state_at).at[first_cell + index * the.value_size] : 0;
     }
 
     for (int row = sequence.first; row < sequence.first + sequence.count; ++row) {
@@ -37,27 +38,33 @@ void run() {
         Floats steps = line_of(the.steps, line, the.steps_by_row != 0 ? key_size : 1);
         const float value = line_of(the.values, line, the.value_size).at[column];
         const float step = softplus(steps.at[0]);
-        const float decay = exp(rate * step);
 
         float keys[own_cells];
         float queries[own_cells];
-        vec3 sums = vec3(0);
         [[unroll]] for (int own = 0; own < own_cells; ++own) {
-            const int index = min(own * parts + part, key_size - 1);
-            const bool real = own * parts + part < key_size;
-            keys[own] = real ? row_keys.at[index] : 0;
-            queries[own] = real ? row_queries.at[index] : 0;
-            cells[own] *= the.steps_by_row != 0 ? exp(rate * softplus(steps.at[index])) : decay;
-            sums += vec3(keys[own] * cells[own], keys[own] * keys[own], queries[own] * queries[own]);
+            keys[own] = padded(row_keys, own * parts + part, key_size);
+            queries[own] = padded(row_queries, own * parts + part, key_size);
         }
+        if (the.steps_by_row != 0) {
+            [[unroll]] for (int own = 0; own < own_cells; ++own)
+                cells[own] *= exp(rate * softplus(padded(steps, own * parts + part, key_size)));
+        } else {
+            const float decay = exp(rate * step);
+            [[unroll]] for (int own = 0; own < own_cells; ++own)
+                cells[own] *= decay;
+        }
+        vec3 sums = vec3(0);
+        [[unroll]] for (int own = 0; own < own_cells; ++own)
+            sums += vec3(keys[own] * cells[own], keys[own] * keys[own], queries[own] * queries[own]);
         recalls[thread] = sums;
         barrier();
         sums = vec3(0);
-        [[unroll]] for (int other = 0; other < parts; ++other) sums += recalls[other * scan_columns + lane];
+        [[unroll]] for (int other = 0; other < parts; ++other)
+            sums += recalls[other * scan_columns + lane];
         const vec2 units = the.unit_length != 0 ? inversesqrt(sums.yz + the.unit_epsilon) : vec2(1);
-        const float change = units.x * (the.betas != none
-                                            ? sigmoid(Floats(the.betas).at[line]) * (value - units.x * sums.x)
-                                            : step * value);
+        const float change =
+            units.x * (the.betas != none ? sigmoid(Floats(the.betas).at[line]) * (value - units.x * sums.x)
+                                         : step * value);
 
         float sum = 0;
         [[unroll]] for (int own = 0; own < own_cells; ++own) {
@@ -67,7 +74,8 @@ void run() {
         outputs[thread] = sum;
         barrier();
         if (part == 0 && writes) {
-            [[unroll]] for (int other = 1; other < parts; ++other) sum += outputs[other * scan_columns + lane];
+            [[unroll]] for (int other = 1; other < parts; ++other)
+                sum += outputs[other * scan_columns + lane];
             line_of(the.target, line, the.value_size).at[column] =
                 the.query_scale * units.y * sum + element(the.skips, head, 0) * value;
         }
@@ -76,7 +84,8 @@ void run() {
         if (saved != none && writes) {
             [[unroll]] for (int own = 0; own < own_cells; ++own) {
                 const int index = own * parts + part;
-                if (index < key_size) Floats(saved + the.state_at).at[first_cell + index * the.value_size] = cells[own];
+                if (index < key_size)
+                    Floats(saved + the.state_at).at[first_cell + index * the.value_size] = cells[own];
             }
         }
     }

@@ -26,7 +26,8 @@ void run() {
             next_places[expert] = place;
             for (int index = 0; index < tiles; ++index) {
                 const int first = index * the.tile_size;
-                Tiles(the.tiles).at[tile + index] = Tile(expert, place + first, min(count - first, the.tile_size));
+                Tiles(the.tiles).at[tile + index] =
+                    Tile(expert, place + first, min(count - first, the.tile_size));
             }
         }
         place += count;

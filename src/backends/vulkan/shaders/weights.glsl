@@ -42,7 +42,8 @@ shared uint level_table[16];
 void load_levels() {
     if (levels_0 == 0) return;
     if (thread < 16)
-        level_table[thread] = uvec4(levels_0, levels_4, levels_8, levels_12)[thread / 4] >> (thread % 4 * 8) & 0xFF;
+        level_table[thread] =
+            uvec4(levels_0, levels_4, levels_8, levels_12)[thread / 4] >> (thread % 4 * 8) & 0xFF;
     barrier();
 }
 
@@ -54,7 +55,8 @@ struct WeightRow {
 
 WeightRow row_of(Matrix matrix, int layer, int index) {
     const int strip = layer * divide_rounding_up(matrix.outputs, strip_outputs) + index / strip_outputs;
-    return WeightRow(matrix.address + Address(uint(strip)) * Address(uint(matrix.strip_bytes)), index % strip_outputs);
+    return WeightRow(matrix.address + Address(uint(strip)) * Address(uint(matrix.strip_bytes)),
+                     index % strip_outputs);
 }
 
 // Of up to 128 bits. Above a narrower one there may be anything.
@@ -152,7 +154,8 @@ Group unpack_weights(Matrix matrix, WeightRow row, int group) {
         result.low = result.low << 3 | look_up(matrix.codebook, indices, high_indices, 0);
         result.high = result.high << 3 | look_up(matrix.codebook, indices, high_indices, 4);
     }
-    return Group(levels_of(result.low), levels_of(result.high),
-                 factors_of(read_cell(row, matrix.scales_at, scale_bits, int(uint(group) / uint(block_groups))).x,
-                            read_cell(row, matrix.sub_scales_at, sub_scale_bits, group).x));
+    return Group(
+        levels_of(result.low), levels_of(result.high),
+        factors_of(read_cell(row, matrix.scales_at, scale_bits, int(uint(group) / uint(block_groups))).x,
+                   read_cell(row, matrix.sub_scales_at, sub_scale_bits, group).x));
 }

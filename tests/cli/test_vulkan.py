@@ -1,0 +1,160 @@
+"""The Vulkan back end, on Mesa's software driver and under the validation layer, which prints to stdout.
+
+TARUCA_TEST_DRIVER names another driver's manifest, such as a real GPU's.
+"""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from families import VARIANTS
+from random_models import LLAMA, TOKENS, relative_error, write_folder
+
+VALIDATION = "VK_LAYER_KHRONOS_validation"
+CARD = "VK_LAYER_TARUCA_small_card"
+CHECKS = "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
+DEVICE = ["--device", "vulkan", "-t", 1]
+
+
+@pytest.fixture(scope="module")
+def validated(program, tmp_path_factory):
+    drivers = [*map(str, Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))]
+    driver = os.environ.get("TARUCA_TEST_DRIVER", ":".join(drivers))
+    if not (driver and (program.parent / "libtaruca-vulkan.so").exists()):
+        assert "CI" not in os.environ
+        pytest.skip("needs the Vulkan module and mesa-vulkan-drivers")
+    return {"VK_ICD_FILENAMES": driver, "VK_INSTANCE_LAYERS": VALIDATION, "VK_LAYER_ENABLES": CHECKS}
+
+
+@pytest.fixture(scope="module")
+def small_card(validated, program, tmp_path_factory):
+    """See tests/backends/vulkan/small_card_layer.cpp."""
+    folder = tmp_path_factory.mktemp("layers")
+    layer = {
+        "name": CARD,
+        "type": "GLOBAL",
+        "library_path": str(program.parent / "libsmall_card_layer.so"),
+        "api_version": "1.3.0",
+        "implementation_version": "1",
+        "description": "A small card",
+        "functions": {"vkGetInstanceProcAddr": "instance_address", "vkGetDeviceProcAddr": "device_address"},
+    }
+    (folder / "card.json").write_text(json.dumps({"file_format_version": "1.0.0", "layer": layer}))
+    # Some loaders order layers as they find them, and others as they are named.
+    path = os.environ.get("VK_LAYER_PATH", "/usr/share/vulkan/explicit_layer.d")
+    return validated | {"VK_LAYER_PATH": f"{path}:{folder}", "VK_INSTANCE_LAYERS": f"{VALIDATION}:{CARD}"}
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    return write_folder(tmp_path_factory.mktemp("llama"), LLAMA)
+
+
+@pytest.fixture
+def logits(taruca, validated, tmp_path):
+    def run(model, *flags, env=validated):
+        result = taruca("logits", model, "--tokens", TOKENS, "-o", tmp_path / "out.npy", *flags, env=env)
+        assert result.stdout == ""
+        return np.load(tmp_path / "out.npy")
+
+    return run
+
+
+@pytest.fixture
+def error_of(taruca, llama, tmp_path):
+    def run(env):
+        command = ["logits", llama, "--tokens", "1,2,3", "--chunk", 1, "-o", tmp_path / "no.npy", *DEVICE]
+        result = taruca(*command, env=env, status=1)
+        assert result.stdout == "" and not list(tmp_path.iterdir())
+        return result.stderr
+
+    return run
+
+
+def checked_cases(taruca, env, *flags):
+    rows = taruca("ops", "--check", *DEVICE, *flags, env=env).stdout.splitlines()[1:]
+    assert [row for row in rows if not row.endswith(" ok")] == []
+    return {row.split()[0] for row in rows}, len(rows)
+
+
+def test_every_operation_agrees_with_the_reference(taruca, validated):
+    names, count = checked_cases(taruca, validated)
+    assert count > 150 and {"exchange", "draw"} <= names
+
+
+def test_bits_sizes_pages_and_threads_on_a_small_card(program, small_card):
+    command = [program.parent / "test_vulkan", "--gtest_brief=1"]
+    result = subprocess.run(command, env=os.environ | small_card, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "Validation" not in result.stdout
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_logits_agree_with_the_cpus(logits, tmp_path, name):
+    variant = VARIANTS[name]
+    flags = [variant.write(tmp_path / "model"), "--kv", "f32", *variant.flags]
+    found, expected = logits(*flags, *DEVICE), logits(*flags, "--device", "cpu", "-t", 1)
+    # The bounds that hold the CPU to transformers: float32's, or else that of rounding inputs to 8 bits.
+    if "cpu" in variant.exact_devices:
+        assert relative_error(found, expected) < 1e-3
+    else:
+        assert (found - expected).std() / expected.std() < 2**-8 * 8
+
+
+def test_bits_depend_on_neither_the_run_nor_the_chunks_nor_the_kernels(logits, validated, small_card, llama):
+    flags = [llama, "--quant", "q4_0", "--kv", "q8_0", *DEVICE]
+    first = logits(*flags)
+    assert np.isfinite(first).all()
+    for chunk, env in [
+        (64, validated),
+        (1, small_card),
+        (101, validated | {"TARUCA_VULKAN_WITHOUT": "dots,matrices"}),
+    ]:
+        assert logits(*flags, "--chunk", chunk, env=env).tobytes() == first.tobytes(), chunk
+
+
+def test_the_subgroup_size_does_not_matter(taruca, validated):
+    # Mesa's subgroups are its vectors, which have 8 lanes by default.
+    checked_cases(taruca, validated | {"LP_NATIVE_VECTOR_WIDTH": "128"}, "--only", "q4_0")
+
+
+def test_a_trained_model_answers(taruca, validated, chat_model):
+    flags = ["-p", "What is the capital of France?", "--temp", 0, "-n", 8, "-c", 256, "--system", "Be brief."]
+    assert (
+        taruca("run", chat_model, *flags, *DEVICE, env=validated).stdout
+        == "The capital of France is Paris.\n"
+    )
+
+
+def test_validation_is_awake(taruca, small_card):
+    result = taruca(
+        "ops", "--check", "--only", "route", *DEVICE, env=small_card | {"CARD_SHARED_MEMORY": "64"}
+    )
+    assert "Validation Error" in result.stdout and "maxComputeSharedMemorySize" in result.stdout
+
+
+def test_no_driver_is_a_clear_error(error_of, validated):
+    assert "no Vulkan driver" in error_of(validated | {"VK_ICD_FILENAMES": "/no/such/driver.json"})
+
+
+def test_too_little_memory_is_a_clear_error(error_of, small_card):
+    assert "the GPU is out of memory" in error_of(small_card | {"CARD_MEMORY": "100000"})
+
+
+@pytest.mark.parametrize("submissions", [0, 2])
+def test_a_lost_device_is_a_clear_error(error_of, small_card, submissions):
+    assert "the GPU was lost" in error_of(small_card | {"CARD_SUBMISSIONS": str(submissions)})
+
+
+def test_pipelines_are_kept_on_disk_and_damage_is_repaired(taruca, validated, tmp_path):
+    def run():
+        checked_cases(taruca, validated | {"XDG_CACHE_HOME": str(tmp_path)}, "--only", "convolve")
+        (file,) = (tmp_path / "taruca").iterdir()
+        return file
+
+    saved = run().read_bytes()
+    run().write_bytes(saved[:-1] + bytes([saved[-1] ^ 1]))
+    assert run().read_bytes() == saved
