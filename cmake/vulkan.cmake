@@ -14,6 +14,19 @@ set(shader_outputs ${PROJECT_BINARY_DIR}/shaders)
 set(glslc ${Vulkan_GLSLC_EXECUTABLE} --target-env=vulkan1.2 -O -Werror -I${PROJECT_SOURCE_DIR}/src)
 file(MAKE_DIRECTORY ${shader_outputs})
 
+function(can_compile result source)
+    execute_process(COMMAND ${glslc} -O0 ${ARGN} -o ${shader_outputs}/trial.spv ${shader_sources}/${source}.comp
+        RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+    string(COMPARE EQUAL "${status}" 0 works)
+    set(${result} ${works} PARENT_SCOPE)
+endfunction()
+
+can_compile(knows_addresses keep_rows)
+if(NOT knows_addresses)
+    message(WARNING "No Vulkan back end: ${Vulkan_GLSLC_EXECUTABLE} cannot compile its shaders")
+    return()
+endif()
+
 # Compiles shaders/SOURCE.comp, with any further flags, for shader_code(NAME).
 macro(add_shader name source)
     set(output ${shader_outputs}/${name}.inc)
@@ -30,13 +43,16 @@ list(REMOVE_ITEM shaders product_matrices)
 foreach(shader IN LISTS shaders)
     add_shader(${shader} ${shader})
 endforeach()
-add_shader(product_few_dots product_few -DINTEGER_DOT)
-add_shader(product_many_dots product_many -DINTEGER_DOT)
+
+can_compile(knows_dots product_few -DINTEGER_DOT)
+if(knows_dots)
+    add_shader(product_few_dots product_few -DINTEGER_DOT)
+    add_shader(product_many_dots product_many -DINTEGER_DOT)
+endif()
 
 # Debian 12's compiler and headers are too old for cooperative matrices.
-execute_process(COMMAND ${glslc} -o /dev/null ${shader_sources}/product_matrices.comp
-    RESULT_VARIABLE matrices_status OUTPUT_QUIET ERROR_QUIET)
-if(matrices_status EQUAL 0 AND Vulkan_VERSION VERSION_GREATER_EQUAL 1.3.255)
+can_compile(knows_matrices product_matrices)
+if(knows_matrices AND Vulkan_VERSION VERSION_GREATER_EQUAL 1.3.255)
     add_shader(product_matrices product_matrices)
     set(vulkan_definitions TARUCA_COOPERATIVE_MATRICES)
 endif()

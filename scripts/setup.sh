@@ -8,7 +8,6 @@ build_packages=(ca-certificates cmake g++ ninja-build pkg-config libboost-dev li
     libfmt-dev libonig-dev libssl-dev libutf8proc-dev nlohmann-json3-dev
     libsndfile1-dev libsoxr-dev libpng-dev libturbojpeg0-dev libwebp-dev
     libjs-katex libjs-marked node-dompurify node-prismjs)
-# shellcheck disable=SC2034
 vulkan_packages=(glslc libvulkan-dev)
 
 say() {
@@ -37,6 +36,16 @@ install_packages() {
     "${as_root[@]}" apt-get update -qq >&2 </dev/null
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
+}
+
+# A machine with a GPU gets what the Vulkan back end needs, if it can. NVIDIA's driver brings its own Vulkan.
+install_for_gpu() {
+    local packages=("${vulkan_packages[@]}")
+    if [ ! -e /dev/nvidiactl ]; then
+        [ -e /dev/dri/renderD128 ] || return 0
+        packages+=(mesa-vulkan-drivers)
+    fi
+    (install_packages "${packages[@]}") || say "Going on without the Vulkan back end."
 }
 
 # Makes .venv hold tests/requirements.txt.

@@ -70,7 +70,8 @@ void Commands::launch_kernel(const gpu::Kernel& kernel, std::span<const std::byt
         divide_rounding_up(count, device_.physical().properties.limits.maxComputeWorkGroupCount[0]);
     vkCmdBindPipeline(buffer_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
     vkCmdBindDescriptorSets(buffer_, VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1, &block.set, 1, &offset);
-    vkCmdPushConstants(buffer_, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof count, &count);
+    const PushConstants pushed{device_.anywhere(), count};
+    vkCmdPushConstants(buffer_, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof pushed, &pushed);
     vkCmdDispatch(buffer_, divide_rounding_up(count, height), height, 1);
 }
 

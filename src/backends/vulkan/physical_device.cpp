@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "backends/gpu/arguments.h"
+#include "backends/vulkan/shaders.h"
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/system.h"
@@ -141,7 +142,8 @@ PhysicalDevice examine(VkInstance instance, VkPhysicalDevice handle) {
     };
     take("VK_KHR_portability_subset");
     device.reports_budget = take(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
-    device.integer_dots = !is_switched_off("dots") && take(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
+    device.integer_dots = !is_switched_off("dots") && !shader_code("product_few_dots").empty() &&
+                          take(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
     if (!is_switched_off("matrices")) device.matrices = find_matrices(instance, device, extensions);
     if (device.matrices) {
         take("VK_KHR_cooperative_matrix");

@@ -132,12 +132,12 @@ Pipelines::Pipelines(VkDevice device, const PhysicalDevice& physical)
                                               .bindingCount = 1,
                                               .pBindings = &binding};
     check(vkCreateDescriptorSetLayout(device, &set, nullptr, set_layout_.out()), action);
-    const VkPushConstantRange workgroups{VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(int32_t)};
+    const VkPushConstantRange pushed{VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(PushConstants)};
     const VkPipelineLayoutCreateInfo layout{.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                             .setLayoutCount = 1,
                                             .pSetLayouts = &*set_layout_,
                                             .pushConstantRangeCount = 1,
-                                            .pPushConstantRanges = &workgroups};
+                                            .pPushConstantRanges = &pushed};
     check(vkCreatePipelineLayout(device, &layout, nullptr, layout_.out()), action);
     const std::string data = read_cache(path_);
     const VkPipelineCacheCreateInfo cache{.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,

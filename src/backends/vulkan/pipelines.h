@@ -9,8 +9,15 @@
 
 namespace taruca::vulkan {
 
+// As shaders/common.glsl has it.
+struct PushConstants {
+    gpu::Address anywhere;
+    int32_t workgroups;
+    int32_t unused;
+};
+
 // The kernels, each compiled when first asked for, and remembered on disk. Any thread may ask.
-// All take a uniform buffer of arguments, and the number of workgroups as a push constant.
+// All take a uniform buffer of arguments, and PushConstants.
 class Pipelines {
 public:
     Pipelines(VkDevice device, const PhysicalDevice& physical);

@@ -6,8 +6,8 @@
 
 namespace taruca::vulkan {
 
-// The SPIR-V of shaders/NAME.comp. NAME_dots is that with integer dot products. cmake/vulkan.cmake writes
-// this function.
+// The SPIR-V of shaders/NAME.comp. NAME_dots is that with integer dot products, and is empty if the
+// compiler lacked them. cmake/vulkan.cmake writes this function.
 std::span<const uint32_t> shader_code(std::string_view name);
 
 }  // namespace taruca::vulkan

@@ -5,6 +5,8 @@
 
 namespace taruca::vulkan {
 
+static_assert(sizeof(gpu::Tile) == 12 && sizeof(gpu::DrawEntry) == 40, "the shaders count on these");
+
 ArgumentBlock::ArgumentBlock(VulkanDevice& device)
     : memory(device.handle(), device.physical(), uint64_t{slots} * slot_bytes, gpu::Place::upload, true),
       pool(device.handle()) {
@@ -33,6 +35,7 @@ VulkanDevice::VulkanDevice(const ModuleOptions& options)
       physical_(choose_device(instance_.get(), options)),
       traits_{physical_.description(), physical_.largest_allocation, physical_.shares_memory()},
       device_(create_device(physical_)),
+      anywhere_(handle(), physical_, 256, gpu::Place::device),
       pipelines_(handle(), physical_) {
     vkGetDeviceQueue(handle(), physical_.queue_family, 0, &queue_);
 }

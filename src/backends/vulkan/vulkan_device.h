@@ -33,6 +33,7 @@ public:
 
     VkDevice handle() const { return device_.get(); }
     const PhysicalDevice& physical() const { return physical_; }
+    gpu::Address anywhere() const { return anywhere_.address; }
     Pipelines& pipelines() { return pipelines_; }
 
     VkResult submit(VkCommandBuffer commands, VkFence fence);
@@ -50,6 +51,7 @@ private:
     PhysicalDevice physical_;
     gpu::DeviceTraits traits_;
     std::unique_ptr<VkDevice_T, DestroyDevice> device_;
+    Allocation anywhere_;  // what kernels read in place of an absent array
     Pipelines pipelines_;
     std::mutex mutex_;  // for the two below
     VkQueue queue_ = nullptr;

@@ -48,7 +48,7 @@ float score_of(Query query, int index, float product) {
     if (index < query.visible.x || index > query.visible.y) return lowest;
     const int head = query.line % the.heads;
     precise float score = soft_cap(the.soft_cap, product * the.scale);
-    if (the.slopes != none) score -= Floats(the.slopes).at[head] * abs(query.index - index);
+    if (the.slopes != none) score -= element(the.slopes, head, 0) * abs(query.index - index);
     if (the.distance_bias != none) {
         const int offset = clamp(index - query.index, -the.reach, the.reach);
         score += Floats(the.distance_bias).at[head * (2 * the.reach + 1) + the.reach + offset];

@@ -11,8 +11,8 @@ void run() {
     Floats source = line_of(the.source, row, the.source_stride);
     Floats target = line_of(the.target, row, the.target_stride);
     const Moments moments = moments_of(the.norm, source, first);
-    float scale = the.scale * element(the.learned_scale, 0, 1);
-    if (the.adapter >= 0) scale *= strength_of(the.rows, row, the.adapter);
+    const float scale =
+        the.scale * element(the.learned_scale, 0, 1) * strength_of(the.rows, row, the.adapter);
 
     for (int column = first + thread; column < min(first + the.run, the.count); column += workgroup_size) {
         float value =

@@ -15,6 +15,7 @@ layout(scalar, binding = 0) uniform Given {
     ARGUMENTS the;
 };
 layout(push_constant) uniform Launch {
+    Address anywhere;  // 256 readable bytes
     int workgroups;
 };
 
@@ -62,8 +63,15 @@ float padded(Floats values, int index, int end) {
     return index < end ? value : 0;
 }
 
+// The item of an array that may be absent, as an address that can be read in either case. That spares a
+// branch. Besides, lavapipe 26 runs a load that all threads share even in a branch that none takes.
+Address item_at(Address array, int index, int item_bytes) {
+    return array == none ? anywhere : array + uint(index * item_bytes);
+}
+
 float element(Address vector, int index, float otherwise) {
-    return vector == none ? otherwise : Floats(vector).at[index];
+    const float value = Floats(item_at(vector, index, 4)).at[0];
+    return vector == none ? otherwise : value;
 }
 
 void store(Floats target, int index, float value, int accumulate) {
@@ -71,8 +79,10 @@ void store(Floats target, int index, float value, int accumulate) {
     target.at[index] = result;
 }
 
+// 1 for the adapter -1.
 float strength_of(Address rows, int row, int adapter) {
-    return Floats(Rows(rows).at[row].strengths).at[adapter];
+    const Address strengths = Rows(adapter < 0 ? anywhere : rows).at[adapter < 0 ? 0 : row].strengths;
+    return element(adapter < 0 ? none : strengths, adapter, 1);
 }
 
 // Shares a loop among the workgroup's threads.

@@ -48,7 +48,7 @@ void run() {
     const int spans = divide_rounding_up(the.vocabulary, draw_span);
     const int first = workgroup % spans * draw_span;
     DrawEntry draw = DrawEntry(none, none, workgroup / spans, 0, 0, 1, 0, 0);
-    if (the.draws != none) draw = Draws(the.draws).at[workgroup / spans];
+    if (the.draws != none) draw = Draws(item_at(the.draws, workgroup / spans, 40)).at[0];
     Floats logits = line_of(the.logits, draw.row, the.vocabulary);
 
     Candidate best = Candidate(-infinity, 0);

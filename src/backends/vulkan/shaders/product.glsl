@@ -54,8 +54,8 @@ float add_group(float sum, Group weights, Group inputs) {
 // Tiles change fastest, so that the workgroups that read the same weights run at the same time.
 Tile own_tile() {
     const int index = workgroup % the.tile_count;
-    if (the.tiles != none) return Tiles(the.tiles).at[index];
-    if (the.choices != none) return Tile(int(Floats(the.choices).at[index]), index, 1);
+    if (the.tiles != none) return Tiles(item_at(the.tiles, index, 12)).at[0];
+    if (the.choices != none) return Tile(int(element(the.choices, index, 0)), index, 1);
     const int first = index / the.items_per_row * tile_size;
     return Tile(index % the.items_per_row, first, min(the.row_count - first, tile_size));
 }
@@ -63,7 +63,7 @@ Tile own_tile() {
 // Places past the tile's end repeat its last item.
 int item_of(Tile tile, int place) {
     const int index = tile.first + min(place, tile.count - 1);
-    if (the.order != none) return Ints(the.order).at[index];
+    if (the.order != none) return Ints(item_at(the.order, index, 4)).at[0];
     return the.choices != none ? index : index * the.items_per_row + tile.layer;
 }
 

@@ -63,7 +63,7 @@ void run() {
             sums += recalls[other * scan_columns + lane];
         const vec2 units = the.unit_length != 0 ? inversesqrt(sums.yz + the.unit_epsilon) : vec2(1);
         const float change =
-            units.x * (the.betas != none ? sigmoid(Floats(the.betas).at[line]) * (value - units.x * sums.x)
+            units.x * (the.betas != none ? sigmoid(element(the.betas, line, 0)) * (value - units.x * sums.x)
                                          : step * value);
 
         float sum = 0;

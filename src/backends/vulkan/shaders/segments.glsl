@@ -27,7 +27,7 @@ Floats partial_of(int line, int place_in_wave) {
 
 // A total is the largest score so far, and the sum of the weights relative to it.
 vec2 first_total(int head) {
-    return the.sinks != none ? vec2(Floats(the.sinks).at[head], 1) : vec2(lowest, 0);
+    return vec2(element(the.sinks, head, lowest), the.sinks != none ? 1 : 0);
 }
 
 float blend(float old, float added, vec2 shares) {
