@@ -110,7 +110,13 @@ Reply Responder::respond(std::vector<ChatMessage> messages) const {
         PreparedChat prepared = chat_format->prepare(conversation, attached.slots());
         if (std::ssize(prepared.prompt) > engine.context_length())
             throw PromptTooLong(prepared.prompt.size(), engine.context_length());
-        next.embeddings = attached.encode(prepared.media);
+        next.embeddings =
+            attached.encode(prepared.media, [this] { return !interruptible || !Interrupts::take(); });
+        if (next.embeddings.size() < prepared.media.size()) {
+            write_text("\n");
+            print_note("interrupted");
+            return {{Role::assistant}, {Finish::cancelled}};
+        }
         for (const std::string& warning : prepared.warnings) log_warning("{}", warning);
         next.prompt = std::move(prepared.prompt);
         next.boundaries = std::move(prepared.boundaries);

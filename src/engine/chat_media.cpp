@@ -92,10 +92,9 @@ std::vector<EmbeddingSpan> ChatMedia::encode(std::span<const MediaPlace> places,
     std::vector<EmbeddingSpan> spans;
     for (const MediaPlace& place : places) {
         Medium& medium = media_[place.slot];
-        if (!medium.span.values) {
-            if (is_wanted && !is_wanted()) return {};
-            medium.span.values = reader_->encode(medium.attachment.modality, medium.file());
-        }
+        if (!medium.span.values)
+            medium.span.values = reader_->encode(medium.attachment.modality, medium.file(), is_wanted);
+        if (!medium.span.values) return {};
         spans.emplace_back(medium.span).start = place.start;
         assert(spans.back().end() == place.start + slots_[place.slot].rows);
     }

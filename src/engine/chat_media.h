@@ -28,7 +28,7 @@ public:
     // Takes the rows that the reader remembers, and returns whether that is all of them.
     bool recall();
 
-    // Gives up and returns nothing if `is_wanted` says no, which it asks before each file.
+    // Gives up and returns nothing if `is_wanted` says no, which it asks often.
     std::vector<EmbeddingSpan> encode(std::span<const MediaPlace> places,
                                       const std::function<bool()>& is_wanted = {});
 

@@ -86,8 +86,9 @@ Image with_height(Image image, int height, Filter filter) {
 }  // namespace
 
 Image resize(Image image, ImageSize size, Filter filter) {
-    // Widening a very tall image first could take gigabytes.
-    if (image.size.height > 100 * int64_t{image.size.width} && size.height < image.size.height)
+    // The order changes the rounding, and this is Pillow's. Widening a very tall image first could take
+    // gigabytes.
+    if (image.size.height - size.height > std::max(2 * (image.size.width - size.width), 0))
         image = with_height(std::move(image), size.height, filter);
     return with_height(with_width(std::move(image), size.width, filter), size.height, filter);
 }

@@ -118,6 +118,8 @@ Plan build_plan(const Checkpoint& checkpoint, const BuildOptions& options) {
         checkpoint.settings.text(architecture_key, "") == "controlvector") {
         fail("the file is an adapter, not a model; give it with --lora or --control-vector, after its model");
     }
+    if (checkpoint.settings.text(architecture_key, "") == "clip")
+        fail("the file is a projector, not a model; keep it beside its model, or give it with --mmproj");
     const Architecture architecture = find_by_name(checkpoint.settings.text(architecture_key));
     if (const char* key = "prism.hadamard.version"; checkpoint.settings.contains(key)) {
         fail("the model's weights are stored rotated ({}), which Taruca does not support", key);

@@ -29,6 +29,35 @@ ModelOptions device_options(const ModelOptions& model, const MediaOptions& optio
     return own;
 }
 
+struct Unwanted {};
+
+// Lets an encoder be stopped without its knowing, since a file can take minutes.
+class WatchedExecutor final : public Executor {
+public:
+    WatchedExecutor(Executor& inner, const std::function<bool()>& is_wanted)
+        : inner_(inner), is_wanted_(is_wanted) {}
+
+    std::span<const float> run(const Batch& batch) override {
+        if (is_wanted_ && !is_wanted_()) throw Unwanted();
+        return inner_.run(batch);
+    }
+
+    std::span<const float> hidden() const override { return inner_.hidden(); }
+    void copy_page(PageKind kind, Page from, Page to) override { inner_.copy_page(kind, from, to); }
+    void read_page(PageKind kind, Page page, std::span<std::byte> bytes) const override {
+        inner_.read_page(kind, page, bytes);
+    }
+    void write_page(PageKind kind, Page page, std::span<const std::byte> bytes) override {
+        inner_.write_page(kind, page, bytes);
+    }
+    ThreadPool* threads() override { return inner_.threads(); }
+    std::span<const double> operation_seconds() const override { return inner_.operation_seconds(); }
+
+private:
+    Executor& inner_;
+    const std::function<bool()>& is_wanted_;
+};
+
 Digest digest_of(Modality modality, const MediaFile& file) {
     return Hasher().add(modality).add_all(file.bytes).finish();
 }
@@ -105,7 +134,8 @@ MediaReader::Rows MediaReader::recall(Modality modality, const MediaFile& file) 
     return recall(digest_of(modality, file));
 }
 
-MediaReader::Rows MediaReader::encode(Modality modality, const MediaFile& file) {
+MediaReader::Rows MediaReader::encode(Modality modality, const MediaFile& file,
+                                      const std::function<bool()>& is_wanted) {
     const Digest digest = digest_of(modality, file);
     const std::scoped_lock lock(encoding_);
     if (Rows rows = recall(digest)) return rows;
@@ -116,7 +146,13 @@ MediaReader::Rows MediaReader::encode(Modality modality, const MediaFile& file) 
         own.executor = own.backend->load(own.tower.plan, own.capacity);
     }
     const Stopwatch stopwatch;
-    Rows rows = std::make_shared<const std::vector<float>>(own.tower.encoder->encode(file, *own.executor));
+    Rows rows;
+    try {
+        WatchedExecutor executor(*own.executor, is_wanted);
+        rows = std::make_shared<const std::vector<float>>(own.tower.encoder->encode(file, executor));
+    } catch (const Unwanted&) {
+        return nullptr;
+    }
     if (!std::ranges::all_of(*rows, [](float value) { return std::isfinite(value); }))
         fail("the projector gave no numbers for {}; its weights may be damaged", file.name);
     log_info("encoded {} as {} tokens in {:.1f} s", file.name, rows->size() / width(modality),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -45,7 +46,9 @@ public:
     int width(Modality modality) const;
     MediaLayout lay_out(Modality modality, const MediaFile& file) const;
     Rows recall(Modality modality, const MediaFile& file);  // null if it must be encoded; this never waits
-    Rows encode(Modality modality, const MediaFile& file);  // one file at a time
+
+    // One file at a time. It asks `is_wanted` at every step, and returns null once that says no.
+    Rows encode(Modality modality, const MediaFile& file, const std::function<bool()>& is_wanted = {});
 
     // Frees the weights and the rows that it remembers.
     void unload();

@@ -52,7 +52,7 @@ Checkpoint open_projector(const fs::path& path) {
 }
 
 std::optional<Checkpoint> find_projector(const Checkpoint& model) {
-    if (model.files.empty()) return std::nullopt;
+    if (model.files.empty() || is_projector(model)) return std::nullopt;
     std::string fault;
     if (model.files.back().filename() == "config.json") {
         try {

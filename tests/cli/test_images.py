@@ -119,7 +119,12 @@ def test_a_projector_serves_only_its_own_model(taruca, folders, photo, tmp_path)
     assert "its rows have 192 values, but the model's have 64" in ask(
         "other-Q8_0.gguf", "--mmproj", folders["qwen3vl"], status=1
     )
-    assert "--mmproj" in ask("mmproj-F16.gguf", status=1)
+    assert (
+        "not a model"
+        in taruca(
+            "logits", tmp_path / "mmproj-F16.gguf", "--tokens", 1, "-o", tmp_path / "x", status=1
+        ).stderr
+    )
 
 
 def test_an_unsupported_tower_leaves_the_text_model(taruca, folders, tmp_path):

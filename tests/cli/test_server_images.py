@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -285,6 +286,19 @@ def test_too_long_a_prompt_encodes_nothing(gemma):
     parts = [image_part(saved(picture(9, 9, seed))) for seed in range(512 // GEMMA_ROWS)]
     assert gemma.error(CHAT, {"messages": [user(parts)]})["code"] == "context_length_exceeded"
     assert encoded(gemma) == before
+
+
+def test_encoding_holds_up_no_other_request_and_ends_when_its_client_leaves(program, folders):
+    """The image would take many minutes."""
+    with Server(program, folders["qwen35"], "--image-min-tokens", 65536, "-c", 70000) as server:
+        body = json.dumps({"messages": [user([image_part(PHOTO)])]})
+        with server.connect() as client:
+            head = f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+            client.sendall((head + body).encode())
+            server.wait_for_log("loading the projector")
+            assert server.chat(user("Hi"), max_tokens=1)["choices"]
+        server.wait_for_log(" 499 ")
+        assert encoded(server) == 0
 
 
 def test_small_files_cannot_claim_endless_rows(program, folders):

@@ -1,4 +1,4 @@
-"""Projector files against llama.cpp, in both directions, and image sizes against transformers. See llama_cpp.py."""
+"""Projector files to and from llama.cpp, and image sizes against transformers. See llama_cpp.py."""
 
 import json
 import os
@@ -15,9 +15,9 @@ from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_res
 if not {"LLAMA_CPP_SOURCE", "LLAMA_CPP_BIN"} <= os.environ.keys():
     pytest.skip("set LLAMA_CPP_SOURCE and LLAMA_CPP_BIN", allow_module_level=True)
 
-from image_models import QWEN_STEP, image_part, picture, picture_flags, saved
+from image_models import QWEN, QWEN_STEP, image_part, picture, picture_flags, saved
 from llama_cpp import PROGRAMS, class_name, get_model_class, gguf, run
-from random_models import relative_error
+from random_models import random_tensor, relative_error, write_folder
 from served_models import TEMPLATE
 from serving import Server, user, wait_until
 
@@ -32,7 +32,11 @@ def tensors_of(path):
 def test_llama_cpps_projector_gives_transformers_logits_and_equals_ours(tmp_path, name):
     variant, theirs = MODELS[name], tmp_path / "theirs.gguf"
     folder, architecture = write_model(name, tmp_path / "model"), class_name(variant.config)
-    (folder / "config.json").write_text(json.dumps(variant.config | {"architectures": [architecture]}))
+    # Under the names that Gemma was published with, which are all that the converter knows.
+    weights = {
+        key.replace("_tower.", "_tower.vision_model."): array for key, array in variant.weights().items()
+    }
+    write_folder(folder, variant.config | {"architectures": [architecture]}, weights)
     get_model_class(architecture, mmproj=True)(folder, gguf.LlamaFileType.ALL_F32, theirs, eager=True).write()
     flags = ["-p", QUESTION, *picture_flags(tmp_path), "--kv", "f32", "-t", 1, "-o", tmp_path / "logits.npy"]
     run(TARUCA, "logits", folder, "--mmproj", theirs, *flags)
@@ -44,7 +48,7 @@ def test_llama_cpps_projector_gives_transformers_logits_and_equals_ours(tmp_path
     assert all(np.array_equal(ours[key], expected[key]) for key in ours)
 
 
-def llama_cpp_scores(model, projector, template, data):
+def llama_cpp_scores(model, projector, template, content):
     """The log probabilities of the likeliest first tokens."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -62,8 +66,8 @@ def llama_cpp_scores(model, projector, template, data):
         1024,
     ]
     command += ["--chat-template-file", template, "-fa", "off", "-ctk", "f32", "-ctv", "f32", "--no-warmup"]
-    content = [image_part(data), {"type": "text", "text": QUESTION}]
     body = {"messages": [user(content)], "max_tokens": 1, "logprobs": True, "top_logprobs": 20}
+    body["logit_bias"] = {ord("A"): 100}  # it fails on a reply that is not UTF-8
 
     def ask():
         assert process.poll() is None
@@ -85,18 +89,29 @@ def llama_cpp_scores(model, projector, template, data):
 
 @pytest.mark.parametrize("name", ["gemma3", "qwen3vl", "qwen35"])
 def test_llama_cpp_runs_our_files(tmp_path, name):
-    """The image needs no scaling. llama.cpp rounds patches and GELU to 16 bits, and merges with the other GELU."""
+    """llama.cpp rounds patches and GELU to 16 bits, and merges with the approximate GELU."""
     folder, image = write_model(name, tmp_path / "model"), picture(96, 96)
+    if name != "gemma3":  # b9222 stretches the table of positions in its own way, so give one that fits
+        config, weights = MODELS[name].config, MODELS[name].weights()
+        weights["model.visual.pos_embed.weight"] = random_tensor("positions", (24 * 24, QWEN["hidden_size"]))
+        vision = config["vision_config"] | {"num_position_embeddings": 24 * 24}
+        write_folder(folder, config | {"vision_config": vision}, weights)
     run(TARUCA, "convert", folder, tmp_path / "ours.gguf")
     (tmp_path / "chat.jinja").write_text(TEMPLATE)
+    gap = "\n\n" if name == "gemma3" else ""  # which llama.cpp leaves out
+    content = [
+        {"type": "text", "text": gap},
+        image_part(saved(image)),
+        {"type": "text", "text": gap + QUESTION},
+    ]
     scores = llama_cpp_scores(
-        tmp_path / "ours.gguf", tmp_path / "mmproj-ours.gguf", tmp_path / "chat.jinja", saved(image)
+        tmp_path / "ours.gguf", tmp_path / "mmproj-ours.gguf", tmp_path / "chat.jinja", content
     )
     logits = reply_logits(name, folder, [image])[0]
     expected = logits - np.logaddexp.reduce(logits)
     error = max(abs(score - expected[token]) for token, score in scores.items()) / logits.std()
     print(name, error)
-    assert error < 0.02
+    assert error < 0.004
 
 
 def test_qwens_token_counts_equal_its_processors(tmp_path):
