@@ -52,6 +52,11 @@ int64_t page_bytes() {
     return sysconf(_SC_PAGESIZE);
 }
 
+// With room to align both ends, in whole huge pages, which are much quicker to pin for the disk.
+int64_t staging_bytes_for(int64_t count) {
+    return round_up(count + 2 * int64_t{DirectReads::alignment}, DirectReads::buffer_bytes);
+}
+
 // One page past the file's end, which is never cached.
 size_t mapped_bytes(const InputFile& file) {
     return round_up(static_cast<int64_t>(file.size()), page_bytes()) + page_bytes();
@@ -68,12 +73,18 @@ DirectReads::~DirectReads() {
 }
 
 DirectReads::Outcome DirectReads::read(const Call& call, uint64_t offset, std::span<std::byte> destination) {
+    bool in_place = false;
+    if (destination.data() == loan_.room.data() && destination.size() == loan_.room.size()) {
+        starts_[loan_.source] = offset - loan_.position;
+        in_place = (reinterpret_cast<uintptr_t>(destination.data()) - offset) % alignment == 0;
+    }
     while (!destination.empty()) {
         const auto skipped = static_cast<int64_t>(offset % alignment);
-        const size_t wanted =
-            std::min<size_t>(round_up(skipped + std::ssize(destination), alignment), buffer_bytes);
+        const size_t whole = round_up(skipped + std::ssize(destination), alignment);
+        std::byte* const address = in_place ? destination.data() - skipped : buffer_.data();
         const Stopwatch stopwatch;
-        const ssize_t count = call(buffer_.data(), wanted, offset - skipped);
+        const ssize_t count =
+            call(address, in_place ? whole : std::min(whole, buffer_bytes), offset - skipped);
         if (count < 0 && errno == EINTR) continue;
         if (count < 0) return errno == EINVAL ? Outcome::refused : Outcome::failed;
         if (count <= skipped) return Outcome::cut_short;
@@ -81,11 +92,24 @@ DirectReads::Outcome DirectReads::read(const Call& call, uint64_t offset, std::s
         bytes_ += count;
 
         const size_t useful = std::min<size_t>(count - skipped, destination.size());
-        std::memcpy(destination.data(), buffer_.data() + skipped, useful);
+        if (!in_place) std::memcpy(destination.data(), address + skipped, useful);
         offset += useful;
         destination = destination.subspan(useful);
     }
     return Outcome::done;
+}
+
+std::span<std::byte> DirectReads::stage(const void* source, uint64_t position, size_t count) {
+    if (const size_t bytes = staging_bytes_for(static_cast<int64_t>(count)); bytes > staging_bytes_) {
+        staging_ = Memory(bytes);
+        staging_bytes_ = bytes;
+    }
+    loan_ = {source, position, {staging_.data() + (starts_[source] + position) % alignment, count}};
+    return loan_.room;
+}
+
+int64_t DirectReads::bytes_needed(int64_t staged_bytes) {
+    return int64_t{buffer_bytes} + staging_bytes_for(staged_bytes);
 }
 
 WeightFile::WeightFile(std::shared_ptr<const InputFile> file) : file_(std::move(file)) {

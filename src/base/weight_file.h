@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -33,13 +34,28 @@ public:
     // Fills `destination`, which like `offset` may have any alignment, by aligned calls.
     Outcome read(const Call& call, uint64_t offset, std::span<std::byte> destination);
 
-    // What those calls have brought, and the time spent in them.
+    // Lends room, until the next call, for `count` bytes from `position` in some source, such as a tensor.
+    // A read of just that room needs no copy, once an earlier one has shown how the source lies in its file.
+    std::span<std::byte> stage(const void* source, uint64_t position, size_t count);
+
+    // The memory that one of these takes, if it lends at most so much.
+    static int64_t bytes_needed(int64_t staged_bytes);
+
+    // What read()'s calls have brought, and the time spent in them.
     uint64_t bytes() const { return bytes_; }
     double seconds() const { return seconds_; }
 
 private:
     DirectReads* outer_;
     Memory buffer_{buffer_bytes};
+    Memory staging_;
+    size_t staging_bytes_ = 0;
+    std::map<const void*, uint64_t> starts_;  // by source: where its first byte seems to be in its file
+    struct Loan {
+        const void* source;
+        uint64_t position;
+        std::span<std::byte> room;
+    } loan_{};
     uint64_t bytes_ = 0;
     double seconds_ = 0;
 };

@@ -181,6 +181,9 @@ void inspect_command(CommandLine& line) {
     print_tensors(checkpoint);
     if (verdict.placement) print_placement(*verdict.placement);
     if (verdict.speed) print_speed(*verdict.speed);
+    if (verdict.speed && verdict.placement->capacity.expert_cache)
+        fmt::print("  {:<12}{}\n", "disk",
+                   "not counted: each expert that the cache lacks must be read first");
     if (verdict.problem) fmt::print("\nCannot run: {}\n", printable(*verdict.problem));
 }
 

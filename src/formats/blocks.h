@@ -41,8 +41,10 @@ public:
     // then the next bits, and so on.
     template <int count, int bits, int run>
     std::array<uint8_t, count> spread() {
-        const auto bytes = read<std::array<uint8_t, count * bits / 8>>();
+        const uint8_t* const bytes = next_;
+        next_ += count * bits / 8;
         std::array<uint8_t, count> items;
+#pragma GCC unroll 8
         for (int first = 0; first < count * bits / 8; first += run) {
 #pragma GCC unroll 8
             for (int part = 0; part < 8 / bits; ++part) {

@@ -59,6 +59,26 @@ TEST(DirectReads, FillAnyRangeByAlignedCallsThoughTheyAreShortOrInterrupted) {
     }
 }
 
+TEST(DirectReads, FillLentRoomWithNoCopyOnceTheyKnowWhereItsSourceStarts) {
+    const std::string contents = random_bytes(100'000);
+    DirectReads reads;
+    const auto is_copied = [&](uint64_t start, uint64_t position, size_t most) {
+        const std::span<std::byte> room = reads.stage(&contents, position, 30'000);
+        bool copied = false;
+        const auto call = [&](std::byte* address, size_t count, uint64_t offset) {
+            copied |= address - room.data() != static_cast<int64_t>(offset - start - position);
+            return disk(contents, most)(address, count, offset);
+        };
+        EXPECT_EQ(reads.read(call, start + position, room), Outcome::done);
+        EXPECT_EQ(std::memcmp(room.data(), &contents[start + position], room.size()), 0);
+        return copied;
+    };
+    EXPECT_TRUE(is_copied(96, 500, 1 << 20));
+    EXPECT_FALSE(is_copied(96, 40'001, 1 << 20));
+    EXPECT_FALSE(is_copied(96, 7, 10'000));
+    EXPECT_TRUE(is_copied(128, 7, 1 << 20));
+}
+
 TEST(DirectReads, TellARefusalFromAFaultAndFromTheEnd) {
     DirectReads reads;
     std::string read(100, 0);

@@ -68,8 +68,7 @@ int64_t largest_piece_bytes(const Plan& plan, const Kernels& kernels) {
 }
 
 int64_t staging_bytes(const Plan& plan, const Kernels& kernels, int threads) {
-    return reading_threads(threads) *
-           (largest_piece_bytes(plan, kernels) + int64_t{DirectReads::buffer_bytes});
+    return reading_threads(threads) * DirectReads::bytes_needed(largest_piece_bytes(plan, kernels));
 }
 
 // The layers take turns to gain a slot, for as long as there is room.
@@ -111,9 +110,7 @@ int64_t ExpertCache::least_bytes(const Plan& plan, const Kernels& kernels, int t
 }
 
 ExpertCache::ExpertCache(const Plan& plan, const Kernels& kernels, int threads, uint64_t bytes)
-    : plan_(plan),
-      memory_(static_cast<int64_t>(bytes)),
-      reader_(reading_threads(threads), largest_piece_bytes(plan, kernels)) {
+    : plan_(plan), memory_(static_cast<int64_t>(bytes)), reader_(reading_threads(threads)) {
     const std::vector<Stacks> layers = cacheable_layers(plan);
     const std::vector<int> slots = share_out_slots(
         plan, kernels, layers, static_cast<int64_t>(bytes) - staging_bytes(plan, kernels, threads));

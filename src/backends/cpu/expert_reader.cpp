@@ -10,10 +10,9 @@
 
 namespace taruca::cpu {
 
-ExpertReader::ExpertReader(int threads, int64_t staging_bytes) {
+ExpertReader::ExpertReader(int threads) {
     try {
-        for (int thread = 0; thread < threads; ++thread)
-            threads_.emplace_back([this, staging_bytes] { serve(staging_bytes); });
+        for (int thread = 0; thread < threads; ++thread) threads_.emplace_back([this] { serve(); });
     } catch (const std::exception& error) {
         stop();
         fail("cannot start {} threads to read experts: {}", threads, error.what());
@@ -67,9 +66,8 @@ std::vector<ExpertReader::Arrival> ExpertReader::take_arrivals(bool wait) {
     return std::exchange(arrivals_, {});
 }
 
-void ExpertReader::serve(int64_t staging_bytes) {
+void ExpertReader::serve() {
     std::optional<DirectReads> reads;
-    std::vector<std::byte> staging;
     for (std::unique_lock lock(mutex_);;) {
         has_jobs_.wait(lock, [&] { return stopping_ || !needed_.empty() || !guessed_.empty(); });
         if (stopping_) return;
@@ -81,8 +79,7 @@ void ExpertReader::serve(int64_t staging_bytes) {
         std::exception_ptr error;
         try {
             if (!reads) reads.emplace();
-            staging.resize(staging_bytes);
-            job.piece.load(staging);
+            job.piece.load(*reads);
         } catch (...) {
             error = std::current_exception();
         }

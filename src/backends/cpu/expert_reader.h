@@ -28,8 +28,7 @@ public:
         std::exception_ptr error;
     };
 
-    // Each thread has room to stage so many bytes.
-    ExpertReader(int threads, int64_t staging_bytes);
+    explicit ExpertReader(int threads);
     ~ExpertReader();
     ExpertReader(const ExpertReader&) = delete;
     ExpertReader& operator=(const ExpertReader&) = delete;
@@ -54,7 +53,7 @@ private:
         Arrival arrival;
     };
 
-    void serve(int64_t staging_bytes);
+    void serve();
     void finish(Key key, size_t pieces);
     void stop();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "base/weight_file.h"
 
 namespace taruca::cpu {
 
@@ -17,12 +18,14 @@ Matrix::Matrix(const Tensor& tensor, const Kernels& all_kernels, std::optional<i
       // An odd number of kibibytes, so that the four streams fall into different cache sets.
       strip_stride(round_up(strip_bytes * tiles * slots.value_or(experts), 2048) + 1024) {}
 
-void Piece::load(std::vector<std::byte>& staging) const {
+void Piece::load(DirectReads& reads) const {
+    load(reads.stage(tensor, first_row() * tensor->row_bytes(), staging_bytes()));
+}
+
+void Piece::load(std::span<std::byte> staging) const {
     const int64_t row_bytes = tensor->row_bytes();
-    const int64_t first_output = int64_t{first_tile} * tile_vectors * matrix->strip_columns;
-    const int64_t stored_bytes = std::min(staging_bytes(), (matrix->outputs - first_output) * row_bytes);
-    if (std::ssize(staging) < staging_bytes()) staging = std::vector<std::byte>(staging_bytes());
-    tensor->read(int64_t{expert} * matrix->outputs + first_output, std::span(staging).first(stored_bytes));
+    const int64_t stored_bytes = std::min(staging_bytes(), (matrix->outputs - first_output()) * row_bytes);
+    tensor->read(first_row(), staging.first(stored_bytes));
     std::fill(staging.begin() + stored_bytes, staging.begin() + staging_bytes(), std::byte{0});
     for (int strip = 0; strip < tiles * tile_vectors; ++strip) {
         pack_strip(tensor->type, &staging[strip * matrix->strip_columns * row_bytes], matrix->inputs,

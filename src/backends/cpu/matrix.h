@@ -7,6 +7,10 @@
 #include "backends/cpu/packing.h"
 #include "formats/tensor.h"
 
+namespace taruca {
+class DirectReads;
+}
+
 namespace taruca::cpu {
 
 // A matrix in the layout of packing.h. The last tile of each expert is padded with zero rows.
@@ -48,8 +52,12 @@ struct Piece {
     int64_t staging_bytes() const {
         return int64_t{tiles} * tile_vectors * matrix->strip_columns * tensor->row_bytes();
     }
+    int64_t first_output() const { return int64_t{first_tile} * tile_vectors * matrix->strip_columns; }
+    int64_t first_row() const { return int64_t{expert} * matrix->outputs + first_output(); }
+
     // Reads it into `staging`, and packs it from there.
-    void load(std::vector<std::byte>& staging) const;
+    void load(std::span<std::byte> staging) const;
+    void load(DirectReads& reads) const;
 };
 
 // Large enough for a disk's full rate, and small enough that an expert's pieces are in flight together.

@@ -13,6 +13,10 @@ namespace {
 constexpr int group_columns = 4;
 using Words = uint32_t __attribute__((vector_size(4 * group_columns)));
 
+// Rows are read, and lines written, a part at a time, which the processor's own prefetcher does not follow.
+constexpr int64_t write_ahead_bytes = 4096;
+constexpr int64_t cache_line_bytes = 64;
+
 template <class Item>
 using Group = std::array<Item, group_columns>;
 
@@ -164,6 +168,11 @@ template <TensorType type>
     Group<Bytes> items{};
     for (int64_t index = 0; index < inputs / scheme.block_values; ++index) {
         for (int first = 0; first < columns; first += group_columns) {
+            const int64_t written = (index * columns + first) * column_bytes;
+            for (int64_t line = 0; line < group_columns * column_bytes; line += cache_line_bytes) {
+                __builtin_prefetch(strip + written + write_ahead_bytes + line, 1);
+                __builtin_prefetch(rows + columns * row_bytes + written + line, 0, 2);  // the next strip's
+            }
 #pragma GCC unroll 1
             for (int column = 0; column < group_columns; ++column)
                 read_block<type>(rows + (first + column) * row_bytes, index, blocks[column]);

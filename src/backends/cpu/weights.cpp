@@ -50,8 +50,10 @@ bool direct_reads_win(const Plan& plan, int64_t bytes, int threads) {
 
 void load_through_page_cache(std::span<const Piece> pieces, ThreadPool& pool) {
     std::vector<std::vector<std::byte>> staging(pool.size());
-    pool.for_each(std::ssize(pieces),
-                  [&](int64_t index, int thread) { pieces[index].load(staging[thread]); });
+    pool.for_each(std::ssize(pieces), [&](int64_t index, int thread) {
+        staging[thread].resize(std::max<size_t>(staging[thread].size(), pieces[index].staging_bytes()));
+        pieces[index].load(staging[thread]);
+    });
 }
 
 // Pieces are taken in order, so that a disk that must seek has little way to go.
@@ -59,10 +61,9 @@ void load_directly(std::span<const Piece> pieces, int threads) {
     std::atomic<size_t> next = 0;
     ThreadPool pool(threads + waiting_threads);
     pool.for_each(pool.size(), [&](int64_t, int) {
-        const DirectReads reads;
-        std::vector<std::byte> staging;
+        DirectReads reads;
         try {
-            for (size_t index = next++; index < pieces.size(); index = next++) pieces[index].load(staging);
+            for (size_t index = next++; index < pieces.size(); index = next++) pieces[index].load(reads);
         } catch (...) {
             next = pieces.size();
             throw;
