@@ -7,7 +7,7 @@ The cap is a control group's, so it counts the page cache too. Make one that you
     experts.py big.gguf --memory 6G --group /sys/fs/cgroup/cap --llama llama.cpp/build/bin
 
 The programs take turns, and each starts with none of the file cached. Each generates twice, and only the
-second time counts. The disk's rate is measured in every round. Run nothing else meanwhile.
+second time counts. The disk's rate is measured before and after each run. Run nothing else meanwhile.
 """
 
 import argparse
@@ -116,10 +116,11 @@ def main() -> None:
     timers = {"Taruca": time_taruca} | ({"llama.cpp": time_llama} if options.llama else {})
     rounds: dict[str, list[Figures]] = {name: [] for name in timers}
     for _ in range(options.rounds):
-        rate = disk_rate(options.model) / 1e9
         for name, timer in timers.items():
             forget(options.model)
+            before = disk_rate(options.model)
             figures = timer(options)
+            rate = (before + disk_rate(options.model)) / 2e9
             rounds[name].append(figures | {"share of the disk's rate": figures["GB read a second"] / rate})
             print(f"{name}, with a disk of {rate:.2f} GB/s: {rounds[name][-1]}", file=sys.stderr)
 
