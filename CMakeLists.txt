@@ -73,12 +73,15 @@ set_source_files_properties(src/cli/main.cpp src/api/taruca.cpp PROPERTIES COMPI
 # Nothing here is hot, and CLI11 takes three times as long to compile with optimisation.
 set_source_files_properties(src/cli/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 include(cmake/vulkan.cmake)
+include(cmake/mpi.cmake)
 include(packaging/install.cmake)
 
 if(TARUCA_TESTS)
     add_executable(grammar_probe tests/cli/grammar_probe.cpp)
     target_include_directories(grammar_probe PRIVATE tests)
     target_link_libraries(grammar_probe PRIVATE taruca_grammar)
+    add_executable(ranks_probe tests/cli/ranks_probe.cpp)
+    target_link_libraries(ranks_probe PRIVATE taruca_runtime)
     add_executable(bench_grammar bench/grammar.cpp)
     target_link_libraries(bench_grammar PRIVATE taruca_grammar)
 endif()

@@ -25,9 +25,11 @@ constexpr std::pair<std::string_view, std::string_view> hints[] = {
 
 // CLI11 has no short options of several letters.
 constexpr std::pair<std::string_view, std::string_view> short_names[] = {
-    {"-md", "--model-draft"},     {"-jf", "--json-schema-file"}, {"-ngl", "--gpu-layers"},
-    {"-ot", "--override-tensor"}, {"-cmoe", "--cpu-moe"},        {"-ncmoe", "--n-cpu-moe"},
-    {"-mg", "--main-gpu"}};
+    {"-md", "--model-draft"}, {"-jf", "--json-schema-file"},
+    {"-ngl", "--gpu-layers"}, {"-ot", "--override-tensor"},
+    {"-cmoe", "--cpu-moe"},   {"-ncmoe", "--n-cpu-moe"},
+    {"-mg", "--main-gpu"},    {"-sm", "--split"},
+    {"-ts", "--tensor-split"}};
 
 std::string long_name(const CLI::App& parser, const std::string& word) {
     for (const auto& [brief, whole] : short_names) {

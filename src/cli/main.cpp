@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/rank_flags.h"
 
 namespace taruca {
 namespace {
@@ -64,6 +65,8 @@ int run_program(std::span<char*> arguments) {
         if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("cannot write to standard output");
         return 0;
     } catch (const HelpShown&) {
+        return 0;
+    } catch (const FollowedRankZero&) {
         return 0;
     } catch (const UsageError& error) {
         log_line("error: ", error.what());

@@ -109,7 +109,7 @@ ModelOptions DeviceFlags::options() const {
 }
 
 ModelFlags::ModelFlags(CommandLine& line)
-    : device_flags_(line), placement_flags_(line), adapter_flags_(line) {
+    : device_flags_(line), placement_flags_(line), rank_flags_(line), adapter_flags_(line) {
     line.add("-c,--context", context_, "The longest sequence (default: the model's, or what fits)");
     line.add("--memory", memory_, "The memory budget, such as 6G (default: what is available)");
     line.add("--kv", cache_type_, "The cache's format: f32, f16, q8_0 or q4_0 (default: f16)");
@@ -127,6 +127,7 @@ ModelOptions ModelFlags::options() const {
     if (calibration_ && !quantize_) throw UsageError("--imatrix serves only --quant; add that, or drop it");
     options.overrides = placement_flags_.overrides();
     options.adapters = adapter_flags_.choices();
+    rank_flags_.apply(options);
     return options;
 }
 

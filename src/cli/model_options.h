@@ -6,6 +6,7 @@
 #include "cli/adapter_flags.h"
 #include "cli/command_line.h"
 #include "cli/placement_flags.h"
+#include "cli/rank_flags.h"
 #include "formats/checkpoint.h"
 #include "runtime/options.h"
 
@@ -51,12 +52,14 @@ public:
     ModelFlags(const ModelFlags&) = delete;
     ModelFlags& operator=(const ModelFlags&) = delete;
 
-    // Call after the parse. Throws UsageError for a bad value.
+    // Call after the parse. Throws UsageError for a bad value. Under mpirun, call it once and before the
+    // command does anything: the ranks meet here, and only rank 0 goes on.
     ModelOptions options() const;
 
 private:
     DeviceFlags device_flags_;
     PlacementFlags placement_flags_;
+    RankFlags rank_flags_;
     AdapterFlags adapter_flags_;
     std::optional<int> context_;
     std::optional<std::string> memory_;

@@ -55,7 +55,7 @@ constexpr Dropped dropped_flags[] = {
     {"the placement is worked out, and printed",
      " -kvo --kv-offload -nkvo --no-kv-offload --op-offload --no-op-offload --no-host --mmproj-offload "
      "-cmoed --cpu-moe-draft -bs --backend-sampling ",
-     " -ts --tensor-split -sm --split-mode -dev -ngld --gpu-layers-draft --n-gpu-layers-draft "
+     " -dev -ngld --gpu-layers-draft --n-gpu-layers-draft "
      "--spec-draft-ngl "
      "-devd --device-draft -otd --override-tensor-draft -ncmoed --n-cpu-moe-draft "},
     {"give --mmproj a file; a hub name brings its own", "", " -mmu --mmproj-url "},

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/units.h"
 #include "runtime/page_counts.h"
 
@@ -197,6 +198,11 @@ void divide_with_expert_cache(Placement& placement) {
 }
 
 }  // namespace
+
+// The rest is for the tokenizer, the program itself and other processes' growth.
+uint64_t default_budget() {
+    return available_memory() / 20 * 19;
+}
 
 void divide_budget(Placement& placement) {
     divide_with_all_weights(placement);

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/machine.h"
 #include "base/units.h"
 #include "models/registry.h"
 #include "runtime/budget.h"
@@ -13,6 +12,7 @@
 #include "runtime/open_adapter.h"
 #include "runtime/page_counts.h"
 #include "runtime/quantizer.h"
+#include "runtime/ranks/leader.h"
 
 namespace taruca {
 namespace {
@@ -33,11 +33,6 @@ double cached_share(const Placement& placement) {
     const uint64_t experts = placement.footprint.experts;
     const std::optional<uint64_t> cache = placement.capacity.expert_cache;
     return cache ? static_cast<double>(*cache) / static_cast<double>(experts) : 1;
-}
-
-// The rest is for the tokenizer, the program itself and other processes' growth.
-uint64_t default_budget() {
-    return available_memory() / 20 * 19;
 }
 
 uint64_t bytes_of_pages(const ByKind<int>& counts, const ByKind<uint64_t>& sizes) {
@@ -133,7 +128,11 @@ Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, 
                      std::max(ample_output_rows, sequences + placement.longest_draft)));
     if (placement.identity) placement.identity->add_device(*placement.backend, placement.footprint);
     if (drafting.kind == Speculation::draft_model) placement.draft = place_draft(placement, checkpoint);
-    divide_budget(placement);
+    if (const std::shared_ptr<ranks::Job> job = ranks::Job::leading()) {
+        ranks::share_out(job, placement, checkpoint, whole, build);
+    } else {
+        divide_budget(placement);
+    }
     return placement;
 }
 
