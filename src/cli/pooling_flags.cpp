@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "formats/checkpoint.h"
 
 namespace taruca {
 
@@ -24,6 +25,7 @@ std::optional<Pooling> PoolingFlags::chosen() const {
 }
 
 void PoolingFlags::apply(Checkpoint& checkpoint, bool always) const {
+    if (!checkpoint.settings.contains("general.architecture")) return;  // placing it will say what is wrong
     if (const std::optional<Pooling> pooling = chosen()) return choose_pooling(checkpoint, *pooling);
     if ((!embeddings_ && !always) || embedding_task(checkpoint)) return;
     log_warning("the model's files name no pooling, so a text's vector is its last token's; see --pooling");

@@ -31,17 +31,15 @@ std::optional<Pooling> stated_pooling(const Checkpoint& checkpoint) {
     return static_cast<Pooling>(read_size(checkpoint.settings, key, {0, static_cast<int>(Pooling::rank)}));
 }
 
-// ModernBERT's files from llama.cpp do not say, and it always takes the mean.
+// Older files of ModernBERT do not say, and llama.cpp then takes the mean.
 Pooling pooling_for_ranks(const Checkpoint& checkpoint, bool bidirectional) {
-    constexpr const char* key = "taruca.embedding.rank_pooling";
-    const std::string_view usual = !bidirectional                                ? "last"
-                                   : holds_tensor(checkpoint, "cls.norm.weight") ? "mean"
-                                                                                 : "first";
-    const std::string_view name = checkpoint.settings.text(key, usual);
-    const Pooling pooling = find_pooling(name).value_or(Pooling::none);
-    if (pooling == Pooling::none || pooling == Pooling::rank)
-        fail("the model's setting {} is '{}', but must be mean, first or last", key, name);
-    return pooling;
+    const Pooling usual = !bidirectional                                ? Pooling::last
+                          : holds_tensor(checkpoint, "cls.norm.weight") ? Pooling::mean
+                                                                        : Pooling::first;
+    const Allowed<int> allowed{static_cast<int>(Pooling::mean), static_cast<int>(Pooling::last),
+                               static_cast<int>(usual)};
+    return static_cast<Pooling>(
+        read_size(checkpoint.settings, own_key(checkpoint, "classifier.pooling_type"), allowed));
 }
 
 // As the model cards have them.

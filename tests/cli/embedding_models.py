@@ -199,6 +199,7 @@ DISTILLED = {"model_type": "distilbert", "vocab_size": SIZE, "dim": WIDTH, "hidd
 DISTILLED |= {"n_layers": 2, "max_position_embeddings": 160}
 MODERN = SIZES | {"model_type": "modernbert", "num_hidden_layers": 4, "max_position_embeddings": 256}
 MODERN |= {"local_attention": 10, "global_attn_every_n_layers": 3, "norm_eps": 0.01, "pad_token_id": 0}
+MODERN |= {"layer_norm_eps": 0.01}  # as published; only llama.cpp's converter reads it
 MODERN |= {"global_rope_theta": 900.0, "local_rope_theta": 50.0}
 UNUSUAL = MODERN | dict.fromkeys(["norm_bias", "attention_bias", "mlp_bias", "classifier_bias"], True)
 UNUSUAL |= {"layer_types": ["sliding_attention", *["full_attention"] * 2, "sliding_attention"]}

@@ -1,5 +1,6 @@
 """The server's routes for embeddings and reranking, and the library's calls."""
 
+import json
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -137,7 +138,7 @@ def test_requests_share_batches_and_a_large_one_holds_up_no_other(server, vector
     server.call(EMBED, {"input": "a"})
     tokens = metric(server, "prompt_tokens_total")
     with server.connect() as connection:
-        body = ('{"input": [' + ",".join(["[" + "5," * 39 + "5]"] * 100_000) + "]}").encode()
+        body = json.dumps({"input": ["." * 150] * 20_000}).encode()
         connection.sendall(b"POST /v1/embeddings HTTP/1.1\r\nHost: localhost\r\n")
         connection.sendall(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
         wait_until(lambda: metric(server, "prompt_tokens_total") > tokens)
@@ -146,7 +147,7 @@ def test_requests_share_batches_and_a_large_one_holds_up_no_other(server, vector
         assert metric(server, "requests_processing") == 1
     assert np.array_equal(np.concatenate([vectors_in(reply) for reply in replies]), np.tile(vectors, (4, 1)))
     server.wait_for_log("/v1/embeddings 499")
-    assert metric(server, "prompt_tokens_total") < tokens + 40 * 100_000
+    assert metric(server, "prompt_tokens_total") < tokens + 150 * 20_000
 
 
 def test_llama_servers_flags(program, folders, taruca):

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,17 @@ from huggingface_hub import snapshot_download
 from make_expected_logits import TESTS
 
 # isort: split
-from embedding_models import ENCODERS, QUERY, TEXTS, TRAINED, TRAINED_TEXTS, as_lines, expected, parse
+from embedding_models import (
+    ENCODERS,
+    QUERY,
+    TEXTS,
+    TRAINED,
+    TRAINED_TEXTS,
+    as_lines,
+    bare_decoder_shapes,
+    expected,
+    parse,
+)
 from llama_cpp import PROGRAMS, get_model_class, gguf, run
 
 TARUCA = TESTS.parent / "build" / "taruca"
@@ -25,21 +36,24 @@ def embed(model, texts, *flags):
 
 
 def llama_cpp_embed(model, texts, *flags):
-    flags += (
-        "-t",
-        1,
-        "-fa",
-        "off",
-        "-b",
-        2048,
-        "--embd-output-format",
-        "array",
-        "--no-escape",
-        "--no-warmup",
+    command = [f"{PROGRAMS}/llama-embedding", "-m", model, "-p", "\n".join(texts), *flags]
+    command += ["-t", 1, "-c", 2048, "-b", 2048, "-fa", "off", "-fit", "off", "--no-escape", "--no-warmup"]
+    # On a busy machine it can exit before its log, which holds the result, is all written.
+    outputs = (run(*command, "--embd-output-format", "array") for _ in range(5))
+    return np.array(json.loads(next(output for output in outputs if output.rstrip().endswith("]]"))))
+
+
+def write(name, folder):
+    """The model, less the oddities that GGUF's own keys cannot express."""
+    encoder = ENCODERS[name]
+    if name == "gemma":  # llama.cpp reads only a period, and aborts if no layer is full
+        config = encoder.config | {"num_hidden_layers": 6, "layer_types": None}
+        encoder = replace(encoder, config=config, shapes=bare_decoder_shapes(config))
+    path = encoder.write(folder / name) / "tokenizer.json"
+    path.write_text(
+        path.read_text().replace('"max_input_chars_per_word": 8', '"max_input_chars_per_word": 100')
     )
-    return np.array(
-        json.loads(run(f"{PROGRAMS}/llama-embedding", "-m", model, "-p", "\n".join(texts), *flags))
-    )
+    return folder / name
 
 
 def convert(folder, path):
@@ -57,11 +71,13 @@ def test_llama_cpp_runs_our_file(name, tmp_path):
     encoder = ENCODERS[name]
     if encoder.not_in_llama_cpp:
         pytest.skip(encoder.not_in_llama_cpp)
-    model = convert(encoder.write(tmp_path / name), tmp_path / "model.gguf")
+    model = convert(write(name, tmp_path), tmp_path / "model.gguf")
     texts = [TEXTS[0], TEXTS[2], TEXTS[3].strip()]  # it has no normalizer, and loses spaces at a line's end
     ours = embed(model, texts, *encoder.flags, *(["--no-normalize"] if encoder.pooling else []))
     lines = texts if encoder.pooling else [f"{QUERY}\t{text}" for text in texts]
-    theirs = llama_cpp_embed(model, lines, "--embd-normalize", -1)
+    # Unlike llama-server, this program adds special tokens around a reranker's template.
+    bare = ["--override-kv", "tokenizer.ggml.add_eos_token=bool:false"] if name == "qwen3-reranker" else []
+    theirs = llama_cpp_embed(model, lines, "--embd-normalize", -1, *bare)
     assert np.abs((theirs if encoder.pooling else theirs[:, 0]) - ours).max() < LLAMA_CPP_TOLERANCE
 
 
@@ -70,7 +86,7 @@ def test_we_run_their_file(name, tmp_path):
     encoder = ENCODERS[name]
     if encoder.lost_in_conversion:
         pytest.skip(encoder.lost_in_conversion)
-    folder = encoder.write(tmp_path / name)
+    folder = write(name, tmp_path)
     converter = their_converter(encoder.kind, folder, tmp_path / "theirs.gguf")
     fields = gguf.GGUFReader(convert(folder, tmp_path / "ours.gguf")).fields
 
@@ -82,7 +98,8 @@ def test_we_run_their_file(name, tmp_path):
 
     converter.set_vocab = copy_vocabulary
     converter.write()
-    assert np.abs(embed(tmp_path / "theirs.gguf", TEXTS, *encoder.flags) - expected(name)).max() < 3e-5
+    found = embed(tmp_path / "theirs.gguf", TEXTS, *encoder.flags)
+    assert np.abs(found - embed(folder, TEXTS, *encoder.flags)).max() < 3e-5
 
 
 def test_a_trained_model_both_ways(tmp_path):

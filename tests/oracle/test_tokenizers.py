@@ -18,6 +18,7 @@ import pytest
 import tiktoken
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
+from tokenizers.models import Unigram
 from tokenizers.pre_tokenizers import ByteLevel
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -83,6 +84,10 @@ def compare_with_tokenizers(folder, separator):
     reference = Tokenizer.from_file(str(folder / "tokenizer.json"))
     reference.no_truncation()
     reference.no_padding()
+    model = json.loads((folder / "tokenizer.json").read_bytes())["model"]
+    if isinstance(model["vocab"], list):
+        # Its own JSON reader is off by a last bit in some scores, which then decides between equal paths.
+        reference.model = Unigram([tuple(entry) for entry in model["vocab"]], model["unk_id"])
 
     def ours(text):
         return taruca_ids(folder, text, "--no-add-special")

@@ -81,7 +81,7 @@ void map_classifier(const Mapping& model) {
         return model.rename("classifier.out_proj", "cls.output");
     }
     const bool is_distilled = model.holds("model_type", {"distilbert"});
-    if (is_distilled) model.set("taruca.embedding.cls_activation", "relu");
+    if (is_distilled) model.set("classifier.activation", "relu");
     model.rename(is_distilled ? "pre_classifier" : "pooler.dense", "cls");
     model.rename("classifier", "cls.output");
 }

@@ -10,7 +10,7 @@ namespace {
 ValueId build(const Scope& model) {
     model.assume({{"attention.sliding_window_pattern", 3},
                   {"taruca.pattern_starts_full", true},
-                  {"taruca.embedding.cls_activation", "gelu"},
+                  {"classifier.activation", "gelu"},
                   {"rope.freq_base", 160000.0}});
     const Activation activation{named_function(model, "hidden_activation", "gelu")};
     const RopeId far = rotary_embedding(model, Rope::Pairing::half);
@@ -44,9 +44,9 @@ void map_windows(const Mapping& model) {
 
 void map_classifier(const Mapping& model) {
     model.allow_only("classifier_pooling", {"cls", "mean"});
-    model.set("taruca.embedding.rank_pooling", std::string(model.config().text("classifier_pooling", "cls")));
-    model.set("taruca.embedding.cls_activation",
-              std::string(model.config().text("classifier_activation", "gelu")));
+    const Pooling pooling = model.holds("classifier_pooling", {"mean"}) ? Pooling::mean : Pooling::first;
+    model.set("classifier.pooling_type", static_cast<int64_t>(pooling));
+    model.set("classifier.activation", std::string(model.config().text("classifier_activation", "gelu")));
     model.rename("head.dense", "cls");
     model.rename("head.norm", "cls.norm");
     model.rename("classifier", "cls.output");

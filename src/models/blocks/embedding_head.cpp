@@ -33,8 +33,7 @@ ValueId score(const Scope& model, int width) {
     }
     Input input{given_rows(model, width)};
     if (model.has_tensor("cls")) {
-        input = {
-            dense(model, input, "cls", named_function(model, "taruca.embedding.cls_activation", "tanh"))};
+        input = {dense(model, input, "cls", named_function(model, "classifier.activation", "tanh"))};
     } else if (model.embedding()->token_types > 0) {
         log_warning(
             "the reranker lacks its pooler (cls.weight), which llama.cpp's converter leaves out, so its "

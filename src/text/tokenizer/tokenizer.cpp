@@ -181,7 +181,7 @@ struct Tokenizer::Parts {
         add(prefix, 0);
         pair_template.emplace_back(first_text_id, 0);
         add(suffix, 0);
-        if (is_roberta) add(suffix, 0);
+        if (is_roberta && settings.flag("tokenizer.ggml.add_sep_token", true)) add(suffix, 0);
         pair_template.emplace_back(second_text_id, second_type);
         add(suffix, second_type);
     }
