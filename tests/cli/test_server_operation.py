@@ -290,7 +290,7 @@ def test_a_command_line_of_llama_server(program, model, tmp_path):
         assert server.prompt(user("there")) == "Ahoy there"
         reply = server.chat(user("Hi"), max_tokens=None)
         assert (reply["model"], reply["usage"]["completion_tokens"]) == ("tiny-chat", 3)
-        for words in ("ignoring --jinja -fa -fa -b", "ignoring -ngl -ot", "q8_0 serves"):
+        for words in ("ignoring --jinja -fa -fa -b", "ignoring --split and -ts", "q8_0 serves"):
             assert server.log.count(words) == 1
 
 
