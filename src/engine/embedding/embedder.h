@@ -10,6 +10,7 @@
 namespace taruca {
 
 class Model;
+struct Placement;
 
 // The values in one of a model's vectors: 1 for a reranker, whose vector is its logit.
 int embedding_width(const Placement& placement);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "runtime/placement.h"
+#include "models/embedding_task.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace taruca {
