@@ -4,7 +4,9 @@ import { describeContext } from "./figures.js";
 import { followEnd } from "./follow.js";
 import { ReplyView, UserView } from "./message_view.js";
 import { fitHeight, setUpTextField } from "./text_field.js";
+import { Tray } from "./tray.js";
 
+/** @import { Attachment } from "./attachment.js" */
 /** @import { Conversation, Message } from "./conversation.js" */
 /** @import { Models } from "./models.js" */
 /** @import { Replies } from "./replies.js" */
@@ -27,12 +29,14 @@ export class Chat {
   #models;
   #replies;
   #store;
+  #tray;
 
   /** @param {{models: Models, replies: Replies, store: Store}} services */
   constructor({ models, replies, store }) {
     this.#models = models;
     this.#replies = replies;
     this.#store = store;
+    this.#tray = new Tray(models);
     store.addEventListener("change", () => this.#draw());
     models.addEventListener("change", () => this.#draw());
     replies.addEventListener("progress", () => this.#drawSoon());
@@ -78,6 +82,7 @@ export class Chat {
   #open(id) {
     if (id === this.#id) return;
     this.#drafts.set(this.#id, this.#prompt.value);
+    this.#tray.switchDraft(this.#id, id);
     this.#id = id;
     this.#views = new WeakMap();
     this.#setPrompt(this.#drafts.get(id) ?? "");
@@ -92,23 +97,28 @@ export class Chat {
   }
 
   #send() {
-    const text = this.#prompt.value;
-    if (!text.trim() || this.#running) return;
+    const [text, attachments] = [this.#prompt.value, this.#tray.attachments];
+    if (!attachments || (!text.trim() && attachments.length === 0) || this.#running) return;
     this.#setPrompt("");
+    this.#tray.clear();
     // Many templates refuse two turns of the user's in a row, so an unanswered one is replaced by both together.
     const last = this.#branch.at(-1);
-    if (last?.role === "user") return this.#ask(last.parent, `${last.content}\n\n${text}`);
-    this.#ask(last?.id ?? "", text);
+    if (last?.role !== "user") return this.#ask(last?.id ?? "", text, attachments);
+    const both = [last.content, text].filter(Boolean).join("\n\n");
+    this.#ask(last.parent, both, [...last.attachments ?? [], ...attachments]);
   }
 
   /**
    * @param {string} parent
    * @param {string} content
+   * @param {Attachment[]} attachments
    */
-  #ask(parent, content) {
-    const conversation = this.#conversation ?? newConversation(content);
+  #ask(parent, content, attachments) {
+    const conversation = this.#conversation ?? newConversation(content.trim() || attachments[0].name);
     location.hash = this.#id = conversation.id;
-    this.#answer(conversation, addMessage(conversation, { parent, role: "user", content }).id);
+    const message = addMessage(conversation, { parent, role: "user", content });
+    if (attachments.length > 0) message.attachments = attachments;
+    this.#answer(conversation, message.id);
   }
 
   /**
@@ -154,7 +164,7 @@ export class Chat {
   /** @param {Message} message */
   #viewOf(message) {
     const view = this.#views.get(message) ?? new (message.role === "user" ? UserView : ReplyView)(message, {
-      edit: ({ parent }, text) => this.#ask(parent, text),
+      edit: ({ parent }, text, attachments) => this.#ask(parent, text, attachments),
       regenerate: ({ parent }) => this.#conversation && this.#answer(this.#conversation, parent),
       switchVersion: (message, step) => this.#switchVersion(message, step),
     });

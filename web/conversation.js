@@ -1,6 +1,8 @@
 // A conversation is a tree. Editing or regenerating adds a sibling, and a stored message only ever grows, so two
 // copies of a conversation merge without loss.
 
+/** @import { Attachment } from "./attachment.js" */
+
 /**
  * @typedef {object} Figures
  * @property {number} [promptTokens] Cached ones included.
@@ -15,6 +17,7 @@
  * @property {string} parent Empty for a first message.
  * @property {"user" | "assistant"} role
  * @property {string} content
+ * @property {Attachment[]} [attachments]
  * @property {string} [reasoning]
  * @property {string} [model]
  * @property {string} [finish] The server's finish_reason, "stopped" or "failed". Absent while a reply is written.
@@ -29,7 +32,7 @@
  */
 
 /** crypto.randomUUID is missing on plain-http origins. */
-function newId() {
+export function newId() {
   return Array.from(crypto.getRandomValues(new Uint8Array(12)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
@@ -87,6 +90,19 @@ export function textLength(message) {
   return message.content.length + (message.reasoning?.length ?? 0);
 }
 
+/** @param {Message} message */
+export function isEmpty(message) {
+  return textLength(message) === 0 && !message.attachments?.length;
+}
+
+/**
+ * The blobs of all its messages, by id.
+ * @param {Conversation} conversation
+ */
+export function attachmentsOf({ messages }) {
+  return new Map(messages.flatMap(({ attachments = [] }) => attachments.map(({ id, blob }) => [id, blob])));
+}
+
 /**
  * Adds to `conversation` what another copy of it knows. The branch that it shows stays selected.
  * @param {Conversation} conversation
@@ -103,19 +119,4 @@ export function merge(conversation, other) {
     }
   }
   if (other.updated > conversation.updated) Object.assign(conversation, { title: other.title, updated: other.updated });
-}
-
-/**
- * The `messages` of a request for a reply to `id`.
- * @param {Conversation} conversation
- * @param {string} id
- * @param {string} [system]
- */
-export function requestMessages(conversation, id, system) {
-  const messages = pathTo(conversation, id).map(({ role, content, reasoning }) => ({
-    role,
-    content,
-    reasoning_content: reasoning || undefined,
-  }));
-  return system ? [{ role: "system", content: system }, ...messages] : messages;
 }

@@ -1,25 +1,36 @@
 // How conversations are written, in the browser's store and in exported files. docs/web.md describes it.
 
-import { textLength } from "./conversation.js";
+import { fromDataUrl, toDataUrl } from "./attachment.js";
+import { attachmentsOf, isEmpty } from "./conversation.js";
 
 /** @import { Conversation, Message } from "./conversation.js" */
 
 const FORMAT = "taruca-conversations";
-const VERSION = 1;
+const VERSION = 2; // 1 is the same, without attachments
 
 /**
- * A reply is not kept until it has some text.
+ * A reply is not kept until it has some text. Attachments' blobs are kept beside the record.
  * @param {Conversation} conversation
  */
 export function toRecord(conversation) {
-  const empty = conversation.messages.find((message) => message.id === conversation.selected && !textLength(message));
+  const empty = conversation.messages.find((message) => message.id === conversation.selected && isEmpty(message));
   const selected = empty?.parent ?? conversation.selected;
-  return { version: VERSION, ...conversation, selected, messages: conversation.messages.filter(textLength) };
+  const messages = conversation.messages.filter((message) => !isEmpty(message)).map((message) => ({
+    ...message,
+    attachments: message.attachments?.map(({ id, name }) => ({ id, name })),
+  }));
+  return { version: VERSION, ...conversation, selected, messages };
 }
 
 /** @param {Conversation[]} conversations */
-export function toFile(conversations) {
-  return JSON.stringify({ format: FORMAT, conversations: conversations.map(toRecord) }, null, 1);
+export async function toFile(conversations) {
+  const records = await Promise.all(conversations.map(async (conversation) => {
+    const record = toRecord(conversation);
+    const files = [];
+    for (const [id, blob] of attachmentsOf(conversation)) files.push([id, await toDataUrl(blob)]);
+    return { ...record, files: Object.fromEntries(files) };
+  }));
+  return JSON.stringify({ format: FORMAT, conversations: records }, null, 1);
 }
 
 /**
@@ -36,17 +47,20 @@ export function fromFile(text) {
   if (file?.format !== FORMAT || !Array.isArray(file.conversations)) {
     throw new Error("it is not a file that this page exported");
   }
-  return file.conversations.map(fromRecord);
+  return file.conversations.map((/** @type {any} */ record) =>
+    fromRecord(record, new Map(Object.entries(record?.files ?? {}).map(([id, url]) => [id, fromDataUrl(url)])))
+  );
 }
 
 /**
  * Checks everything that the page relies on, and drops what it does not know.
  * @param {any} record
+ * @param {Map<string, Blob | undefined>} blobs By their attachments' ids.
  * @returns {Conversation}
  */
-export function fromRecord(record) {
-  if (record?.version !== VERSION) {
-    throw new Error(`a conversation has version ${record?.version}, and this page reads version ${VERSION}`);
+export function fromRecord(record, blobs) {
+  if (record?.version !== 1 && record?.version !== VERSION) {
+    throw new Error(`a conversation has version ${record?.version}, and this page reads versions 1 to ${VERSION}`);
   }
   const { id, title, updated, selected, messages } = record;
   expect(typeof id === "string" && /^[\w-]+$/.test(id), "a conversation's id");
@@ -62,12 +76,18 @@ export function fromRecord(record) {
     expect(typeof id === "string" && !earlier.has(id), `the id of ${name}`);
     expect(earlier.has(parent), `the parent of ${name}`);
     expect(role === "user" || role === "assistant", `the role of ${name}`);
+    expect(Array.isArray(message.attachments ?? []), `the list of attachments of ${name}`);
+    const attachments = message.attachments?.map((/** @type {any} */ attachment) => {
+      const blob = blobs.get(attachment?.id);
+      expect(blob !== undefined && typeof attachment.name === "string", `an attachment of ${name}`);
+      return { id: attachment.id, name: attachment.name, blob };
+    });
     const texts = [content, reasoning ?? "", model ?? "", finish ?? ""];
-    expect(texts.every((text) => typeof text === "string") && textLength(message) > 0, `the text of ${name}`);
+    expect(texts.every((text) => typeof text === "string") && !isEmpty(message), `the text of ${name}`);
     const numbers = Object.values(figures ?? {});
     expect(numbers.every((value) => value === undefined || Number.isFinite(value)), `a figure of ${name}`);
     earlier.add(id);
-    return { id, parent, role, content, reasoning, model, finish, figures };
+    return { id, parent, role, content, attachments, reasoning, model, finish, figures };
   };
   return { id, title, updated, selected, messages: messages.map(readMessage) };
 }

@@ -1,3 +1,4 @@
+import { attachmentView } from "./attachment_view.js";
 import { copyButton } from "./clipboard.js";
 import { element, iconButton, setText } from "./dom.js";
 import { describeFigures } from "./figures.js";
@@ -5,12 +6,13 @@ import { MarkdownView } from "./markdown_view.js";
 import { shortName } from "./models.js";
 import { fitHeight, setUpTextField } from "./text_field.js";
 
+/** @import { Attachment } from "./attachment.js" */
 /** @import { Message } from "./conversation.js" */
 /** @import { Running } from "./replies.js" */
 
 /**
  * @typedef {object} Actions
- * @property {(message: Message, text: string) => void} edit
+ * @property {(message: Message, text: string, attachments: Attachment[]) => void} edit
  * @property {(message: Message) => void} regenerate
  * @property {(message: Message, step: number) => void} switchVersion
  *
@@ -65,7 +67,7 @@ class MessageView {
 }
 
 export class UserView extends MessageView {
-  #bubble;
+  #parts;
   #actions;
 
   /**
@@ -75,8 +77,13 @@ export class UserView extends MessageView {
   constructor(message, actions) {
     super(message, actions, iconButton("edit", "Edit", () => this.startEditing()));
     this.#actions = actions;
-    this.#bubble = element("div", { class: "plain bubble", dir: "auto" }, message.content);
-    this.root.append(this.#bubble, this.footer);
+    const { content, attachments = [] } = message;
+    this.#parts = [
+      element("ul", { class: "attachments" }, ...attachments.map((attachment) => attachmentView(attachment))),
+      ...content ? [element("div", { class: "plain bubble", dir: "auto" }, content)] : [],
+      this.footer,
+    ];
+    this.root.append(...this.#parts);
   }
 
   startEditing() {
@@ -84,18 +91,26 @@ export class UserView extends MessageView {
     const field = element("textarea", { "aria-label": "Edited message", dir: "auto", rows: "1" }, this.message.content);
     const cancel = element("button", { type: "button", class: "outlined" }, "Cancel");
     const buttons = element("div", { class: "row" }, cancel, element("button", { class: "primary" }, "Send"));
-    const form = element("form", { class: "editor" }, field, buttons);
+    const kept = new Set(this.message.attachments);
+    const items = [...kept].map((attachment) => attachmentView(attachment, () => kept.delete(attachment)));
+    const form = element(
+      "form",
+      { class: "editor" },
+      element("ul", { class: "attachments" }, ...items),
+      field,
+      buttons,
+    );
     const close = () => {
-      this.root.replaceChildren(this.#bubble, this.footer);
+      this.root.replaceChildren(...this.#parts);
       if (focused instanceof HTMLElement) focused.focus();
     };
     cancel.addEventListener("click", close);
     form.addEventListener("keydown", (event) => event.key === "Escape" && !event.isComposing && close());
     form.addEventListener("submit", (event) => {
       event.preventDefault();
-      if (!field.value.trim() || this.footer.querySelector(":disabled")) return;
+      if ((!field.value.trim() && kept.size === 0) || this.footer.querySelector(":disabled")) return;
       close();
-      this.#actions.edit(this.message, field.value);
+      this.#actions.edit(this.message, field.value, [...kept]);
     });
 
     this.root.replaceChildren(form);

@@ -2,6 +2,7 @@ import { find } from "./dom.js";
 import { describe, hideNotice, showNotice } from "./notices.js";
 
 /** @import { Api } from "./api.js" */
+/** @import { Modalities } from "./attachment.js" */
 /** @import { Settings } from "./settings.js" */
 
 const RETRY_MILLISECONDS = 2000;
@@ -23,7 +24,11 @@ export class Models extends EventTarget {
    * @type {Record<string, unknown>}
    */
   defaults = {};
+  /** @type {Modalities} */
+  modalities = {};
 
+  /** @type {{id: string, modalities?: Modalities}[]} */
+  #listed = [];
   #picker = find("#model", HTMLSelectElement);
   #retry = 0;
   #api;
@@ -52,8 +57,8 @@ export class Models extends EventTarget {
   async refresh() {
     clearTimeout(this.#retry);
     try {
-      const { data } = await this.#api.get("v1/models");
-      this.#list(data.map((/** @type {{id: string}} */ model) => model.id));
+      this.#listed = (await this.#api.get("v1/models")).data;
+      this.#list(this.#listed.map(({ id }) => id));
       hideNotice("server");
     } catch (error) {
       const status = error instanceof Error ? error.cause : undefined;
@@ -86,6 +91,7 @@ export class Models extends EventTarget {
     if (model !== this.chosen) return;
     this.contextLength = properties?.default_generation_settings?.n_ctx ?? 0;
     this.defaults = properties?.default_generation_settings?.params ?? {};
+    this.modalities = properties?.modalities ?? this.#listed.find(({ id }) => id === model)?.modalities ?? {};
     this.dispatchEvent(new Event("change"));
   }
 }

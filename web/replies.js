@@ -1,4 +1,5 @@
-import { addMessage, requestMessages, textLength } from "./conversation.js";
+import { toPart } from "./attachment.js";
+import { addMessage, pathTo, textLength } from "./conversation.js";
 import { readFigures } from "./figures.js";
 import { announce, describe } from "./notices.js";
 
@@ -16,6 +17,22 @@ import { announce, describe } from "./notices.js";
  */
 
 const SAVE_MILLISECONDS = 2000;
+
+/**
+ * @param {Message[]} path
+ * @param {string} [system]
+ */
+async function requestMessages(path, system) {
+  const messages = await Promise.all(path.map(async ({ role, content, attachments = [], reasoning }) => {
+    const text = content ? [{ type: "text", text: content }] : [];
+    return {
+      role,
+      content: attachments.length > 0 ? [...await Promise.all(attachments.map(toPart)), ...text] : content,
+      reasoning_content: reasoning || undefined,
+    };
+  }));
+  return system ? [{ role: "system", content: system }, ...messages] : messages;
+}
 
 /** The replies that are being written, at most one for each conversation. Dispatches "progress". */
 export class Replies extends EventTarget {
@@ -95,7 +112,7 @@ export class Replies extends EventTarget {
     const request = {
       model: message.model || undefined,
       ...settings.requestFields(),
-      messages: requestMessages(conversation, message.parent, settings.get("system")),
+      messages: await requestMessages(pathTo(conversation, message.parent), settings.get("system")),
     };
     const figures = message.figures ??= {};
     let finish, reasoningStart;

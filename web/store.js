@@ -1,10 +1,8 @@
 import { merge } from "./conversation.js";
-import { fromRecord, toRecord } from "./format.js";
+import { Database } from "./database.js";
 import { describe, hideNotice, showNotice } from "./notices.js";
 
 /** @import { Conversation } from "./conversation.js" */
-
-const TABLE = "conversations";
 
 /**
  * The conversations, in memory and in IndexedDB. Tabs tell each other of their changes. What cannot be written
@@ -18,19 +16,16 @@ export class Store extends EventTarget {
    * @type {Set<string>}
    */
   #unsaved = new Set();
-  #database = openDatabase();
+  #database = new Database();
   #otherTabs = new BroadcastChannel("taruca.conversations");
 
   async load() {
     this.#otherTabs.onmessage = (event) => this.#reload(event.data).catch(reportUnreadable);
     addEventListener("beforeunload", (event) => this.#unsaved.size > 0 && event.preventDefault());
     try {
-      for (const record of await this.#transact("readonly", (table) => table.getAll())) {
-        try {
-          this.#absorb(fromRecord(record));
-        } catch (error) {
-          reportUnreadable(error); // it stays in the database, for a page that can read it
-        }
+      for (const result of await this.#database.readAll()) {
+        if (result.status === "rejected") reportUnreadable(result.reason); // it stays, for a page that can read it
+        else if (result.value) this.#absorb(result.value);
       }
     } catch (error) {
       reportUnreadable(error);
@@ -63,7 +58,7 @@ export class Store extends EventTarget {
   async remove(id) {
     this.#forget(id);
     try {
-      await this.#transact("readwrite", (table) => table.delete(id));
+      await this.#database.remove(id);
       this.#otherTabs.postMessage(id);
     } catch (error) {
       showNotice("delete", `The conversation may come back: the browser did not delete it (${describe(error)}).`);
@@ -74,21 +69,7 @@ export class Store extends EventTarget {
   /** @param {string} id */
   async #write(id) {
     try {
-      // Reading and writing in one transaction keeps what another tab has written meanwhile.
-      await this.#transact("readwrite", (table) => {
-        const reading = table.get(id);
-        reading.onsuccess = () => {
-          const conversation = this.get(id);
-          if (!conversation) return;
-          try {
-            if (reading.result) merge(conversation, fromRecord(reading.result));
-            table.put(toRecord(conversation));
-          } catch {
-            table.transaction.abort(); // a record that this page cannot read is not overwritten
-          }
-        };
-        return reading;
-      });
+      await this.#database.write(id, () => this.get(id));
       this.#unsaved.delete(id);
       this.#otherTabs.postMessage(id);
     } catch (error) {
@@ -102,9 +83,9 @@ export class Store extends EventTarget {
 
   /** @param {string} id */
   async #reload(id) {
-    const record = await this.#transact("readonly", (table) => table.get(id));
-    if (!record) return this.#forget(id);
-    this.#absorb(fromRecord(record));
+    const conversation = await this.#database.read(id);
+    if (!conversation) return this.#forget(id);
+    this.#absorb(conversation);
     this.#changed();
   }
 
@@ -125,35 +106,6 @@ export class Store extends EventTarget {
   #changed() {
     this.dispatchEvent(new Event("change"));
   }
-
-  /**
-   * The request's result, once its transaction has been committed.
-   * @template T
-   * @param {IDBTransactionMode} mode
-   * @param {(table: IDBObjectStore) => IDBRequest<T>} makeRequest
-   * @returns {Promise<T>}
-   */
-  async #transact(mode, makeRequest) {
-    const transaction = (await this.#database).transaction(TABLE, mode);
-    const request = makeRequest(transaction.objectStore(TABLE));
-    return new Promise((resolve, reject) => {
-      transaction.oncomplete = () => resolve(request.result);
-      transaction.onabort = () => reject(transaction.error ?? new Error("the saved copy cannot be read"));
-    });
-  }
-}
-
-/** @returns {Promise<IDBDatabase>} */
-function openDatabase() {
-  return new Promise((resolve, reject) => {
-    const request = indexedDB.open("taruca", 1);
-    request.onupgradeneeded = () => request.result.createObjectStore(TABLE, { keyPath: "id" });
-    request.onerror = () => reject(request.error);
-    request.onsuccess = () => {
-      request.result.onversionchange = () => request.result.close(); // lets a newer page upgrade it
-      resolve(request.result);
-    };
-  });
 }
 
 /** @param {unknown} error */

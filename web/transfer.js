@@ -11,10 +11,14 @@ import { describe, showNotice } from "./notices.js";
  * @param {Conversation[]} conversations
  * @param {string} name
  */
-export function exportFile(conversations, name) {
-  const address = URL.createObjectURL(new Blob([toFile(conversations)], { type: "application/json" }));
-  element("a", { href: address, download: `${name}.json` }).click();
-  setTimeout(() => URL.revokeObjectURL(address), 60_000);
+export async function exportFile(conversations, name) {
+  try {
+    const address = URL.createObjectURL(new Blob([await toFile(conversations)], { type: "application/json" }));
+    element("a", { href: address, download: `${name}.json` }).click();
+    setTimeout(() => URL.revokeObjectURL(address), 60_000);
+  } catch (error) {
+    showNotice("export", `The export failed (${describe(error)}). Try the conversations one at a time.`);
+  }
 }
 
 /**

@@ -16,7 +16,7 @@ std::span<const WebFile> web_files();
 
 // The Content-Security-Policy to send with them: nothing inline, and nothing from or to another origin.
 inline constexpr std::string_view web_security_policy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; media-src blob:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 }  // namespace taruca

@@ -6,6 +6,7 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import parse_qs
 
 HEADER = Path(__file__).resolve().parents[2] / "src" / "server" / "web_files.h"
 POLICY = "".join(re.findall(r'"(.*)"', HEADER.read_text().partition("web_security_policy =")[2]))
@@ -37,6 +38,7 @@ class MockChat(ThreadingHTTPServer):
         self.files = files
         self.url = f"http://127.0.0.1:{self.server_port}/"
         self.models = ["models/tiny.gguf"]
+        self.modalities = {}  # by model
         self.key = None
         self.loading = False
         self.replies = []
@@ -83,7 +85,8 @@ class Handler(BaseHTTPRequestHandler):
                 "n_ctx": 32768 if "large" in query else 8192,
                 "params": {"temperature": 0.800000011920929, "seed": 4294967295},
             }
-            self.answer(200, {"default_generation_settings": settings})
+            modalities = self.server.modalities.get(parse_qs(query).get("model", [""])[0], {})
+            self.answer(200, {"default_generation_settings": settings, "modalities": modalities})
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

@@ -1,8 +1,13 @@
 """What a user does on the chat page, for its tests."""
 
+import base64
+import io
 import json
+import struct
 import time
+import wave
 
+import numpy as np
 from playwright.sync_api import expect
 
 TIMEOUT = 120_000  # milliseconds
@@ -61,14 +66,60 @@ def saved_file(title="Saved", content="Hello", version=1, parent=""):
     return {"format": "taruca-conversations", "conversations": [{"version": version, **fields}]}
 
 
-def expect_stored(page, text):
-    """Waits until the browser's database holds `text`."""
-    read = """async () => {
+def stored(page, table):
+    """The rows of a table of the browser's database."""
+    read = """async (name) => {
         const result = (request) => new Promise((done) => request.onsuccess = () => done(request.result));
         const database = await result(indexedDB.open("taruca"));
-        const table = database.transaction("conversations").objectStore("conversations");
-        return JSON.stringify(await result(table.getAll()));
+        return await result(database.transaction(name).objectStore(name).getAll());
     }"""
+    return page.evaluate(read, table)
+
+
+def expect_stored(page, text):
+    """Waits until the browser's database holds `text`."""
     deadline = time.monotonic() + TIMEOUT / 1000
-    while text not in page.evaluate(read):
+    while text not in json.dumps(stored(page, "conversations")):
         assert time.monotonic() < deadline
+
+
+def user_file(name, kind, contents):
+    return {"name": name, "mimeType": kind, "buffer": contents}
+
+
+def bitmap_file(width, height):
+    """Of noise, in a format that servers do not read. The width is a multiple of 4."""
+    pixels = np.random.default_rng(1).bytes(3 * width * height)
+    header = struct.pack("<2sI4xIIiiHH24x", b"BM", 54 + len(pixels), 54, 40, width, height, 1, 24)
+    return user_file("noise.bmp", "image/bmp", header + pixels)
+
+
+def tone_file():
+    """A second of stereo at 44.1 kHz: 440 Hz on the left and 1,000 Hz on the right, each at half scale."""
+    samples = 16384 * np.sin(2 * np.pi * np.outer(np.arange(44100) / 44100, [440, 1000]))
+    with wave.open(contents := io.BytesIO(), "wb") as sound:
+        sound.setparams((2, 2, 44100, 0, "NONE", ""))
+        sound.writeframes(samples.astype("<i2").tobytes())
+    return user_file("tone.wav", "audio/wav", contents.getvalue())
+
+
+def attach(page, *files):
+    page.locator("#attach-file").set_input_files(files)
+    expect(page.locator("#send")).to_be_enabled()
+
+
+def drop(page, file):
+    script = """([name, type, data]) => {
+        const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File([Uint8Array.from(atob(data), (c) => c.charCodeAt())], name, {type}));
+        document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
+    }"""
+    page.evaluate(script, [file["name"], file["mimeType"], base64.b64encode(file["buffer"]).decode()])
+    expect(page.locator("#send")).to_be_enabled()
+
+
+def picture_in(part):
+    """The type and the bytes."""
+    assert part["type"] == "image_url"
+    start, data = part["image_url"]["url"].split(";base64,")
+    return start.removeprefix("data:"), base64.b64decode(data)

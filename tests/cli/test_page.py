@@ -1,29 +1,41 @@
 """The chat page, in one Chromium: against scripted replies, and against `taruca serve`."""
 
+import base64
+import io
 import json
 import random
 import re
 import shutil
-import subprocess
+import struct
+import wave
 from threading import Event
 
+import numpy as np
 import pytest
 from mock_chat import MockChat, delta, ending, pieces
 from page_actions import (
     TIMEOUT,
     act_on_conversation,
+    attach,
+    bitmap_file,
     button,
     chat,
+    drop,
     expect_stored,
     expect_texts,
     finished,
     import_file,
     last_sent,
     paste,
+    picture_in,
     saved_file,
     send,
+    stored,
+    tone_file,
+    user_file,
 )
 from playwright.sync_api import expect, sync_playwright
+from serving import Server
 
 
 @pytest.fixture(scope="module")
@@ -61,9 +73,8 @@ def open_page(browser):
         page.on(
             "console", lambda entry: "Content Security Policy" in entry.text and faults.append(entry.text)
         )
-        page.on(
-            "request", lambda request: request.url.startswith(url.split("#")[0]) or faults.append(request.url)
-        )
+        own = (url.split("#")[0], "blob:", "data:")  # the last for the icons of Chromium's audio player
+        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
         page.on("dialog", lambda dialog: dialog.accept())
         page.goto(url)
         return page
@@ -469,7 +480,7 @@ def test_conversations_are_searched_renamed_exported_and_imported(page, server):
     for contents, message in [
         (exported[:-9], "it is not JSON"),
         ([], "it is not a file that this page exported"),
-        (saved_file(version=2), "version 2, and this page reads version 1"),
+        (saved_file(version=3), "version 3, and this page reads versions 1 to 2"),
         (saved_file(content=["parts"]), 'the text of message 1 of "Saved"'),
         (mixed, 'the parent of message 1 of "Loop"'),
         ("\ufeff" + exported, "Imported 2 conversations."),
@@ -509,15 +520,20 @@ def test_two_tabs_keep_each_others_messages(page, server, open_page):
     expect(page.locator("#conversations")).to_have_text("No conversations yet.")
 
 
-def test_a_full_store_is_reported_and_written_once_there_is_room(server, open_page):
+@pytest.mark.parametrize("large", ["text", "picture"])
+def test_a_full_store_is_reported_and_written_once_there_is_room(server, open_page, large):
     page = open_page(server.url + "icon.svg")
     session = page.context.new_cdp_session(page)
     origin = server.url.rstrip("/")
     session.send("Storage.overrideQuotaForOrigin", {"origin": origin, "quotaSize": 100_000})
     page = open_page(server.url)
     chat(page, server, "Small", "Fits")
-    noise = random.Random(1).randbytes(300_000).hex(" ", 4)
-    import_file(page, saved_file("Large", noise))
+    noise = base64.b64encode(random.Random(1).randbytes(300_000)).decode()
+    file = saved_file("Large", noise if large == "text" else "Look", version=2)
+    if large == "picture":
+        file["conversations"][0]["files"] = {"f": f"data:image/png;base64,{noise}"}
+        file["conversations"][0]["messages"][0]["attachments"] = [{"id": "f", "name": "large.png"}]
+    import_file(page, file)
     expect(page.locator("#notice-unsaved")).to_contain_text("storage is full")
     with page.expect_download() as download:
         act_on_conversation(page, "Large", "Export")
@@ -567,16 +583,138 @@ def test_a_phone_shows_everything_within_its_width(server, open_page):
 
 
 @pytest.fixture
+def media_page(server, open_page):
+    server.modalities = {server.models[0]: {"vision": True, "audio": True}}
+    page = open_page(server.url, permissions=["clipboard-read", "clipboard-write"])
+    expect(button(page, "Attach pictures or audio")).to_be_visible()
+    return page
+
+
+def test_attachments_come_three_ways_and_go_as_openai_parts(media_page, server):
+    page = media_page
+    shot = page.screenshot(clip={"x": 0, "y": 0, "width": 60, "height": 40})
+    with page.expect_file_chooser() as chooser:
+        page.locator("#attach").click()
+    chooser.value.set_files([user_file("<b>shot.png", "image/png", shot), bitmap_file(4096, 10)])
+    expect(page.locator("#tray img")).to_have_count(2)
+    drop(page, tone_file())
+    page.evaluate("""async () => {
+        const canvas = new OffscreenCanvas(7, 5);
+        canvas.getContext("2d");
+        await navigator.clipboard.write([new ClipboardItem({"image/png": await canvas.convertToBlob()})]);
+    }""")
+    page.keyboard.press("Control+V")
+    expect(page.locator("#tray img")).to_have_count(3)
+    chat(page, server, "What are these?", "Four files")
+
+    first, second, sound, pasted, text = last_sent(server)[0]
+    assert picture_in(first) == ("image/png", shot)
+    for part, size in [(second, (2048, 5)), (pasted, (7, 5))]:
+        kind, data = picture_in(part)
+        assert (kind, data[1:4], struct.unpack_from(">II", data, 16)) == ("image/png", b"PNG", size)
+    assert text == {"type": "text", "text": "What are these?"}
+    assert (sound["type"], sound["input_audio"]["format"]) == ("input_audio", "wav")
+    with wave.open(io.BytesIO(base64.b64decode(sound["input_audio"]["data"]))) as heard:
+        assert heard.getparams()[:4] == (1, 2, 16000, 16000)
+        spectrum = np.abs(np.fft.rfft(np.frombuffer(heard.readframes(16000), "<i2"))) / 8000
+    assert np.allclose(spectrum[[440, 1000]], 8192, rtol=0.02)
+
+    expect(page.locator("#tray")).to_be_hidden()
+    expect(page.locator(".user audio")).to_have_js_property("duration", 1)
+    button(page, "<b>shot.png").click()
+    expect(page.get_by_role("dialog").get_by_role("img")).to_have_js_property("naturalWidth", 60)
+
+
+def test_attachments_are_edited_saved_exported_and_deleted(media_page, server):
+    page = media_page
+    attach(page, bitmap_file(8, 8), tone_file())
+    chat(page, server, "", "No words")
+    both = last_sent(server)[0]
+    assert [part["type"] for part in both] == ["image_url", "input_audio"]
+    page.keyboard.press("ArrowUp")
+    button(page, "Remove tone.wav").click()
+    server.replies.append("Only noise")
+    page.keyboard.type("And this?\n")
+    expect_texts(page, "And this?", "Only noise")
+    edited = [both[0], {"type": "text", "text": "And this?"}]
+    assert last_sent(server) == [edited]
+    expect_stored(page, "Only noise")
+    assert len(stored(page, "files")) == 2
+
+    page.reload()
+    expect(page.locator(".user img")).to_have_js_property("naturalWidth", 8)
+    with page.expect_download() as download:
+        act_on_conversation(page, "noise.bmp", "Export")
+    exported = download.value.path().read_text()
+    act_on_conversation(page, "noise.bmp", "Delete")
+    button(page.get_by_role("dialog"), "Delete").click()
+    expect(page.locator("#welcome")).to_be_visible()
+    assert stored(page, "files") == []
+
+    for start in ["data:image/svg+xml;base64,", "data:image/png;base64,?", "elsewhere.png?"]:
+        import_file(page, exported.replace("data:image/png;base64,", start))
+        expect(page.locator("#notices")).to_contain_text('an attachment of message 1 of "noise.bmp"')
+        button(page, "Dismiss").click()
+    import_file(page, exported)
+    expect_stored(page, "Only noise")
+    page.reload()
+    button(page, "Previous version").click()
+    chat(page, server, "Again", "Yes")
+    assert last_sent(server) == [both, "No words", "Again"]
+
+
+def test_attachments_are_offered_as_the_model_takes_them(server, open_page):
+    server.models, server.modalities = ["text", "seeing"], {"seeing": {"vision": True, "audio": False}}
+    page = open_page(server.url)
+    expect(page.locator("#context")).to_contain_text("8,192")
+    expect(page.locator("#attach")).to_be_hidden()
+    drop(page, bitmap_file(8, 8))
+    expect(page.locator("#notices")).to_have_text(re.compile("noise.bmp .* does not take pictures"))
+
+    page.get_by_label("Model").select_option("seeing")
+    expect(button(page, "Attach pictures")).to_be_visible()
+    damaged, paper = user_file("a.png", "image/png", b"PNG"), user_file("b.pdf", "application/pdf", b"%")
+    attach(page, damaged, bitmap_file(8, 8), paper, tone_file())
+    reasons = "a.png .* cannot read .* b.pdf .* neither .* tone.wav .* does not take audio"
+    expect(page.locator("#notices")).to_have_text(re.compile(reasons))
+
+    # They stay with an unanswered message, and with the draft of their own conversation.
+    chat(page, server, "First", (503, {"error": {"message": "Busy"}}))
+    expect(page.locator("#failure")).to_contain_text("Busy")
+    attach(page, bitmap_file(4, 4))
+    page.keyboard.press("Control+Shift+O")
+    expect(page.locator("#tray")).to_be_hidden()
+    page.locator("#conversations a").click()
+    expect(page.locator("#tray img")).to_have_count(1)
+    chat(page, server, "Second", "Both")
+    assert [part.get("text") for part in last_sent(server)[0]] == [None, None, "First\n\nSecond"]
+
+
+def test_a_database_from_before_attachments_is_upgraded(server, open_page):
+    server.modalities = {server.models[0]: {"vision": True}}
+    write_first_version = """(record) => new Promise((done) => {
+        const request = indexedDB.open("taruca", 1);
+        request.onupgradeneeded = () =>
+            request.result.createObjectStore("conversations", {keyPath: "id"}).put(record);
+        request.onsuccess = () => done(request.result.close());
+    })"""
+    open_page(server.url + "icon.svg").evaluate(write_first_version, saved_file()["conversations"][0])
+    page = open_page(server.url + "#Saved")
+    expect_texts(page, "Hello")
+    expect(page.locator("#attach")).to_be_visible()
+    attach(page, bitmap_file(8, 8))
+    chat(page, server, "Look", "Seen")
+    expect_stored(page, "Seen")
+    assert [record["version"] for record in stored(page, "conversations")] == [2]
+    page.reload()
+    expect_texts(page, "Hello Look", "Seen")
+    expect(page.locator(".user img")).to_have_js_property("naturalWidth", 8)
+
+
+@pytest.fixture
 def real_server(program, chat_model):
-    options = ["--port", "0", "-t", "1", "-c", "512", "--temp", "0", "-n", "24", "--api-key", "secret"]
-    with subprocess.Popen(
-        [program, "serve", chat_model, *options], stderr=subprocess.PIPE, text=True
-    ) as process:
-        try:
-            ready = next(line for line in process.stderr if "ready at" in line)
-            yield re.search(r"http://127.0.0.1:\d+", ready)[0] + "/"
-        finally:
-            process.kill()
+    with Server(program, chat_model, "-c", 512, "--temp", 0, "-n", 24, "--api-key", "secret") as server:
+        yield server.url + "/"
 
 
 def test_a_trained_model_answers_through_the_real_server(real_server, open_page):

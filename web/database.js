@@ -1,0 +1,114 @@
+// Conversations in IndexedDB. Attachments have a table of their own, so that saving a reply does not write them again.
+
+import { attachmentsOf, merge } from "./conversation.js";
+import { fromRecord, toRecord } from "./format.js";
+
+/** @import { Conversation } from "./conversation.js" */
+/** @typedef {{conversations: IDBObjectStore, files: IDBObjectStore}} Tables */
+
+/** @returns {Promise<IDBDatabase>} */
+function open() {
+  return new Promise((resolve, reject) => {
+    const request = indexedDB.open("taruca", 2);
+    request.onupgradeneeded = ({ oldVersion }) => {
+      if (oldVersion < 1) request.result.createObjectStore("conversations", { keyPath: "id" });
+      if (oldVersion < 2) request.result.createObjectStore("files", { keyPath: ["conversation", "id"] });
+    };
+    request.onerror = () => reject(request.error);
+    request.onsuccess = () => {
+      request.result.onversionchange = () => request.result.close(); // lets a newer page upgrade it
+      resolve(request.result);
+    };
+  });
+}
+
+/**
+ * @template T
+ * @param {IDBRequest<T>} request
+ * @returns {Promise<T>}
+ */
+function resultOf(request) {
+  return new Promise((resolve, reject) => {
+    request.onsuccess = () => resolve(request.result);
+    request.onerror = () => reject(request.error);
+  });
+}
+
+/**
+ * The keys of a conversation's files. An array sorts after any string.
+ * @param {string} id
+ */
+function filesOf(id) {
+  return IDBKeyRange.bound([id], [id, []]);
+}
+
+/**
+ * Blobs stay on disk until they are read.
+ * @param {Tables} tables
+ * @param {string} id
+ */
+async function read({ conversations, files }, id) {
+  const [record, rows] = await Promise.all([resultOf(conversations.get(id)), resultOf(files.getAll(filesOf(id)))]);
+  return record ? fromRecord(record, new Map(rows.map((row) => [row.id, row.blob]))) : undefined;
+}
+
+export class Database {
+  #opened = open();
+
+  /** Each conversation, or why it cannot be read. */
+  readAll() {
+    return this.#transact("readonly", async (tables) => {
+      const ids = await resultOf(tables.conversations.getAllKeys());
+      return await Promise.allSettled(ids.map((id) => read(tables, String(id))));
+    });
+  }
+
+  /** @param {string} id */
+  read(id) {
+    return this.#transact("readonly", (tables) => read(tables, id));
+  }
+
+  /**
+   * Reading and writing in one transaction keeps what another tab has written meanwhile, and a record that this page
+   * cannot read is not overwritten.
+   * @param {string} id
+   * @param {() => Conversation | undefined} current The conversation, unless it has since been deleted.
+   */
+  write(id, current) {
+    return this.#transact("readwrite", async (tables) => {
+      const saved = await read(tables, id);
+      const conversation = current();
+      if (!conversation) return;
+      if (saved) merge(conversation, saved);
+      const written = saved && attachmentsOf(saved);
+      for (const [file, blob] of attachmentsOf(conversation)) {
+        if (!written?.has(file)) tables.files.put({ conversation: id, id: file, blob });
+      }
+      tables.conversations.put(toRecord(conversation));
+    });
+  }
+
+  /** @param {string} id */
+  remove(id) {
+    return this.#transact("readwrite", ({ conversations, files }) => {
+      files.delete(filesOf(id));
+      return resultOf(conversations.delete(id));
+    });
+  }
+
+  /**
+   * The work's result, once its transaction has been committed.
+   * @template T
+   * @param {IDBTransactionMode} mode
+   * @param {(tables: Tables) => Promise<T>} work
+   */
+  async #transact(mode, work) {
+    const transaction = (await this.#opened).transaction(["conversations", "files"], mode);
+    const committed = new Promise((resolve, reject) => {
+      transaction.oncomplete = resolve;
+      transaction.onabort = () => reject(transaction.error);
+    });
+    const tables = { conversations: transaction.objectStore("conversations"), files: transaction.objectStore("files") };
+    return (await Promise.all([work(tables), committed]))[0];
+  }
+}
