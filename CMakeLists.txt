@@ -30,8 +30,7 @@ endif()
 
 taruca_part(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 taruca_part(formats taruca_base)
-# Its wide vectors pass only between functions of that file.
-set_source_files_properties(src/formats/fit_blocks.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
+include(cmake/search.cmake)
 taruca_part(hub taruca_base CURL::libcurl OpenSSL::Crypto)
 taruca_part(text/tokenizer taruca_formats PkgConfig::oniguruma PkgConfig::utf8proc)
 taruca_part(text/jinja taruca_base PkgConfig::utf8proc)

@@ -49,7 +49,12 @@ private:
 void write_small(Fields fields, const Block& block, bool has_offset, bool has_fifth_bit) {
     fields.write(block.scale);
     if (has_offset) fields.write(block.offset);
-    if (has_fifth_bit) fields.gather<32, 1, 1>(block.codes.data(), 4);
+    for (int first = 0; has_fifth_bit && first < 32; first += 8) {
+        uint64_t codes = 0;
+        std::memcpy(&codes, &block.codes[first], sizeof codes);
+        // The product brings a bit of each byte into the top one.
+        fields.write<uint8_t>((codes >> 4 & 0x0101010101010101U) * 0x0102040810204080U >> 56);
+    }
     fields.gather<32, 4, 16>(block.codes.data());
 }
 

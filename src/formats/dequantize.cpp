@@ -1,5 +1,10 @@
 #include "formats/dequantize.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#include <array>
 #include <cassert>
 #include <cmath>
 #include <cstring>
@@ -41,13 +46,32 @@ void evaluate(const Scheme& scheme, const Block& block, float* values) {
     }
 }
 
-template <float (*widen)(uint16_t)>
+// The compiler makes vectors only of loops whose length it knows.
+template <float (*widen)(uint16_t), size_t run = 16>
 void widen_all(const std::byte* bytes, std::span<float> values) {
-    for (size_t index = 0; index < values.size(); ++index) {
-        uint16_t bits = 0;
-        std::memcpy(&bits, bytes + 2 * index, 2);
-        values[index] = widen(bits);
+    for (; values.size() >= run; values = values.subspan(run), bytes += 2 * run) {
+        std::array<uint16_t, run> bits;
+        std::memcpy(bits.data(), bytes, sizeof bits);
+        for (size_t index = 0; index < run; ++index) values[index] = widen(bits[index]);
     }
+    if constexpr (run > 1) widen_all<widen, 1>(bytes, values);
+}
+
+#ifdef __x86_64__
+[[gnu::target("f16c")]] void widen_with_f16c(const std::byte* bytes, std::span<float> values) {
+    for (; values.size() >= 8; values = values.subspan(8), bytes += 16)
+        _mm256_storeu_ps(values.data(),
+                         _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes))));
+    widen_all<half_to_float, 1>(bytes, values);
+}
+#endif
+
+void widen_halves(const std::byte* bytes, std::span<float> values) {
+#ifdef __x86_64__
+    // Not every compiler can ask for F16C, which every processor with AVX2 has.
+    if (__builtin_cpu_supports("avx2")) return widen_with_f16c(bytes, values);
+#endif
+    widen_all<half_to_float, 1>(bytes, values);
 }
 
 }  // namespace
@@ -59,7 +83,7 @@ void dequantize(TensorType type, std::span<const std::byte> bytes, std::span<flo
         if constexpr (known == TensorType::f32) {
             std::memcpy(values.data(), bytes.data(), bytes.size());
         } else if constexpr (known == TensorType::f16) {
-            widen_all<half_to_float>(bytes.data(), values);
+            widen_halves(bytes.data(), values);
         } else if constexpr (known == TensorType::bf16) {
             widen_all<bfloat_to_float>(bytes.data(), values);
         } else {

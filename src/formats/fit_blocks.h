@@ -12,6 +12,9 @@ inline constexpr std::array fitted_types{
     TensorType::q4_0, TensorType::q4_k, TensorType::q4_1,   TensorType::q5_0,  TensorType::q5_k,
     TensorType::q5_1, TensorType::q6_k, TensorType::q8_0};
 
+// Whether no value is NaN, or further from zero than `limit`.
+bool all_within(float limit, std::span<const float> values);
+
 // Searches for the blocks with the least sum of importance * error^2. `values` are finite and make whole
 // rows, and `importance` has a positive number for each value of a row. A block's bits depend on nothing
 // but its own values and their importance.

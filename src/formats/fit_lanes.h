@@ -1,21 +1,42 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
+#include <cstring>
+#include <utility>
 
-// The arithmetic of fit_blocks.cpp. Each lane of a vector works on a block of its own, so nothing is summed
-// across lanes, and the width of the vectors cannot change a result.
-namespace taruca::fitting {
+#include "base/half.h"
+#include "formats/fit_search.h"
 
-#ifdef __x86_64__
-constexpr int lanes = 8;
+#if defined(__AVX512DQ__) && defined(TARUCA_WIDE_SEARCH)
+#define TARUCA_SEARCH avx512
+#define TARUCA_LANES 16
+#elif defined(TARUCA_WIDE_SEARCH)
+#define TARUCA_SEARCH avx2
+#define TARUCA_LANES 8
 #else
-constexpr int lanes = 4;
+#define TARUCA_SEARCH plain
+#define TARUCA_LANES 4
 #endif
-using Lanes = float __attribute__((vector_size(4 * lanes), aligned(4)));
+
+// The arithmetic of fit_search.cpp. Each lane of a vector works on a block of its own, so nothing is summed
+// across lanes, and the width of the vectors cannot change a result.
+namespace taruca::fitting::TARUCA_SEARCH {
+
+constexpr int lanes = TARUCA_LANES;
+using Lanes = float __attribute__((vector_size(4 * lanes)));
+using Words = int32_t __attribute__((vector_size(4 * lanes)));
+
+inline Words bits_of(Lanes value) {
+    return reinterpret_cast<Words>(value);
+}
+inline Lanes from_bits(Words bits) {
+    return reinterpret_cast<Lanes>(bits);
+}
+inline Words integers(Lanes value) {
+    return __builtin_convertvector(value, Words);
+}
 
 inline Lanes all(float value) {
-    return Lanes{} + value;
+    return value - Lanes{};
 }
 inline Lanes lesser(Lanes a, Lanes b) {
     return a < b ? a : b;
@@ -23,13 +44,16 @@ inline Lanes lesser(Lanes a, Lanes b) {
 inline Lanes greater(Lanes a, Lanes b) {
     return a > b ? a : b;
 }
+inline Lanes magnitude(Lanes value) {
+    return from_bits(bits_of(value) & INT32_MAX);
+}
 inline Lanes further(Lanes a, Lanes b) {
-    return greater(a, -a) > greater(b, -b) ? a : b;
+    return magnitude(a) > magnitude(b) ? a : b;
 }
 
 // Zero where the divisor is too small to mean anything.
 inline Lanes ratio(Lanes dividend, Lanes divisor) {
-    return greater(divisor, -divisor) > 1e-30F ? dividend / divisor : Lanes{};
+    return magnitude(divisor) > 1e-30F ? dividend / divisor : Lanes{};
 }
 
 // Adding 1.5 * 2^23 leaves no bits for a fraction.
@@ -37,22 +61,56 @@ inline Lanes round_within(Lanes value, float lowest, float highest) {
     return lesser(greater(value, all(lowest)), all(highest)) + 0x1.8p23F - 0x1.8p23F;
 }
 
-// The levels that a code can stand for: every integer in a range, or 16 from a table.
-struct Grid {
-    float lowest;
-    float highest;
-    std::array<float, 16> table{};    // ascending
-    std::array<float, 16> borders{};  // between each and the one before
+inline Lanes power_of_two_below(Lanes value) {
+    return from_bits(bits_of(value) & 0x7F800000);
+}
 
-    template <bool has_table>
-    Lanes nearest(Lanes value) const {
-        if (!has_table) return round_within(value, lowest, highest);
-        Lanes level = all(lowest);
+// Likewise, to the 11 bits of a half.
+inline Lanes as_half(Lanes value) {
+    value = lesser(greater(value, all(-largest_half)), all(largest_half));
+    const Lanes shift = greater(power_of_two_below(value), all(0x1p-14F)) * 0x1.8p13F;
+    return value + shift - shift;
+}
+
+// Of a value that as_half() gave.
+inline Words half_bits(Lanes value) {
+    const Lanes size = magnitude(value);
+    const Words subnormal = integers(lesser(size, all(1)) * 0x1p24F);
+    return (bits_of(value) >> 16 & 0x8000) |
+           (size < 0x1p-14F ? subnormal : (bits_of(size) >> 13) - (112 << 10));
+}
+
+// The entry for the level of the grid's table that is nearest to each value.
+inline Lanes look_up(const Grid& grid, const std::array<float, 16>& entries, Lanes value) {
+    Lanes entry = all(entries[0]);
 #pragma GCC unroll 16
-        for (int index = 1; index < 16; ++index) level = value > borders[index] ? all(table[index]) : level;
-        return level;
+    for (int index = 1; index < 16; ++index)
+        entry = value > grid.borders[index] ? all(entries[index]) : entry;
+    return entry;
+}
+
+template <int first, int... index>
+Lanes interleave(Lanes a, Lanes b, std::integer_sequence<int, index...>) {
+    return __builtin_shufflevector(a, b, (first + index / 2 + index % 2 * lanes)...);
+}
+
+// Gives each lane `lanes` values of its own source, from `first` on.
+inline void load_turned(const float* const* sources, int first, Lanes* turned) {
+    constexpr auto order = std::make_integer_sequence<int, lanes>();
+    Lanes rows[lanes];
+#pragma GCC unroll 16
+    for (int lane = 0; lane < lanes; ++lane) std::memcpy(&rows[lane], sources[lane] + first, sizeof(Lanes));
+#pragma GCC unroll 4
+    for (int round = 1; round < lanes; round *= 2) {
+#pragma GCC unroll 8
+        for (int row = 0; row < lanes / 2; ++row) {
+            turned[2 * row] = interleave<0>(rows[row], rows[row + lanes / 2], order);
+            turned[2 * row + 1] = interleave<lanes / 2>(rows[row], rows[row + lanes / 2], order);
+        }
+#pragma GCC unroll 16
+        for (int row = 0; row < lanes; ++row) rows[row] = turned[row];
     }
-};
+}
 
 // value = scale * level + offset, and what that costs. With the levels held, the error is a quadratic in
 // the scale and the offset, which the weighted sums describe. A miss is value - (scale * level + offset).
@@ -114,12 +172,13 @@ struct Run {
 
 // Gives each value its nearest level. All the time goes here.
 template <bool has_table, bool has_offset>
-Fit measure(const Run& run, const Grid& grid, Lanes scale, Lanes offset) {
+[[gnu::always_inline]] inline Fit measure(const Run& run, const Grid& grid, Lanes scale, Lanes offset) {
     const Lanes inverse = ratio(all(1), scale);
     Fit fit{.scale = scale, .offset = offset, .error = {}, .weight = run.weight};
     for (int index = 0; index < run.count; ++index) {
         const Lanes value = has_offset ? run.values[index] - offset : run.values[index];
-        const Lanes level = grid.nearest<has_table>(value * inverse);
+        const Lanes level = has_table ? look_up(grid, grid.table, value * inverse)
+                                      : round_within(value * inverse, grid.lowest, grid.highest);
         const Lanes miss = value - scale * level;
         const Lanes weighted_miss = run.weights[index] * miss;
         const Lanes weighted_level = run.weights[index] * level;
@@ -132,4 +191,4 @@ Fit measure(const Run& run, const Grid& grid, Lanes scale, Lanes offset) {
     return fit;
 }
 
-}  // namespace taruca::fitting
+}  // namespace taruca::fitting::TARUCA_SEARCH

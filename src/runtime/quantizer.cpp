@@ -1,7 +1,6 @@
 #include "runtime/quantizer.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -56,14 +55,11 @@ std::vector<Tensor> norm_before(const Checkpoint& checkpoint, const Tensor& tens
     return parts;
 }
 
-// Comparing bits puts NaN above all others, and lets the loop run on vectors.
 void require_within(float limit, std::span<const float> values, const Tensor& tensor, int64_t first_row,
                     TensorType type) {
-    const auto is_beyond = [bound = std::bit_cast<int32_t>(limit)](float value) {
-        return (std::bit_cast<int32_t>(value) & INT32_MAX) > bound;
-    };
-    if (std::ranges::count_if(values, is_beyond) == 0) return;
-    const auto wrong = std::ranges::find_if(values, is_beyond);
+    if (all_within(limit, values)) return;
+    const auto wrong =
+        std::ranges::find_if_not(values, [&](float value) { return std::abs(value) <= limit; });
     const int64_t row = first_row + (wrong - values.begin()) / tensor.row_length();
     if (!std::isfinite(*wrong))
         fail("the tensor {} has {} in row {}; the model is damaged", tensor.name, *wrong, row);
@@ -133,16 +129,17 @@ Tensor Quantizer::convert(const Tensor& tensor, TensorType type) const {
     result.read = [=, importance_of_matrix = importance_of(tensor)](int64_t first,
                                                                     std::span<std::byte> bytes) {
         const int64_t count = std::ssize(bytes) / row_bytes;
-        std::vector<std::byte> buffer(type == tensor.type ? 0 : count * tensor.row_bytes());
-        const std::span<std::byte> stored = type == tensor.type ? bytes : buffer;
+        const size_t size = count * tensor.row_bytes();
+        const auto buffer = std::make_unique_for_overwrite<std::byte[]>(type == tensor.type ? 0 : size);
+        const std::span<std::byte> stored = type == tensor.type ? bytes : std::span(buffer.get(), size);
         tensor.read(first, stored);
 
         std::vector<float> values;
         std::vector<float> importance;
         for (int64_t done = 0, rows = 0; done < count; done += rows) {
             const int64_t row = first + done;
-            rows =
-                std::min({count - done, matrix_rows - row % matrix_rows, (piece_values / width / 8 + 1) * 8});
+            rows = std::min(
+                {count - done, matrix_rows - row % matrix_rows, (piece_values / width / 16 + 1) * 16});
             values.resize(rows * width);
             dequantize(tensor.type, stored.subspan(done * tensor.row_bytes(), rows * tensor.row_bytes()),
                        values);

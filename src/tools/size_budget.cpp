@@ -48,6 +48,23 @@ double sensitivity(Role role, double layers) {
     }
 }
 
+// A quantized matrix takes its inputs in 8 bits, with one scale for each of its blocks. A few large columns
+// thus drown the others in a long block. Gives the power of that noise for each column.
+std::vector<float> input_noise(std::span<const float> importance, int block_values) {
+    std::vector<float> noise;
+    for (; !importance.empty(); importance = importance.subspan(block_values))
+        noise.insert(noise.end(), block_values,
+                     std::ranges::max(importance.first(block_values)) / (12 * 127 * 127));
+    return noise;
+}
+
+// Columns far larger than the usual are nearly constant: they multiply errors, but carry little signal.
+float largest_signal(std::vector<float> importance) {
+    const auto median = importance.begin() + std::ssize(importance) / 2;
+    std::ranges::nth_element(importance, median);
+    return 16 * *median;
+}
+
 // The error's share of the power of the matrix's outputs, were its inputs independent.
 double relative_error(const Tensor& tensor, const Tensor& converted,
                       const Quantizer::Importance& importance_of) {
@@ -61,10 +78,14 @@ double relative_error(const Tensor& tensor, const Tensor& converted,
         const std::vector<float> importance = importance_of(first / tensor.shape[1]);
         read_floats(tensor, first, values);
         read_floats(converted, first, rounded);
+        const std::vector<float> noise = input_noise(importance, type_info(converted.type).block_values);
+        const float signal = largest_signal(importance);
         for (size_t index = 0; index < values.size(); ++index) {
-            const double weight = importance[index % importance.size()];
-            error += weight * (rounded[index] - values[index]) * (rounded[index] - values[index]);
-            power += weight * values[index] * values[index];
+            const size_t column = index % importance.size();
+            const double value = values[index];
+            const double miss = rounded[index] - value;
+            error += importance[column] * miss * miss + noise[column] * value * value;
+            power += std::min(importance[column], signal) * value * value;
         }
     }
     return power > 0 ? error / power : 0;

@@ -52,13 +52,16 @@ def test_links_between_documents_lead_somewhere():
 
 def test_vector_kernels_share_no_function_with_the_rest_of_the_program(program):
     """The linker could give everyone a copy that needs an instruction set which the processor lacks."""
+    spaces = {"kernels_": "taruca::cpu::", "search_": "taruca::fitting::"}
     folders = [
-        path for path in (program.parent / "CMakeFiles").glob("kernels_*.dir") if "scalar" not in path.name
+        (path, path.stem.replace(start, space))
+        for start, space in spaces.items()
+        for path in (program.parent / "CMakeFiles").glob(f"{start}*.dir")
+        if "scalar" not in path.name
     ]
     assert folders
-    for folder in folders:
-        namespace = folder.stem.replace("kernels_", "taruca::cpu::")
+    for folder, namespace in folders:
         command = ["nm", "--defined-only", "--extern-only", "--demangle", *folder.rglob("*.o")]
         symbols = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-        assert any(f"{namespace}::kernels" in symbol for symbol in symbols)
+        assert any(namespace in symbol for symbol in symbols)
         assert [symbol for symbol in symbols if symbol.split()[1] in "TW" and namespace not in symbol] == []
