@@ -1,201 +1,176 @@
-"""Size, divergence and time of `taruca quantize` beside llama-quantize, as a table and a chart.
+"""Size and divergence of `taruca quantize`'s files beside llama-quantize's, as tables and a chart.
 
-    python bench/quantizing.py MODEL LLAMA_CPP_BIN calibration.txt text.txt results.json [--chart FILE.svg]
+    python bench/quantizing.py MODEL LLAMA_QUANTIZE calibration.txt text.txt FOLDER [--chart FILE.svg]
 
-Both programs quantize one float32 GGUF file, each with its own calibration data from the same text, and
-Taruca runs every file with its weights widened to float32, so that only their error counts.
-Results that the JSON file already has are kept, so a run can be resumed.
+Both programs quantize one float32 GGUF file, without and with the same calibration data. Taruca runs each
+file twice: with its weights widened to floats, so that only their error counts, and as it is stored.
+FOLDER keeps the results for one model and pair of texts. A later run judges only the files that changed.
 """
 
 import argparse
+import hashlib
 import json
 import math
-import resource
-import subprocess
-import tempfile
 from pathlib import Path
 
 import numpy as np
 from chart import COLOURS, text
 from numpy.typing import NDArray
+from programs import TARUCA, output_of
 
-MIXES = "q2_k q3_k_m iq4_xs iq4_nl q4_0 q4_k_m q4_1 q5_0 q5_k_m q5_1 q6_k q8_0"
-SERIES = ("taruca", "llama.cpp", "taruca calibrated", "llama.cpp calibrated")
-WINDOW = 512
-Results = dict[str, dict[str, dict[str, float]]]  # by mix, and then by series
-
-
-def run(*command: object, stdin: str = "") -> str:
-    result = subprocess.run([str(word) for word in command], input=stdin, capture_output=True, text=True)
-    if result.returncode != 0:
-        raise SystemExit(result.stderr[-2000:])
-    return result.stdout
+MIXES = "q2_k_s q2_k q3_k_s q3_k_m q3_k_l iq4_xs mxfp4 iq4_nl q4_0 q4_k_s q4_k_m q4_1"
+MIXES += " q5_0 q5_k_s q5_k_m q5_1 q6_k q8_0"
+WAYS = {"widened": ["--quant", "f32"], "as stored": []}
+Point = dict[str, float]  # "bytes", and a divergence for each of the WAYS
+Results = dict[tuple[str, bool], dict[str, Point]]  # by mix and whether calibrated, and then by program
 
 
-def cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 class Judge:
-    """The mean KL divergence from a baseline's predictions, at every position of the windows."""
+    """The mean KL divergence from a baseline's predictions, at every position of one sequence."""
 
-    def __init__(self, taruca: Path, baseline: Path, source: str, windows: int, folder: Path) -> None:
-        self.taruca, self.path = taruca, folder / "logits.npy"
-        tokens = json.loads(run(taruca, "tokenize", baseline, stdin=source))
-        self.windows = [tokens[first : first + WINDOW] for first in range(0, windows * WINDOW, WINDOW)]
-        self.expected = [self.log_probabilities(baseline, window) for window in self.windows]
-        self.probabilities = [np.exp(logs) for logs in self.expected]
+    def __init__(self, options: argparse.Namespace, baseline: Path) -> None:
+        self.taruca, self.path = options.taruca, options.folder / "logits.npy"
+        tokens = output_of(self.taruca, "tokenize", baseline, stdin=options.text.read_text()).stdout
+        self.tokens = json.dumps(json.loads(tokens)[: options.tokens])
+        self.expected = self.log_probabilities(baseline, [])
+        self.probabilities = np.exp(self.expected)
 
-    def log_probabilities(self, model: Path, tokens: list[int]) -> NDArray[np.float32]:
-        flags = [
-            "--tokens",
-            "-",
-            "--quant",
-            "f32",
-            "--kv",
-            "f32",
-            "-t",
-            1,
-            "--chunk",
-            WINDOW,
-            "-o",
-            self.path,
-        ]
-        run(self.taruca, "logits", model, *flags, stdin=json.dumps(tokens))
+    def log_probabilities(self, model: Path, flags: list[str]) -> NDArray[np.float32]:
+        common = ["--tokens", "-", "--kv", "f32", "-t", 1, "--chunk", 256, "-o", self.path]
+        output_of(self.taruca, "logits", model, *common, *flags, stdin=self.tokens)
         logits: NDArray[np.float32] = np.load(self.path)
-        logits -= logits.max(axis=1, keepdims=True)
-        logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
+        for row in logits:
+            row -= row.max()
+            row -= np.log(np.exp(row).sum())
         return logits
 
-    def divergence(self, model: Path) -> float:
-        rows = [
-            np.einsum("ij,ij->i", probabilities, expected - self.log_probabilities(model, window))
-            for window, expected, probabilities in zip(
-                self.windows, self.expected, self.probabilities, strict=True
-            )
-        ]
-        return float(np.mean(rows))
+    def divergence(self, model: Path, flags: list[str]) -> float:
+        rows = zip(self.probabilities, self.expected, self.log_probabilities(model, flags), strict=True)
+        return float(np.mean([(shares * (expected - found)).sum() for shares, expected, found in rows]))
 
 
-def measure(arguments: argparse.Namespace, results: Results, folder: Path) -> None:
-    taruca, programs = arguments.taruca, arguments.programs
-    source, output = folder / "f32.gguf", folder / "quantized.gguf"
-    run(taruca, "convert", arguments.model, source, "--type", "f32", "-t", 1)
-    judge = Judge(taruca, source, arguments.text.read_text(), arguments.windows, folder)
-    for mix in arguments.mixes.split():
-        for series in arguments.series:
-            ours = series.startswith("taruca")
-            if series in results.setdefault(mix, {}) or (mix.endswith("size") and not ours):
-                continue
-            flags: list[object] = []
-            if series.endswith("calibrated"):
-                flags = ["--imatrix", data := arguments.results.with_suffix(f".{series.split()[0]}.gguf")]
-                program = (
-                    [taruca, "imatrix", source]
-                    if ours
-                    else [programs / "llama-imatrix", "-m", source, "--no-ppl"]
+class Trials:
+    """Makes and judges files. The record leads from a command to its file's digest, and on to its point."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options, folder = options, options.folder
+        self.source, self.data, self.output = (folder / f"{name}.gguf" for name in ("f32", "data", "out"))
+        self.path = folder / "record.json"
+        self.record = json.loads(self.path.read_text()) if self.path.exists() else {}
+        if not self.data.exists():
+            output_of(options.taruca, "convert", options.model, self.source, "--type", "f32", "-t", 1)
+            flags = ["-f", options.calibration, "--windows", 4, "-t", 1, "-o", self.data]
+            output_of(options.taruca, "imatrix", self.source, *flags)
+        self.judge = Judge(options, self.source)
+
+    def point(self, program: Path, *arguments: object) -> Point:
+        key = " ".join(map(str, [digest(program), self.options.tokens, *arguments]))
+        if key not in self.record:
+            output_of(program, *arguments)
+            file = self.record[key] = f"{digest(self.output)} {self.options.tokens}"
+            if file not in self.record:
+                found = {way: self.judge.divergence(self.output, flags) for way, flags in WAYS.items()}
+                self.record[file] = found | {"bytes": self.output.stat().st_size}
+            self.path.write_text(json.dumps(self.record, indent=1))
+        return dict(self.record[self.record[key]])
+
+    def compare(self, mix: str, calibrated: bool) -> dict[str, Point]:
+        files: list[object] = [*(["--imatrix", self.data] if calibrated else []), self.source, self.output]
+        ours = [self.options.taruca, "quantize", "-t", 1, *files]
+        theirs = [*files, mix]
+        if mix == "mxfp4":  # llama.cpp has that type only for experts
+            theirs = ["--pure", "--token-embedding-type", "q6_k", "--output-tensor-type", "q6_k", *files]
+            theirs.append("mxfp4_moe")
+        row = {"Taruca": self.point(*ours, mix), "llama.cpp": self.point(self.options.rival, *theirs, 1)}
+        if mix in self.options.sizes.split():
+            row["--size"] = self.point(*ours, "--size", row["llama.cpp"]["bytes"])
+        return row
+
+
+def table_line(mix: str, row: dict[str, Point]) -> str:
+    cells = [mix, f"{row['Taruca']['bytes'] / 2**20:.1f}"]
+    for way in WAYS:
+        ours, theirs = row["Taruca"][way], row["llama.cpp"][way]
+        cells += [f"{ours:.3g}", f"{theirs:.3g}", f"{ours / theirs:.2f}"]
+        cells.append(f"{row['--size'][way]:.3g}" if "--size" in row else "")
+    return f"| {' | '.join(cells)} |"
+
+
+def panel(results: Results, way: str, top: int) -> list[str]:
+    """Divergence on a logarithmic axis, against size. Calibrated files are the hollow points."""
+    points = [point for row in results.values() for point in row.values()]
+    sizes = [point["bytes"] / 2**20 for point in points]
+    logs = [math.log10(point[way]) for point in points]
+    least, most, low, high = min(sizes), max(sizes), math.floor(min(logs)), math.ceil(max(logs))
+
+    def place(size: float, log: float) -> tuple[int, int]:
+        across, up = (size - least) / (most - least), (log - low) / (high - low)
+        return round(90 + 630 * across), round(top + 340 - 300 * up)
+
+    parts = [text(70, top + 20, f"KL divergence from float32, {way}, against MiB", 'font-weight="bold"')]
+    for log in range(low, high + 1):
+        y = place(0, log)[1]
+        parts.append(f'<path d="M70 {y}H740" stroke="#ddd"/>')
+        parts.append(text(62, y + 4, f"{10.0**log:g}", 'text-anchor="end"'))
+    step = 10 ** math.floor(math.log10(most - least))
+    for size in range(math.ceil(least / step) * step, int(most) + 1, step):
+        parts.append(text(place(size, low)[0], top + 358, str(size), 'text-anchor="middle"'))
+    colours = dict(zip(("Taruca", "llama.cpp", "--size"), (*COLOURS[:2], "#2e8b57"), strict=True))
+    for (mix, calibrated), row in results.items():
+        for program, point in row.items():
+            x, y = place(point["bytes"] / 2**20, math.log10(point[way]))
+            parts.append(dot(x, y, colours[program], calibrated))
+            if program == "llama.cpp" and not calibrated:
+                parts.append(
+                    text(x + 2, y - 7, mix, f'font-size="9" transform="rotate(-70 {x + 2} {y - 7})"')
                 )
-                if not data.exists():
-                    run(
-                        *program,
-                        "-f",
-                        arguments.calibration,
-                        "-o",
-                        data,
-                        "-c",
-                        WINDOW,
-                        "--chunks",
-                        4,
-                        "-t",
-                        1,
-                    )
-            start = cpu_seconds()
-            if ours:
-                size = results.get(mix.removesuffix("-size"), {}).get(series, {}).get("bytes", 0)
-                choice = ["--size", int(size)] if mix.endswith("size") else [mix]
-                run(taruca, "quantize", source, output, *choice, *flags, "-t", 1)
-            else:
-                run(programs / "llama-quantize", *flags, source, output, mix, 1)
-            found = {"cpu_seconds": cpu_seconds() - start, "bytes": output.stat().st_size}
-            results[mix][series] = found | {"divergence": judge.divergence(output)}
-            arguments.results.write_text(json.dumps(results, indent=1))
+    for index, (name, colour) in enumerate([*colours.items(), ("calibrated", "#222")]):
+        x = 420 + 82 * index
+        parts += [dot(x, top + 16, colour, name == "calibrated"), text(x + 8, top + 20, name)]
+    return parts
 
 
-def table(results: Results) -> str:
-    lines = []
-    for mix, row in results.items():
-        cells = [mix, f"{row[SERIES[0]]['bytes'] / 2**20:.1f}"]
-        for pair in (SERIES[:2], SERIES[2:]):
-            found = [row[series]["divergence"] for series in pair if series in row]
-            cells += [*(f"{one:.3g}" for one in found), f"{found[0] / found[1]:.2f}" if found[1:] else " | "]
-        cells.append(
-            " / ".join(f"{row[series]['cpu_seconds']:.1f}" for series in SERIES[:2] if series in row)
-        )
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines)
+def dot(x: int, y: int, colour: str, hollow: bool) -> str:
+    return f'<circle cx="{x}" cy="{y}" r="3.5" stroke="{colour}" fill="{"none" if hollow else colour}"/>'
 
 
 def chart(results: Results) -> str:
-    """Divergence on a logarithmic axis, against size. Calibrated files are the hollow points."""
-    named = {mix: row for mix, row in results.items() if not mix.endswith("size")}
-    points = [point for row in named.values() for point in row.values()]
-    sizes = [point["bytes"] / 2**20 for point in points]
-    logs = [math.log10(point["divergence"]) for point in points]
-    low, high = math.floor(min(logs)), math.ceil(max(logs))
-
-    def place(size: float, log: float) -> tuple[float, float]:
-        return 90 + 630 * (size - min(sizes)) / (max(sizes) - min(sizes)), 400 - 360 * (log - low) / (
-            high - low
-        )
-
-    parts = [text(70, 20, "KL divergence from float32, against size in MiB", 'font-weight="bold"')]
-    for log in range(low, high + 1):
-        y = place(0, log)[1]
-        parts += [
-            f'<path d="M70 {y:.0f}H740" stroke="#ddd"/>',
-            text(62, y + 4, f"{10.0**log:g}", 'text-anchor="end"'),
-        ]
-    step = 10 ** math.floor(math.log10(max(sizes) - min(sizes)))
-    for size in range(math.ceil(min(sizes) / step) * step, int(max(sizes)) + 1, step):
-        parts.append(text(place(size, low)[0], 420, str(size), 'text-anchor="middle"'))
-    for index, series in enumerate(SERIES):
-        colour = COLOURS[index % 2]
-        style = f'r="3.5" stroke="{colour}" fill="{"none" if "calibrated" in series else colour}"'
-        parts += [f'<circle cx="590" cy="{56 + 18 * index}" {style}/>', text(600, 60 + 18 * index, series)]
-        for mix, row in named.items():
-            x, y = place(row[series]["bytes"] / 2**20, math.log10(row[series]["divergence"]))
-            parts.append(f'<circle cx="{x:.0f}" cy="{y:.0f}" {style}/>')
-            if series == "llama.cpp":
-                parts.append(
-                    text(x, y - 7, mix, f'font-size="10" transform="rotate(-60 {x:.0f} {y - 7:.0f})"')
-                )
-    opening = '<svg xmlns="http://www.w3.org/2000/svg" width="760" height="435" '
+    parts = [part for index, way in enumerate(WAYS) for part in panel(results, way, 380 * index)]
+    opening = '<svg xmlns="http://www.w3.org/2000/svg" width="760" height="750" '
     opening += 'font-family="sans-serif" font-size="12">'
     return "\n".join([opening, '<rect width="100%" height="100%" fill="#fff"/>', *parts, "</svg>\n"])
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model")
-    for name in ("programs", "calibration", "text", "results"):
+    for name in ("rival", "calibration", "text", "folder"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--mixes", default=MIXES, help="MIX-size, after MIX, asks --size for a file as large")
-    parser.add_argument("--series", nargs="+", default=SERIES, choices=SERIES)
-    parser.add_argument("--windows", type=int, default=4, help=f"of the text, {WINDOW} tokens each")
-    parser.add_argument("--taruca", type=Path, default=Path("build/taruca"))
-    parser.add_argument("--chart", type=Path)
-    arguments = parser.parse_args()
-    results: Results = json.loads(arguments.results.read_text()) if arguments.results.exists() else {}
-    with tempfile.TemporaryDirectory() as folder:
-        measure(arguments, results, Path(folder))
-    if set(arguments.series) != set(SERIES):
-        return
-    print(table(results))
-    if arguments.chart:
-        arguments.chart.write_text(chart(results))
+    parser.add_argument("--mixes", default=MIXES)
+    parser.add_argument(
+        "--sizes", default="q3_k_m q4_k_m q5_k_m q6_k", help="try --size at these mixes' sizes"
+    )
+    parser.add_argument("--tokens", type=int, default=1024, help="of the text")
+    parser.add_argument("--taruca", type=Path, default=TARUCA)
+    parser.add_argument("--chart", type=Path, help="an SVG file to write")
+    options = parser.parse_args()
+    options.folder.mkdir(exist_ok=True)
+    trials = Trials(options)
+    results: Results = {}
+    for calibrated in (False, True):
+        titles = [title for way in WAYS for title in (f"Taruca, {way}", "llama.cpp", "Ratio", "`--size`")]
+        print(f"\n{'With' if calibrated else 'Without'} calibration:\n")
+        print(f"| Mix | MiB | {' | '.join(titles)} |\n|---|{'--:|' * (1 + len(titles))}")
+        for mix in options.mixes.split():
+            if calibrated or mix != "q2_k_s":  # llama-quantize refuses
+                results[mix, calibrated] = trials.compare(mix, calibrated)
+                print(table_line(mix, results[mix, calibrated]), flush=True)
+    if options.chart:
+        options.chart.write_text(chart(results))
 
 
 if __name__ == "__main__":
