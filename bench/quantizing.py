@@ -11,6 +11,9 @@ import argparse
 import hashlib
 import json
 import math
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -33,16 +36,17 @@ class Judge:
     """The mean KL divergence from a baseline's predictions, at every position of one sequence."""
 
     def __init__(self, options: argparse.Namespace, baseline: Path) -> None:
-        self.taruca, self.path = options.taruca, options.folder / "logits.npy"
+        self.taruca = options.taruca
         tokens = output_of(self.taruca, "tokenize", baseline, stdin=options.text.read_text()).stdout
         self.tokens = json.dumps(json.loads(tokens)[: options.tokens])
         self.expected = self.log_probabilities(baseline, [])
         self.probabilities = np.exp(self.expected)
 
     def log_probabilities(self, model: Path, flags: list[str]) -> NDArray[np.float32]:
-        common = ["--tokens", "-", "--kv", "f32", "-t", 1, "--chunk", 256, "-o", self.path]
+        path = model.with_suffix(".npy")
+        common = ["--tokens", "-", "--kv", "f32", "-t", 1, "--chunk", 256, "-o", path]
         output_of(self.taruca, "logits", model, *common, *flags, stdin=self.tokens)
-        logits: NDArray[np.float32] = np.load(self.path)
+        logits: NDArray[np.float32] = np.load(path)
         for row in logits:
             row -= row.max()
             row -= np.log(np.exp(row).sum())
@@ -58,7 +62,8 @@ class Trials:
 
     def __init__(self, options: argparse.Namespace) -> None:
         self.options, folder = options, options.folder
-        self.source, self.data, self.output = (folder / f"{name}.gguf" for name in ("f32", "data", "out"))
+        self.source, self.data = folder / "f32.gguf", folder / "imatrix.gguf"
+        self.lock = threading.Lock()
         self.path = folder / "record.json"
         self.record = json.loads(self.path.read_text()) if self.path.exists() else {}
         if not self.data.exists():
@@ -68,18 +73,25 @@ class Trials:
         self.judge = Judge(options, self.source)
 
     def point(self, program: Path, *arguments: object) -> Point:
+        """None among the arguments stands for the output."""
         key = " ".join(map(str, [digest(program), self.options.tokens, *arguments]))
-        if key not in self.record:
-            output_of(program, *arguments)
-            file = self.record[key] = f"{digest(self.output)} {self.options.tokens}"
-            if file not in self.record:
-                found = {way: self.judge.divergence(self.output, flags) for way, flags in WAYS.items()}
-                self.record[file] = found | {"bytes": self.output.stat().st_size}
+        if key in self.record:
+            return dict(self.record[self.record[key]])
+        with tempfile.TemporaryDirectory() as folder:
+            output = Path(folder, "out.gguf")
+            output_of(program, *(word or output for word in arguments))
+            file = f"{digest(output)} {self.options.tokens}"
+            found = self.record.get(file) or {
+                way: self.judge.divergence(output, flags) for way, flags in WAYS.items()
+            }
+            found["bytes"] = output.stat().st_size
+        with self.lock:
+            self.record |= {key: file, file: found}
             self.path.write_text(json.dumps(self.record, indent=1))
-        return dict(self.record[self.record[key]])
+        return found
 
     def compare(self, mix: str, calibrated: bool) -> dict[str, Point]:
-        files: list[object] = [*(["--imatrix", self.data] if calibrated else []), self.source, self.output]
+        files: list[object] = [*(["--imatrix", self.data] if calibrated else []), self.source, None]
         ours = [self.options.taruca, "quantize", "-t", 1, *files]
         theirs = [*files, mix]
         if mix == "mxfp4":  # llama.cpp has that type only for experts
@@ -154,21 +166,22 @@ def main() -> None:
     parser.add_argument(
         "--sizes", default="q3_k_m q4_k_m q5_k_m q6_k", help="try --size at these mixes' sizes"
     )
-    parser.add_argument("--tokens", type=int, default=1024, help="of the text")
+    parser.add_argument("--tokens", type=int, default=512, help="of the text")
+    parser.add_argument("--jobs", type=int, default=1, help="files to work on at once")
     parser.add_argument("--taruca", type=Path, default=TARUCA)
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
     options = parser.parse_args()
     options.folder.mkdir(exist_ok=True)
-    trials = Trials(options)
-    results: Results = {}
+    cases = [(mix, calibrated) for calibrated in (False, True) for mix in options.mixes.split()]
+    cases = [case for case in cases if case != ("q2_k_s", False)]  # llama-quantize refuses
+    with ThreadPoolExecutor(options.jobs) as pool:
+        rows = pool.map(Trials(options).compare, *zip(*cases, strict=True))
+        results: Results = dict(zip(cases, rows, strict=True))
     for calibrated in (False, True):
         titles = [title for way in WAYS for title in (f"Taruca, {way}", "llama.cpp", "Ratio", "`--size`")]
         print(f"\n{'With' if calibrated else 'Without'} calibration:\n")
         print(f"| Mix | MiB | {' | '.join(titles)} |\n|---|{'--:|' * (1 + len(titles))}")
-        for mix in options.mixes.split():
-            if calibrated or mix != "q2_k_s":  # llama-quantize refuses
-                results[mix, calibrated] = trials.compare(mix, calibrated)
-                print(table_line(mix, results[mix, calibrated]), flush=True)
+        print("\n".join(table_line(mix, results[mix, own]) for mix, own in cases if own == calibrated))
     if options.chart:
         options.chart.write_text(chart(results))
 

@@ -54,38 +54,45 @@ async function read({ conversations, files }, id) {
 
 export class Database {
   #opened = open();
+  /**
+   * Those of this tab's conversations that have been in the database.
+   * @type {WeakSet<Conversation>}
+   */
+  #known = new WeakSet();
 
   /** Each conversation, or why it cannot be read. */
   readAll() {
     return this.#transact("readonly", async (tables) => {
       const ids = await resultOf(tables.conversations.getAllKeys());
-      return await Promise.allSettled(ids.map((id) => read(tables, String(id))));
+      return await Promise.allSettled(ids.map((id) => this.#read(tables, String(id))));
     });
   }
 
   /** @param {string} id */
   read(id) {
-    return this.#transact("readonly", (tables) => read(tables, id));
+    return this.#transact("readonly", (tables) => this.#read(tables, id));
   }
 
   /**
-   * Reading and writing in one transaction keeps what another tab has written meanwhile, and a record that this page
-   * cannot read is not overwritten.
+   * Reading and writing in one transaction keeps what another tab has done meanwhile: its messages stay, and what it
+   * deleted does not come back. A record that this page cannot read is not overwritten.
    * @param {string} id
    * @param {() => Conversation | undefined} current The conversation, unless it has since been deleted.
    */
-  write(id, current) {
-    return this.#transact("readwrite", async (tables) => {
+  async write(id, current) {
+    const written = await this.#transact("readwrite", async (tables) => {
       const saved = await read(tables, id);
       const conversation = current();
-      if (!conversation) return;
+      if (!conversation || (!saved && this.#known.has(conversation))) return;
       if (saved) merge(conversation, saved);
-      const written = saved && attachmentsOf(saved);
+      const stored = saved && attachmentsOf(saved);
       for (const [file, blob] of attachmentsOf(conversation)) {
-        if (!written?.has(file)) tables.files.put({ conversation: id, id: file, blob });
+        if (!stored?.has(file)) tables.files.put({ conversation: id, id: file, blob });
       }
       tables.conversations.put(toRecord(conversation));
+      return conversation;
     });
+    if (written) this.#known.add(written);
   }
 
   /** @param {string} id */
@@ -94,6 +101,16 @@ export class Database {
       files.delete(filesOf(id));
       return resultOf(conversations.delete(id));
     });
+  }
+
+  /**
+   * @param {Tables} tables
+   * @param {string} id
+   */
+  async #read(tables, id) {
+    const conversation = await read(tables, id);
+    if (conversation) this.#known.add(conversation);
+    return conversation;
   }
 
   /**

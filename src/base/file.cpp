@@ -116,6 +116,8 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::write(std::span<const std::byte> bytes) {
+    // Starting the disk on what is already written leaves little for commit() to wait for.
+    if (bytes.size() >= 1 << 18) sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);
     while (!bytes.empty()) {
         const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
         if (count < 0 && errno == EINTR) continue;

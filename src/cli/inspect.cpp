@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include <map>
+#include <random>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -10,7 +11,10 @@
 #include "cli/commands.h"
 #include "cli/media_flags.h"
 #include "cli/model_options.h"
+#include "formats/model_path.h"
 #include "formats/tokenizer_rules.h"
+#include "hub/hub.h"
+#include "runtime/open_checkpoint.h"
 #include "tools/speed_limit.h"
 
 namespace taruca {
@@ -19,6 +23,23 @@ namespace {
 // Long enough for a value for each layer, and short enough to leave out a vocabulary.
 constexpr size_t longest_list = 256;
 constexpr size_t longest_line_value = 80;
+
+// For the headers of a model on the hub. It is made only if they are needed.
+class ScratchFolder {
+public:
+    ScratchFolder() = default;
+    ScratchFolder(const ScratchFolder&) = delete;
+    ScratchFolder& operator=(const ScratchFolder&) = delete;
+    ~ScratchFolder() { std::filesystem::remove_all(path_, ignored_); }
+
+    const std::filesystem::path& path() const { return path_; }
+
+private:
+    std::error_code ignored_;
+    std::filesystem::path path_ =
+        std::filesystem::temp_directory_path(ignored_) /
+        fmt::format("taruca-{:x}{:x}", std::random_device()(), std::random_device()());
+};
 
 // What is known of a model's run. With a placement, the problem is that it does not fit, or its tokenizer.
 struct Verdict {
@@ -148,6 +169,7 @@ void print_placement(const Placement& placement) {
                              type_info(placement.capacity.cache_type).name));
     row("total", format_size(placement.total_bytes()));
     row("budget", format_size(placement.budget));
+    row("fits", placement.fits() ? "yes" : "no");
     if (const auto& device = placement.footprint.device)
         row("on the GPU",
             fmt::format("{} of {}", format_size(placement.device_bytes()), format_size(device->budget)));
@@ -173,7 +195,8 @@ void inspect_command(CommandLine& line) {
     line.parse();
     ModelOptions options = flags.options();
 
-    const Checkpoint checkpoint = open_model(name, Needs::header);
+    const ScratchFolder scratch;
+    const Checkpoint checkpoint = open_checkpoint(outline_model(name, scratch.path(), holds_header));
     projector_flags.open(name, checkpoint, options);
     const Verdict verdict = judge(checkpoint, options, speed || !as_json);
     if (as_json) return print_json(checkpoint, verdict);

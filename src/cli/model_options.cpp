@@ -71,7 +71,6 @@ uint64_t parse_size_flag(std::string_view flag, std::string_view text) {
 
 Checkpoint open_model(const std::string& name, Needs needs) {
     const auto check = [needs](const std::filesystem::path& folder) {
-        if (needs == Needs::header) return;
         require_supported(read_huggingface_config(folder));
         if (needs != Needs::network) {
             const Tokenizer usable(read_folder_vocabulary(folder));

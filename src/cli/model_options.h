@@ -17,7 +17,7 @@ uint64_t parse_size_flag(std::string_view flag, std::string_view text);
 
 // What a command needs of a model. A download stops before the weights if the small files rule it out.
 // A network must generate, unless any will do.
-enum class Needs { header, network, network_and_tokenizer, any_network_and_tokenizer };
+enum class Needs { network, network_and_tokenizer, any_network_and_tokenizer };
 
 // Opens a command's MODEL: a file, a folder, or a hub name, which is downloaded if need be.
 Checkpoint open_model(const std::string& name, Needs needs = Needs::network);

@@ -13,8 +13,13 @@ namespace {
 
 using namespace fitting;
 
-Reach reach_of(TensorType type) {
+Reach reach_of(TensorType type, Effort effort) {
     using enum TensorType;
+    if (effort == Effort::brief) {
+        if (type == q4_0) return {0.7F, -0.4F, 3};
+        if (type == q5_0) return {0.5F, -0.35F, 3};
+        if (type == q4_1 || type == q5_1) return {0.4F, -0.5F, 2};
+    }
     if (type == q8_0) return {0.3F, -0.6F, 6};
     if (type == q6_k) return {0.5F, -0.45F, 8};
     if (type == q5_0) return {0.7F, -0.4F, 7};
@@ -41,12 +46,12 @@ Grid grid_of(const Scheme& scheme) {
     return grid;
 }
 
-Target target_of(TensorType type) {
+Target target_of(TensorType type, Effort effort) {
     const Scheme scheme = scheme_of(type);
     return {.type = type,
             .scheme = scheme,
             .block_bytes = type_info(type).block_bytes,
-            .reach = reach_of(type),
+            .reach = reach_of(type, effort),
             .grid = grid_of(scheme),
             .lowest_multiple = static_cast<float>(scheme.sub_scale_base),
             .highest_multiple = static_cast<float>(scheme.sub_scale_base + (1 << scheme.sub_scale_bits) - 1)};
@@ -78,12 +83,12 @@ bool all_within(float limit, std::span<const float> values) {
     return signs >= 0;
 }
 
-void fit_blocks(TensorType type, std::span<const float> values, std::span<const float> importance,
-                std::span<std::byte> bytes) {
+void fit_blocks(TensorType type, Effort effort, std::span<const float> values,
+                std::span<const float> importance, std::span<std::byte> bytes) {
     assert(std::ranges::count(fitted_types, type) == 1 && values.size() % importance.size() == 0);
     assert(std::ssize(bytes) == byte_count(type, std::ssize(values)));
     static const auto search = fastest_search();
-    search({.target = target_of(type),
+    search({.target = target_of(type, effort),
             .values = values.data(),
             .blocks = std::ssize(values) / type_info(type).block_values,
             .importance = importance.data(),

@@ -208,25 +208,38 @@ StoredTensor read_tensor(const InputFile& file, HeaderReader& reader, int64_t al
     return tensor;
 }
 
-Checkpoint read_one_file(const std::filesystem::path& path, GgufValueTypes& types) {
-    const auto file = std::make_shared<const InputFile>(path);
-    HeaderReader reader(*file);
-    check_signature(*file, reader);
+struct Header {
+    Settings settings;
+    std::vector<StoredTensor> tensors;
+    uint64_t data_start;
+};
+
+Header read_header(const InputFile& file, GgufValueTypes& types) {
+    HeaderReader reader(file);
+    check_signature(file, reader);
     const uint64_t tensor_count = reader.count("tensor count", 24);
     const uint64_t key_count = reader.count("key count", 13);
-    Checkpoint checkpoint{.settings = read_settings(*file, reader, key_count, types)};
+    Settings settings = read_settings(file, reader, key_count, types);
 
-    const int64_t alignment = checkpoint.settings.integer("general.alignment", 32);
+    const int64_t alignment = settings.integer("general.alignment", 32);
     if (alignment < 1 || alignment > std::numeric_limits<uint32_t>::max()) {
-        fail("{} is damaged: general.alignment is {}, but must be a positive 32-bit number", path.string(),
-             alignment);
+        fail("{} is damaged: general.alignment is {}, but must be a positive 32-bit number",
+             file.path().string(), alignment);
     }
     std::vector<StoredTensor> tensors;
     for (uint64_t index = 0; index < tensor_count; ++index) {
         reader.set_subject(fmt::format("tensor {}", index));
-        tensors.push_back(read_tensor(*file, reader, alignment));
+        tensors.push_back(read_tensor(file, reader, alignment));
     }
-    add_stored_tensors(file, round_up(reader.position(), alignment), std::move(tensors), checkpoint);
+    return {std::move(settings), std::move(tensors),
+            static_cast<uint64_t>(round_up(reader.position(), alignment))};
+}
+
+Checkpoint read_one_file(const std::filesystem::path& path, GgufValueTypes& types) {
+    const auto file = std::make_shared<const InputFile>(path);
+    Header header = read_header(*file, types);
+    Checkpoint checkpoint{.settings = std::move(header.settings)};
+    add_stored_tensors(file, header.data_start, std::move(header.tensors), checkpoint);
     return checkpoint;
 }
 
@@ -251,7 +264,7 @@ Checkpoint read_shard(const std::filesystem::path& folder, const ShardName& name
 
 GgufValueTypes read_gguf_value_types(const std::filesystem::path& path) {
     GgufValueTypes types;
-    read_one_file(path, types);
+    read_header(InputFile(path), types);
     return types;
 }
 

@@ -225,7 +225,16 @@ std::vector<fs::path> write_gguf(const Checkpoint& checkpoint, const fs::path& p
     }
     writer.finish();
     // The first shard comes last, since without it nothing takes the others for a model.
-    for (auto& file : std::views::reverse(files)) file.commit();
+    for (size_t done = 0; OutputFile & file : std::views::reverse(files)) {
+        try {
+            file.commit();
+            ++done;
+        } catch (const Error&) {
+            for (std::error_code error; const fs::path& shard : std::span(paths).last(done))
+                fs::remove(shard, error);
+            throw;
+        }
+    }
     return paths;
 }
 

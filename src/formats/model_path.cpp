@@ -6,7 +6,9 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/model_file_name.h"
+#include "formats/gguf.h"
 
 namespace taruca {
 namespace {
@@ -57,6 +59,21 @@ std::vector<std::string> names_with_extension(const std::filesystem::path& folde
     if (error) fail("cannot list the folder {}: {}", folder.string(), error.message());
     std::ranges::sort(names);
     return names;
+}
+
+bool holds_header(const std::filesystem::path& start) {
+    try {
+        if (start.extension() == ".safetensors") {
+            const InputFile file(start);
+            uint64_t length = 0;
+            file.read(0, std::as_writable_bytes(std::span(&length, 1)));
+            return length <= file.size() - sizeof length;
+        }
+        read_gguf_value_types(start);
+        return true;
+    } catch (const Error&) {
+        return false;
+    }
 }
 
 }  // namespace taruca

@@ -18,6 +18,9 @@ struct ModelPath {
 // means that model. Any other file counts as GGUF, and read_gguf says what it is if it is not.
 ModelPath identify_model(const std::filesystem::path& path);
 
+// Whether the start of a GGUF or safetensors file holds all of its header. False for any other file.
+bool holds_header(const std::filesystem::path& start);
+
 // The sorted names in `folder` that end in `extension`. Hidden files, such as macOS's "._" ones, are left
 // out.
 std::vector<std::string> names_with_extension(const std::filesystem::path& folder,

@@ -169,6 +169,27 @@ void add_projector(const ModelName& name) {
     }
 }
 
+fs::path outline_newest(const ModelName& name, const fs::path& folder, const IsEnough& is_enough) {
+    Remote remote(name.repository, download_attempts);
+    try {
+        Snapshot snapshot{remote.newest_commit(), folder};
+        const Listing& listing = snapshot.listing.emplace(remote.list(snapshot.commit));
+        for (int pass = 0; pass < 2; ++pass) {
+            snapshot.variants = find_variants(paths_in(listing), folder);
+            Variant variant = require_variant(snapshot, name);
+            if (const auto projectors = projectors_of(snapshot, variant); !projectors.empty())
+                variant.files.push_back(projectors.front());
+            for (const std::string& path : variant.files) {
+                if (snapshot.holds(path)) continue;
+                remote.download_start(snapshot.commit, path, listing.at(path), folder / path, is_enough);
+            }
+        }
+        return path_of(snapshot, require_variant(snapshot, name), {});
+    } catch (const HttpError& error) {
+        remote.explain(error);
+    }
+}
+
 // A projector goes with the last of its models.
 Variant with_orphans(const Snapshot& snapshot, const Variant& variant) {
     const auto stays = [&](const Variant& other) { return &other != &variant && snapshot.holds(other); };
@@ -205,24 +226,36 @@ void list_repository(const std::string& repository, std::vector<CachedModel>& mo
     if (const auto bytes = cache.unfinished_bytes()) models.push_back({repository, *bytes, false});
 }
 
+// Nothing if it must come from the hub.
+std::optional<fs::path> find_here(const std::string& name, const Fetch& fetch) {
+    std::error_code error;
+    if (fs::exists(name, error)) return name;
+    if (error) fail("cannot open {}: {}", name, error.message());
+
+    const auto parsed = parse_model_name(name);
+    if (!parsed)
+        fail("no such file or folder: {}; give a model's path, or a hub name, owner/repo[:quant]", name);
+    const auto cached = find_cached(*parsed, fetch);
+    if (!cached && name == parsed->repository && looks_like_path(*parsed)) {
+        fail("no such file or folder: {0}; if it is a hub name, fetch it with 'taruca pull {0}'", name);
+    }
+    if (cached || is_offline()) return require_cached(cached, name);
+    log_info("{} is not a file here, nor in the cache; asking the hub for it", name);
+    return std::nullopt;
+}
+
 }  // namespace
 }  // namespace hub
 
 std::filesystem::path locate_model(const std::string& name, const Fetch& fetch) {
-    std::error_code error;
-    if (std::filesystem::exists(name, error)) return name;
-    if (error) fail("cannot open {}: {}", name, error.message());
+    const auto here = hub::find_here(name, fetch);
+    return here ? *here : hub::download_newest(hub::require_name(name), fetch);
+}
 
-    const auto parsed = hub::parse_model_name(name);
-    if (!parsed)
-        fail("no such file or folder: {}; give a model's path, or a hub name, owner/repo[:quant]", name);
-    const auto cached = hub::find_cached(*parsed, fetch);
-    if (!cached && name == parsed->repository && hub::looks_like_path(*parsed)) {
-        fail("no such file or folder: {0}; if it is a hub name, fetch it with 'taruca pull {0}'", name);
-    }
-    if (cached || hub::is_offline()) return hub::require_cached(cached, name);
-    log_info("{} is not a file here, nor in the cache; asking the hub for it", name);
-    return hub::download_newest(*parsed, fetch);
+std::filesystem::path outline_model(const std::string& name, const std::filesystem::path& folder,
+                                    const IsEnough& is_enough) {
+    const auto here = hub::find_here(name, {});
+    return here ? *here : hub::outline_newest(hub::require_name(name), folder, is_enough);
 }
 
 void fetch_projector(const std::string& name) {

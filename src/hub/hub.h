@@ -20,6 +20,12 @@ struct Fetch {
 // name comes from the cache with no use of the network, or else is downloaded.
 std::filesystem::path locate_model(const std::string& name, const Fetch& fetch = {});
 
+// Likewise, but a model that would be downloaded gets stand-ins in `folder`: sparse files of the true sizes,
+// each with as much of its start as `is_enough` asks for.
+using IsEnough = std::function<bool(const std::filesystem::path& start)>;
+std::filesystem::path outline_model(const std::string& name, const std::filesystem::path& folder,
+                                    const IsEnough& is_enough);
+
 // Downloads the mmproj file of a cached GGUF model's repository, if it has one and the cache lacks it. A
 // failure is only a warning. Does nothing for a path.
 void fetch_projector(const std::string& name);

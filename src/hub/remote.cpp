@@ -1,5 +1,6 @@
 #include "hub/remote.h"
 
+#include <fstream>
 #include <utility>
 
 #include "base/log.h"
@@ -10,6 +11,8 @@ namespace taruca::hub {
 namespace {
 
 constexpr int max_pages = 1000;
+constexpr uint64_t least_start_bytes = 1 << 18;
+constexpr uint64_t most_start_bytes = 1 << 28;  // a damaged header would never be enough
 
 }  // namespace
 
@@ -36,6 +39,10 @@ Listing Remote::list(const std::string& commit) {
     return listing;
 }
 
+std::string Remote::url_of(const std::string& commit, const std::string& path) const {
+    return fmt::format("{}/{}/resolve/{}/{}", connection_.endpoint, repository_, commit, escape_path(path));
+}
+
 void Remote::download(const std::string& commit, const std::string& path, const ListedFile& file,
                       const std::filesystem::path& partial) {
     PartialFile output(partial, file);
@@ -48,9 +55,8 @@ void Remote::download(const std::string& commit, const std::string& path, const 
              format_size(file.size - offset), folder.string(), format_size(space.available));
     }
     log_info("{} {} ({})", offset > 0 ? "resuming" : "downloading", path, format_size(file.size));
-    client_.download(
-        fmt::format("{}/{}/resolve/{}/{}", connection_.endpoint, repository_, commit, escape_path(path)),
-        offset, file.size, path, [&](std::string_view bytes) { output.append(bytes); });
+    client_.download(url_of(commit, path), offset, file.size, path,
+                     [&](std::string_view bytes) { output.append(bytes); });
 
     const std::string checksum = output.finish();
     if (checksum == file.checksum()) return;
@@ -61,6 +67,27 @@ void Remote::download(const std::string& commit, const std::string& path, const 
     }
     log_warning("{} has the wrong checksum; starting it afresh", path);
     download(commit, path, file, partial);
+}
+
+void Remote::download_start(const std::string& commit, const std::string& path, const ListedFile& file,
+                            const std::filesystem::path& output, const IsEnough& is_enough) {
+    struct Enough : std::exception {};
+    std::filesystem::create_directories(output.parent_path());
+    std::ofstream stream(output, std::ios::binary);
+    uint64_t size = 0;
+    uint64_t next_check = least_start_bytes;
+    try {
+        client_.download(url_of(commit, path), 0, file.size, path, [&](std::string_view bytes) {
+            if (!stream.write(bytes.data(), std::ssize(bytes)).flush())
+                fail("cannot write {}", output.string());
+            size += bytes.size();
+            if (size < next_check) return;
+            if (size > most_start_bytes || is_enough(output)) throw Enough();
+            next_check = size + size / 2;
+        });
+    } catch (const Enough&) {
+        std::filesystem::resize_file(output, file.size);
+    }
 }
 
 void Remote::explain(const HttpError& error) const {

@@ -170,24 +170,17 @@ Role role_of(const Checkpoint& checkpoint, const std::string& name) {
     if (!name.ends_with(".weight") || tensor.row_count() == 1 || tensor.row_length() == 1) return Role::exact;
     if (name == "output.weight") return Role::output;
     if (name == "token_embd.weight" && !checkpoint.tensors.contains("output.weight")) return Role::output;
-    constexpr std::pair<std::string_view, Role> parts[] = {{"norm.", Role::exact},
-                                                           {"ffn_gate_inp", Role::exact},
-                                                           {"conv1d", Role::exact},
-                                                           {"conv.conv.", Role::exact},
-                                                           {"position_embd", Role::exact},
-                                                           {"token_types", Role::exact},
-                                                           {"patch_embd", Role::exact},
-                                                           {"cls.", Role::exact},
-                                                           {"token_embd", Role::embedding},
-                                                           {"attn_q.", Role::query},
-                                                           {"attn_k.", Role::key},
-                                                           {"attn_v.", Role::value},
-                                                           {"attn_kv_b.", Role::value},
-                                                           {"attn_qkv.", Role::fused_qkv},
-                                                           {"attn_output.", Role::attention_output},
-                                                           {"ffn_gate", Role::gate_or_up},
-                                                           {"ffn_up", Role::gate_or_up},
-                                                           {"ffn_down", Role::down}};
+    constexpr std::pair<std::string_view, Role> parts[] = {
+        {"norm.", Role::exact},          {"ffn_gate_inp", Role::exact},
+        {"conv1d", Role::exact},         {"conv.conv.", Role::exact},
+        {"position_embd", Role::exact},  {"token_types", Role::exact},
+        {"patch_embd", Role::exact},     {"cls.", Role::exact},
+        {"token_embd", Role::embedding}, {"embed_tokens", Role::embedding},
+        {"attn_q.", Role::query},        {"attn_k.", Role::key},
+        {"attn_v.", Role::value},        {"attn_kv_b.", Role::value},
+        {"attn_qkv.", Role::fused_qkv},  {"attn_output.", Role::attention_output},
+        {"ffn_gate", Role::gate_or_up},  {"ffn_up", Role::gate_or_up},
+        {"ffn_down", Role::down}};
     for (const auto& [part, role] : parts) {
         if (holds(name, part)) return role;
     }

@@ -14,6 +14,8 @@ import gguf
 import numpy as np
 import pytest
 from families import VARIANTS
+from mock_hub import REPOSITORY, MockHub
+from multi_token_models import HEADS
 from random_adapters import random_lora, write_gguf, write_peft
 from random_models import LLAMA, QWEN3_MOE, TOKENS, random_weights, relative_error, write_folder
 from test_adapters import ONE_OF_EACH
@@ -121,6 +123,20 @@ def test_each_type_takes_awkward_blocks(taruca, tmp_path, out, kind):
     assert (error <= 0.25 * np.abs(rows).max(axis=1) + 1e-20).all()
 
 
+def test_every_instruction_set_writes_the_same_blocks(taruca, tmp_path, out):
+    generator = np.random.default_rng(1)
+    rows = (generator.standard_t(3, (19, 768)) * np.logspace(-8, 2, 19)[:, None]).astype(np.float16)
+    source = write_gguf(
+        tmp_path / "in.gguf", "unknown", {}, {f"{kind}.weight": rows for kind in LLAMA_CPP_ERRORS}
+    )
+    overrides = [word for kind in LLAMA_CPP_ERRORS for word in ("--tensor-type", f"^{kind}={kind}")]
+    files = set()
+    for cap in ("", "avx2", "scalar"):
+        taruca("quantize", source, out, "q8_0", *overrides, env={"TARUCA_ISA": cap})
+        files.add(out.read_bytes())
+    assert len(files) == 1 and len(set(types(out).values())) == len(LLAMA_CPP_ERRORS)
+
+
 def test_a_mix_and_its_overrides(taruca, wide, out):
     taruca("convert", wide, out, "--type", "Q4_K_M")
     expected = {"output": "Q6_K", "token_embd": "Q4_K", "output_norm": "F32", "blk.0.attn_v": "Q4_K"}
@@ -143,6 +159,15 @@ def test_a_size_is_met_closely(taruca, wide, out):
         taruca("quantize", wide, out, "--size", size)
         assert 0.98 * size < out.stat().st_size <= size
     assert "the least is" in taruca("quantize", wide, out, "--size", "100K", status=1).stderr
+
+
+def test_a_size_keeps_outlying_inputs_out_of_long_blocks(taruca, wide, out, tmp_path):
+    sums = np.where(np.arange(256) == 3, np.float32(1e5), np.float32(1))[None]
+    tensors = {f"{UP}.in_sum2": sums, f"{UP}.counts": np.ones((1, 1), np.float32)}
+    data = write_gguf(tmp_path / "made.gguf", "", {"general.type": "imatrix"}, tensors)
+    taruca("quantize", wide, out, "--size", 600_000, "--imatrix", data)
+    blocks = {name: gguf.GGML_QUANT_SIZES[tensor.tensor_type][0] for name, tensor in read(out).items()}
+    assert (blocks[UP], blocks["blk.0.ffn_up.weight"]) == (32, 256)
 
 
 def test_shards_and_threads_change_nothing(taruca, logits, wide, out, tmp_path):
@@ -218,6 +243,39 @@ def test_calibration_sums_the_squares_of_each_input(taruca, tmp_path, text, out)
     assert read(out)["output.weight.counts"].data == 200
 
 
+@pytest.mark.parametrize("name", HEADS)
+def test_a_multi_token_head_is_converted_and_calibrated(taruca, logits, text, tmp_path, out, name):
+    head, data = HEADS[name], tmp_path / "data.gguf"
+    folder = add_tokenizer(head.write(tmp_path / "model"))
+    taruca("convert", folder, out, "--type", "f32", "-t", 1)
+    flags = ["--drafts", 4, "--chunk", 5, "--kv", "f32"]
+    assert relative_error(logits(out, *flags), logits(folder, *flags)) < 1e-3
+
+    taruca("imatrix", out, "-f", text, "-c", 50, "-t", 1, "-o", data)
+    block = f"blk.{head.text_config['num_hidden_layers']}.nextn"
+    stored = {name: tensor.data for name, tensor in read(out).items()}
+    rows = stored.get(f"{block}.embed_tokens.weight", stored["token_embd.weight"])[TOKENS[:100]]
+    rows = rows / np.sqrt(np.square(rows).mean(axis=1) + head.text_config["rms_norm_eps"])[:, None]
+    expected = np.square(rows * stored[f"{block}.enorm.weight"]).sum(axis=0)
+    sums = read(data)[f"{block}.eh_proj.weight.in_sum2"].data.reshape(2, -1)
+    assert np.allclose(sums[0], expected, rtol=1e-4) and (sums[1] > 0).all()
+    result = taruca("quantize", out, tmp_path / "small.gguf", "q4_0", "--imatrix", data, "-t", 1)
+    assert "has nothing for" not in result.stderr
+
+
+def test_converted_scores_rank_tokens_as_the_merges_do(taruca, data, tmp_path, out):
+    """llama.cpp reads only the scores of a SentencePiece vocabulary."""
+    tokenizer = json.loads((data / "tokenizers" / "llama2" / "tokenizer.json").read_bytes())
+    vocabulary = tokenizer["model"]["vocab"]
+    folder = write_folder(tmp_path / "model", LLAMA | {"vocab_size": len(vocabulary) + 20})
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    taruca("convert", folder, out)
+    scores = gguf.GGUFReader(out).fields["tokenizer.ggml.scores"].contents()
+    made = dict.fromkeys(vocabulary["".join(merge)] for merge in tokenizer["model"]["merges"])
+    assert len(scores) == len(vocabulary) + 20 and len(made) > 20
+    assert sorted(range(len(scores)), key=lambda token: -scores[token])[: len(made)] == list(made)
+
+
 def test_calibration_spares_the_columns_that_matter(taruca, logits, wide, text, tmp_path, out):
     sums = np.where(np.arange(256) % 16 == 3, np.float32(1000), np.float32(1))[None]
     tensors = {f"{UP}.in_sum2": sums, f"{UP}.counts": np.ones((1, 1), np.float32)}
@@ -249,6 +307,17 @@ def test_no_output_goes_onto_an_input(taruca, wide, text, out, tmp_path):
         assert "is the input" in taruca("imatrix", out, "-f", text, "-o", target, status=1).stderr
     for name in ("model.safetensors", "config.json", "tokenizer.json"):
         assert "is the input" in taruca("convert", wide, wide / name, status=1).stderr
+    taruca("convert", out, tmp_path / "part.gguf", "--split-max-tensors", 15)
+    first = tmp_path / "part-00001-of-00002.gguf"
+    for flags in (
+        [tmp_path / "part.gguf", "--split-max-tensors", 15],
+        [tmp_path / "part-00002-of-00002.gguf"],
+    ):
+        assert "is the input" in taruca("convert", first, *flags, status=1).stderr
+    data = tmp_path / "data.gguf"
+    taruca("imatrix", out, "-f", text, "-c", 50, "-o", data)
+    assert "is the input" in taruca("quantize", out, data, "q4_0", "--imatrix", data, status=1).stderr
+    assert "is the input" in taruca("imatrix", out, "-f", text, "-o", text, status=1).stderr
     assert out.read_bytes() == before
 
 
@@ -262,17 +331,47 @@ def test_a_nan_leaves_no_output(taruca, tmp_path, out, kind):
     assert list(tmp_path.iterdir()) == [folder]
 
 
+@pytest.mark.parametrize("flags", [[], ["--split-max-tensors", "8"]])
 @pytest.mark.parametrize(("handling", "status"), [(signal.SIG_IGN, 1), (signal.SIG_DFL, -signal.SIGXFSZ)])
-def test_a_full_disk_or_a_kill_leaves_the_old_file(program, wide, out, tmp_path, handling, status):
+def test_a_full_disk_or_a_kill_leaves_the_old_file(program, wide, out, tmp_path, handling, status, flags):
+    """A limit on a file's size stops a write part-way, with an error or with a fatal signal."""
+
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         signal.signal(signal.SIGXFSZ, handling)
 
     out.write_bytes(b"old")
-    result = subprocess.run([program, "convert", wide, out], preexec_fn=limit_files, capture_output=True)
+    before = (wide / "model.safetensors").read_bytes()
+    result = subprocess.run(
+        [program, "convert", wide, out, *flags], preexec_fn=limit_files, capture_output=True
+    )
     assert result.returncode == status
     assert list(tmp_path.iterdir()) == [out] and out.read_bytes() == b"old"
+    assert (wide / "model.safetensors").read_bytes() == before
+
+
+@pytest.mark.parametrize("form", ["gguf", "safetensors"])
+def test_inspect_fetches_only_the_headers_of_a_hub_model(taruca, tmp_path, form):
+    config = WIDE | {"num_hidden_layers": 4}
+    folder = add_tokenizer(write_folder(tmp_path / "model", config, shards=2))
+    if form == "gguf":
+        (folder / "chat_template.jinja").write_text("A header of a megabyte." * 50_000)
+        source, folder = folder, tmp_path / "converted"
+        folder.mkdir()
+        taruca("convert", source, folder / "m-F32.gguf", "--split-max-size", "5M")
+    flags = ["--json", "--memory", "1G", "-t", 1]
+    (scratch := tmp_path / "scratch").mkdir()
+    with MockHub() as hub:
+        hub.files = {path.name: path.read_bytes() for path in folder.iterdir()}
+        # No answer goes past 3 MiB, so a second request for a file would show that more was wanted.
+        hub.faults = [lambda handler, data: handler.send_file(data, cut_after=3 << 20)] * len(hub.files)
+        assert sum(len(data) > 3 << 20 for data in hub.files.values()) == 2
+        environment = {"HF_ENDPOINT": hub.url, "HF_HOME": scratch, "TMPDIR": scratch, "no_proxy": "*"}
+        report = taruca("inspect", REPOSITORY, *flags, env=environment | {"HF_TOKEN": ""}).stdout
+        assert sorted(hub.downloads()) == [(name, None) for name in sorted(hub.files)]
+    assert report == taruca("inspect", folder, *flags).stdout and json.loads(report)["placement"]["fits"]
+    assert list(scratch.iterdir()) == []
 
 
 def test_inspect_limits_the_speed(taruca, wide):

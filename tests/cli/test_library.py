@@ -2,7 +2,9 @@
 
 import json
 import os
+import pty
 import re
+import select
 import subprocess
 import sys
 import threading
@@ -145,18 +147,43 @@ def test_the_library_exports_its_header_and_nothing_else(prefix):
     assert exported == {f"taruca_{name}" for name in [*_native.SIGNATURES, "version"]}
 
 
-def test_the_man_page_and_completions_know_the_commands(prefix):
+def test_the_man_page_knows_the_commands(prefix):
     page = (prefix / "share" / "man" / "man1" / "taruca.1").read_text()
     assert ".SS serve" in page
     assert "\n.TP\n\\fB\\-\\-port INT\\fR\nThe port" in page
 
-    def complete(*words):
-        script = (
-            'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _taruca taruca; echo "${COMPREPLY[@]}"'
-        )
-        source = prefix / "share" / "bash-completion" / "completions" / "taruca"
-        environment = os.environ | {"PATH": f"{prefix / 'bin'}:{os.environ['PATH']}"}
-        return output_of("bash", "-c", script, source, "taruca", *words, env=environment).split()
 
-    assert complete("se") == ["serve"]
-    assert complete("run", "--top") == ["--top-k", "--top-p"]
+SET_UP = {
+    "bash --norc -i": "source $SHARE/bash-completion/completions/taruca",
+    "zsh -f -i": "fpath+=$SHARE/zsh/vendor-completions; autoload -U compinit; compinit -u -D",
+    "fish --no-config -i": "source $SHARE/fish/vendor_completions.d/taruca.fish",
+}
+
+
+@pytest.mark.parametrize("shell", SET_UP)
+def test_a_tab_completes_commands_flags_and_files(prefix, tmp_path, shell):
+    (tmp_path / "small-model.gguf").touch()
+    environment = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "SHARE": prefix / "share", "HOME": tmp_path}
+    ours, theirs = pty.openpty()
+    options = {"stdin": theirs, "stdout": theirs, "stderr": theirs, "cwd": tmp_path}
+    command = ["setsid", "--ctty", *shell.split()]
+    process = subprocess.Popen(command, env=environment | {"TERM": "xterm"}, **options)
+
+    def enter(keys, expected):
+        os.write(ours, keys.encode())
+        shown = b""
+        while not (found := re.search(expected, shown)):
+            assert select.select([ours], [], [], 300)[0], shown
+            shown += os.read(ours, 4096)
+        return found
+
+    try:
+        enter(f"{SET_UP[shell]}; echo set''up\n", b"setup")
+        # Ctrl+A and Ctrl+E go to the line's ends, so that it is echoed and not run.
+        found = enter("taruca quan\tsmall-m\t--dry\t\x01echo be''gin \x05 end\n", rb"begin (.*) end")
+        assert found[1] == b"taruca quantize small-model.gguf --dry-run"
+    finally:
+        process.kill()
+        process.wait()
+        os.close(ours)
+        os.close(theirs)

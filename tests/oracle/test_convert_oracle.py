@@ -1,15 +1,21 @@
 """What `convert`, `quantize` and `imatrix` write, in llama.cpp's hands. See llama_cpp.py for its needs."""
 
 import json
+import shutil
+import struct
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 from make_expected_logits import TESTS
 
 # isort: split
+import gguf
 import llama_cpp
 from families import VARIANTS
-from llama_cpp import PROGRAMS, WORDS, run
+from llama_cpp import PROGRAMS, SOURCE, WORDS, run
+from multi_token_models import HEADS
 from random_adapters import random_lora, write_peft
 from random_models import LLAMA, QWEN3_MOE, TOKENS, relative_error, write_folder
 from test_adapters_oracle import llama_cpp_logits, taruca_logits
@@ -34,8 +40,8 @@ def convert(folder, path, *flags):
 @pytest.mark.parametrize("name", VARIANTS)
 def test_llama_cpp_runs_a_converted_model(name, tmp_path):
     variant = VARIANTS[name]
-    if reason := variant.llama_cpp_differs or variant.not_convertible:
-        pytest.skip(reason)
+    if variant.llama_cpp_differs:
+        pytest.skip(variant.llama_cpp_differs)
     model = convert(variant.write(tmp_path / "model"), tmp_path / "model.gguf", "--type", "f32")
     found = llama_cpp.logits_for_variant(variant, model, tmp_path)
     assert np.isfinite(found).all()
@@ -44,6 +50,58 @@ def test_llama_cpp_runs_a_converted_model(name, tmp_path):
         assert relative_error(found, taruca_logits(model, tmp_path, *variant.flags)) < llama_cpp.tolerance(
             variant
         )
+
+
+@pytest.mark.parametrize("name", HEADS)
+def test_llama_cpp_runs_a_model_with_its_multi_token_head(name, tmp_path):
+    variant = HEADS[name].model
+    model = convert(HEADS[name].write(tmp_path / "model"), tmp_path / "model.gguf", "--type", "f32")
+    found = llama_cpp.logits_for_variant(variant, model, tmp_path)
+    assert np.isfinite(found).all()
+    if not variant.llama_cpp_differs:
+        assert relative_error(found, taruca_logits(model, tmp_path)) < llama_cpp.tolerance(variant)
+
+
+def llama_cpp_tokens(model, text, folder):
+    (folder / "text").write_bytes(text.encode())
+    flags = ["-f", folder / "text", "--ids", "--no-bos", "--no-escape", "--log-disable"]
+    return json.loads(run(f"{PROGRAMS}/llama-tokenize", "-m", model, *flags))
+
+
+def test_llama_cpp_tokenizes_by_converted_sentencepiece_scores(tmp_path):
+    """Llama 2's vocabulary, as a tokenizer.model, against the tokens that llama.cpp's tests expect."""
+    published = Path(SOURCE, "models", "ggml-vocab-llama-spm.gguf")
+    fields = gguf.GGUFReader(published).fields
+    pieces = [fields[f"tokenizer.ggml.{key}"].contents() for key in ("tokens", "scores", "token_type")]
+
+    def message(number, body):
+        return bytes([8 * number + 2, len(body)]) + body
+
+    encoded = [
+        message(1, message(1, text.encode()) + struct.pack("<BfBB", 0x15, score, 0x18, kind))
+        for text, score, kind in zip(*pieces, strict=True)
+    ]
+    is_bpe, keeps_spaces = message(2, b"\x18\x02"), message(3, b"\x20\x00")
+    folder = write_folder(tmp_path / "model", LLAMA | {"vocab_size": len(encoded)})
+    (folder / "tokenizer.model").write_bytes(b"".join(encoded) + is_bpe + keeps_spaces)
+    run(TARUCA, "convert", folder, model := tmp_path / "model.gguf")
+    texts = Path(f"{published}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")
+    for text, line in zip(texts[1:-1], Path(f"{published}.out").read_text().splitlines()[1:], strict=True):
+        assert llama_cpp_tokens(model, text, tmp_path) == list(map(int, line.split()))
+    text = (TESTS.parent / "docs" / "architecture.md").read_text()
+    assert llama_cpp_tokens(model, text, tmp_path) == llama_cpp_tokens(published, text, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["falcon", "gemma", "gpt2", "llama2", "llama3", "mistral", "qwen2"])
+def test_llama_cpp_tokenizes_a_converted_tokenizer_json(name, tmp_path):
+    folder = shutil.copytree(TESTS / "data" / "tokenizers" / name, tmp_path / "model")
+    write_folder(folder, LLAMA | {"vocab_size": 512})
+    run(TARUCA, "convert", folder, model := tmp_path / "model.gguf")
+    text = "Hello world, it's 12345 aaaaaaa bbb.\n\tThe  world's end"
+    (tmp_path / "text").write_text(text)
+    with (tmp_path / "text").open() as file:
+        expected = subprocess.check_output([TARUCA, "tokenize", folder, "--no-add-special"], stdin=file)
+    assert llama_cpp_tokens(model, text, tmp_path) == json.loads(expected)
 
 
 def test_llama_cpp_reads_shards_and_an_adapter(tmp_path):
