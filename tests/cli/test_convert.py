@@ -7,6 +7,7 @@ import json
 import os
 import re
 import resource
+import shutil
 import signal
 import subprocess
 
@@ -274,6 +275,13 @@ def test_converted_scores_rank_tokens_as_the_merges_do(taruca, data, tmp_path, o
     made = dict.fromkeys(vocabulary["".join(merge)] for merge in tokenizer["model"]["merges"])
     assert len(scores) == len(vocabulary) + 20 and len(made) > 20
     assert sorted(range(len(scores)), key=lambda token: -scores[token])[: len(made)] == list(made)
+
+
+def test_rules_that_llama_cpp_lacks_get_a_warning(taruca, data, tmp_path, out):
+    for name, is_known in [("falcon", False), ("qwen2", True)]:  # the first is not quite Falcon's
+        folder = shutil.copytree(data / "tokenizers" / name, tmp_path / name)
+        warnings = taruca("convert", write_folder(folder, LLAMA | {"vocab_size": 512}), out).stderr
+        assert ("llama.cpp has no name" not in warnings) == is_known
 
 
 def test_calibration_spares_the_columns_that_matter(taruca, logits, wide, text, tmp_path, out):

@@ -17,7 +17,7 @@ from families import VARIANTS
 from llama_cpp import PROGRAMS, SOURCE, WORDS, run
 from multi_token_models import HEADS
 from random_adapters import random_lora, write_peft
-from random_models import LLAMA, QWEN3_MOE, TOKENS, relative_error, write_folder
+from random_models import LLAMA, TOKENS, relative_error, write_folder
 from test_adapters_oracle import llama_cpp_logits, taruca_logits
 from test_convert import WIDE, read, types
 
@@ -92,7 +92,7 @@ def test_llama_cpp_tokenizes_by_converted_sentencepiece_scores(tmp_path):
     assert llama_cpp_tokens(model, text, tmp_path) == llama_cpp_tokens(published, text, tmp_path)
 
 
-@pytest.mark.parametrize("name", ["falcon", "gemma", "gpt2", "llama2", "llama3", "mistral", "qwen2"])
+@pytest.mark.parametrize("name", ["gemma", "gpt2", "llama2", "llama3", "mistral", "qwen2"])
 def test_llama_cpp_tokenizes_a_converted_tokenizer_json(name, tmp_path):
     folder = shutil.copytree(TESTS / "data" / "tokenizers" / name, tmp_path / "model")
     write_folder(folder, LLAMA | {"vocab_size": 512})
@@ -134,7 +134,7 @@ def test_each_mix_has_llama_cpps_types(config, tmp_path):
 
 @pytest.mark.parametrize("suffix", ["gguf", "dat"])
 def test_calibration_data_pass_both_ways(suffix, tmp_path):
-    model = convert(write_folder(tmp_path / "model", QWEN3_MOE | {"num_experts": 7}), tmp_path / "model.gguf")
+    model = convert(VARIANTS["qwen3moe"].write(tmp_path / "model"), tmp_path / "model.gguf")
     (tmp_path / "text").write_text("".join(WORDS[token] for token in TOKENS))
     ours, theirs = tmp_path / f"ours.{suffix}", tmp_path / f"theirs.{suffix}"
     flags = ["-f", tmp_path / "text", "-c", 48, "-t", 1]

@@ -97,6 +97,7 @@ VARIANTS = {
     "lfm2-options": Variant(
         LFM2 | {"full_attn_idxs": [0], "conv_bias": True, "conv_L_cache": 5, "tie_embedding": False},
         not_convertible="the converter fails on the convolution's bias",
+        llama_cpp_differs="llama.cpp has no biases here",
     ),
     "lfm2-vision": Variant(
         {
@@ -120,6 +121,7 @@ VARIANTS = {
         | {"moe_renormalize": False, "num_expert_group": 4, "topk_group": 2},
         adjust=remember_long,
         not_convertible="the converter needs the published names",
+        llama_cpp_differs="llama.cpp does not read this model's q_lora_rank",
     ),
 }
 REFUSALS = [
