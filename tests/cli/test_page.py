@@ -12,6 +12,7 @@ from threading import Event
 
 import numpy as np
 import pytest
+from image_models import image_part, picture, saved, write_model
 from mock_chat import MockChat, delta, ending, pieces
 from page_actions import (
     TIMEOUT,
@@ -35,7 +36,7 @@ from page_actions import (
     user_file,
 )
 from playwright.sync_api import expect, sync_playwright
-from serving import Server
+from serving import Server, cached, user
 
 
 @pytest.fixture(scope="module")
@@ -735,3 +736,17 @@ def test_a_trained_model_answers_through_the_real_server(real_server, open_page)
 
     send(page, "word " * 600)
     expect(page.locator("#failure")).to_contain_text("maximum context length")
+
+
+def test_a_picture_reaches_the_real_server(program, open_page, tmp_path):
+    photo = saved(picture(64, 64), "JPEG")
+    with Server(program, write_model("gemma3", tmp_path), "-c", 512, "--temp", 0, "-n", 8) as server:
+        page = open_page(server.url + "/")
+        expect(button(page, "Attach pictures")).to_be_visible()
+        attach(page, user_file("photo.jpg", "image/jpeg", photo))
+        send(page, "What is it?")
+        finished(page)
+        expect(page.locator(".figures")).to_contain_text("Reply")
+        # Only the same pixels would be found in the prompt cache.
+        reply = server.chat(user([image_part(photo), {"type": "text", "text": "What is it?"}]))
+        assert cached(reply) == reply["usage"]["prompt_tokens"] - 1

@@ -36,6 +36,7 @@ VARIANTS = {
         | {"n_inner": 96, "activation_function": "gelu", "tie_word_embeddings": False}
         | {"scale_attn_weights": False, "scale_attn_by_inverse_layer_idx": True},
         not_convertible="it states a width of 4 * n_embd",
+        llama_cpp_differs="it has one scale of attention, and one GELU",
     ),
     "bloom": Variant(BLOOM, llama_cpp_rounds_to=11),
     "gpt-oss": Variant(GPT_OSS, adjust=reach_the_clamps),

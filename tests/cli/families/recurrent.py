@@ -84,6 +84,7 @@ VARIANTS = {
         | {"layer_types": [FULL, DELTA, DELTA, DELTA], "mlp_only_layers": [1], "norm_topk_prob": False}
         | {"linear_value_head_dim": 24, "rms_norm_eps": 0.01, "attention_bias": True, "rope_scaling": YARN},
         not_convertible="the converter knows no dense layers here",
+        llama_cpp_differs="llama.cpp needs experts in every layer",
     ),
     "qwen35": qwen(QWEN35 | {"tie_word_embeddings": True}),
     "qwen35moe": qwen(
