@@ -6,7 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck disable=SC2034  # for the scripts that source this one
 build_packages=(ca-certificates cmake g++ ninja-build pkg-config libboost-dev libcli11-dev libcurl4-openssl-dev libedit-dev
     libfmt-dev libonig-dev libssl-dev libutf8proc-dev nlohmann-json3-dev
-    libsndfile1-dev libsoxr-dev libpng-dev libturbojpeg0-dev libwebp-dev
+    libsndfile1-dev libsoxr-dev libpng-dev libturbojpeg0-dev libwebp-dev zlib1g-dev
     libjs-katex libjs-marked node-dompurify node-prismjs)
 vulkan_packages=(glslc libvulkan-dev)
 

@@ -21,6 +21,7 @@ const std::initializer_list<Command> commands = {
     {"run", run_command, "Chat with a model, or answer one prompt"},
     {"serve", serve_command, "Serve models over HTTP, with a chat page"},
     {"embed", embed_command, "Turn each line into a vector, or score it against a query"},
+    {"transcribe", transcribe_command, "Turn speech into text or subtitles"},
     {"bench", bench_command, "Measure a model's speed"},
     {"logits", logits_command, "Write the logits of every position to a NumPy file"},
     {"perplexity", perplexity_command, "Score a text, or compare two models' predictions of it"},

@@ -80,6 +80,12 @@ void read_sampling(const fs::path& path, Settings& settings) {
     copy("top_p", "top_p");
     copy("min_p", "min_p");
     copy("repetition_penalty", "penalty_repeat");
+    // Whisper's, which its config.json may lack.
+    for (const char* name : {"suppress_tokens", "is_multilingual"}) {
+        const auto value = to_setting(config.value(name, Json()));
+        if (value && config.contains("no_timestamps_token_id"))
+            settings.set(fmt::format("taruca.speech.{}", name), *value);
+    }
     if (config.value("do_sample", Json()) == Json(false)) settings.set("general.sampling.temp", 0.0);
 }
 
@@ -165,10 +171,15 @@ HuggingFaceConfig read_huggingface_config(const fs::path& folder) {
     }
     const Json object = read_json_object(path);
     HuggingFaceConfig config;
-    // A multimodal model keeps its language model's settings apart, and they win.
+    // A multimodal model keeps its language model's settings apart, and they win. What they displace
+    // moves under "outer".
     Json merged = object;
     if (const auto text = object.find("text_config"); text != object.end() && text->is_object()) {
         merged.update(*text);
+        merged["outer"] = Json::object();
+        for (const auto& item : text->items()) {
+            if (object.contains(item.key())) merged["outer"][item.key()] = object[item.key()];
+        }
     }
     flatten(merged, "", path, config);
     return config;

@@ -11,7 +11,12 @@
 // clang-format off
 #define TARUCA_PROJECTORS(ENTRY) \
     ENTRY(gemma3_vision) \
-    ENTRY(qwen3_vision)
+    ENTRY(qwen3_vision) \
+    ENTRY(glma) \
+    ENTRY(musicflamingo) \
+    ENTRY(qwen2a) \
+    ENTRY(ultravox) \
+    ENTRY(voxtral)
 // clang-format on
 
 #define TARUCA_DECLARE(name) Projector name();

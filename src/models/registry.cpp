@@ -50,7 +50,8 @@
     ENTRY(qwen3vl) \
     ENTRY(qwen3vlmoe) \
     ENTRY(step35) \
-    ENTRY(t5)
+    ENTRY(t5) \
+    ENTRY(whisper)
 // clang-format on
 
 #define TARUCA_DECLARE(name) Architecture name();

@@ -14,6 +14,8 @@ constexpr ApiRoute routes[] = {
     {"POST", "/responses/input_tokens", openai, nullptr, responses_count_query},
     {"POST", "/embeddings", openai, nullptr, nullptr, openai_embeddings_job},
     {"POST", "/rerank", openai, nullptr, nullptr, rerank_job},
+    {"POST", "/audio/transcriptions", openai},
+    {"POST", "/audio/translations", openai},
     {"GET", "/models", openai},
     {"POST", "/messages", anthropic, anthropic_job},
     {"POST", "/messages/count_tokens", anthropic, nullptr, anthropic_count_query},
@@ -70,11 +72,6 @@ void require_route(const HttpRequest& request) {
     if (route != nullptr) {
         throw ApiError(405, fmt::format("{} takes {}, not {}", quote(request.path), route->method,
                                         quote(request.method)));
-    }
-    const std::string_view path = short_path(request);
-    if (path.starts_with("/audio/")) {
-        throw ApiError(404, fmt::format("there is no route {}: this server has no such audio route",
-                                        quote(request.path)));
     }
     throw ApiError(
         404,

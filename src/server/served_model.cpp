@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "engine/embedding/embedder.h"
+#include "engine/speech/speech_model.h"
 #include "runtime/placement.h"
 
 namespace taruca {
@@ -32,6 +33,7 @@ ServedModel::ServedModel(ModelSource given)
         embedding_width = taruca::embedding_width(placement);
         return;
     }
+    if (is_speech_model(checkpoint.settings)) return;
     try {
         chat_.emplace(checkpoint.settings, tokenizer, template_variables);
     } catch (const Error& error) {
@@ -42,6 +44,8 @@ ServedModel::ServedModel(ModelSource given)
 }
 
 void ServedModel::require_generation() const {
+    if (is_speech_model(checkpoint.settings))
+        fail("{} only transcribes speech; use /v1/audio/transcriptions", id());
     if (!embedding) return;
     fail("{} is served {}, and generates no text; use {}", id(),
          embedding->ranks ? "as a reranker" : "for embeddings",

@@ -6,16 +6,23 @@
 #include <set>
 
 #include "base/log.h"
+#include "engine/speech/speech_model.h"
 #include "server/api/queries.h"
 #include "server/embedding_runner.h"
 #include "server/job_runner.h"
 #include "server/routes.h"
+#include "server/transcription.h"
 #include "server/web_files.h"
 
 namespace taruca {
 namespace {
 
 constexpr int worker_threads = 4;
+constexpr int most_transcriptions = 4;  // at once; the others wait undecoded, which bounds their memory
+
+bool is_transcription(const HttpRequest& request) {
+    return short_path(request).starts_with("/audio/");
+}
 
 const WebFile* find_web_file(const HttpRequest& request) {
     if (request.method != "GET" && request.method != "HEAD") return nullptr;
@@ -89,6 +96,7 @@ public:
     ~Server() override {
         http_.stop();
         workers_.stop();
+        transcribers_.stop();
         if (models_) models_->close();
         media_.stop();
         replies_.stop();
@@ -124,6 +132,7 @@ public:
             if (lower_case(head.header("content-encoding").value_or("identity")) != "identity") {
                 throw ApiError(415, "the request's body is compressed; send it with no Content-Encoding");
             }
+            if (is_transcription(head)) return std::nullopt;
             if (route->job != nullptr || route->query != nullptr || route->embedding_job != nullptr)
                 return std::nullopt;
             return call_for(head).conclude(describe_state(head, *route));
@@ -136,7 +145,8 @@ public:
         const Call call = call_for(request);
         try {
             Lobby::Ticket ticket = lobby_.enter(request.body.size());
-            workers_.post([this, request = std::move(request), call, exchange, ticket = std::move(ticket)] {
+            Workers& workers = is_transcription(request) ? transcribers_ : workers_;
+            workers.post([this, request = std::move(request), call, exchange, ticket = std::move(ticket)] {
                 if (exchange->abandoned()) return call.record(client_left, "");
                 try {
                     prepare(request, call, exchange, ticket);
@@ -174,7 +184,7 @@ private:
         for (const ModelStatus& status : models_->statuses()) {
             const std::optional<EmbeddingTask>& task = status.model->embedding;
             const bool is_able = route.embedding_job == nullptr
-                                     ? !task
+                                     ? !task && !is_speech_model(status.model->checkpoint.settings)
                                      : task && task->ranks == (route.embedding_job == rerank_job);
             if (is_able) return status.model->id();
         }
@@ -183,6 +193,7 @@ private:
 
     void prepare(const HttpRequest& request, const Call& call, const std::shared_ptr<Exchange>& exchange,
                  const Lobby::Ticket& ticket) {
+        if (is_transcription(request)) return answer_transcription(request, call, exchange, *models_);
         const ApiRoute& route = *find_route(request);
         const OrderedJson document = read_body(request, route);
         const Field body(document);
@@ -222,6 +233,7 @@ private:
     std::atomic<bool> ready_ = false;
     Workers workers_{worker_threads};
     Workers media_{1};  // an encoder uses every core, and must not hold up the requests that need none
+    Workers transcribers_{most_transcriptions};
     Workers replies_{1};
 };
 

@@ -16,6 +16,8 @@ ValueId build(const Scope& model) {
 }
 
 void map(const Mapping& model) {
+    // Qwen2-Audio's config leaves these out.
+    model.assume({{"hidden_size", 4096}, {"num_hidden_layers", 32}, {"num_attention_heads", 32}});
     map_decoder(model);
     if (model.config().flag("use_sliding_window", false)) {
         map_sliding_window(model,

@@ -29,7 +29,7 @@ Branch attention_to_all(const Scope& layer, const Input& input, const TowerOptio
     layer.append(projections);
     layer.append(prepare);
     layer.append(attend);
-    return project_to_stream(layer, "attn_out", attend.output);
+    return project_to_stream(layer, options.output, attend.output);
 }
 
 }  // namespace

@@ -22,6 +22,7 @@ struct TowerOptions {
     CacheId cache;
     Function activation;
     std::optional<RopeId> rope;
+    std::string_view output = "attn_out";  // a model's own file has it as attn_output
 };
 
 // ln1, attn_q, attn_k and attn_v (or attn_qkv), attn_out, ln2, ffn_up and ffn_down, with any biases.

@@ -1,0 +1,88 @@
+#include "engine/speech/transcribe.h"
+
+#include <cstdio>
+
+#include "base/log.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/model_options.h"
+#include "engine/engine.h"
+#include "engine/speech/languages.h"
+#include "media/audio.h"
+#include "runtime/model.h"
+
+namespace taruca {
+namespace {
+
+Update run_to_end(Engine& engine, Request request) {
+    engine.submit(std::move(request));
+    while (true) {
+        for (Update& update : engine.step()) {
+            if (update.outcome) return std::move(update);
+        }
+    }
+}
+
+}  // namespace
+
+void transcribe_command(CommandLine& line) {
+    std::string name;
+    std::string file;
+    std::string format_name = "text";
+    TranscriptionOptions options;
+    std::optional<float> temperature;
+    std::optional<int64_t> seed;
+    bool no_timestamps = false;
+    bool no_context = false;
+    bool no_fallback = false;
+    line.add_required("MODEL", name, "A Whisper model: a GGUF file, a Hugging Face folder or a hub name");
+    line.add_required("FILE", file, "The recording, or - for standard input");
+    line.add("--format", format_name, fmt::format("One of {} (default: text)", transcript_format_names));
+    line.add("-l,--language", options.language, "The language spoken, such as de (default: detected)");
+    line.add("--translate", options.translate, "Write English, whatever is spoken");
+    line.add("-p,--prompt", options.prompt, "Text that sets the spelling of names, and the style");
+    line.add("--temp", temperature, "The temperature of the first try at each window (default: 0)");
+    line.add("--seed", seed, "For temperatures above 0 (default: 0)");
+    line.add("--no-fallback", no_fallback, "Keep the first try, even if it is unlikely or repeats itself");
+    line.add("--no-context", no_context, "Do not show a window the text before it");
+    line.add("--no-timestamps", no_timestamps, "Have the model write no times, and cut every 30 s");
+    const ModelFlags flags(line);
+    line.parse();
+    ModelOptions model_options = flags.options();
+    model_options.output_rows = 1;
+    const std::optional<TranscriptFormat> format = find_transcript_format(format_name);
+    if (!format) {
+        throw UsageError(
+            fmt::format("--format is '{}', but must be one of {}", format_name, transcript_format_names));
+    }
+    options.temperature = temperature.value_or(0);
+    options.seed = seed.value_or(0);
+    options.timestamps = !no_timestamps;
+    options.carry_text = !no_context;
+    options.fall_back = !no_fallback;
+
+    const std::vector<float> samples = read_audio(file);
+    const Checkpoint checkpoint = open_model(name, Needs::network_and_tokenizer);
+    Placement placement = place(checkpoint, model_options);
+    const Tokenizer tokenizer(checkpoint.settings);
+    const SpeechModel speech(checkpoint.settings, tokenizer, placement.context);
+    validate(options, speech);
+    Model model(std::move(placement));
+    Engine engine(model, &tokenizer);
+
+    const bool streams = format != TranscriptFormat::json && format != TranscriptFormat::verbose_json;
+    const auto show = [&](const Transcript& so_far) {
+        if (streams) fmt::print("{}", format_last_segment(so_far, *format));
+        std::fflush(stdout);
+    };
+    const Stopwatch stopwatch;
+    const Transcript transcript =
+        transcribe(speech, samples, options, std::bind_front(run_to_end, std::ref(engine)), show);
+    if (!streams || (transcript.segments.empty() && format == TranscriptFormat::vtt))
+        fmt::print("{}", format_transcript(transcript, *format));
+    log_info("{:.1f} s of {} in {:.3f} s", transcript.seconds,
+             transcript.segments.empty() ? "no speech" : language_name(transcript.language),
+             stopwatch.seconds());
+}
+
+}  // namespace taruca

@@ -1,0 +1,194 @@
+#include "media/audio.h"
+
+#include <soxr.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "media/ffmpeg.h"
+#include "media/sound_file.h"
+
+namespace taruca {
+namespace {
+
+constexpr int64_t most_seconds = most_audio_hours * 3600;
+constexpr int least_rate = 100;
+constexpr int most_rate = 10'000'000;
+constexpr int block_values = 1 << 14;
+constexpr int short_tag_bytes = 128;  // ID3v1, at the end of an MP3 file
+constexpr float loudest = 1e10F;      // its square, summed over a frame, is still a float
+
+// Counts the samples, and keeps them if asked to.
+struct Sink {
+    std::string_view name;
+    std::vector<float>* kept;
+    int64_t count = 0;
+
+    void require_within_limit(int64_t frames, int rate) const {
+        if (frames > most_seconds * rate)
+            fail("{} is longer than the limit of {} hours; cut it into parts", name, most_audio_hours);
+    }
+
+    // Room costs nothing until it is written, and growing would take a second copy.
+    void expect(int64_t seconds) const {
+        if (kept != nullptr && count == 0) kept->reserve((seconds + 2) * sample_rate);
+    }
+
+    void take(std::span<const float> samples) {
+        count += std::ssize(samples);
+        require_within_limit(count, sample_rate);
+        if (kept != nullptr) kept->insert(kept->end(), samples.begin(), samples.end());
+    }
+};
+
+// libsndfile reads a WAV or AIFF file as far as it goes, and says nothing.
+void require_whole(std::string_view head, int64_t size, std::string_view name) {
+    const bool little_endian = head.starts_with("RIFF");
+    if (head.size() < 8 || (!little_endian && !head.starts_with("FORM"))) return;
+    int64_t stated = 0;
+    for (int byte = 0; byte < 4; ++byte)
+        stated = stated << 8 | static_cast<uint8_t>(head[little_endian ? 7 - byte : 4 + byte]);
+    // Whatever writes to a pipe cannot know the size, and states a huge one. Some writers count the header.
+    if (stated > size && stated < 0x7F000000)
+        fail("{} is cut short: it has {} of its {} bytes", name, size, stated + 8);
+}
+
+class Resampler {
+public:
+    Resampler(int rate, Sink& sink) : sink_(sink) {
+        if (rate == sample_rate) return;
+        soxr_error_t error = nullptr;
+        soxr_.reset(soxr_create(rate, sample_rate, 1, &error, nullptr, nullptr, nullptr));
+        if (error != nullptr) fail("cannot resample from {} Hz: {}", rate, error);
+    }
+
+    // No samples mark the end.
+    void push(std::span<const float> samples) {
+        if (!soxr_) return sink_.take(samples);
+        const bool at_end = samples.empty();
+        for (size_t made = 1; at_end ? made > 0 : !samples.empty();) {
+            size_t taken = 0;
+            const soxr_error_t error =
+                soxr_process(soxr_.get(), at_end ? nullptr : samples.data(), samples.size(), &taken,
+                             block_.data(), block_.size(), &made);
+            if (error != nullptr) fail("cannot resample: {}", error);
+            samples = samples.subspan(taken);
+            sink_.take(std::span(block_).first(made));
+        }
+    }
+
+private:
+    std::unique_ptr<soxr, void (*)(soxr_t)> soxr_{nullptr, soxr_delete};
+    std::vector<float> block_ = std::vector<float>(block_values);
+    Sink& sink_;
+};
+
+// In place. Returns the means.
+std::span<const float> mix_channels(std::span<float> values, int channels, std::string_view name) {
+    const size_t frames = values.size() / channels;
+    for (size_t frame = 0; frame < frames; ++frame) {
+        float sum = 0;
+        for (const float value : values.subspan(frame * channels, channels)) sum += value;
+        if (std::isnan(sum) || std::abs(sum) > loudest)
+            fail("{} is damaged: it has a sample of {}", name, sum);
+        values[frame] = sum / static_cast<float>(channels);
+    }
+    return values.first(frames);
+}
+
+void convert(SoundFile& sound, Sink& sink) {
+    const int rate = sound.rate();
+    if (rate < least_rate || rate > most_rate)
+        fail("{} has a sample rate of {} Hz, but it must be from {} to {}", sink.name, rate, least_rate,
+             most_rate);
+    const int64_t stated = sound.stated_frames();
+    sink.require_within_limit(stated, rate);
+    sink.expect(stated > 0 ? stated / rate : most_seconds);
+    Resampler resampler(rate, sink);
+    std::vector<float> block(block_values);
+    int64_t frames = 0;
+    for (bool more = true; more;) {
+        const std::span<const float> means = mix_channels(sound.read(block), sound.channels(), sink.name);
+        if (const std::string fault = sound.fault(); !fault.empty())
+            fail("{} is damaged after {} s: {}", sink.name, frames / rate, fault);
+        resampler.push(means);
+        frames += std::ssize(means);
+        more = !means.empty();
+    }
+    if (frames < stated) fail("{} is cut short: it has {} of its {} samples", sink.name, frames, stated);
+}
+
+void decode_with_ffmpeg(const Descriptor& file, const Container& container, Sink& sink) {
+    Ffmpeg ffmpeg(file, container, sink.name);
+    if (SoundFile sound(ffmpeg.output()); sound.is_open()) convert(sound, sink);
+    ffmpeg.finish();
+}
+
+// MP3 files are often joined end to end, and each states only its own length.
+void decode_with_libsndfile(const ByteSource& source, Sink& sink) {
+    const bool is_mp3 = looks_like_mp3(source.part(0, 3));
+    for (int64_t start = 0;;) {
+        SoundFile sound(source, start);
+        if (!sound.is_open() && start > 0) return;  // only a tag was left
+        if (!sound.is_open())
+            fail("{} is damaged, or is not WAV, FLAC, MP3, Ogg, M4A or WebM audio: {}", sink.name,
+                 sound.fault());
+        convert(sound, sink);
+        if (!is_mp3 || sound.place() <= start) return;
+        start = sound.place() + (source.part(sound.place(), 3) == "TAG" ? short_tag_bytes : 0);
+        if (!looks_like_mp3(source.part(start, 3))) return;
+    }
+}
+
+void decode(const ByteSource& source, const std::function<Descriptor()>& as_file, Sink& sink) {
+    const std::string head = source.part(0, 16);
+    if (head.empty()) fail("{} is empty", sink.name);
+    require_whole(head, source.size, sink.name);
+    if (const Container* container = find_container(head)) {
+        decode_with_ffmpeg(as_file(), *container, sink);
+    } else {
+        decode_with_libsndfile(source, sink);
+    }
+    if (sink.count == 0) fail("{} holds no sound", sink.name);
+}
+
+int64_t decode_bytes(std::string_view bytes, Sink sink) {
+    const auto read = [=](int64_t offset, std::span<char> part) {
+        bytes.copy(part.data(), part.size(), offset);
+    };
+    decode({std::ssize(bytes), read}, [=] { return Descriptor::holding(bytes); }, sink);
+    return sink.count;
+}
+
+}  // namespace
+
+std::vector<float> read_audio(const std::filesystem::path& path) {
+    if (path == "-") return decode_audio(read_standard_input(), "standard input");
+    if (std::error_code ignored; !is_regular_file(path, ignored))
+        return decode_audio(read_file(path), path.native());
+    const InputFile file(path);
+    const auto read = [&](int64_t offset, std::span<char> part) {
+        file.read(offset, std::as_writable_bytes(part));
+    };
+    std::vector<float> samples;
+    Sink sink{path.native(), &samples};
+    decode({static_cast<int64_t>(file.size()), read}, [&] { return Descriptor::reading(path); }, sink);
+    return samples;
+}
+
+std::vector<float> decode_audio(std::string_view bytes, std::string_view name) {
+    std::vector<float> samples;
+    decode_bytes(bytes, {name, &samples});
+    return samples;
+}
+
+int64_t count_audio_samples(std::string_view bytes, std::string_view name) {
+    return decode_bytes(bytes, {name, nullptr});
+}
+
+}  // namespace taruca

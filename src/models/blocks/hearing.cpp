@@ -1,0 +1,81 @@
+#include "models/blocks/hearing.h"
+
+#include <fmt/core.h>
+
+#include "formats/tensor_transforms.h"
+#include "media/spectrogram.h"
+
+namespace taruca {
+namespace {
+
+constexpr int taps = 3;
+
+// A convolution as a linear layer of its taps' inputs, side by side. Files have the taps varying fastest.
+Linear unrolled(const Scope& tower, const std::string& name, int channels, int outputs) {
+    const Tensor kernel = tower.tensor(name);
+    check_shape(kernel, std::array<int64_t, 3>{taps, channels, outputs});
+    std::vector<int64_t> order(taps * channels);
+    for (int column = 0; column < taps * channels; ++column)
+        order[column] = column % channels * taps + column / channels;
+    tower.put(name, gather_columns(reshaped(kernel, {taps * channels, outputs}), order));
+    return {tower.matrix(name, {taps * channels, outputs}), tower.vector(name + ".bias", {1, outputs})};
+}
+
+ValueId gelu_of(const Scope& tower, ValueId input, const Linear& linear, int outputs) {
+    const ValueId output = tower.plan().add_value(outputs);
+    tower.append(
+        GatedProject{.input = {input}, .gate = linear, .output = output, .activation = {Function::gelu}});
+    return output;
+}
+
+}  // namespace
+
+int mel_bins(const Scope& tower) {
+    return tower.size("num_mel_bins", {.most = 512});
+}
+
+// Each row works out the first convolution at all three of the second's taps. That does a third of it twice,
+// which costs under 1% of an encoder, and lets no row depend on another.
+Residual convolve_frames(const Scope& tower) {
+    const int bins = mel_bins(tower);
+    const int width = tower.size("embedding_length");
+    const Linear first = unrolled(tower, "conv1d.1", bins, width);
+    const ValueId tapped = tower.plan().add_value(taps * width);
+    for (int tap = 0; tap < taps; ++tap) {
+        Combine place{.input = {gelu_of(tower, given_rows(tower, taps * bins, tap * bins), first, width)},
+                      .output = tapped,
+                      .columns = Combine::Columns{0, tap * width, width}};
+        // The first row's first tap lies in the padding.
+        if (tap == 0) place.gate = {given_rows(tower, 1, row_width(bins) - 1), Function::identity};
+        tower.append(place);
+    }
+    return {gelu_of(tower, tapped, unrolled(tower, "conv1d.2", width, width), width)};
+}
+
+void add_learned_positions(const Scope& scope, std::string_view name, const Residual& stream, int positions) {
+    const MatrixId table = scope.matrix(name, {scope.plan().width(stream.value), positions});
+    scope.append(Embed{.table = table, .output = stream.value, .by_position = true, .accumulate = true});
+}
+
+void map_convolutions(const Mapping& tower, std::string_view prefix) {
+    const auto upright = [](const Tensor& tensor) {
+        return tensor.shape.size() == 1 ? reshaped(tensor, {1, tensor.row_length()}) : tensor;
+    };
+    for (const int number : {1, 2})
+        tower.rename(fmt::format("{}conv{}", prefix, number), fmt::format("conv1d.{}", number), upright);
+}
+
+void map_whisper_layer(const Mapping& layer, std::string_view output) {
+    for (const auto& [from, to] : {Rename{"self_attn_layer_norm", "ln1"},
+                                   {"self_attn.q_proj", "attn_q"},
+                                   {"self_attn.k_proj", "attn_k"},
+                                   {"self_attn.v_proj", "attn_v"},
+                                   {"self_attn.out_proj", output},
+                                   {"final_layer_norm", "ln2"},
+                                   {"fc1", "ffn_up"},
+                                   {"fc2", "ffn_down"}}) {
+        layer.rename(from, to);
+    }
+}
+
+}  // namespace taruca

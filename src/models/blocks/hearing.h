@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string_view>
+
+#include "models/blocks/tower.h"
+
+// Whisper's encoder, which most models that hear have borrowed.
+namespace taruca {
+
+int mel_bins(const Scope& tower);
+
+// Starts a pass with the two convolutions, conv1d.1 and conv1d.2, over the rows of a Spectrogram.
+Residual convolve_frames(const Scope& tower);
+
+// Adds each row's own row of the table `name`.
+void add_learned_positions(const Scope& scope, std::string_view name, const Residual& stream, int positions);
+
+// `prefix` is the encoder's in the folder, such as "audio_tower.".
+void map_convolutions(const Mapping& tower, std::string_view prefix);
+
+// To the names that tower_layer() reads.
+void map_whisper_layer(const Mapping& layer, std::string_view output = "attn_out");
+
+}  // namespace taruca
