@@ -11,6 +11,7 @@
 #include "formats/gguf_writer.h"
 #include "formats/model_path.h"
 #include "hub/hub.h"
+#include "models/map_weights.h"
 #include "models/projector_registry.h"
 #include "models/registry.h"
 #include "runtime/mixes.h"
@@ -89,9 +90,19 @@ ModelPath locate_source(const std::string& name) {
     return identify_model(locate_model(name, {.check = check}));
 }
 
+// As Ultravox's does, whose language model is published apart.
+bool holds_only_projector(const fs::path& folder) {
+    const auto tensors = read_huggingface_folder(folder).checkpoint.tensors;
+    return !tensors.empty() && std::ranges::all_of(tensors, [](const auto& entry) {
+        return is_outside_language_model(entry.first);
+    });
+}
+
 Checkpoint open_source(const ModelPath& source, const std::optional<std::string>& base) {
     if (source.kind == ModelKind::gguf || !is_peft_folder(source.path)) {
         if (base) throw UsageError("--base is only for a PEFT adapter");
+        if (source.kind != ModelKind::gguf && holds_only_projector(source.path))
+            return open_projector(source.path);
         return open_checkpoint(source.path);
     }
     const Checkpoint model = base ? open_checkpoint(locate_model(*base)) : Checkpoint();
@@ -146,7 +157,9 @@ void convert(const Flags& flags) {
              paths.size() > 1 ? fmt::format(" and {} more", paths.size() - 1) : "", stopwatch.seconds(),
              summary);
 
-    if (source.kind == ModelKind::gguf || is_peft_folder(source.path) || flags.no_projector) return;
+    if (source.kind == ModelKind::gguf || is_peft_folder(source.path) || flags.no_projector ||
+        is_projector(stored))
+        return;
     if (std::optional<Checkpoint> projector = find_projector(stored)) {
         projector->files = checkpoint.files;
         const fs::path path = projector_path_for(flags.destination);
