@@ -71,20 +71,20 @@ def peak_mebibytes(*command: object) -> float:
 
 
 def measure_memory(options: argparse.Namespace, model: str) -> None:
-    """The recording repeats. Samples are 16,000 floats a second, whatever the file's format."""
+    """The recording comes every three minutes, with silence between. Samples are 16,000 floats a second."""
     with wave.open(str(options.recording)) as source:
         layout, sound = source.getparams(), source.readframes(source.getnframes())
     print("| Minutes | Peak, MiB | Samples, MiB | The rest, MiB |\n|---|---|---|---|")
-    for minutes in (1, 60):
-        repeats = round(minutes * 60 * layout.framerate / layout.nframes)
+    block = sound.ljust(180 * layout.framerate * layout.nchannels * layout.sampwidth, b"\0")
+    for minutes in (3, 60):
         with tempfile.NamedTemporaryFile(suffix=".wav") as file:
             with wave.open(file.name, "wb") as target:
                 target.setparams(layout)
-                for _ in range(repeats):
-                    target.writeframes(sound)
+                for _ in range(minutes // 3):
+                    target.writeframes(block)
             flags = ["-t", options.threads, "--no-fallback", "--no-context"]
             peak = peak_mebibytes(options.taruca, "transcribe", model, file.name, *flags)
-        samples = repeats * layout.nframes / layout.framerate * 16000 * 4 / 2**20
+        samples = minutes * 60 * 16000 * 4 / 2**20
         print(f"| {minutes} | {peak:.0f} | {samples:.0f} | {peak - samples:.0f} |", flush=True)
 
 

@@ -175,6 +175,7 @@ HuggingFaceConfig read_huggingface_config(const fs::path& folder) {
     // moves under "outer".
     Json merged = object;
     if (const auto text = object.find("text_config"); text != object.end() && text->is_object()) {
+        merged.erase("head_dim");  // Music Flamingo's is its encoder's
         merged.update(*text);
         merged["outer"] = Json::object();
         for (const auto& item : text->items()) {

@@ -17,7 +17,7 @@ TEXT = {"vocab_size": SIZE + len(MARKERS), "bos_token_id": BOS, "eos_token_id": 
 TEXT |= {"max_position_embeddings": 4096, "tie_word_embeddings": False}
 QUESTION = "What is this?"
 
-WIDTH, HIDDEN, BINS, LAYERS = 32, 128, 128, 2
+WIDTH, HIDDEN, BINS, LAYERS = 32, 128, 128, 3  # llama.cpp's converter needs three layers
 WHISPER = {"d_model": WIDTH, "encoder_ffn_dim": HIDDEN, "encoder_layers": LAYERS, "encoder_attention_heads": 2}
 USUAL = {"hidden_size": WIDTH, "intermediate_size": HIDDEN, "num_hidden_layers": LAYERS, "num_attention_heads": 2}
 
@@ -38,6 +38,7 @@ CONFIGS = {
         QWEN,
         FLAMINGO,
         "<sound>",
+        head_dim=WIDTH,  # the encoder's, not the language model's
         rope_parameters={"rope_type": "default", "rope_theta": 900.0, "partial_rotary_factor": 0.4},
     ),
     "voxtral": describe("voxtral", LLAMA, USUAL, "[AUDIO]"),

@@ -70,7 +70,7 @@ def test_llama_cpps_projector_of_glm_asrs_first_release(tmp_path):
         original = re.sub("|".join(names), lambda found: names[found[0]], name)
         weights[original] = array[original_order] if re.search("[qk]_proj", name) else array
     config = {"whisper_config": WHISPER | {"num_mel_bins": 128}, "merge_factor": 4}
-    source = write_folder(tmp_path / "first", config | {"lm_config": CONFIGS["glmasr"]["text_config"]}, weights)
+    source = write_folder(tmp_path / "first", config | {"text_config": CONFIGS["glmasr"]["text_config"]}, weights)
     theirs = convert_projector(source, "GlmasrModel", tmp_path / "theirs.gguf")
     assert error_with("glmasr", tmp_path, *write_model("glmasr", tmp_path / "model"), "--mmproj", theirs) < 1
 
