@@ -54,7 +54,9 @@ def compare(options: argparse.Namespace, ours: str, theirs: str) -> None:
     for _ in range(options.runs):
         own.append(run_taruca(options.taruca, ours, options.recording, options.threads))
         for flash in (True, False):  # whichever is faster here
-            rival.append(run_whisper_cpp(options.whisper_cli, theirs, options.recording, options.threads, flash))
+            rival.append(
+                run_whisper_cpp(options.whisper_cli, theirs, options.recording, options.threads, flash)
+            )
     cells = [Path(ours).name]
     for kind in ("whole", "loaded"):
         best, other = (min(getattr(run, kind) for run in runs) for runs in (own, rival))
@@ -93,7 +95,9 @@ def main() -> None:
     parser.add_argument("recording", type=Path)
     parser.add_argument("--taruca", type=Path, default=TARUCA)
     parser.add_argument("--whisper-cli", type=Path, default="whisper-cli")
-    parser.add_argument("--pair", nargs=2, action="append", default=[], metavar=("TARUCA_MODEL", "GGML_MODEL"))
+    parser.add_argument(
+        "--pair", nargs=2, action="append", default=[], metavar=("TARUCA_MODEL", "GGML_MODEL")
+    )
     parser.add_argument("--memory", metavar="TARUCA_MODEL")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--runs", type=int, default=3)

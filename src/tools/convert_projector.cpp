@@ -12,6 +12,11 @@ bool is_matrix(const std::string& name, const Tensor& tensor) {
            tensor.row_length() > 1 && tensor.row_count() > 1;
 }
 
+// But it convolves audio only with f16 kernels.
+TensorType plain_type(const std::string& name) {
+    return name.starts_with("a.conv1d.") && name.ends_with(".weight") ? TensorType::f16 : TensorType::f32;
+}
+
 TensorType matrix_type(const std::string& name, const Tensor& tensor, const std::string& mix) {
     if (mix.empty()) return tensor.type;
     const TensorType usual = find_mix(mix).usual;
@@ -33,7 +38,7 @@ Checkpoint prepare_projector(Checkpoint projector, const std::string& mix) {
     result.settings.set("general.quantization_version", 2);
     for (auto& [name, tensor] : result.tensors)
         tensor = quantizer.convert(
-            tensor, is_matrix(name, tensor) ? matrix_type(name, tensor, mix) : TensorType::f32);
+            tensor, is_matrix(name, tensor) ? matrix_type(name, tensor, mix) : plain_type(name));
     return result;
 }
 

@@ -18,8 +18,18 @@ TEXT |= {"max_position_embeddings": 4096, "tie_word_embeddings": False}
 QUESTION = "What is this?"
 
 WIDTH, HIDDEN, BINS, LAYERS = 32, 128, 128, 3  # llama.cpp's converter needs three layers
-WHISPER = {"d_model": WIDTH, "encoder_ffn_dim": HIDDEN, "encoder_layers": LAYERS, "encoder_attention_heads": 2}
-USUAL = {"hidden_size": WIDTH, "intermediate_size": HIDDEN, "num_hidden_layers": LAYERS, "num_attention_heads": 2}
+WHISPER = {
+    "d_model": WIDTH,
+    "encoder_ffn_dim": HIDDEN,
+    "encoder_layers": LAYERS,
+    "encoder_attention_heads": 2,
+}
+USUAL = {
+    "hidden_size": WIDTH,
+    "intermediate_size": HIDDEN,
+    "num_hidden_layers": LAYERS,
+    "num_attention_heads": 2,
+}
 
 
 def describe(kind, text, audio, filler=None, **rest):
@@ -43,12 +53,15 @@ CONFIGS = {
     ),
     "voxtral": describe("voxtral", LLAMA, USUAL, "[AUDIO]"),
     "glmasr": describe("glmasr", LLAMA | ROPE, USUAL, "<|pad|>"),
-    "ultravox": describe("ultravox", LLAMA, WHISPER, stack_factor=8, hidden_size=96, projector_ln_mid=True),
+    # llama.cpp aborts on a last stack that is not full, at this width.
+    "ultravox": describe("ultravox", LLAMA, WHISPER, stack_factor=4, hidden_size=96, projector_ln_mid=True),
 }
 
 
 def durations(name):
     """Part of a window, and more than one. transformers cuts Qwen2-Audio's recordings at 30 s."""
+    if name == "ultravox":
+        return [33.27, 61.5]  # llama.cpp gives a shorter recording a second window, of silence
     return [1.013, 30 if name == "qwen2_audio" else 33.27]
 
 
@@ -56,12 +69,18 @@ def tower_shapes(name):
     """Each has a bias, but for those that end in '!'."""
     square, glm = (WIDTH, WIDTH), name == "glmasr"
     layer = {"self_attn.q_proj": square, "self_attn.k_proj!": square, "self_attn.v_proj": square}
-    norms = ["input_layernorm", "post_attention_layernorm"] if glm else ["self_attn_layer_norm", "final_layer_norm"]
+    norms = (
+        ["input_layernorm", "post_attention_layernorm"]
+        if glm
+        else ["self_attn_layer_norm", "final_layer_norm"]
+    )
     layer |= dict.fromkeys(norms, (WIDTH,)) | {f"self_attn.{'o' if glm else 'out'}_proj": square}
     layer |= {"mlp." * glm + "fc1": (HIDDEN, WIDTH), "mlp." * glm + "fc2": (WIDTH, HIDDEN)}
     shapes = {"conv1": (WIDTH, BINS, 3), "conv2": (WIDTH, WIDTH, 3)}
     shapes |= {"norm": (WIDTH,)} if glm else {"layer_norm": (WIDTH,), "embed_positions!": (1500, WIDTH)}
-    return shapes | {f"layers.{index}.{part}": shape for index in range(LAYERS) for part, shape in layer.items()}
+    return shapes | {
+        f"layers.{index}.{part}": shape for index in range(LAYERS) for part, shape in layer.items()
+    }
 
 
 def projector_shapes(name):
@@ -69,13 +88,21 @@ def projector_shapes(name):
         "qwen2_audio": {"linear": (64, WIDTH)},
         "voxtral": {"linear_1!": (64, 4 * WIDTH), "linear_2!": (64, 64)},
         "glmasr": {"linear_1": (128, 4 * WIDTH), "linear_2": (64, 128)},
-        "ultravox": {"ln_pre!": (8 * WIDTH,), "linear_1!": (96, 8 * WIDTH), "ln_mid!": (48,), "linear_2!": (64, 48)},
+        "ultravox": {
+            "ln_pre!": (4 * WIDTH,),
+            "linear_1!": (96, 4 * WIDTH),
+            "ln_mid!": (48,),
+            "linear_2!": (64, 48),
+        },
     }.get(name, {"linear_1": (64, WIDTH), "linear_2": (64, 64)})
 
 
 def audio_weights(name):
     weights = {}
-    for block, shapes in [("audio_tower", tower_shapes(name)), ("multi_modal_projector", projector_shapes(name))]:
+    for block, shapes in [
+        ("audio_tower", tower_shapes(name)),
+        ("multi_modal_projector", projector_shapes(name)),
+    ]:
         for part, shape in shapes.items():
             stem = f"{block}.{part.rstrip('!')}"
             weights[f"{stem}.weight"] = random_tensor(f"{stem}.weight", shape)
@@ -99,7 +126,9 @@ def write_model(name, folder):
         arguments = [model := write_folder(folder, config, weights)]
     tokenizer = json.loads((write_tokenizer(model) / "tokenizer.json").read_text())
     for marker, token in TOKEN.items():
-        tokenizer["added_tokens"].append({"id": token, "content": marker, "special": True, "normalized": False})
+        tokenizer["added_tokens"].append(
+            {"id": token, "content": marker, "special": True, "normalized": False}
+        )
     (model / "tokenizer.json").write_text(json.dumps(tokenizer))
     return arguments
 
@@ -114,6 +143,8 @@ def expected_logits(name):
 
 
 def error_of(name, logits, recording):
-    """In tolerances: float32's rounding, as for text, or 11 bits, to which llama.cpp rounds convolutions' inputs."""
+    """In tolerances: float32's rounding, as for text, or the 11 bits of llama.cpp's convolutions."""
     scores = logits[0] - np.logaddexp.reduce(logits[0])
-    return relative_error(scores, expected_logits(name)[recording]) / (8 * 2**-11 if name == "ultravox" else 1e-4)
+    return relative_error(scores, expected_logits(name)[recording]) / (
+        8 * 2**-11 if name == "ultravox" else 1e-4
+    )

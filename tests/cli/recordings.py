@@ -50,6 +50,8 @@ def locate(name, audio_folder, scratch):
 def write_chirps(path, seconds):
     """A sound whose pitch and loudness never repeat, over a little noise."""
     time = np.arange(round(seconds * RATE)) / RATE
-    tones = sum(np.sin(base * time + base / 2 * np.sin(time * pace)) for base, pace in [(900, 0.7), (9000, 1.3)])
+    tones = sum(
+        np.sin(base * time + base / 2 * np.sin(time * pace)) for base, pace in [(900, 0.7), (9000, 1.3)]
+    )
     noise = np.random.RandomState(0).standard_normal(len(time))
     return write_wav(path, np.round(9000 * tones * np.exp(-time / 9) * np.sin(time * 2.3) + 3 * noise))

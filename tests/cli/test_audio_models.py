@@ -44,7 +44,8 @@ def test_convert_writes_the_projector(taruca, models, logits, tmp_path, name):
         taruca("convert", others[-1], tmp_path / "mmproj-tiny.gguf")
     recording = recordings(name, tmp_path)[1]
     assert np.array_equal(
-        logits([tmp_path / "tiny.gguf"], recording, "-t", 2, "--chunk", 100), logits(models[name], recording, "-t", 1)
+        logits([tmp_path / "tiny.gguf"], recording, "-t", 2, "--chunk", 100),
+        logits(models[name], recording, "-t", 1),
     )
 
 

@@ -54,11 +54,15 @@ def transcribe(taruca, whisper):
 def test_segments_match_transformers(transcribe, jfk, expected, tmp_path, case):
     name, flags = CASES[case]
     path, wanted = locate(name, jfk.parent, tmp_path), expected[case]
-    found = json.loads(transcribe(path, *flags, "--no-fallback", "--kv", "f32", "--format", "verbose_json").stdout)
+    found = json.loads(
+        transcribe(path, *flags, "--no-fallback", "--kv", "f32", "--format", "verbose_json").stdout
+    )
     assert found["text"] == wanted["text"].strip()
     assert found["language"] == {"german": "german", "translated": "french"}.get(case, "english")
     if "segments" in wanted:
-        assert [[each["start"], each["end"], each["text"]] for each in found["segments"]] == wanted["segments"]
+        assert [[each["start"], each["end"], each["text"]] for each in found["segments"]] == wanted[
+            "segments"
+        ]
     if "avg_logprob" in wanted:
         # Logits of about 20, after eight layers of float32.
         assert found["segments"][0]["avg_logprob"] == pytest.approx(wanted["avg_logprob"], abs=2e-3)
@@ -139,7 +143,10 @@ def test_the_openai_client(audio, transcribe, jfk, expected):
     assert audio.transcriptions.create(**ask).text == text
     assert audio.transcriptions.create(**ask, response_format="text") == f"{text}\n"
     for kind in ["srt", "vtt"]:
-        assert audio.transcriptions.create(**ask, response_format=kind) == transcribe(jfk, "--format", kind).stdout
+        assert (
+            audio.transcriptions.create(**ask, response_format=kind)
+            == transcribe(jfk, "--format", kind).stdout
+        )
     verbose = audio.transcriptions.create(
         **ask, response_format="verbose_json", timestamp_granularities=["segment"], temperature=0
     )
@@ -171,7 +178,8 @@ def test_results_have_the_same_bits_in_company(audio, transcribe, jfk):
 
 def form(**fields):
     parts = [
-        b'--edge\r\ncontent-disposition: form-data; filename="a;b"; name=%b\r\n\r\n%b\r\n' % (name.encode(), value)
+        b'--edge\r\ncontent-disposition: form-data; filename="a;b"; name=%b\r\n\r\n%b\r\n'
+        % (name.encode(), value)
         for name, value in fields.items()
     ]
     return b"".join(parts) + b"--edge--"
@@ -182,7 +190,10 @@ FORM = {"Content-Type": 'multipart/form-data; charset=utf-8; boundary="edge"'}
 
 def test_bad_requests(server, jfk):
     sound = jfk.read_bytes()
-    assert words(server.call(ROUTE, b"a preamble\r\n" + form(file=sound, prompt=b""), headers=FORM)["text"]) == WORDS
+    assert (
+        words(server.call(ROUTE, b"a preamble\r\n" + form(file=sound, prompt=b""), headers=FORM)["text"])
+        == WORDS
+    )
     for body, message in [
         (form(model=b"x"), "'file'"),
         (form(file=b""), "is empty"),

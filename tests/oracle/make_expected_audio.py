@@ -91,17 +91,38 @@ def convert_projector(folder, architecture, path):
 def llama_cpp_scores(model, projector, paths):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [f"{PROGRAMS}/llama-server", "-m", model, "--mmproj", projector, "--port", port, "-t", 1, "-c", 2048]
+    command = [
+        f"{PROGRAMS}/llama-server",
+        "-m",
+        model,
+        "--mmproj",
+        projector,
+        "--port",
+        port,
+        "-t",
+        1,
+        "-c",
+        2048,
+    ]
     command += ["-fa", "off", "-ctk", "f32", "-ctv", "f32", "--no-warmup"]
 
     def ask(path):
         assert process.poll() is None
         sound = {"data": base64.b64encode(path.read_bytes()).decode(), "format": "wav"}
         content = [{"type": "input_audio", "input_audio": sound}, {"type": "text", "text": QUESTION}]
-        body = {"messages": [user(content)], "max_tokens": 1, "logprobs": True, "top_logprobs": TEXT["vocab_size"]}
+        body = {
+            "messages": [user(content)],
+            "max_tokens": 1,
+            "logprobs": True,
+            "top_logprobs": TEXT["vocab_size"],
+        }
+        body["logit_bias"] = [[ord("a"), 100]]  # it refuses to give a reply that is not UTF-8
         try:
             url = f"http://127.0.0.1:{port}/v1/chat/completions"
-            with urllib.request.urlopen(url, json.dumps(body).encode()) as reply:
+            request = urllib.request.Request(
+                url, json.dumps(body).encode(), {"Content-Type": "application/json"}
+            )
+            with urllib.request.urlopen(request) as reply:
                 rivals = json.load(reply)["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
         except OSError as error:
             assert getattr(error, "code", 503) == 503, error.read()

@@ -38,7 +38,10 @@ def transcribe(model, processor, path, flags):
     segments = [segment for segment in output["segments"][0] if segment["start"] < len(samples) / RATE - 0.1]
     texts = [processor.decode(segment["tokens"], skip_special_tokens=True) for segment in segments]
     times = [[round(float(segment[key]), 2) for key in ("start", "end")] for segment in segments]
-    expected = {"text": "".join(texts), "segments": [[*pair, text] for pair, text in zip(times, texts, strict=True)]}
+    expected = {
+        "text": "".join(texts),
+        "segments": [[*pair, text] for pair, text in zip(times, texts, strict=True)],
+    }
     if not flags:
         first = segments[0]["result"]
         scores = torch.stack(list(first["scores"])).flatten(end_dim=-2).log_softmax(-1)
@@ -52,10 +55,15 @@ def transcribe(model, processor, path, flags):
 @torch.no_grad()
 def main():
     name = sys.argv[1] if len(sys.argv) > 1 else "openai/whisper-tiny"
-    model, processor = WhisperForConditionalGeneration.from_pretrained(name), WhisperProcessor.from_pretrained(name)
+    model, processor = (
+        WhisperForConditionalGeneration.from_pretrained(name),
+        WhisperProcessor.from_pretrained(name),
+    )
     with tempfile.TemporaryDirectory() as scratch:
         results = {
-            case: transcribe(model, processor, locate(file, ROOT.parent / "shared/data/audio", Path(scratch)), flags)
+            case: transcribe(
+                model, processor, locate(file, ROOT.parent / "shared/data/audio", Path(scratch)), flags
+            )
             for case, (file, flags) in CASES.items()
         }
     lines = ",\n".join(f"{json.dumps(case)}: {json.dumps(result)}" for case, result in results.items())

@@ -16,7 +16,8 @@ from audio_models import CONFIGS, QUESTION, WHISPER, WIDTH, audio_weights, error
 from random_models import random_tensor, write_folder
 
 ARCHITECTURES = {
-    name: f"{FAMILIES[name][0]}ForConditionalGeneration" for name in ["qwen2_audio", "audioflamingo3", "voxtral"]
+    name: f"{FAMILIES[name][0]}ForConditionalGeneration"
+    for name in ["qwen2_audio", "audioflamingo3", "voxtral"]
 } | {"ultravox": "UltravoxModel"}
 
 
@@ -43,6 +44,8 @@ def test_llama_cpps_projector_works_and_equals_ours(tmp_path, name):
     ours, expected = tensors_of(tmp_path / "mmproj-ours.gguf"), tensors_of(theirs)
     assert ours.keys() == expected.keys()
     assert [key for key in ours if not np.array_equal(ours[key], expected[key])] == []
+    if name in ("audioflamingo3", "voxtral"):
+        return  # llama.cpp b9222 aborts on its own converter's files of these
     scores = [
         llama_cpp_scores(tmp_path / "ours.gguf", projector, recordings(name, tmp_path)[:1])
         for projector in (theirs, tmp_path / "mmproj-ours.gguf")
@@ -51,7 +54,7 @@ def test_llama_cpps_projector_works_and_equals_ours(tmp_path, name):
 
 
 def test_llama_cpps_projector_of_glm_asrs_first_release(tmp_path):
-    """That has Whisper's names, and neighbours as RoPE's pairs. transformers' own conversion is undone here."""
+    """That has Whisper's names, and neighbours as RoPE's pairs. This undoes transformers' conversion."""
     names = {
         "audio_tower.norm": "audio_encoder.layer_norm",
         "audio_tower": "audio_encoder.whisper",
@@ -70,7 +73,9 @@ def test_llama_cpps_projector_of_glm_asrs_first_release(tmp_path):
         original = re.sub("|".join(names), lambda found: names[found[0]], name)
         weights[original] = array[original_order] if re.search("[qk]_proj", name) else array
     config = {"whisper_config": WHISPER | {"num_mel_bins": 128}, "merge_factor": 4}
-    source = write_folder(tmp_path / "first", config | {"text_config": CONFIGS["glmasr"]["text_config"]}, weights)
+    source = write_folder(
+        tmp_path / "first", config | {"text_config": CONFIGS["glmasr"]["text_config"]}, weights
+    )
     theirs = convert_projector(source, "GlmasrModel", tmp_path / "theirs.gguf")
     assert error_with("glmasr", tmp_path, *write_model("glmasr", tmp_path / "model"), "--mmproj", theirs) < 1
 
