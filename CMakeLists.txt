@@ -74,6 +74,7 @@ set_source_files_properties(src/cli/main.cpp src/api/taruca.cpp PROPERTIES COMPI
 set_source_files_properties(src/cli/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 include(cmake/vulkan.cmake)
 include(cmake/mpi.cmake)
+include(cmake/cuda.cmake)
 include(packaging/install.cmake)
 
 if(TARUCA_TESTS)

@@ -35,7 +35,7 @@ struct Scheme {
     Codebook codebook{};
     bool ternary = false;  // no code is above 2
 
-    int sub_block_values = block_values;
+    int sub_block_values;    // no default: nvcc 13.0 cannot evaluate one that names another member
     int sub_scale_bits = 0;  // of the sub-offsets too
     int sub_scale_step = 1;  // sub_scale = step * stored bits + base
     int sub_scale_base = 0;
@@ -86,11 +86,11 @@ constexpr Scheme scheme_of(TensorType type) {
     using enum TensorType;
     // clang-format off
     switch (type) {
-        case q8_0: return {.block_values = 32, .code_bits = 8, .zero = 128};
-        case q4_0: return {.block_values = 32, .code_bits = 4, .zero = 8};
-        case q5_0: return {.block_values = 32, .code_bits = 5, .zero = 16};
-        case q4_1: return {.block_values = 32, .code_bits = 4, .has_offset = true};
-        case q5_1: return {.block_values = 32, .code_bits = 5, .has_offset = true};
+        case q8_0: return {.block_values = 32, .code_bits = 8, .zero = 128, .sub_block_values = 32};
+        case q4_0: return {.block_values = 32, .code_bits = 4, .zero = 8, .sub_block_values = 32};
+        case q5_0: return {.block_values = 32, .code_bits = 5, .zero = 16, .sub_block_values = 32};
+        case q4_1: return {.block_values = 32, .code_bits = 4, .sub_block_values = 32, .has_offset = true};
+        case q5_1: return {.block_values = 32, .code_bits = 5, .sub_block_values = 32, .has_offset = true};
         case q2_k: return k_scheme(2, 16, 4, true);
         case q3_k: return k_scheme(3, 16, 6, false);
         case q4_k: return k_scheme(4, 32, 6, true);
@@ -103,15 +103,16 @@ constexpr Scheme scheme_of(TensorType type) {
         case iq2_s: return codebook_scheme(iq2_levels, {codebooks::iq2_s.data(), 8, 10}, 1, 16, 0.125F);
         case iq3_xxs: return codebook_scheme(iq3_xxs_levels, {codebooks::iq3_xxs.data(), 4, 8}, 1, 32, 0.25F);
         case iq3_s: return codebook_scheme(iq3_s_levels, {codebooks::iq3_s.data(), 4, 9}, 1, 32, 1);
-        case iq4_nl: return {.block_values = 32, .code_bits = 4, .levels = &iq4_levels};
+        case iq4_nl: return {.block_values = 32, .code_bits = 4, .levels = &iq4_levels, .sub_block_values = 32};
         case iq4_xs: return {.block_values = 256, .code_bits = 4, .levels = &iq4_levels,
                              .sub_block_values = 32, .sub_scale_bits = 6, .sub_scale_base = -32};
-        case tq1_0: return {.block_values = 256, .code_bits = 2, .zero = 1, .ternary = true};
-        case tq2_0: return {.block_values = 256, .code_bits = 2, .zero = 1};
+        case tq1_0: return {.block_values = 256, .code_bits = 2, .zero = 1, .ternary = true,
+                            .sub_block_values = 256};
+        case tq2_0: return {.block_values = 256, .code_bits = 2, .zero = 1, .sub_block_values = 256};
         case mxfp4: return {.block_values = 32, .code_bits = 4, .levels = &e2m1_levels,
-                            .scale_format = ScaleFormat::e8m0, .unit = 0.5F};
+                            .sub_block_values = 32, .scale_format = ScaleFormat::e8m0, .unit = 0.5F};
         case nvfp4: return {.block_values = 16, .code_bits = 4, .levels = &e2m1_levels,
-                            .scale_format = ScaleFormat::e4m3, .unit = 0.5F};
+                            .sub_block_values = 16, .scale_format = ScaleFormat::e4m3, .unit = 0.5F};
         default: __builtin_unreachable();
     }
     // clang-format on

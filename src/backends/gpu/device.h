@@ -61,6 +61,9 @@ enum class KernelName {
     attend,         // AttendArguments; the cache's type, and 4 or 16 queries in a block
     merge,          // AttendArguments
     draw,           // DrawArguments
+    // Only with DeviceTraits::has_extras. See extras.h.
+    fused_product,  // FusedProductArguments; the matrix's type, and the most items in a tile
+    sample,         // SampleArguments
 };
 
 // What is known when a kernel is compiled.
@@ -110,6 +113,10 @@ struct DeviceTraits {
     std::string description;
     uint64_t largest_allocation;
     bool shares_memory;  // with the host
+    bool has_extras = false;
+    void* stream = nullptr;  // on which all submissions run, if a Partner can add work to it
+    // Regions share allocations up to this size. Smaller ones are easier to find room for.
+    uint64_t pooled_bytes = 512 << 20;
 };
 
 // Any number of threads may use it at once. It must outlive what it makes.

@@ -1,5 +1,6 @@
 #include "backends/gpu/gpu_executor.h"
 
+#include <bit>
 #include <cassert>
 #include <list>
 
@@ -28,7 +29,7 @@ class NoCommands final : public Commands {
 
 // The plan's buffers, and then the scratch memory.
 std::vector<uint64_t> working_sizes(const Plan& plan, const Capacity& capacity, const Weights& weights,
-                                    const PageLayout& layout) {
+                                    const PageLayout& layout, const DeviceTraits& traits) {
     std::vector<uint64_t> sizes;
     sizes.reserve(plan.buffers.size() + 1);
     for (const Buffer& buffer : plan.buffers) sizes.push_back(capacity.floats(buffer) * sizeof(float));
@@ -37,7 +38,7 @@ std::vector<uint64_t> working_sizes(const Plan& plan, const Capacity& capacity, 
     NoCommands commands;
     uint64_t scratch = 0;
     for (const Pass& pass : plan.passes) {
-        Step step{plan, weights, layout, tables, nowhere, 0, &commands};
+        Step step{traits, plan, weights, layout, tables, nowhere, 0, &commands};
         for (int index = pass.begin; index < pass.end; ++index) {
             record_operation(step, plan.operations[index]);
             scratch = std::max(scratch, step.scratch_used);
@@ -107,7 +108,8 @@ public:
           capacity_(capacity),
           layout_(plan, capacity.cache_type),
           weights_(plan),
-          working_(*device_, working_sizes(plan, capacity, weights_, layout_), Place::device),
+          working_(*device_, working_sizes(plan, capacity, weights_, layout_, device_->traits()),
+                   Place::device),
           host_(*device_, host_sizes(plan, capacity), Place::download),
           pages_(*device_, layout_.bytes(), capacity.pages),
           writer_(*device_, plan, pages_),
@@ -176,8 +178,26 @@ private:
         return rows_of(working_, pass.result, tables.kept.count);
     }
 
+    bool is_on_stream(const Exchange& exchange) const {
+        return device_->traits().stream != nullptr && exchange.partner->works_on_streams();
+    }
+
+    // The partner works between two submissions, and the host waits for neither.
+    void exchange_on_stream(const Exchange& exchange, int64_t rows) const {
+        const auto on_device = [&](ValueId value) {
+            const Address address = rows_of(working_, value, rows).address();
+            return std::span(std::bit_cast<float*>(address), rows * plan_.width(value));
+        };
+        std::vector<std::span<const float>> sent(exchange.sent.size());
+        std::vector<std::span<float>> received(exchange.received.size());
+        std::ranges::transform(exchange.sent, sent.begin(), on_device);
+        std::ranges::transform(exchange.received, received.begin(), on_device);
+        exchange.partner->exchange_on_stream(device_->traits().stream, {sent, received});
+    }
+
     void exchange(const Stage& stage, Batch batch) const {
         if (stage.after_keep) std::erase_if(batch.rows, [](const Row& row) { return !row.wants_logits; });
+        if (is_on_stream(*stage.exchange)) return exchange_on_stream(*stage.exchange, std::ssize(batch.rows));
         stage.commands->wait();
         exchange_with_partner(*stage.exchange, batch, [&](ValueId value) {
             return rows_of(host_, value, std::ssize(batch.rows)).mapped<float>();
@@ -200,7 +220,13 @@ private:
 
     std::vector<Stage> record_stages(const BatchTables& tables, bool keeps_result) const {
         const Pass& pass = plan_.passes[tables.pass];
-        Step step{plan_, weights_, layout_, tables, buffers_, working_[buffers_.size()].address()};
+        Step step{device_->traits(),
+                  plan_,
+                  weights_,
+                  layout_,
+                  tables,
+                  buffers_,
+                  working_[buffers_.size()].address()};
         std::vector<Stage> stages;
         double work = 0;
         const auto begin_stage = [&](int first_operation) {
@@ -222,12 +248,12 @@ private:
             record_operation(step, operation);
             assert(step.scratch_used <= working_[buffers_.size()].bytes);
             if (const auto* exchange = std::get_if<Exchange>(&operation)) {
-                for (const ValueId value : exchange->sent) transfer(working_, host_, value, step.rows.count);
+                const int host_rows = is_on_stream(*exchange) ? 0 : step.rows.count;
+                for (const ValueId value : exchange->sent) transfer(working_, host_, value, host_rows);
                 stages.back().exchange = exchange;
                 stages.back().after_keep = step.rows.count < tables.all.count;
                 begin_stage(index);
-                for (const ValueId value : exchange->received)
-                    transfer(host_, working_, value, step.rows.count);
+                for (const ValueId value : exchange->received) transfer(host_, working_, value, host_rows);
             }
             if (timed_) step.commands->mark_time();
         }
@@ -263,7 +289,7 @@ private:
 Footprint footprint_of(const Plan& plan, const Capacity& capacity, const DeviceTraits& traits) {
     const Weights weights(plan);
     const PageLayout layout(plan, capacity.cache_type);
-    uint64_t scratch = Regions::bytes_needed(working_sizes(plan, capacity, weights, layout));
+    uint64_t scratch = Regions::bytes_needed(working_sizes(plan, capacity, weights, layout, traits));
     if (traits.shares_memory) {
         scratch += Regions::bytes_needed(host_sizes(plan, capacity)) +
                    sizeof(float) * capacity.output_rows * widest_result(plan);

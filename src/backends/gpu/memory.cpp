@@ -16,11 +16,12 @@ uint64_t padded(uint64_t bytes) {
 }  // namespace
 
 Regions::Regions(Device& device, std::span<const uint64_t> sizes, Place place) {
-    // Smaller allocations are easier to find room for.
-    const uint64_t limit = std::min(uint64_t{512} << 20, device.traits().largest_allocation);
+    const uint64_t limit = std::min(device.traits().pooled_bytes, device.traits().largest_allocation);
     for (size_t first = 0, end = 0; first < sizes.size(); first = end) {
         uint64_t bytes = padded(sizes[end++]);
         while (end < sizes.size() && bytes + padded(sizes[end]) <= limit) bytes += padded(sizes[end++]);
+        // Without padding at the end, a checker notices the first byte too many.
+        bytes -= padded(sizes[end - 1]) - std::max<uint64_t>(sizes[end - 1], 1);
         const Allocation& allocation = *allocations_.emplace_back(device.allocate(bytes, place));
         uint64_t offset = 0;
         for (const uint64_t size : sizes.subspan(first, end - first)) {

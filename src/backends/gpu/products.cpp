@@ -1,5 +1,6 @@
 #include <map>
 
+#include "backends/gpu/extras.h"
 #include "backends/gpu/step.h"
 #include "backends/gpu/weight_layout.h"
 
@@ -27,6 +28,7 @@ public:
     // For when a product is to change the floats themselves.
     void never_read_in_place() { in_place_ = false; }
 
+    // Its words are 0 if that is left to a fused product.
     const InputArguments& prepared_for(Step& step, TensorType type) {
         const int block = is_quantized(type) ? scheme_of(type).block_values : 0;
         const auto groups = static_cast<int>(divide_rounding_up(width_, group_values(type)));
@@ -36,6 +38,10 @@ public:
         if (!is_new ||
             (in_place_ && block == 0 && norm_.size == 0 && stride_ == 8 * groups && stride_ == width_))
             return form;
+        if (step.traits.has_extras && step.rows.count == 1 && in_place_ && groups <= most_prepared_groups) {
+            form.words = 0;
+            return form;
+        }
         form.words = step.take_words(count_ * groups * 8);
         if (block > 0) form.factors = step.take_words(count_ * groups * 4);
         step.commands->launch({KernelName::inputs}, form,
@@ -74,7 +80,10 @@ ActivationArguments arguments_of(const Activation* activation) {
 }
 
 // Both kernels and all sizes give the same bits, so this is a matter of speed alone.
-int tile_size_for(int64_t items, int most_for_few) {
+int tile_size_for(const Step& step, int64_t items, int most_for_few) {
+    // Its tiles of few items are twice as large, and on tensor cores.
+    if (step.traits.has_extras)
+        return items <= 3 * most_for_few ? std::min(step.rows.count, few_fused_items) : many_fused_items;
     if (items <= most_for_few) return items == 1 ? 1 : 4;
     return items <= 96 ? 32 : 64;
 }
@@ -85,7 +94,7 @@ public:
     explicit Products(Step& step, int heads = 1)
         : step_(step),
           common_{.rows = step.rows.rows, .row_count = step.rows.count, .items_per_row = heads},
-          tile_size_(tile_size_for(step.rows.count, 16)) {
+          tile_size_(tile_size_for(step, step.rows.count, 16)) {
         common_.tile_count = static_cast<int>(divide_rounding_up(step.rows.count, tile_size_)) * heads;
     }
 
@@ -99,7 +108,7 @@ public:
             common_.choices = step.value(experts.choices);
             return;
         }
-        tile_size_ = tile_size_for(std::max(items / count, 2), 8);
+        tile_size_ = tile_size_for(step, std::max(items / count, 2), 8);
         common_.order = order;
         common_.tiles = tiles;
         common_.tile_count = std::min(items, items / tile_size_ + count);
@@ -117,6 +126,7 @@ public:
     struct Ready {
         MatrixId matrix;
         ProductArguments arguments;
+        InputArguments inputs;
     };
 
     // With `by_row`, the operand has rows and not items.
@@ -143,7 +153,8 @@ public:
         return ready;
     }
 
-    void launch(Ready ready, const Target& target, Order order = Order::after) const {
+    void launch(Ready ready, const Target& target, Order order = Order::after,
+                const ProductArguments* fused_up = nullptr) const {
         ProductArguments& arguments = ready.arguments;
         arguments.target = target.address;
         arguments.target_stride = target.stride > 0 ? target.stride : arguments.matrix.outputs;
@@ -151,16 +162,30 @@ public:
         arguments.activation = arguments_of(target.activation);
         arguments.ups = target.ups;
         arguments.item_weights = target.item_weights;
+        if (step_.traits.has_extras) {
+            step_.commands->launch(
+                {KernelName::fused_product, type_of(ready.matrix), tile_size_},
+                FusedProductArguments{arguments, fused_up != nullptr ? *fused_up : ProductArguments{},
+                                      ready.inputs, fused_up != nullptr, arguments.words == 0},
+                arguments.tile_count, order);
+            return;
+        }
         const bool few = tile_size_ <= 4;
-        step_.commands->launch({few ? KernelName::product_few : KernelName::product_many,
-                                step_.plan.matrices[ready.matrix].type, tile_size_},
-                               arguments,
-                               arguments.tile_count * divide_rounding_up(arguments.matrix.outputs,
-                                                                         few ? strip_outputs : tile_outputs),
-                               order);
+        step_.commands->launch(
+            {few ? KernelName::product_few : KernelName::product_many, type_of(ready.matrix), tile_size_},
+            arguments,
+            arguments.tile_count *
+                divide_rounding_up(arguments.matrix.outputs, few ? strip_outputs : tile_outputs),
+            order);
     }
 
     void gate(const Linear& gate, const Linear* up, Operand& rows, Target target) {
+        if (up != nullptr && step_.traits.has_extras && type_of(up->matrix) == type_of(gate.matrix)) {
+            ProductArguments fused_up = prepare(*up, rows, true).arguments;
+            fused_up.item_weights = target.item_weights;
+            launch(prepare(gate, rows, true), target, Order::after, &fused_up);
+            return;
+        }
         if (up != nullptr) {
             const Address ups = take_outputs(up->matrix);
             launch(prepare(*up, rows, true), {.address = ups, .item_weights = target.item_weights});
@@ -170,9 +195,11 @@ public:
     }
 
 private:
+    TensorType type_of(MatrixId matrix) const { return step_.plan.matrices[matrix].type; }
+
     Ready prepare(MatrixId matrix, Operand& operand, bool by_row) {
-        const InputArguments& inputs = operand.prepared_for(step_, step_.plan.matrices[matrix].type);
-        Ready ready{matrix, common_};
+        const InputArguments& inputs = operand.prepared_for(step_, type_of(matrix));
+        Ready ready{matrix, common_, inputs};
         ready.arguments.matrix = step_.weights.matrix(matrix);
         ready.arguments.words = inputs.words;
         ready.arguments.factors = inputs.factors;

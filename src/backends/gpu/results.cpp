@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/gpu/extras.h"
 #include "base/units.h"
 
 namespace taruca::gpu {
@@ -46,25 +47,46 @@ void Results::keep(const Region& values, int width) {
     fetched_.assign(values.bytes / sizeof(float) / width, false);
 }
 
-void Results::record_draws(Commands& commands, std::span<const Draw* const> draws) {
-    Address table = 0;
+void Results::record_draws(Commands& commands, std::span<const Draw* const> greedy,
+                           std::span<const Draw* const> sampled) {
+    const auto entry_of = [&](const Draw* draw) {
+        return DrawEntry{mirror_.add(draw->allowed),
+                         mirror_.add(draw->adjustments),
+                         draw->row,
+                         static_cast<int>(2 * draw->allowed.size()),
+                         static_cast<int>(draw->adjustments.size()),
+                         draw->repeat_penalty,
+                         draw->presence_penalty,
+                         draw->frequency_penalty};
+    };
+    Address greedy_table = 0;
+    Address sampled_table = 0;
     mirror_.fill([&] {
-        std::vector<DrawEntry> entries;
-        entries.reserve(draws.size());
-        for (const Draw* draw : draws) {
-            entries.push_back({mirror_.add(draw->allowed), mirror_.add(draw->adjustments), draw->row,
-                               static_cast<int>(2 * draw->allowed.size()),
-                               static_cast<int>(draw->adjustments.size()), draw->repeat_penalty,
-                               draw->presence_penalty, draw->frequency_penalty});
-        }
-        table = mirror_.add(entries);
+        std::vector<DrawEntry> entries(greedy.size());
+        std::ranges::transform(greedy, entries.begin(), entry_of);
+        greedy_table = mirror_.add(entries);
+        std::vector<SampleEntry> samples(sampled.size());
+        std::ranges::transform(sampled, samples.begin(), [&](const Draw* draw) {
+            return SampleEntry{entry_of(draw), draw->key,   draw->temperature,
+                               draw->top_k,    draw->top_p, draw->min_p};
+        });
+        sampled_table = mirror_.add(samples);
     });
-    const int64_t count = std::ssize(draws) * spans_of(width_);
-    if (!candidates_ || candidates_->bytes < count * sizeof(Candidate))
-        candidates_ = device_.allocate(count * sizeof(Candidate), Place::download);
+    const auto room_in = [&](std::unique_ptr<Allocation>& answers, uint64_t bytes) {
+        if (bytes > 0 && (!answers || answers->bytes < bytes))
+            answers = device_.allocate(bytes, Place::download);
+        return answers ? answers->address : 0;
+    };
+    const int64_t count = std::ssize(greedy) * spans_of(width_);
     mirror_.record_upload(commands);
-    commands.launch({KernelName::draw}, DrawArguments{values_.address(), table, candidates_->address, width_},
+    commands.launch({KernelName::draw},
+                    DrawArguments{values_.address(), greedy_table,
+                                  room_in(candidates_, count * sizeof(Candidate)), width_},
                     count);
+    commands.launch({KernelName::sample},
+                    SampleArguments{values_.address(), sampled_table,
+                                    room_in(tokens_, sampled.size() * sizeof(Token)), width_},
+                    std::ssize(sampled));
 }
 
 void Results::record_fetch(Commands& commands, int row) const {
@@ -81,24 +103,32 @@ Token Results::best_of(const Allocation& candidates, size_t draw) const {
 
 void Results::draw(std::span<const Draw> draws, std::span<Token> tokens) {
     std::vector<const Draw*> adjusted;
+    std::vector<const Draw*> sampled;
     std::vector<int> wanted;  // the rows that the engine is about to fetch, which can share one submission
     for (size_t index = 0; index < draws.size(); ++index) {
         const Draw& draw = draws[index];
         const bool greedy = draw.temperature == 0;
         tokens[index] = greedy && is_plain(draw) ? best_of(*plain_candidates_, draw.row) : declined;
         if (greedy && !is_plain(draw)) adjusted.push_back(&draw);
-        if (!greedy && !fetched_[draw.row]) wanted.push_back(draw.row);
+        if (greedy) continue;
+        if (device_.traits().has_extras) {
+            sampled.push_back(&draw);
+        } else if (!fetched_[draw.row]) {
+            wanted.push_back(draw.row);
+        }
     }
-    if (adjusted.empty() && wanted.empty()) return;
+    if (adjusted.empty() && sampled.empty() && wanted.empty()) return;
 
     const auto commands = device_.make_commands();
-    if (!adjusted.empty()) record_draws(*commands, adjusted);
+    if (!adjusted.empty() || !sampled.empty()) record_draws(*commands, adjusted, sampled);
     for (const int row : wanted) record_fetch(*commands, row);
     commands->submit();
     commands->wait();
     for (const int row : wanted) fetched_[row] = true;
     for (size_t index = 0; index < adjusted.size(); ++index)
         tokens[adjusted[index] - draws.data()] = best_of(*candidates_, index);
+    for (size_t index = 0; index < sampled.size(); ++index)
+        tokens[sampled[index] - draws.data()] = Region::all_of(*tokens_).mapped<Token>()[index];
 }
 
 std::span<const float> Results::fetch(int row) {

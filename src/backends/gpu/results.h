@@ -6,7 +6,8 @@
 namespace taruca::gpu {
 
 // A run's result, of which only what the engine asks for goes to the host. Greedy draws are made on the
-// device, and those with no mask or adjustment already within the step.
+// device, and those with no mask or adjustment already within the step. A device with extras makes the others
+// too.
 class Results final : public KeptResult {
 public:
     Results(Device& device, int most_rows, int widest);
@@ -23,7 +24,8 @@ public:
     std::span<const float> fetch(int row) override;
 
 private:
-    void record_draws(Commands& commands, std::span<const Draw* const> draws);
+    void record_draws(Commands& commands, std::span<const Draw* const> greedy,
+                      std::span<const Draw* const> sampled);
     void record_fetch(Commands& commands, int row) const;
     Token best_of(const Allocation& candidates, size_t draw) const;
 
@@ -31,6 +33,7 @@ private:
     std::unique_ptr<Allocation> host_;
     std::unique_ptr<Allocation> plain_candidates_;
     std::unique_ptr<Allocation> candidates_;
+    std::unique_ptr<Allocation> tokens_;
     Mirror mirror_;
     Region values_;
     int width_ = 0;

@@ -10,6 +10,7 @@
 namespace taruca::gpu {
 
 struct Step {
+    const DeviceTraits& traits;
     const Plan& plan;
     const Weights& weights;
     const PageLayout& layout;

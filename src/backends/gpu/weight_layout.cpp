@@ -1,7 +1,6 @@
 #include "backends/gpu/weight_layout.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "base/units.h"
@@ -143,22 +142,6 @@ private:
 };
 
 }  // namespace
-
-Planes planes_of(TensorType type) {
-    if (!is_quantized(type)) return {.codes = 8 * group_values(type) * type_info(type).block_bytes};
-    const Scheme scheme = scheme_of(type);
-    const auto low_bits = static_cast<int>(std::bit_floor(static_cast<unsigned>(scheme.code_bits)));
-    const int entries = scheme.has_codebook() ? 32 / scheme.codebook.entry_values : 0;
-    const int fields = scheme.has_offset ? 2 : 1;
-    const auto field_bits = static_cast<int>(round_up(scheme.sub_scale_bits, 4));
-    const int scale_bits = scheme.scale_format == ScaleFormat::half ? 16 : 8;
-    return {.codes = 32 * low_bits,
-            .high_codes = 32 * (scheme.code_bits - low_bits),
-            .indices = 8 * entries,
-            .high_indices = entries * (scheme.codebook.index_bits - 8),
-            .sub_scales = 32 / scheme.sub_block_values * fields * field_bits,
-            .scales = std::max(32 / scheme.block_values, 1) * fields * scale_bits};
-}
 
 Matrix outline_of(TensorType type, int64_t inputs, int64_t outputs) {
     const Planes planes = planes_of(type);

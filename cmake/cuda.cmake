@@ -1,0 +1,60 @@
+# The CUDA module, libtaruca-cuda.so, and the tests that run its kernels on the host.
+option(TARUCA_CUDA "Build and install the CUDA back end with the rest" OFF)
+set(TARUCA_CUDA_ARCHITECTURES 80 CACHE STRING "The cards to compile for, such as 86;89. The driver adapts it to later ones")
+set(cuda_kernels ${PROJECT_SOURCE_DIR}/src/backends/cuda/kernels/kernels.cpp)
+
+if(TARUCA_TESTS)
+    find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS context)
+    # A library of its own, since tests are not optimised.
+    add_library(cuda_emulator OBJECT ${cuda_kernels} tests/backends/cuda/emulator.cpp tests/backends/cuda/emulated_device.cpp)
+    target_include_directories(cuda_emulator PUBLIC tests)
+    target_compile_options(cuda_emulator PRIVATE -O1 -fno-strict-aliasing)
+    target_compile_definitions(cuda_emulator PRIVATE _GLIBCXX_ASSERTIONS)
+    target_link_libraries(cuda_emulator PUBLIC taruca_gpu Boost::context)
+    add_executable(test_cuda tests/backends/cuda/cuda_test.cpp)
+    target_link_libraries(test_cuda PRIVATE test_support cuda_emulator taruca_tools)
+    add_test(NAME cuda COMMAND test_cuda --gtest_brief=1)
+endif()
+
+find_package(CUDAToolkit 12 QUIET)
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
+    if(TARUCA_CUDA)
+        message(WARNING "No CUDA back end: it needs nvcc from NVIDIA's CUDA Toolkit, version 12 or later")
+    endif()
+    return()
+endif()
+
+# nvcc compiles this one file, and is called directly: CMake 3.25 cannot ask it for C++20. The host's flags say
+# why nothing may be fused. A card that is newer than nvcc gets sm_80's code, for its driver to adapt.
+set(nvcc_flags --x=cu -std=c++20 -O2 --fmad=false --expt-relaxed-constexpr --threads 0 -Xcompiler=-fPIC
+    -Xptxas=--warn-on-spills)
+if(TARUCA_WARNINGS_AS_ERRORS)
+    list(APPEND nvcc_flags --Werror=all-warnings)
+endif()
+execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code OUTPUT_VARIABLE known_cards)
+foreach(card IN LISTS TARUCA_CUDA_ARCHITECTURES)
+    if(NOT known_cards MATCHES "sm_${card}\n")
+        set(card 80)
+    endif()
+    list(APPEND nvcc_flags -gencode=arch=compute_${card},code=sm_${card} -gencode=arch=compute_${card},code=compute_${card})
+endforeach()
+list(REMOVE_DUPLICATES nvcc_flags)
+set(cuda_object ${PROJECT_BINARY_DIR}/cuda_kernels.o)
+add_custom_command(OUTPUT ${cuda_object} DEPENDS ${cuda_kernels} DEPFILE ${cuda_object}.d VERBATIM
+    COMMENT "Compiling the CUDA kernels"
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${nvcc_flags} -I${PROJECT_SOURCE_DIR}/src -MD -MF ${cuda_object}.d
+        -c ${cuda_kernels} -o ${cuda_object})
+
+# The target exists even when it is not built, so that clang-tidy finds its files.
+file(GLOB cuda_sources CONFIGURE_DEPENDS src/backends/cuda/*.cpp)
+add_library(taruca_cuda MODULE ${cuda_sources} ${cuda_object})
+target_link_libraries(taruca_cuda PRIVATE taruca_gpu CUDA::cudart_static)
+target_link_options(taruca_cuda PRIVATE LINKER:--as-needed,--no-undefined,--exclude-libs=ALL)
+set_target_properties(taruca_cuda PROPERTIES OUTPUT_NAME taruca-cuda)
+if(NOT TARUCA_CUDA)
+    set_target_properties(taruca_cuda PROPERTIES EXCLUDE_FROM_ALL ON)
+elseif(SKBUILD)
+    install(TARGETS taruca_cuda DESTINATION taruca)
+else()
+    install(TARGETS taruca_cuda DESTINATION ${CMAKE_INSTALL_LIBDIR}/taruca)
+endif()

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <mutex>
+#include <set>
+
+#include "backends/cuda/api.h"
+#include "backends/gpu/device.h"
+
+namespace taruca::cuda {
+
+// One card, with one stream on which all its work runs in order.
+class CudaDevice final : public gpu::Device {
+public:
+    // `index` counts the cards that are new enough, and wraps around.
+    explicit CudaDevice(int index);
+
+    const gpu::DeviceTraits& traits() const override { return traits_; }
+    uint64_t free_bytes() const override;
+    std::unique_ptr<gpu::Allocation> allocate(uint64_t bytes, gpu::Place place) override;
+    std::unique_ptr<gpu::Commands> make_commands() override;
+
+    // Each thread has its own current device, so this comes before any other call to CUDA.
+    void make_current() const;
+    cudaStream_t stream() const { return stream_.get(); }
+
+    // Loads a kernel, and lets it have more shared memory than the default.
+    void prepare(const void* entry);
+
+private:
+    int number_;
+    Stream stream_;
+    gpu::DeviceTraits traits_{};
+    std::mutex mutex_;
+    std::set<const void*> prepared_;
+};
+
+}  // namespace taruca::cuda

@@ -1,0 +1,99 @@
+#pragma once
+
+#include "backends/cuda/kernels/common.h"
+#include "plan/activation.h"
+
+// Activations and norms.
+namespace taruca::cuda {
+
+TARUCA_DEVICE float sigmoid(float x) {
+    return 1 / (1 + expf(-x));
+}
+
+TARUCA_DEVICE float softplus(float x) {
+    return larger(x, 0.0F) + log1pf(expf(-fabsf(x)));
+}
+
+TARUCA_DEVICE float soft_cap(float cap, float x) {
+    return cap == 0 ? x : cap * tanhf(x / cap);
+}
+
+TARUCA_DEVICE float evaluate(int function, float x, float slope = 1) {
+    switch (static_cast<Function>(function)) {
+        case Function::identity:
+            break;
+        case Function::silu:
+            return x * sigmoid(slope * x);
+        case Function::gelu:
+            return x / 2 * erfcf(x * -0.70710678F);
+        case Function::gelu_tanh:
+            return x * sigmoid(1.59576912F * (x + 0.044715F * x * x * x));
+        case Function::relu:
+            return larger(x, 0.0F);
+        case Function::relu_squared:
+            return larger(x, 0.0F) * larger(x, 0.0F);
+        case Function::sigmoid:
+            return sigmoid(x);
+        case Function::tanh:
+            return tanhf(x);
+        case Function::softplus:
+            return softplus(x);
+        case Function::exponential:
+            return expf(x);
+    }
+    return x;
+}
+
+struct Moments {
+    float mean = 0;
+    float scale = 1;
+};
+
+// The sum of the first `count` values less `mean`, or of their squares.
+template <bool squares>
+TARUCA_DEVICE float sum_of(Floats values, int count, float mean) {
+    float sum = 0;
+    TARUCA_UNROLL(4)
+    for (int first = 4 * thread(); first < count; first += 4 * workgroup_size) {
+        const Quad quad = load_quad(values, first, count);
+        TARUCA_UNROLL()
+        for (int index = 0; index < 4; ++index) {
+            const float value = first + index < count ? quad[index] - mean : 0;
+            sum = fmaf(value, squares ? value : 1, sum);
+        }
+    }
+    return over_block<Sum>(sum);
+}
+
+// Every thread of a block of workgroup_size must call it, and afterwards may overwrite the values.
+TARUCA_DEVICE Moments moments_of(const NormArguments& norm, Floats values) {
+    if (norm.size == 0) return {};
+    const auto size = static_cast<float>(norm.size);
+    const float mean = norm.centered != 0 ? sum_of<false>(values, norm.size, 0) / size : 0;
+    return {mean, 1 / sqrtf(sum_of<true>(values, norm.size, mean) / size + norm.epsilon)};
+}
+
+TARUCA_DEVICE float normalized(const NormArguments& norm, Moments moments, float value, int column) {
+    value = (value - moments.mean) * moments.scale;
+    if (norm.weights != 0) value *= global(norm.weights)[column % norm.weight_count];
+    if (norm.bias != 0) value += global(norm.bias)[column % norm.bias_count];
+    return value;
+}
+
+// Four values of a norm that covers all `count`, with zeros from there on.
+TARUCA_DEVICE Quad normalized_quad(const NormArguments& norm, Moments moments, Floats values, int first,
+                                   int count) {
+    Quad quad = load_quad(values, first, count);
+    if (norm.size == 0) return quad;
+    const Quad weights =
+        norm.weights != 0 ? load_quad(global(norm.weights), first, count) : Quad{{1, 1, 1, 1}};
+    const Quad bias = norm.bias != 0 ? load_quad(global(norm.bias), first, count) : Quad{};
+    TARUCA_UNROLL()
+    for (int index = 0; index < 4; ++index) {
+        const float value = (quad[index] - moments.mean) * moments.scale;
+        quad[index] = first + index < count ? fmaf(value, weights[index], bias[index]) : 0;
+    }
+    return quad;
+}
+
+}  // namespace taruca::cuda

@@ -1,0 +1,214 @@
+// Every kernel, and the grid that each launch gets. nvcc compiles this file for the module, and the host's
+// compiler for the tests' emulator.
+#include <algorithm>
+#include <cassert>
+
+#include "backends/cuda/kernels/attend.h"
+#include "backends/cuda/kernels/draws.h"
+#include "backends/cuda/kernels/experts.h"
+#include "backends/cuda/kernels/products.h"
+#include "backends/cuda/kernels/rows.h"
+#include "backends/cuda/launch.h"
+
+namespace taruca::cuda {
+
+template <class Kind>
+struct Parts {
+    std::array<typename Kind::Arguments, Kind::most_parts> arguments;
+    std::array<int, Kind::most_parts> first_blocks;
+    int count;
+};
+
+template <class Kind>
+TARUCA_DEVICE void run_block(const Parts<Kind>& parts, int block) {
+    int part = 0;
+    TARUCA_UNROLL()
+    for (int later = 1; later < Kind::most_parts; ++later) {
+        if (later < parts.count && block >= parts.first_blocks[later]) part = later;
+    }
+    Kind::run(parts.arguments[part], block - parts.first_blocks[part]);
+}
+
+#ifdef __CUDACC__
+template <class Kind>
+__global__ void __launch_bounds__(Kind::threads, Kind::least_blocks)
+    entry(const __grid_constant__ Parts<Kind> parts) {
+    run_block(parts, static_cast<int>(blockIdx.x));
+}
+#else
+template <class Kind>
+void entry(const void* parts, int block) {
+    run_block(*static_cast<const Parts<Kind>*>(parts), block);
+}
+#endif
+
+namespace {
+
+class Planner {
+public:
+    Planner(const Kernel& kernel, std::span<const std::byte> arguments, int64_t workgroups, Launch* before)
+        : kernel_(kernel), arguments_(arguments), workgroups_(workgroups), before_(before) {}
+
+    std::optional<Launch> plan() const {
+        switch (kernel_.name) {
+            case KernelName::combine:
+                return as_given<CombineKernel>();
+            case KernelName::keep_rows:
+                return as_given<KeepRowsKernel>();
+            case KernelName::convolve:
+                return convolve();
+            case KernelName::scan:
+                return scan();
+            case KernelName::route:
+                return route();
+            case KernelName::embed:
+                return embed();
+            case KernelName::inputs:
+                return as_given<InputsKernel>();
+            case KernelName::sort_items:
+                return as_given<SortKernel>();
+            case KernelName::product_few:
+            case KernelName::product_many:
+                return product({.product = given<ProductArguments>()});
+            case KernelName::fused_product:
+                return product(given<FusedProductArguments>());
+            case KernelName::sum_experts:
+                return as_given<SumExpertsKernel>();
+            case KernelName::prepare_heads:
+            case KernelName::attend:
+                return for_cache();
+            case KernelName::merge:
+                return as_given<MergeKernel>();
+            case KernelName::draw:
+                return as_given<GreedyKernel>();
+            case KernelName::sample:
+                return as_given<SampleKernel>();
+        }
+        __builtin_unreachable();
+    }
+
+private:
+    template <class Arguments>
+    Arguments given() const {
+        Arguments arguments;
+        assert(arguments_.size() == sizeof arguments);
+        std::memcpy(&arguments, arguments_.data(), sizeof arguments);
+        return arguments;
+    }
+
+    template <class Kind>
+    std::optional<Launch> grid(const typename Kind::Arguments& arguments, int64_t blocks,
+                               int shared_bytes = 0) const {
+        const auto* const function = reinterpret_cast<const void*>(&entry<Kind>);
+        std::optional<Launch> fresh;
+        if (before_ == nullptr || before_->entry != function || before_->parts == Kind::most_parts)
+            fresh = {.entry = function,
+                     .threads = Kind::threads,
+                     .argument = std::vector<std::byte>(sizeof(Parts<Kind>))};
+        Launch& launch = fresh ? *fresh : *before_;
+        auto& parts = *reinterpret_cast<Parts<Kind>*>(launch.argument.data());
+        parts.arguments[launch.parts] = arguments;
+        parts.first_blocks[launch.parts] = launch.blocks;
+        parts.count = ++launch.parts;
+        assert(launch.blocks + blocks <= std::numeric_limits<int>::max());
+        launch.blocks += static_cast<int>(blocks);
+        launch.shared_bytes = larger(launch.shared_bytes, shared_bytes);
+        return fresh;
+    }
+
+    template <class Kind>
+    std::optional<Launch> as_given() const {
+        return grid<Kind>(given<typename Kind::Arguments>(), workgroups_);
+    }
+
+    std::optional<Launch> convolve() const {
+        const ConvolveLaunch launch{given<ConvolveArguments>(), kernel_.size};
+        return launch.taps <= 4 ? grid<ConvolveKernel<4>>(launch, workgroups_)
+                                : grid<ConvolveKernel<32>>(launch, workgroups_);
+    }
+
+    std::optional<Launch> scan() const {
+        const ScanLaunch launch{given<ScanArguments>(), kernel_.size};
+        if (launch.key_size <= 32) return grid<ScanKernel<32>>(launch, workgroups_);
+        if (launch.key_size <= 128) return grid<ScanKernel<128>>(launch, workgroups_);
+        return grid<ScanKernel<512>>(launch, workgroups_);
+    }
+
+    std::optional<Launch> route() const {
+        const int experts = given<RouteArguments>().experts;
+        if (experts <= 128) return as_given<RouteKernel<128>>();
+        return experts <= 512 ? as_given<RouteKernel<512>>() : as_given<RouteKernel<most_experts>>();
+    }
+
+    std::optional<Launch> embed() const {
+        return with_type(kernel_.type, [&]<TensorType type>() {
+            return grid<EmbedKernel<type>>(given<EmbedArguments>(), 4 * workgroups_);
+        });
+    }
+
+    std::optional<Launch> product(const FusedProductArguments& arguments) const {
+        // About four for each multiprocessor of the largest cards. Beyond that, longer blocks start less
+        // often.
+        constexpr int ample_blocks = 512;
+        const int strips = parts_of(arguments.product.matrix.outputs, strip_outputs);
+        const int64_t tiles = arguments.product.tile_count;
+        ProductLaunch launch{arguments, kernel_.size, arguments.gated ? strips : parts_of(strips, 2)};
+        const auto with_pairs = [&]<class Kind>(int64_t pairs) {
+            launch.block_pairs = static_cast<int>(pairs);
+            return grid<Kind>(launch, tiles * parts_of(launch.pairs, launch.block_pairs),
+                              Kind::shared_bytes(launch));
+        };
+        return with_type(kernel_.type, [&]<TensorType type>() {
+            using Few = FewKernel<type>;
+            using Many = ManyKernel<type>;
+            if (launch.tile_size > few_fused_items) return with_pairs.template operator()<Many>(Many::pairs);
+            return with_pairs.template operator()<Few>(std::clamp<int64_t>(
+                tiles * launch.pairs / ample_blocks, 1, Few::most_lines / launch.tile_size));
+        });
+    }
+
+    std::optional<Launch> for_cache() const {
+        if (kernel_.type == TensorType::f16) return for_cache<TensorType::f16>();
+        if (kernel_.type == TensorType::q8_0) return for_cache<TensorType::q8_0>();
+        if (kernel_.type == TensorType::q4_0) return for_cache<TensorType::q4_0>();
+        assert(kernel_.type == TensorType::f32);
+        return for_cache<TensorType::f32>();
+    }
+
+    template <TensorType type>
+    std::optional<Launch> for_cache() const {
+        if (kernel_.name == KernelName::prepare_heads) {
+            const auto arguments = given<HeadArguments>();
+            return grid<HeadsKernel<type>>(arguments, workgroups_, arguments.size * sizeof(float));
+        }
+        using Large = AttendKernel<type, 4>;
+        const auto arguments = given<AttendArguments>();
+        const int queries = arguments.blocks * kernel_.size;
+        const bool fits =
+            Large::shared_bytes(arguments.key_size) + sizeof(typename Large::Queries) <= most_shared_bytes;
+        return queries > 16 && fits ? attend<Large>(arguments, queries)
+                                    : attend<AttendKernel<type, 1>>(arguments, queries);
+    }
+
+    // The shared layer has cut a run's queries into blocks of another size.
+    template <class Kind>
+    std::optional<Launch> attend(AttendArguments arguments, int queries) const {
+        const int64_t others = workgroups_ / arguments.blocks;
+        arguments.blocks = parts_of(queries, Kind::block_queries);
+        return grid<Kind>(arguments, others * arguments.blocks, Kind::shared_bytes(arguments.key_size));
+    }
+
+    Kernel kernel_;
+    std::span<const std::byte> arguments_;
+    int64_t workgroups_;
+    Launch* before_;
+};
+
+}  // namespace
+
+std::optional<Launch> plan_launch(const Kernel& kernel, std::span<const std::byte> arguments,
+                                  int64_t workgroups, Launch* before) {
+    return Planner(kernel, arguments, workgroups, before).plan();
+}
+
+}  // namespace taruca::cuda

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cuda_fp16.h>
+
+// intrinsics.h on a GPU from sm_80 up. Only nvcc reads this file, and the emulator cannot test it.
+namespace taruca::cuda {
+
+TARUCA_INTRINSIC int thread() {
+    return static_cast<int>(threadIdx.x);
+}
+
+TARUCA_INTRINSIC void sync_block() {
+    __syncthreads();
+}
+
+TARUCA_INTRINSIC void sync_warp() {
+    __syncwarp();
+}
+
+TARUCA_INTRINSIC uint32_t shuffle_word(uint32_t value, int mask) {
+    return __shfl_xor_sync(0xFFFFFFFFU, value, mask);
+}
+
+TARUCA_INTRINSIC std::byte* global_memory(uint64_t address) {
+    return static_cast<std::byte*>(__cvta_global_to_generic(address));
+}
+
+TARUCA_INTRINSIC std::byte* shared_memory() {
+    extern __shared__ __align__(16) std::byte dynamic_bytes[];
+    return dynamic_bytes;
+}
+
+TARUCA_INTRINSIC void check_access(const void* /*place*/, size_t /*bytes*/, size_t /*alignment*/) {}
+
+TARUCA_INTRINSIC void start_copy(void* to, const void* from) {
+    const auto shared = static_cast<uint32_t>(__cvta_generic_to_shared(to));
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared),
+                 "l"(__cvta_generic_to_global(from))
+                 : "memory");
+}
+
+TARUCA_INTRINSIC void end_copy_batch() {
+    asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+TARUCA_INTRINSIC void wait_for_copies(int latest_batches_left) {
+    if (latest_batches_left == 0) asm volatile("cp.async.wait_group 0;" ::: "memory");
+    if (latest_batches_left == 1) asm volatile("cp.async.wait_group 1;" ::: "memory");
+    if (latest_batches_left == 2) asm volatile("cp.async.wait_group 2;" ::: "memory");
+}
+
+TARUCA_INTRINSIC int atomic_add(int& target, int value) {
+    return atomicAdd(&target, value);
+}
+
+TARUCA_INTRINSIC uint64_t atomic_add(uint64_t& target, uint64_t value) {
+    return atomicAdd(reinterpret_cast<unsigned long long*>(&target), static_cast<unsigned long long>(value));
+}
+
+TARUCA_INTRINSIC uint32_t atomic_or(uint32_t& target, uint32_t value) {
+    return atomicOr(&target, value);
+}
+
+TARUCA_INTRINSIC float from_half(uint32_t bits) {
+    return __half2float(__ushort_as_half(static_cast<unsigned short>(bits)));
+}
+
+TARUCA_INTRINSIC uint32_t to_half(float value) {
+    return __half_as_ushort(__float2half_rn(value));
+}
+
+TARUCA_INTRINSIC uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
+    return __byte_perm(low, high, selector);
+}
+
+TARUCA_INTRINSIC void multiply_bytes(IntegerSums& sums, const Words4& a, const Words2& b) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+        "{%0,%1,%2,%3};"
+        : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+TARUCA_INTRINSIC void multiply_bytes(IntegerSums& sums, const Words2& a, uint32_t b) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+        : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(b));
+}
+
+TARUCA_INTRINSIC void multiply_halves(Quad& sums, const Words4& a, const Words2& b) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+        "{%0,%1,%2,%3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+TARUCA_INTRINSIC void multiply_tf32(Quad& sums, const Words4& a, const Words2& b) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+        "{%0,%1,%2,%3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+}  // namespace taruca::cuda

@@ -1,0 +1,351 @@
+// The CUDA kernels, behind the real executor, on the emulator.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "backends/cuda/emulated_device.h"
+#include "backends/gpu/gpu_backend.h"
+#include "backends/reference/reference_backend.h"
+#include "engine/sampler.h"
+#include "plan/partner.h"
+#include "runtime/gpu/trial.h"
+#include "support/support.h"
+#include "tools/cases/case_builder.h"
+#include "tools/cases/draw_cases.h"
+
+namespace taruca {
+namespace {
+
+using enum TensorType;
+using Floats = std::vector<float>;
+
+bool same_bits(std::span<const float> left, std::span<const float> right) {
+    return std::ranges::equal(std::as_bytes(left), std::as_bytes(right));
+}
+
+OperationCase case_named(std::string_view name, TensorType type) {
+    const auto cases = operation_cases();
+    const auto found = std::ranges::find_if(
+        cases, [&](const auto& one) { return one.operation == name && one.type == type; });
+    return cases.at(found - cases.begin());
+}
+
+// One sequence, with all the pages that it needs.
+class Rows {
+public:
+    explicit Rows(int count, int first_wanted = 0) : pages_(count / page_positions + 1) {
+        std::iota(pages_.begin(), pages_.end(), 0);
+        batch.sequences = {{pages_, pages_}};
+        for (int index = 0; index < count; ++index)
+            batch.rows.push_back(text_row(2 + index * index % 47, 0, index, index >= first_wanted));
+    }
+
+    Capacity capacity(TensorType type = f16) const {
+        const auto rows = static_cast<int>(batch.rows.size());
+        return {rows, rows, {rows / page_positions + 1, rows / page_positions + 1, 1}, type};
+    }
+
+    Floats results(const Plan& plan, const Backend& backend, TensorType type = f16) const {
+        const auto executor = backend.load(plan, capacity(type));
+        const auto result = executor->run(batch);
+        return {result.begin(), result.end()};
+    }
+
+    Batch batch;
+
+private:
+    std::vector<Page> pages_;
+};
+
+// Token 0 gives NaN throughout.
+Plan attention_plan(const Cache& cache, int group, float query_size = 1) {
+    cases::CaseBuilder builder;
+    const auto embed = [&](int width, float size) {
+        Floats values = read_floats(builder.random.normal({width, 50}, 0, size));
+        std::fill_n(values.begin(), width, NAN);
+        return builder.embed(tensor_from_floats("", {width, 50}, values));
+    };
+    PrepareAttention prepare{.queries = embed(cache.key_size * group, query_size),
+                             .keys = embed(cache.key_size, 1),
+                             .cache = builder.plan.caches.add(cache)};
+    if (!cache.latent) prepare.values = embed(cache.value_size, 1);
+    const ValueId output = builder.plan.add_value(cache.value_size * group);
+    builder.append(prepare);
+    builder.append(
+        Attend{prepare.queries, prepare.cache, 1 / query_size / std::sqrt(1.0F * cache.key_size), output});
+    return builder.finish(output);
+}
+
+class Cuda : public ::testing::Test {
+protected:
+    double error_of(const Plan& plan, const Rows& rows, TensorType type = f16) const {
+        return relative_error(rows.results(plan, *backend, type), rows.results(plan, *reference, type),
+                              plan.width(plan.result()));
+    }
+
+    Floats checked_results(const OperationCase& check, const Plan& plan, int chunk) const {
+        Floats results = run_case(check, plan, *backend, chunk, true);
+        EXPECT_LE(relative_error(results, run_case(check, plan, *reference, chunk, true),
+                                 plan.width(plan.result())),
+                  operation_tolerance);
+        return results;
+    }
+
+    std::shared_ptr<cuda::EmulatedDevice> device = std::make_shared<cuda::EmulatedDevice>();
+    std::unique_ptr<Backend> backend = gpu::make_backend(device, 1);
+    std::unique_ptr<Backend> reference = make_reference_backend();
+};
+
+TEST_F(Cuda, EveryCaseAgreesWithTheReference) {
+    for (const OperationCase& check : operation_cases()) {
+        SCOPED_TRACE(fmt::format("{}, {}", check.operation, type_info(check.type).name));
+        checked_results(check, check.build(), 77);
+    }
+    require_agreement_with_reference(*backend);
+}
+
+// One row prepares its own inputs, a few go through the rings, and many take the other kernel.
+TEST_F(Cuda, ProductsKeepTheirBitsInAnyBatch) {
+    std::vector<OperationCase> checks{case_named("gated_project, adapted", q4_k),
+                                      case_named("project_heads", f16), case_named("experts, adapted", q8_0),
+                                      case_named("experts, gate and up", mxfp4),
+                                      case_named("experts, down", q6_k)};
+    for (const TypeInfo& info : tensor_types) checks.push_back(case_named("project with norm", info.type));
+    for (OperationCase& check : checks) {
+        SCOPED_TRACE(fmt::format("{}, {}", check.operation, type_info(check.type).name));
+        const Plan plan = check.build();
+        check.sequence_lengths = {70};
+        const Floats many = checked_results(check, plan, 70);
+        check.sequence_lengths = {4};
+        const Floats few = run_case(check, plan, *backend, 3, true);
+        EXPECT_TRUE(same_bits(few, std::span(many).first(few.size())));
+    }
+}
+
+// Long rows go round the rings many times, and with many outputs a block takes several pairs of strips.
+TEST_F(Cuda, ProductsTakeTheShapesOfRealModels) {
+    for (const auto& [type, width, outputs, most_rows] :
+         {std::tuple{q4_k, 14336, 19, 49}, {q8_0, 33024, 9, 8}, {bf16, 2880, 21, 49}, {q5_0, 64, 24601, 2}}) {
+        SCOPED_TRACE(type_info(type).name);
+        cases::CaseBuilder builder;
+        const ValueId input = builder.embed(builder.random.exact_inputs(width, 50, type == q4_k ? 256 : 32));
+        const ValueId output = builder.plan.add_value(outputs);
+        const MatrixId matrix = builder.plan.matrices.add(builder.random.weights(type, {width, outputs}));
+        builder.append(Project{{input, Norm{width, 1e-5F}}, {{{matrix}, output}}});
+        const Plan plan = builder.finish(output);
+        const Floats many = Rows(most_rows).results(plan, *backend);
+        EXPECT_LE(relative_error(many, Rows(most_rows).results(plan, *reference), outputs),
+                  operation_tolerance);
+        EXPECT_TRUE(same_bits(Rows(1).results(plan, *backend), std::span(many).first(outputs)));
+    }
+}
+
+TEST_F(Cuda, ValuesBeyondHalfPrecisionDoNotOverflow) {
+    cases::CaseBuilder builder;
+    const ValueId input = builder.normal_inputs(96, 1e7F);
+    const ValueId output = builder.plan.add_value(20);
+    builder.append(
+        Project{{input}, {{{builder.plan.matrices.add(builder.random.weights(f16, {96, 20}))}, output}}});
+    EXPECT_LE(error_of(builder.finish(output), Rows(3)), operation_tolerance);
+    for (const float size : {1e7F, 1e-7F})
+        EXPECT_LE(error_of(attention_plan({1, 32, 32}, 2, size), Rows(9)), operation_tolerance);
+}
+
+TEST_F(Cuda, AttentionAndRecurrencesKeepTheirBitsInAnyBatch) {
+    for (const auto& [name, type] : {std::pair{"attend", q8_0},
+                                     {"attend with window", f16},
+                                     {"attend, biased scores", f16},
+                                     {"scan, decay by row", f32},
+                                     {"convolve", f32}}) {
+        SCOPED_TRACE(name);
+        OperationCase check = case_named(name, type);
+        if (type != f32) check.sequence_lengths = {141, 1};
+        const Plan plan = check.build();
+        const Floats whole = run_case(check, plan, *backend, 600, true);
+        EXPECT_TRUE(same_bits(whole, run_case(check, plan, *backend, type == f16 ? 1 : 3, false)));
+    }
+}
+
+// Many queries merge segments as they go, fewer leave it to waves of partial results, and one to a single
+// wave.
+TEST_F(Cuda, AttentionKeepsItsBitsHoweverItIsSplit) {
+    for (const auto& [value_size, group, first_wanted] : {std::tuple{16, 64, 200}, {1024, 32, 227}}) {
+        const Plan plan = attention_plan({1, 16, value_size}, group);
+        const Floats many = Rows(270, first_wanted).results(plan, *backend);
+        const Floats last = Rows(270, 269).results(plan, *backend);
+        EXPECT_LE(relative_error(last, Rows(270, 269).results(plan, *reference), value_size * group),
+                  operation_tolerance);
+        EXPECT_TRUE(same_bits(last, std::span(many).last(last.size())));
+    }
+}
+
+TEST_F(Cuda, AttentionTakesTheWidestHeads) {
+    for (const int size : {576, 2048}) {
+        const Cache cache{.heads = 1, .key_size = size, .value_size = 512, .latent = true};
+        EXPECT_LE(error_of(attention_plan(cache, 20), Rows(35, 34)), operation_tolerance);
+    }
+}
+
+TEST_F(Cuda, AttentionIgnoresWhatAReusedPageHeld) {
+    Rows poison(300, 300);
+    for (Row& row : poison.batch.rows) row.token = 0;
+    Rows rows(281);
+    for (Row& row : rows.batch.rows) {
+        row.wants_logits = row.index % 50 < 2;
+        row.last_visible = std::min(row.index + 140, 280);
+    }
+    for (const auto& [type, window] : {std::pair{f16, 0}, {q4_0, 9}}) {
+        const Plan plan = attention_plan({1, 32, 32, window}, 2);
+        const auto executor = backend->load(plan, poison.capacity(type));
+        executor->run(poison.batch);
+        EXPECT_LE(relative_error(executor->run(rows.batch), rows.results(plan, *reference, type), 64),
+                  operation_tolerance);
+    }
+}
+
+// Each size has a kernel of its own.
+TEST_F(Cuda, RoutersAndRecurrencesTakeTheirLargestSizes) {
+    for (const int experts : {384, 1024}) {
+        cases::CaseBuilder builder;
+        const Route route{.logits = builder.normal_inputs(experts),
+                          .renormalize = true,
+                          .choices = builder.plan.add_value(8),
+                          .weights = builder.plan.add_value(8),
+                          .bias = builder.vector(experts, 0, 0.01F),
+                          .groups = {{8, 3}}};
+        builder.append(route);
+        EXPECT_LE(error_of(builder.finish(route.weights), Rows(2)), operation_tolerance);
+    }
+    cases::CaseBuilder builder;
+    const Scan scan{.queries = builder.normal_inputs(512),
+                    .keys = builder.normal_inputs(512),
+                    .values = builder.normal_inputs(9),
+                    .steps = builder.normal_inputs(1),
+                    .rates = builder.vector(1, -0.5F, 0.01F),
+                    .state = builder.plan.states.add({1, 512, 9}),
+                    .output = builder.plan.add_value(9)};
+    builder.append(Convolve{scan.keys,
+                            builder.vector(32 * 512, 0, 0.3F),
+                            {},
+                            Function::silu,
+                            builder.plan.states.add({1, 31, 512})});
+    builder.append(scan);
+    EXPECT_LE(error_of(builder.finish(scan.output), Rows(35)), operation_tolerance);
+}
+
+TEST_F(Cuda, DecodingALayerTakesSixKernelsAndOneMoreToMergeSegments) {
+    cases::CaseBuilder builder;
+    Plan& plan = builder.plan;
+    const auto linear = [&] { return Linear{plan.matrices.add(builder.random.weights(q4_0, {32, 32}))}; };
+    const Input stream{builder.normal_inputs(32), builder.norm(32)};
+    const PrepareAttention prepare{.queries = plan.add_value(32),
+                                   .keys = plan.add_value(32),
+                                   .values = plan.add_value(32),
+                                   .cache = plan.caches.add({1, 32, 32})};
+    const ValueId mixed = plan.add_value(32);
+    const ValueId hidden = plan.add_value(32);
+    builder.append(Project{
+        stream, {{linear(), prepare.queries}, {linear(), *prepare.keys}, {linear(), *prepare.values}}});
+    builder.append(prepare);
+    builder.append(Attend{prepare.queries, prepare.cache, 0.2F, mixed});
+    builder.append(Project{{mixed}, {{linear(), stream.value, true}}});
+    builder.append(GatedProject{stream, linear(), linear(), hidden});
+    builder.append(Project{{hidden}, {{linear(), stream.value, true}}});
+    const Plan layer = builder.finish(stream.value);
+
+    const Rows rows(130);
+    const auto executor = backend->load(layer, rows.capacity());
+    const auto all = executor->run(rows.batch);
+    const Floats whole(all.begin(), all.end());
+    for (const auto& [index, kernels] : {std::pair{5, 6}, {129, 7}}) {
+        device->grids = -1;  // for the embedding
+        EXPECT_TRUE(same_bits(executor->run({{rows.batch.rows[index]}, rows.batch.sequences}),
+                              std::span(whole).subspan(32 * index, 32)));
+        EXPECT_EQ(device->grids, kernels);
+    }
+}
+
+TEST_F(Cuda, DrawsAgreeWithTheSampler) {
+    EXPECT_EQ(share_of_wrong_draws(*backend), 0);
+
+    // Peaked, nearly flat, and full of ties. Only a peaked row's contenders fit in shared memory.
+    constexpr int width = 33001;
+    constexpr int rows = 3;
+    cases::CaseBuilder builder;
+    Floats logits = read_floats(builder.random.normal({width, rows}, 0, 4));
+    for (float& logit : std::span(logits).subspan(width, width)) logit /= 16;
+    for (float& logit : std::span(logits).last(width)) logit = std::min(std::round(logit), 9.0F);
+    const Plan plan = builder.finish(builder.embed(tensor_from_floats("", {width, rows}, logits)));
+    Rows batch(rows);
+    for (Row& row : batch.batch.rows) row.token = row.index;
+    const auto executor = backend->load(plan, batch.capacity());
+    KeptResult& kept = *executor->run_and_keep(batch.batch);
+
+    std::mt19937_64 random(1);
+    const auto any_of = [&]<class Item>(std::initializer_list<Item> items) {
+        return items.begin()[random() % items.size()];
+    };
+    for (int trial = 0; trial < 150; ++trial) {
+        SamplingOptions options;
+        options.temperature = any_of({1e-9F, 0.6F, 1.0F, 5.0F});
+        options.top_k = any_of({0, 0, 0, 1, 3, 40, 5000, 2 * width});
+        options.top_p = any_of({1.0F, 1.0F, 0.95F, 0.3F, 0.01F, 0.0F});
+        options.min_p = any_of({0.0F, 0.0F, 0.05F, 0.6F, 1.0F});
+        options.seed = random();
+        options.repeat_penalty = 1.3F;
+        options.biases = {{any_of({0, 5, 32773}), any_of({-INFINITY, 3.0F, 15.0F})}};
+        std::vector<uint64_t> allowed(any_of({0, 0, 1, 400}));
+        std::ranges::generate(allowed, std::ref(random));
+        const std::vector<Token> history{5, 17, 5};
+        std::vector<Draw::Adjustment> adjustments;
+        Draw draw = describe_draw(history, options, adjustments).value();
+        draw.row = trial % rows;
+        draw.allowed = allowed;
+        Token token = 0;
+        kept.draw({&draw, 1}, {&token, 1});
+        EXPECT_EQ(token, Sampler().sample(std::span(logits).subspan(draw.row * width, width), history,
+                                          options, allowed))
+            << trial;
+    }
+}
+
+TEST_F(Cuda, APartnerOnTheStreamGetsTheDevicesOwnValues) {
+    struct Doubler final : Partner {
+        void exchange(const Batch& /*batch*/, const Parcels& parcels) override {
+            exchange_on_stream(nullptr, parcels);
+        }
+        bool works_on_streams() const override { return true; }
+        void exchange_on_stream(void* given, const Parcels& parcels) override {
+            stream = given;
+            std::ranges::transform(parcels.sent[0], parcels.received[0].begin(),
+                                   [](float value) { return 2 * value; });
+        }
+        void* stream = nullptr;
+    };
+    const auto partner = std::make_shared<Doubler>();
+    cases::CaseBuilder builder;
+    const ValueId sent = builder.normal_inputs(7);
+    const ValueId received = builder.plan.add_value(7);
+    builder.append(Exchange{{sent}, {received}, partner});
+    const Plan plan = builder.finish(received);
+    const Floats expected = Rows(5, 2).results(plan, *reference);
+    EXPECT_TRUE(same_bits(Rows(5, 2).results(plan, *backend), expected));
+    EXPECT_EQ(partner->stream, device->traits().stream);
+}
+
+TEST_F(Cuda, TheEmulatorNoticesAStrayAccess) {
+    const auto memory = device->allocate(4 * 100, gpu::Place::device);
+    const auto sum = [&](int offset, int width) {
+        const auto commands = device->make_commands();
+        commands->launch({gpu::KernelName::sum_experts},
+                         gpu::SumArguments{memory->address + offset, 0, memory->address, 1, width}, 1);
+        commands->submit();
+    };
+    EXPECT_TRUE(testing::fails_with([&] { sum(0, 101); }, {"out of bounds"}));
+    EXPECT_TRUE(testing::fails_with([&] { sum(2, 50); }, {"misaligned"}));
+    sum(0, 100);
+}
+
+}  // namespace
+}  // namespace taruca

@@ -1,0 +1,340 @@
+#include "backends/cuda/emulator.h"
+
+#include <boost/context/fiber.hpp>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <deque>
+#include <set>
+
+#include "backends/cuda/kernels/intrinsics.h"
+#include "base/error.h"
+#include "base/half.h"
+
+namespace taruca::cuda {
+namespace {
+
+// Each 16 bytes have a mark, which says how many of them may be touched. Pieces lie apart, and an address is
+// used again only once all the later pieces have been freed.
+class Arena {
+public:
+    std::byte* take(uint64_t bytes) {
+        const uint64_t first = ((ends_.empty() ? 0 : *ends_.rbegin()) + gap) / 256 * 256;
+        if (first + bytes + gap > size) fail("the emulator is out of memory");
+        ends_.insert(first + bytes);
+        allow(start_ + first, bytes, true);
+        return start_ + first;
+    }
+
+    void give_back(std::byte* place, uint64_t bytes) {
+        allow(place, bytes, false);
+        ends_.erase(place - start_ + bytes);
+    }
+
+    void allow(const std::byte* place, uint64_t bytes, bool allowed) {
+        uint8_t* const marks = marks_ + (place - start_) / 16;
+        std::memset(marks, allowed ? 16 : 0, bytes / 16);
+        marks[bytes / 16] = allowed ? bytes % 16 : 0;
+    }
+
+    bool holds(const void* place, size_t bytes) const {
+        const uint64_t first = std::bit_cast<uint64_t>(place) - std::bit_cast<uint64_t>(start_);
+        const uint64_t last = first + bytes - 1;
+        return first < size && last < size && marks_[first / 16] != 0 && marks_[last / 16] > last % 16;
+    }
+
+private:
+    static constexpr uint64_t size = uint64_t{4} << 30;
+    static constexpr uint64_t gap = 4096;
+
+    static void* reserve(uint64_t bytes) {
+        void* place =
+            mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (place == MAP_FAILED) std::abort();
+        return place;
+    }
+
+    std::byte* start_ = static_cast<std::byte*>(reserve(size));
+    uint8_t* marks_ = static_cast<uint8_t*>(reserve(size / 16));
+    std::set<uint64_t> ends_;
+};
+
+// What a thread stops for.
+enum class Stop { end, block, warp, shuffle, bytes_32, bytes_16, halves, tf32 };
+
+struct PendingCopy {
+    void* to;
+    const void* from;
+    int batch;
+};
+
+struct Thread {
+    boost::context::fiber fiber;
+    boost::context::fiber scheduler;
+    Stop stop = Stop::end;
+    Words4 a{};  // of a product, or the value and the mask of a shuffle, and then its result
+    Words2 b{};
+    void* sums = nullptr;
+    std::vector<PendingCopy> copies;
+    int batches = 0;
+};
+
+// Intrinsics have no argument to find their block by.
+struct Machine {
+    Arena arena;
+    std::deque<Thread> threads;
+    Thread* current = nullptr;
+    int current_number = 0;
+    const Launch* launch = nullptr;
+    int block = 0;
+    std::byte* shared = arena.take(most_shared_bytes);
+    bool backwards = false;
+    std::exception_ptr error;
+} machine;
+
+void stop_for(Stop reason) {
+    Thread& own = *machine.current;
+    own.stop = reason;
+    own.scheduler = std::move(own.scheduler).resume();
+}
+
+boost::context::fiber thread_main(boost::context::fiber&& scheduler) {
+    machine.current->scheduler = std::move(scheduler);
+    for (;;) {
+        try {
+            machine.current->copies.clear();
+            std::bit_cast<void (*)(const void*, int)>(machine.launch->entry)(machine.launch->argument.data(),
+                                                                             machine.block);
+        } catch (const Error&) {
+            machine.error = std::current_exception();
+        }
+        stop_for(Stop::end);
+    }
+}
+
+using Warp = std::array<Thread*, warp_size>;
+
+// The fragments are those of the PTX manual's "Matrix Fragments for mma.m16n8k*" and CUTLASS's MMA_Traits.
+// A row has `words` words, and `part(word, index)` gives one of a word's `parts` numbers.
+template <class Number, int words, int parts>
+void multiply(const Warp& lanes, const auto& part, const auto& finish) {
+    constexpr int terms = words * parts;
+    Number a[16][terms];
+    Number b[terms][8];
+    for (int lane = 0; lane < warp_size; ++lane) {
+        const uint32_t* const own_a = lanes[lane]->a.data();
+        const uint32_t* const own_b = lanes[lane]->b.data();
+        for (int later = 0; later < words / 4; ++later) {
+            for (int index = 0; index < parts; ++index) {
+                const int term = (lane % 4 + 4 * later) * parts + index;
+                a[lane / 4][term] = part(own_a[2 * later], index);
+                a[lane / 4 + 8][term] = part(own_a[2 * later + 1], index);
+                b[term][lane / 4] = part(own_b[later], index);
+            }
+        }
+    }
+    for (int row = 0; row < 16; ++row) {
+        Number dots[8] = {};
+        for (int term = 0; term < terms; ++term) {
+#pragma GCC unroll 8
+            for (int column = 0; column < 8; ++column) dots[column] += a[row][term] * b[term][column];
+        }
+        for (int column = 0; column < 8; ++column)
+            finish(lanes[row % 8 * 4 + column / 2]->sums, row / 8 * 2 + column % 2, dots[column]);
+    }
+}
+
+void work_together(const Warp& lanes, Stop reason) {
+    const auto byte = [](uint32_t word, int index) { return static_cast<int8_t>(word >> 8 * index); };
+    const auto half = [](uint32_t word, int index) { return half_to_float(word >> 16 * index); };
+    const auto tf32 = [](uint32_t word, int /*index*/) { return std::bit_cast<float>(word & 0xFFFFE000U); };
+    const auto add_integer = [](void* sums, int index, int dot) { static_cast<int*>(sums)[index] += dot; };
+    // The manual leaves the rounding open. Towards zero is the worst that cards are known to do.
+    const auto add_float = [](void* sums, int index, double dot) {
+        float& sum = static_cast<float*>(sums)[index];
+        sum = static_cast<float>(std::bit_cast<double>(std::bit_cast<uint64_t>(sum + dot) >> 29 << 29));
+    };
+    if (reason == Stop::bytes_32) multiply<int, 8, 4>(lanes, byte, add_integer);
+    if (reason == Stop::bytes_16) multiply<int, 4, 4>(lanes, byte, add_integer);
+    if (reason == Stop::halves) multiply<double, 8, 2>(lanes, half, add_float);
+    if (reason == Stop::tf32) multiply<double, 8, 1>(lanes, tf32, add_float);
+    for (int lane = 0; reason == Stop::shuffle && lane < warp_size; ++lane)
+        lanes[lane]->a[2] = lanes[lane ^ lanes[lane]->a[1]]->a[0];
+}
+
+// Every other block runs its warps and lanes backwards, so that a missing barrier is likely to show.
+int in_turn(int turn, int count) {
+    return machine.backwards ? count - 1 - turn : turn;
+}
+
+// As far as the block's next barrier, or its end.
+Stop run_warp(int warp) {
+    Warp lanes;
+    for (int lane = 0; lane < warp_size; ++lane) lanes[lane] = &machine.threads[warp * warp_size + lane];
+    for (;;) {
+        for (int turn = 0; turn < warp_size; ++turn) {
+            const int lane = in_turn(turn, warp_size);
+            machine.current = lanes[lane];
+            machine.current_number = warp * warp_size + lane;
+            lanes[lane]->fiber = std::move(lanes[lane]->fiber).resume();
+            if (machine.error) std::rethrow_exception(std::exchange(machine.error, nullptr));
+        }
+        const Stop reason = lanes[0]->stop;
+        if (std::ranges::count(lanes, reason, &Thread::stop) != warp_size)
+            fail("the lanes of a warp parted ways");
+        if (reason == Stop::end || reason == Stop::block) return reason;
+        work_together(lanes, reason);
+    }
+}
+
+void run_block(int warps) {
+    machine.backwards = !machine.backwards;
+    for (int ended = 0; ended < warps;) {
+        for (int turn = 0; turn < warps; ++turn) ended += run_warp(in_turn(turn, warps)) == Stop::end ? 1 : 0;
+        if (ended != 0 && ended != warps) fail("a warp ended while others waited at a barrier");
+    }
+}
+
+void stop_to_multiply(Stop reason, void* sums, const Words4& a, const Words2& b) {
+    machine.current->sums = sums;
+    machine.current->a = a;
+    machine.current->b = b;
+    stop_for(reason);
+}
+
+}  // namespace
+
+emulator::Memory::Memory(uint64_t bytes) : data_(machine.arena.take(bytes)), bytes_(bytes) {
+    std::memset(data_, 0xFF, bytes);
+}
+
+emulator::Memory::~Memory() {
+    machine.arena.give_back(data_, bytes_);
+}
+
+void emulator::require_memory(gpu::Address address, uint64_t bytes) {
+    for (uint64_t first = 0; first < bytes; first += 1024)
+        check_access(global_memory(address + first), std::min<uint64_t>(bytes - first, 1024), 1);
+}
+
+void emulator::run(const Launch& launch) {
+    if (launch.blocks < 1 || launch.threads > 1024 || launch.threads % warp_size != 0 ||
+        launch.shared_bytes > most_shared_bytes || launch.argument.size() > 4096)
+        fail("CUDA would refuse {} blocks of {} threads with {} shared bytes", launch.blocks, launch.threads,
+             launch.shared_bytes);
+    while (std::ssize(machine.threads) < launch.threads)
+        machine.threads.emplace_back().fiber = boost::context::fiber(thread_main);
+    machine.launch = &launch;
+    machine.arena.allow(machine.shared, most_shared_bytes, false);
+    machine.arena.allow(machine.shared, launch.shared_bytes, true);
+    try {
+        for (machine.block = 0; machine.block < launch.blocks; ++machine.block) {
+            std::memset(machine.shared, 0xFF, launch.shared_bytes);
+            run_block(launch.threads / warp_size);
+        }
+    } catch (const Error&) {
+        machine.threads.clear();
+        throw;
+    }
+}
+
+int thread() {
+    return machine.current_number;
+}
+
+void sync_block() {
+    stop_for(Stop::block);
+}
+
+void sync_warp() {
+    stop_for(Stop::warp);
+}
+
+uint32_t shuffle_word(uint32_t value, int mask) {
+    machine.current->a = {{value, static_cast<uint32_t>(mask)}};
+    stop_for(Stop::shuffle);
+    return machine.current->a[2];
+}
+
+std::byte* global_memory(uint64_t address) {
+    return std::bit_cast<std::byte*>(address);
+}
+
+std::byte* shared_memory() {
+    return machine.shared;
+}
+
+void check_access(const void* place, size_t bytes, size_t alignment) {
+    if (!machine.arena.holds(place, bytes)) fail("an access of {} bytes is out of bounds", bytes);
+    if ((std::bit_cast<uint64_t>(place) & (alignment - 1)) != 0)
+        fail("an access of {} bytes is misaligned", bytes);
+}
+
+// What was there is lost at once, and the new bytes come as late as they may.
+void start_copy(void* to, const void* from) {
+    check_access(to, 16, 16);
+    check_access(from, 16, 16);
+    std::memset(to, 0xFF, 16);
+    machine.current->copies.push_back({to, from, machine.current->batches});
+}
+
+void end_copy_batch() {
+    ++machine.current->batches;
+}
+
+void wait_for_copies(int latest_batches_left) {
+    if (latest_batches_left > 2) fail("ptx.h cannot leave {} batches of copies", latest_batches_left);
+    std::erase_if(machine.current->copies, [&](const PendingCopy& copy) {
+        const bool due = copy.batch < machine.current->batches - latest_batches_left;
+        if (due) std::memcpy(copy.to, copy.from, 16);
+        return due;
+    });
+}
+
+int atomic_add(int& target, int value) {
+    return std::exchange(target, target + value);
+}
+
+uint64_t atomic_add(uint64_t& target, uint64_t value) {
+    return std::exchange(target, target + value);
+}
+
+uint32_t atomic_or(uint32_t& target, uint32_t value) {
+    return std::exchange(target, target | value);
+}
+
+float from_half(uint32_t bits) {
+    return half_to_float(bits);
+}
+
+uint32_t to_half(float value) {
+    return float_to_half(value);
+}
+
+uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
+    if ((selector & 0x8888) != 0) fail("a selector of bytes is above 7");
+    uint32_t result = 0;
+    for (int index = 0; index < 4; ++index)
+        result |= ((uint64_t{high} << 32 | low) >> (selector >> 4 * index & 7) * 8 & 0xFF) << 8 * index;
+    return result;
+}
+
+void multiply_bytes(IntegerSums& sums, const Words4& a, const Words2& b) {
+    stop_to_multiply(Stop::bytes_32, sums.data(), a, b);
+}
+
+void multiply_bytes(IntegerSums& sums, const Words2& a, uint32_t b) {
+    stop_to_multiply(Stop::bytes_16, sums.data(), {{a[0], a[1]}}, {{b}});
+}
+
+void multiply_halves(Quad& sums, const Words4& a, const Words2& b) {
+    stop_to_multiply(Stop::halves, sums.data(), a, b);
+}
+
+void multiply_tf32(Quad& sums, const Words4& a, const Words2& b) {
+    stop_to_multiply(Stop::tf32, sums.data(), a, b);
+}
+
+}  // namespace taruca::cuda
