@@ -58,11 +58,39 @@ install_python_tools() {
     cp "$wanted" "$held"
 }
 
-# Configures build/ with a preset. A folder that another generator made is started afresh.
+# Configures build/ with a preset, and any further options. A folder that another generator made is started afresh.
 configure() {
     local fresh=()
     [ -e "$root/build/build.ninja" ] || fresh=(--fresh)
-    cmake -S "$root" --preset "$1" "${fresh[@]}" --log-level=WARNING >&2
+    cmake -S "$root" --preset "$@" "${fresh[@]}" --log-level=WARNING >&2
+}
+
+# Builds targets, and says nothing when there is nothing to build.
+build() {
+    ninja -C "$root/build" -j "$(build_jobs)" "$@" </dev/null | {
+        grep --line-buffered -v -e '^ninja: Entering' -e '^ninja: no work' -e 'Re-checking globbed' >&2 || true
+    }
+}
+
+# Builds the CUDA module for this machine's cards, if any is new enough. Taruca starts without it, whatever fails.
+build_cuda_module() {
+    local cards nvcc version note=$root/build/cuda-cards
+    cards=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null |
+        tr -d . | awk '/^[0-9]+$/ && $1 >= 80' | sort -u | paste -sd ';') || true
+    [ -n "$cards" ] || return 0
+    nvcc=$(PATH=$PATH:/usr/local/cuda/bin command -v nvcc) || true
+    version=$("${nvcc:-false}" --version | sed -n 's/.*release \([0-9]*\).*/\1/p') || true
+    if [ "$(cat "$note" 2>/dev/null)" != "$cards $nvcc $version" ]; then
+        echo "$cards $nvcc $version" >"$note"
+        if ((version >= 12)); then
+            configure cuda -U 'CUDA*' "-DCUDAToolkit_ROOT=$(dirname "$(readlink -f "$nvcc")")/.." \
+                "-DTARUCA_CUDA_ARCHITECTURES=$cards"
+        else
+            say "For the CUDA back end, install NVIDIA's CUDA Toolkit 12 or later (its package cuda-toolkit, from"
+            say "https://developer.nvidia.com/cuda-downloads) and run ./start again. Until then, Taruca uses Vulkan."
+        fi
+    fi
+    ((version < 12)) || build taruca_cuda || say "The CUDA module did not build. Taruca goes on without it."
 }
 
 # A compiler may need a gigabyte, so a small machine or container runs fewer of them than it has cores.

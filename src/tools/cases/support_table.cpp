@@ -28,6 +28,7 @@ std::vector<Column> columns() {
     };
     return {column_of("Reference", make_reference_backend()),
             column_of("CPU", make_cpu_backend(1)),
+            {"CUDA", has_kernels},
             {"Vulkan", has_kernels}};
 }
 

@@ -27,7 +27,7 @@ public:
     void submit() override {
         for (const Command& command : commands()) {
             if (const auto* launch = std::get_if<Launch>(&command)) {
-                emulator::run(*launch);
+                emulator::run(*launch, launch->argument.data());
                 ++grids_;
             } else if (const auto* transfer = std::get_if<Copy>(&command)) {
                 emulator::require_memory(transfer->from, transfer->bytes);

@@ -88,6 +88,7 @@ struct Machine {
     Thread* current = nullptr;
     int current_number = 0;
     const Launch* launch = nullptr;
+    const void* argument = nullptr;
     int block = 0;
     std::byte* shared = arena.take(most_shared_bytes);
     bool backwards = false;
@@ -105,8 +106,7 @@ boost::context::fiber thread_main(boost::context::fiber&& scheduler) {
     for (;;) {
         try {
             machine.current->copies.clear();
-            std::bit_cast<void (*)(const void*, int)>(machine.launch->entry)(machine.launch->argument.data(),
-                                                                             machine.block);
+            std::bit_cast<void (*)(const void*, int)>(machine.launch->entry)(machine.argument, machine.block);
         } catch (const Error&) {
             machine.error = std::current_exception();
         }
@@ -219,7 +219,7 @@ void emulator::require_memory(gpu::Address address, uint64_t bytes) {
         check_access(global_memory(address + first), std::min<uint64_t>(bytes - first, 1024), 1);
 }
 
-void emulator::run(const Launch& launch) {
+void emulator::run(const Launch& launch, const void* argument) {
     if (launch.blocks < 1 || launch.threads > 1024 || launch.threads % warp_size != 0 ||
         launch.shared_bytes > most_shared_bytes || launch.argument.size() > 4096)
         fail("CUDA would refuse {} blocks of {} threads with {} shared bytes", launch.blocks, launch.threads,
@@ -227,6 +227,7 @@ void emulator::run(const Launch& launch) {
     while (std::ssize(machine.threads) < launch.threads)
         machine.threads.emplace_back().fiber = boost::context::fiber(thread_main);
     machine.launch = &launch;
+    machine.argument = argument;
     machine.arena.allow(machine.shared, most_shared_bytes, false);
     machine.arena.allow(machine.shared, launch.shared_bytes, true);
     try {

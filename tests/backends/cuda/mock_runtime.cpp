@@ -1,0 +1,243 @@
+// The calls that the module makes to CUDA's runtime, on the emulator. Work waits in the stream until someone
+// waits for it. These variables add faults:
+//     MOCK_CUDA_MAJOR    the card's compute capability, if not 8
+//     MOCK_CUDA_MEMORY   allocations fail beyond this many bytes in all
+//     MOCK_CUDA_KERNELS  the next kernel after so many breaks the device
+#include <cuda_runtime_api.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <functional>
+#include <map>
+#include <mutex>
+
+#include "backends/cuda/emulator.h"
+#include "base/error.h"
+
+using Work = std::function<void()>;
+
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+struct CUgraph_st {
+    std::deque<Work> chain;
+};
+struct CUgraphExec_st : CUgraph_st {};
+struct CUevent_st {
+    bool timed;
+    int64_t kernels = -1;  // that had run before it, which serves as a clock
+};
+
+namespace {
+
+namespace emulator = taruca::cuda::emulator;
+
+constexpr size_t total_memory = size_t{2} << 30;
+
+struct Card {
+    std::mutex mutex;
+    std::map<void*, emulator::Memory> allocations;
+    std::map<const void*, size_t> shared_limits;
+    std::vector<Work> stream;
+    uint64_t allocated = 0;
+    int64_t kernels = 0;
+    cudaError_t fault = cudaSuccess;
+} card;
+
+int64_t setting(const char* name, int64_t otherwise) {
+    const char* text = std::getenv(name);
+    return text != nullptr ? std::strtoll(text, nullptr, 10) : otherwise;
+}
+
+// As in CUDA, a kernel's fault fails every later call.
+cudaError_t call(const Work& action) {
+    const std::scoped_lock lock(card.mutex);
+    try {
+        if (card.fault == cudaSuccess) action();
+    } catch (const taruca::Error& error) {
+        std::fprintf(stderr, "mock CUDA: %s\n", error.what());
+        card.fault = cudaErrorIllegalAddress;
+    }
+    return card.fault;
+}
+
+cudaError_t enqueue(const Work& work) {
+    return call([&] { card.stream.push_back(work); });
+}
+
+cudaError_t finish() {
+    return call([] {
+        for (const Work& work : std::exchange(card.stream, {})) work();
+    });
+}
+
+Work kernel(const void* entry, dim3 grid, dim3 block, void** arguments, size_t shared_bytes) {
+    return [=, argument = arguments[0]] {
+        if (card.kernels++ == setting("MOCK_CUDA_KERNELS", -1)) taruca::fail("the fault that was asked for");
+        if (shared_bytes > card.shared_limits[entry])
+            taruca::fail("a kernel has not asked for its shared memory");
+        emulator::run(
+            {entry, static_cast<int>(block.x), static_cast<int>(grid.x), static_cast<int>(shared_bytes)},
+            argument);
+    };
+}
+
+Work copy(void* to, const void* from, size_t bytes) {
+    return [=] {
+        for (const void* end : {static_cast<const void*>(to), from})
+            emulator::require_memory(reinterpret_cast<uint64_t>(end), bytes);
+        std::memcpy(to, from, bytes);
+    };
+}
+
+Work record(cudaEvent_t event) {
+    return [=] { event->kernels = card.kernels; };
+}
+
+// Each node must follow the one before.
+cudaError_t add_node(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* earlier, size_t count,
+                     Work work) {
+    const auto last = [&] { return reinterpret_cast<cudaGraphNode_t>(&graph->chain.back()); };
+    if (graph->chain.empty() ? count != 0 : count != 1 || *earlier != last()) return cudaErrorInvalidValue;
+    graph->chain.push_back(std::move(work));
+    *node = last();
+    return cudaSuccess;
+}
+
+template <class Object>
+cudaError_t make(Object** place, Object object) {
+    *place = new Object(std::move(object));
+    return cudaSuccess;
+}
+
+cudaError_t destroy(auto* object) {
+    const cudaError_t status = finish();
+    delete object;
+    return status;
+}
+
+}  // namespace
+
+const char* cudaGetErrorName(cudaError_t error) {
+    if (error == cudaErrorMemoryAllocation) return "cudaErrorMemoryAllocation";
+    return error == cudaErrorIllegalAddress ? "cudaErrorIllegalAddress" : "another error";
+}
+const char* cudaGetErrorString(cudaError_t /*error*/) {
+    return "the mock refused";
+}
+
+cudaError_t cudaDriverGetVersion(int* version) {
+    return call([&] { *version = CUDART_VERSION; });
+}
+cudaError_t cudaGetDeviceCount(int* count) {
+    return call([&] { *count = 1; });
+}
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*number*/) {
+    *properties = {.name = "Mock card", .totalGlobalMem = total_memory};
+    properties->major = static_cast<int>(setting("MOCK_CUDA_MAJOR", 8));
+    return cudaSuccess;
+}
+cudaError_t cudaSetDevice(int number) {
+    return number == 0 ? cudaSuccess : cudaErrorInvalidDevice;
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+    return call([&] { *free = *total = total_memory; });
+}
+cudaError_t cudaMalloc(void** place, size_t bytes) {
+    *place = nullptr;
+    const cudaError_t status = call([&] {
+        if ((card.allocated += bytes) > setting("MOCK_CUDA_MEMORY", INT64_MAX)) return;
+        auto node = card.allocations.extract(card.allocations.try_emplace(nullptr, bytes).first);
+        *place = node.key() = node.mapped().data();
+        card.allocations.insert(std::move(node));
+    });
+    return status == cudaSuccess && *place == nullptr ? cudaErrorMemoryAllocation : status;
+}
+cudaError_t cudaFree(void* place) {
+    finish();
+    return call([&] { card.allocations.erase(place); });
+}
+cudaError_t cudaHostAlloc(void** place, size_t bytes, unsigned /*flags*/) {
+    return cudaMalloc(place, bytes);
+}
+cudaError_t cudaFreeHost(void* place) {
+    return cudaFree(place);
+}
+cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned /*flags*/) {
+    return call([&] { *on_device = on_host; });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
+    return call([&] { *stream = reinterpret_cast<cudaStream_t>(&card.stream); });
+}
+cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
+    return finish();
+}
+cudaError_t cudaStreamDestroy(cudaStream_t /*stream*/) {
+    return finish();
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+    return make(event, {(flags & cudaEventDisableTiming) == 0});
+}
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t /*stream*/) {
+    return enqueue(record(event));
+}
+cudaError_t cudaEventSynchronize(cudaEvent_t /*event*/) {
+    return finish();
+}
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+    *milliseconds = static_cast<float>(end->kernels - start->kernels);
+    return start->timed && end->timed && end->kernels >= 0 ? cudaSuccess : cudaErrorInvalidResourceHandle;
+}
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+    return destroy(event);
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*entry*/) {
+    return call([&] { *attributes = {}; });
+}
+cudaError_t cudaFuncSetAttribute(const void* entry, cudaFuncAttribute /*attribute*/, int value) {
+    return call([&] { card.shared_limits[entry] = value; });
+}
+cudaError_t cudaLaunchKernel(const void* entry, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
+                             cudaStream_t /*stream*/) {
+    return enqueue(kernel(entry, grid, block, arguments, shared_bytes));
+}
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/,
+                            cudaStream_t /*stream*/) {
+    return enqueue(copy(to, from, bytes));
+}
+
+cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned /*flags*/) {
+    return make(graph, {});
+}
+cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* earlier,
+                                   size_t count, const cudaKernelNodeParams* the) {
+    return add_node(node, graph, earlier, count,
+                    kernel(the->func, the->gridDim, the->blockDim, the->kernelParams, the->sharedMemBytes));
+}
+cudaError_t cudaGraphAddMemcpyNode1D(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* earlier,
+                                     size_t count, void* to, const void* from, size_t bytes,
+                                     cudaMemcpyKind /*kind*/) {
+    return add_node(node, graph, earlier, count, copy(to, from, bytes));
+}
+cudaError_t cudaGraphAddEventRecordNode(cudaGraphNode_t* node, cudaGraph_t graph,
+                                        const cudaGraphNode_t* earlier, size_t count, cudaEvent_t event) {
+    return add_node(node, graph, earlier, count, record(event));
+}
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* ready, cudaGraph_t graph,
+                                          unsigned long long /*flags*/) {
+    return make(ready, {*graph});
+}
+cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t /*stream*/) {
+    return call([&] { card.stream.insert(card.stream.end(), ready->chain.begin(), ready->chain.end()); });
+}
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+    return destroy(graph);
+}
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready) {
+    return destroy(ready);
+}
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,101 @@
+"""The CUDA module. Its host code and kernels run on a mock of CUDA's runtime, which needs CUDA's headers.
+
+See tests/backends/cuda/mock_runtime.cpp. With TARUCA_TEST_CUDA=1, the real module and card take its place.
+"""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from families import VARIANTS
+from random_models import LLAMA, TOKENS, relative_error, write_folder
+
+REAL = os.environ.get("TARUCA_TEST_CUDA") == "1"
+DEVICE = ["--device", "cuda", "-t", 1]
+needs_the_mock = pytest.mark.skipif(REAL, reason="needs the mock's faults")
+
+
+@pytest.fixture(scope="module")
+def on_card(program, tmp_path_factory):
+    """Runs the program, from a folder in which it finds the mock as its module."""
+    if not REAL:
+        mock = program.parent / "libmock_cuda.so"
+        if not mock.exists():
+            pytest.skip("needs the CUDA Toolkit")
+        folder = tmp_path_factory.mktemp("mock")
+        (folder / "libtaruca-cuda.so").symlink_to(mock.resolve())
+        program = shutil.copy(program, folder)
+
+    def run(*arguments, status=0, env=None):
+        command = [program, *map(str, [*arguments, *DEVICE])]
+        result = subprocess.run(command, env=os.environ | (env or {}), capture_output=True, text=True)
+        assert result.returncode == status, result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    return write_folder(tmp_path_factory.mktemp("llama"), LLAMA)
+
+
+@pytest.fixture
+def logits(tmp_path):
+    def run(runner, model, *flags):
+        tokens = ",".join(map(str, TOKENS if REAL else TOKENS[:11]))
+        runner("logits", model, "--tokens", tokens, "-o", tmp_path / "out.npy", *flags)
+        return np.load(tmp_path / "out.npy")
+
+    return run
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_logits_agree_with_the_cpus(taruca, on_card, logits, tmp_path, name):
+    variant = VARIANTS[name]
+    flags = [variant.write(tmp_path / "model"), "--kv", "f32", *variant.flags]
+    found, expected = logits(on_card, *flags), logits(taruca, *flags, "--device", "cpu", "-t", 1)
+    # The bounds that hold the CPU to transformers: float32's, or else that of rounding inputs to 8 bits.
+    if "cpu" in variant.exact_devices:
+        assert relative_error(found, expected) < 1e-3
+    else:
+        assert (found - expected).std() / expected.std() < 2**-8 * 8
+
+
+def test_replayed_graphs_give_the_bits_of_one_step(on_card, logits, llama):
+    flags = [llama, "--quant", "q4_0", "--kv", "q8_0"]
+    whole = logits(on_card, *flags)
+    assert np.isfinite(whole).all()
+    for chunk in (1, 3):
+        assert logits(on_card, *flags, "--chunk", chunk).tobytes() == whole.tobytes()
+
+
+def test_graphs_are_clocked_by_operation(on_card, llama):
+    report = on_card("bench", llama, "g3", "-r", 1, "--profile", "--no-ceilings").stdout
+    assert "cuda (" in report and "gated_project" in report
+
+
+@needs_the_mock
+@pytest.mark.parametrize(
+    ("fault", "value", "words"),
+    [
+        ("MOCK_CUDA_MAJOR", 7, ["Mock card is sm_70", "--device vulkan"]),
+        ("MOCK_CUDA_MEMORY", 100_000, ["could not allocate", "close other programs"]),
+        ("MOCK_CUDA_KERNELS", 0, ["could not finish its work", "cudaErrorIllegalAddress"]),
+        ("MOCK_CUDA_KERNELS", 35, ["could not finish its work", "cudaErrorIllegalAddress"]),
+    ],
+)
+def test_a_fault_is_a_clear_error_and_leaves_no_result(on_card, llama, tmp_path, fault, value, words):
+    command = ["logits", llama, "--tokens", "1,2,3,4,5", "--chunk", 1, "-o", tmp_path / "no.npy"]
+    result = on_card(*command, status=1, env={fault: str(value)})
+    assert [word for word in words if word not in result.stderr] == []
+    assert result.stdout == "" and not list(tmp_path.iterdir())
+
+
+def test_the_real_module_loads_without_a_driver_and_says_so(taruca, program):
+    if not (program.parent / "libtaruca-cuda.so").exists() or Path("/dev/nvidiactl").exists():
+        pytest.skip("needs the cuda preset's build, and no driver")
+    assert "NVIDIA's driver" in taruca("ops", *DEVICE, status=1).stderr
