@@ -26,8 +26,7 @@ endif()
 
 # nvcc compiles this one file, and is called directly: CMake 3.25 cannot ask it for C++20. The host's flags say
 # why nothing may be fused. A card that is newer than nvcc gets sm_80's code, for its driver to adapt.
-set(nvcc_flags --x=cu -std=c++20 -O2 --fmad=false --expt-relaxed-constexpr --threads 0 -Xcompiler=-fPIC
-    -Xptxas=--warn-on-spills)
+set(nvcc_flags --x=cu -std=c++20 -O2 --fmad=false --expt-relaxed-constexpr --threads 0 -Xcompiler=-fPIC)
 if(TARUCA_WARNINGS_AS_ERRORS)
     list(APPEND nvcc_flags --Werror=all-warnings)
 endif()

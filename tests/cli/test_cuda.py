@@ -4,6 +4,7 @@ See tests/backends/cuda/mock_runtime.cpp. With TARUCA_TEST_CUDA=1, the real modu
 """
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -75,7 +76,8 @@ def test_replayed_graphs_give_the_bits_of_one_step(on_card, logits, llama):
 
 def test_graphs_are_clocked_by_operation(on_card, llama):
     report = on_card("bench", llama, "g3", "-r", 1, "--profile", "--no-ceilings").stdout
-    assert "cuda (" in report and "gated_project" in report
+    (row,) = (line for line in report.splitlines() if "gated_project" in line)
+    assert float(re.search(r"([\d.]+)%", row)[1]) > 0
 
 
 @needs_the_mock

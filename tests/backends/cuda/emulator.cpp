@@ -8,6 +8,7 @@
 #include <cstring>
 #include <deque>
 #include <set>
+#include <utility>
 
 #include "backends/cuda/kernels/intrinsics.h"
 #include "base/error.h"

@@ -12,6 +12,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "backends/cuda/emulator.h"
 #include "base/error.h"

@@ -161,6 +161,13 @@ private:
         return with_type(kernel_.type, [&]<TensorType type>() {
             using Few = FewKernel<type>;
             using Many = ManyKernel<type>;
+            constexpr ProductLaunch widest{{.inputs = {.groups = most_prepared_groups}, .prepares = true}, 1};
+            constexpr ProductLaunch fullest{{}, few_fused_items};
+            constexpr int static_bytes = 3 << 10;  // more than either kernel declares
+            static_assert(std::max({Few::shared_bytes(widest), Few::shared_bytes(fullest),
+                                    Many::shared_bytes(fullest)}) +
+                              static_bytes <=
+                          most_shared_bytes);
             if (launch.tile_size > few_fused_items) return with_pairs.template operator()<Many>(Many::pairs);
             return with_pairs.template operator()<Few>(std::clamp<int64_t>(
                 tiles * launch.pairs / ample_blocks, 1, Few::most_lines / launch.tile_size));

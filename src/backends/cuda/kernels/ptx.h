@@ -21,8 +21,11 @@ TARUCA_INTRINSIC uint32_t shuffle_word(uint32_t value, int mask) {
     return __shfl_xor_sync(0xFFFFFFFFU, value, mask);
 }
 
+// With __cvta_global_to_generic() instead, nvcc 13.0 never finishes.
 TARUCA_INTRINSIC std::byte* global_memory(uint64_t address) {
-    return static_cast<std::byte*>(__cvta_global_to_generic(address));
+    auto* const place = reinterpret_cast<std::byte*>(address);
+    __builtin_assume(__isGlobal(place));
+    return place;
 }
 
 TARUCA_INTRINSIC std::byte* shared_memory() {
