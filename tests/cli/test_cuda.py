@@ -97,6 +97,12 @@ def test_a_fault_is_a_clear_error_and_leaves_no_result(on_card, llama, tmp_path,
     assert result.stdout == "" and not list(tmp_path.iterdir())
 
 
+def test_a_build_without_the_module_says_so(program, tmp_path):
+    command = [shutil.copy(program, tmp_path), "ops", "--device", "cuda"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1 and "has no cuda module" in result.stderr
+
+
 def test_the_real_module_loads_without_a_driver_and_says_so(taruca, program):
     if not (program.parent / "libtaruca-cuda.so").exists() or Path("/dev/nvidiactl").exists():
         pytest.skip("needs the cuda preset's build, and no driver")

@@ -268,7 +268,6 @@ def test_a_bad_flag_is_a_usage_error(error_of, llama, flags):
         (["--tokens", f"1,{VOCABULARY}"], 1, f"0 to {VOCABULARY - 1}"),
         (["--tokens", "1,-1"], 1, "holds -1"),
         (["--tokens", "1,2,3", "-c", 2], 1, "3 ids, but the context is 2"),
-        (["--tokens", "1", "--device", "cuda"], 1, "no CUDA back end"),
         (["--tokens", "1", "--memory", "10K"], 1, "the budget is 10.0 KiB"),
     ],
 )
