@@ -69,7 +69,7 @@ public:
                 return as_given<SortKernel>();
             case KernelName::product_few:
             case KernelName::product_many:
-                return product({.product = given<ProductArguments>()});
+                return product(FusedProductArguments{given<ProductArguments>()});
             case KernelName::fused_product:
                 return product(given<FusedProductArguments>());
             case KernelName::sum_experts:
@@ -102,9 +102,7 @@ private:
         const auto* const function = reinterpret_cast<const void*>(&entry<Kind>);
         std::optional<Launch> fresh;
         if (before_ == nullptr || before_->entry != function || before_->parts == Kind::most_parts)
-            fresh = {.entry = function,
-                     .threads = Kind::threads,
-                     .argument = std::vector<std::byte>(sizeof(Parts<Kind>))};
+            fresh = Launch{function, Kind::threads, 0, 0, 0, std::vector<std::byte>(sizeof(Parts<Kind>))};
         Launch& launch = fresh ? *fresh : *before_;
         auto& parts = *reinterpret_cast<Parts<Kind>*>(launch.argument.data());
         parts.arguments[launch.parts] = arguments;
