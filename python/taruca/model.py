@@ -77,7 +77,8 @@ class Model:
 
     def embed(self, texts: str | Iterable[str | Sequence[int]], **fields: Any) -> "list[array[float]]":
         """A vector for each text, or with no pooling for each token. Fields are those of /v1/embeddings."""
-        inputs = [texts] if isinstance(texts, str) else [t if isinstance(t, str) else [*t] for t in texts]
+        listed: Iterable[str | Sequence[int]] = [texts] if isinstance(texts, str) else texts
+        inputs = [text if isinstance(text, str) else [*text] for text in listed]
         if not inputs:
             return []
         values, count, width = c_void_p(), c_size_t(), c_size_t()

@@ -112,7 +112,9 @@ def build(model: Any, normalizer: Any, steps: list[Any], decoder: Any, post_proc
 
 
 def word_pieces() -> Any:
-    letters = sorted(set("".join(TEXTS[:5] + TEXTS[6:]).lower()) - set(" \t\r\nk") | {"\u1112", "\u1161", "▁"})
+    letters = sorted(
+        set("".join(TEXTS[:5] + TEXTS[6:]).lower()) - set(" \t\r\nk") | {"\u1112", "\u1161", "▁"}
+    )
     words = ["hello", "wor", "aa", "aaa", "cafe", "x", "12", "##ld", "##aa", "##case", "##23", "camel"]
     tokens = dict.fromkeys([*CONTROL, *letters, *(f"##{letter}" for letter in letters), *words])
     return models.WordPiece(
