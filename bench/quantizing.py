@@ -23,6 +23,7 @@ from programs import TARUCA, output_of
 
 MIXES = "q2_k_s q2_k q3_k_s q3_k_m q3_k_l iq4_xs mxfp4 iq4_nl q4_0 q4_k_s q4_k_m q4_1"
 MIXES += " q5_0 q5_k_s q5_k_m q5_1 q6_k q8_0"
+LABELLED = {"q3_k_s", "mxfp4", "q4_0", "q4_k_m", "q5_0", "q5_k_m", "q6_k", "q8_0"}  # more would overlap
 WAYS = {"widened": ["--quant", "f32"], "as stored": []}
 Point = dict[str, float]  # "bytes", and a divergence for each of the WAYS
 Results = dict[tuple[str, bool], dict[str, Point]]  # by mix and whether calibrated, and then by program
@@ -123,7 +124,7 @@ def panel(results: Results, way: str, top: int) -> list[str]:
         across, up = (size - least) / (most - least), (log - low) / (high - low)
         return round(90 + 630 * across), round(top + 340 - 300 * up)
 
-    parts = [text(70, top + 20, f"KL divergence from float32, {way}, against MiB", 'font-weight="bold"')]
+    parts = [text(70, top + 20, f"KL divergence, {way}, against MiB", 'font-weight="bold"')]
     for log in range(low, high + 1):
         y = place(0, log)[1]
         parts.append(f'<path d="M70 {y}H740" stroke="#ddd"/>')
@@ -136,7 +137,7 @@ def panel(results: Results, way: str, top: int) -> list[str]:
         for program, point in row.items():
             x, y = place(point["bytes"] / 2**20, math.log10(point[way]))
             parts.append(dot(x, y, colours[program], calibrated))
-            if program == "llama.cpp" and not calibrated:
+            if program == "llama.cpp" and not calibrated and mix in LABELLED:
                 parts.append(
                     text(x + 2, y - 7, mix, f'font-size="9" transform="rotate(-70 {x + 2} {y - 7})"')
                 )
