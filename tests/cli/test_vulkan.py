@@ -8,8 +8,11 @@ import os
 import subprocess
 from pathlib import Path
 
+import embedding_models
+import image_models
 import numpy as np
 import pytest
+import t5_models
 from families import VARIANTS
 from random_models import LLAMA, TOKENS, relative_error, write_folder
 
@@ -17,10 +20,11 @@ VALIDATION = "VK_LAYER_KHRONOS_validation"
 CARD = "VK_LAYER_TARUCA_small_card"
 CHECKS = "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
 DEVICE = ["--device", "vulkan", "-t", 1]
+CPU = ["--device", "cpu", "-t", 1]
 
 
 @pytest.fixture(scope="module")
-def validated(program, tmp_path_factory):
+def validated(program):
     drivers = [*map(str, Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))]
     driver = os.environ.get("TARUCA_TEST_DRIVER", ":".join(drivers))
     if not (driver and (program.parent / "libtaruca-vulkan.so").exists()):
@@ -55,8 +59,8 @@ def llama(tmp_path_factory):
 
 @pytest.fixture
 def logits(taruca, validated, tmp_path):
-    def run(model, *flags, env=validated):
-        result = taruca("logits", model, "--tokens", TOKENS, "-o", tmp_path / "out.npy", *flags, env=env)
+    def run(model, *flags, env=validated, tokens=TOKENS):
+        result = taruca("logits", model, "--tokens", tokens, "-o", tmp_path / "out.npy", *flags, env=env)
         assert result.stdout == ""
         return np.load(tmp_path / "out.npy")
 
@@ -96,12 +100,42 @@ def test_bits_sizes_pages_and_threads_on_a_small_card(program, small_card):
 def test_logits_agree_with_the_cpus(logits, tmp_path, name):
     variant = VARIANTS[name]
     flags = [variant.write(tmp_path / "model"), "--kv", "f32", *variant.flags]
-    found, expected = logits(*flags, *DEVICE), logits(*flags, "--device", "cpu", "-t", 1)
+    found, expected = logits(*flags, *DEVICE), logits(*flags, *CPU)
     # The bounds that hold the CPU to transformers: float32's, or else that of rounding inputs to 8 bits.
     if "cpu" in variant.exact_devices:
         assert relative_error(found, expected) < 1e-3
     else:
         assert (found - expected).std() / expected.std() < 2**-8 * 8
+
+
+@pytest.mark.parametrize("name", ["bert", "modern-bert", "gemma"])
+def test_encoders_match_their_references(taruca, validated, tmp_path, name):
+    encoder = embedding_models.ENCODERS[name]
+    texts = embedding_models.as_lines(embedding_models.TEXTS)
+    result = taruca(
+        "embed", encoder.write(tmp_path / name), *encoder.flags, *DEVICE, stdin=texts, env=validated
+    )
+    assert np.abs(embedding_models.parse(result.stdout) - embedding_models.expected(name)).max() < 3e-5
+
+
+@pytest.mark.parametrize("name", image_models.MODELS)
+def test_vision_towers_match_transformers(taruca, validated, tmp_path, name):
+    command = ["logits", image_models.write_model(name, tmp_path), "-p", image_models.QUESTION, "--kv", "f32"]
+    command += [*image_models.picture_flags(tmp_path), "-o", tmp_path / "out.npy"]
+    assert taruca(*command, *DEVICE, env=validated).stdout == ""
+    assert relative_error(np.load(tmp_path / "out.npy"), image_models.MODELS[name].expected_logits()) < 1e-4
+
+
+def test_an_encoder_and_its_decoder_agree_with_the_cpus(logits, tmp_path):
+    flags = [
+        t5_models.write_t5(tmp_path / "t5", t5_models.CONFIGS["t5"]),
+        "--source",
+        t5_models.SOURCE,
+        "--kv",
+        "f32",
+    ]
+    found, expected = (logits(*flags, *device, tokens=t5_models.TARGET) for device in (DEVICE, CPU))
+    assert relative_error(found, expected) < 1e-3
 
 
 def test_bits_depend_on_neither_the_run_nor_the_chunks_nor_the_kernels(logits, validated, small_card, llama):
@@ -127,6 +161,11 @@ def test_a_trained_model_answers(taruca, validated, chat_model):
         taruca("run", chat_model, *flags, *DEVICE, env=validated).stdout
         == "The capital of France is Paris.\n"
     )
+
+
+def test_bench_finds_ceilings_and_times_operations(taruca, small_card, llama):
+    result = taruca("bench", llama, "g2", "-r", 1, "--profile", *DEVICE, env=small_card)
+    assert "Validation" not in result.stdout and "gated_project" in result.stdout
 
 
 def test_validation_is_awake(taruca, small_card):
