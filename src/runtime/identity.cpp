@@ -60,6 +60,9 @@ Identity::Identity(const Settings& settings, const Plan& plan, const ModelOption
     }
     add_plan(hasher, plan);
     hasher.add(options.cache_type);
+    // These and the size of the GPU's share settle which layers a page has first.
+    hasher.add(options.overrides.gpu_layers.value_or(-1));
+    for (const auto& [pattern, on_gpu] : options.overrides.tensors) hasher.add_all(pattern).add(on_gpu);
     if (options.quantize) hasher.add_all(options.quantize->mix);
     if (options.quantize && options.quantize->calibration)
         hasher.add_all(read_file(*options.quantize->calibration));
@@ -77,7 +80,7 @@ void Identity::add_device(const Backend& backend, const Footprint& footprint) {
         name.resize(name.rfind(' ', threads - 1));
     Hasher hasher;
     hasher.add(description_).add_all(name);
-    if (footprint.device) hasher.add(footprint.device->fixed);
+    if (footprint.device) hasher.add(footprint.device->fixed).add(footprint.device->page);
     description_ = hasher.finish();
 }
 

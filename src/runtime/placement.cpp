@@ -21,6 +21,7 @@ namespace {
 constexpr int ample_output_rows = 64;
 // A GPU needs long steps to be busy, and to repay an upload of experts.
 constexpr int rows_on_a_gpu = 2048;
+constexpr int usual_draft_context = 4096;
 constexpr int longest_source = 16384;
 // Short ones, for embeddings. Each takes a page.
 constexpr int texts_in_a_batch = 64;
@@ -51,12 +52,22 @@ uint64_t own_device_bytes(const Placement& placement) {
     return share ? share->fixed + bytes_of_pages(placement.capacity.pages, share->page) : 0;
 }
 
-std::unique_ptr<Backend> backend_for(const Checkpoint& checkpoint, ModelOptions options) {
-    if (options.draft_model) {
-        // Half as much again, for its cache and scratch.
-        for (const auto& [name, tensor] : options.draft_model->tensors)
-            options.device_set_aside += tensor.bytes() * 3 / 2;
+// Its weights, a quarter more for its scratch, and a cache as long as was asked for.
+uint64_t room_for_draft_model(const ModelOptions& options) {
+    const Plan plan = build_plan(*options.draft_model);
+    uint64_t bytes = 0;
+    for (const Tensor& matrix : plan.matrices) bytes += matrix.bytes() * 5 / 4;
+    for (const Cache& cache : plan.caches) {
+        const int64_t context = options.context.value_or(usual_draft_context);
+        const int64_t positions = cache.window == 0 ? context : std::min<int64_t>(context, cache.window);
+        bytes += byte_count(options.cache_type, cache.numbers()) * positions * options.sequences;
     }
+    return bytes;
+}
+
+std::unique_ptr<Backend> backend_for(const Checkpoint& checkpoint, ModelOptions options) {
+    if (options.draft_model && !is_head_only(*options.draft_model))
+        options.device_set_aside += room_for_draft_model(options);
     return make_backend(options, trained_context(checkpoint));
 }
 

@@ -148,19 +148,21 @@ void ModelPool::serve_first_in_line(Lock& lock) {
 bool ModelPool::make_room(const Slot& needy, Lock& lock) {
     while (true) {
         uint64_t bytes = needy.model.total_bytes;
+        uint64_t device_bytes = needy.model.device_bytes;
         int count = 1;
         Slot* victim = nullptr;
         const auto claim = [](const Slot& slot) { return std::pair(slot.leases > 0, slot.last_use); };
         for (const auto& slot : slots_) {
             if (!slot->loaded) continue;
             bytes += slot->model.total_bytes;
+            device_bytes += slot->model.device_bytes;
             ++count;
             if (victim == nullptr || claim(*slot) < claim(*victim)) victim = slot.get();
         }
-        if (victim == nullptr ||
-            (bytes <= *needy.model.options.memory && count <= options_.most_loaded.value_or(count))) {
-            return true;
-        }
+        const ModelOptions& budgets = needy.model.options;
+        const bool fits = bytes <= *budgets.memory &&
+                          device_bytes <= budgets.overrides.device_memory.value_or(device_bytes);
+        if (victim == nullptr || (fits && count <= options_.most_loaded.value_or(count))) return true;
         victim->leaving = true;
         changed_.wait(lock, [&] { return closing_ || victim->leases == 0; });
         if (closing_) return false;

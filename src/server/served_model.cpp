@@ -17,11 +17,13 @@ ServedModel::ServedModel(ModelSource given)
     const Placement placement = place(checkpoint, options);
     require_fit(placement);
     options.memory = placement.budget;  // so that every load comes to the same figures
+    if (placement.footprint.device) options.overrides.device_memory = placement.footprint.device->budget;
     context = placement.context;
     trained_context = placement.trained_context;
     vocabulary_size = placement.vocabulary_size();
     weight_bytes = placement.footprint.weights;
     total_bytes = placement.total_bytes();
+    device_bytes = placement.device_bytes();
     validate(defaults.sampling, vocabulary_size);
     for (const AdapterChoice& adapter : options.adapters) {
         strengths_.push_back(adapter.strength);

@@ -60,7 +60,8 @@ public:
     int trained_context = 0;
     int vocabulary_size = 0;
     uint64_t weight_bytes = 0;
-    uint64_t total_bytes = 0;  // once loaded, with a full cache
+    uint64_t total_bytes = 0;   // once loaded, with a full cache
+    uint64_t device_bytes = 0;  // likewise, on a GPU
 
     // Of a model for embeddings.
     std::optional<EmbeddingTask> embedding;

@@ -29,7 +29,8 @@ ALLOWED = {
 def test_folders_depend_one_way():
     includes = [
         (file.relative_to(SOURCE), name)
-        for file in SOURCE.rglob("*.[ch]*")
+        for file in SOURCE.rglob("*")
+        if file.suffix in (".cpp", ".h", ".cu", ".cuh")
         for name in re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE)
     ]
     assert len(includes) > 100
@@ -39,6 +40,18 @@ def test_folders_depend_one_way():
         if name.split("/")[0] not in ALLOWED[file.parts[0]] | {file.parts[0]}
     ]
     assert wrong == []
+
+
+def test_no_two_headers_give_a_type_one_name():
+    """The linker would silently keep one's inline functions for both."""
+    homes = {}
+    for file in SOURCE.rglob("*.h"):
+        text = file.read_text()
+        namespace = "::".join(re.findall(r"^(?:inline )?namespace (\S+) \{", text, re.MULTILINE))
+        for name in re.findall(r"^(?:class|struct) (\w+)[^;:\n]*(?: : [^;\n]*)?\{", text, re.MULTILINE):
+            homes.setdefault(f"{namespace}::{name}", set()).add(file.name)
+    assert len(homes) > 100
+    assert {name: files for name, files in homes.items() if len(files) > 1 and "TARUCA_ISA" not in name} == {}
 
 
 def test_links_between_documents_lead_somewhere():

@@ -1,6 +1,7 @@
 #include "runtime/gpu/paired_backend.h"
 
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/units.h"
 #include "runtime/gpu/explanation.h"
 #include "runtime/gpu/paired_executor.h"
@@ -76,7 +77,9 @@ public:
         Division division = divide(plan, assignment.on_gpu);
         std::unique_ptr<Uploader> uploader;
         Uploads uploads = uploads_for(plan, division, assignment.supported, capacity);
-        if (!uploads.plans.empty() && !capacity.expert_cache && cpu_ceilings()) {
+        // Uploads read the file, which the system must have room to cache beside the CPU's own copy.
+        if (!uploads.plans.empty() && !capacity.expert_cache && cpu_ceilings() &&
+            2 * cpu_->footprint(division.cpu, capacity).weights <= available_memory()) {
             uploader = std::make_unique<Uploader>(gpu_, std::move(uploads.plans), capacity, *cpu_ceilings());
             if (uploader->least_rows() <= capacity.rows)
                 log_info("steps of {} rows or more upload the CPU's experts", uploader->least_rows());
