@@ -6,6 +6,7 @@ option(TARUCA_FUZZERS "Build the libFuzzer targets (needs clang)" OFF)
 option(TARUCA_WARNINGS_AS_ERRORS "Stop at any compiler warning" OFF)
 set(TARUCA_SANITIZERS "" CACHE STRING "Passed to -fsanitize, such as address,undefined")
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME main)
 include(cmake/compiler.cmake)
 include(cmake/parts.cmake)
 

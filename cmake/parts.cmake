@@ -35,3 +35,12 @@ function(taruca_part folder)
         endforeach()
     endif()
 endfunction()
+
+# Each module is a Debian package of its own, so that the main one needs none of their libraries.
+function(taruca_install_module target name)
+    if(SKBUILD)
+        install(TARGETS ${target} DESTINATION taruca)
+    else()
+        install(TARGETS ${target} DESTINATION ${CMAKE_INSTALL_LIBDIR}/taruca COMPONENT ${name})
+    endif()
+endfunction()

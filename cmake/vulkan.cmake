@@ -74,11 +74,7 @@ target_link_options(taruca_vulkan PRIVATE LINKER:--as-needed,--no-undefined,--ex
 set_target_properties(taruca_vulkan PROPERTIES OUTPUT_NAME taruca-vulkan)
 add_dependencies(taruca taruca_vulkan)
 add_dependencies(taruca_library taruca_vulkan)
-if(SKBUILD)
-    install(TARGETS taruca_vulkan DESTINATION taruca)
-else()
-    install(TARGETS taruca_vulkan DESTINATION ${CMAKE_INSTALL_LIBDIR}/taruca)
-endif()
+taruca_install_module(taruca_vulkan vulkan)
 
 # tests/cli/test_vulkan.py runs these, with the drivers and layers that they need.
 if(TARUCA_TESTS)

@@ -1,25 +1,15 @@
 #include "cli/rank_flags.h"
 
-#include <dlfcn.h>
-#include <link.h>
-
 #include <algorithm>
 #include <charconv>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "runtime/modules.h"
 #include "runtime/ranks/job.h"
 
 namespace taruca {
 namespace {
-
-// Its host may have a use of its own for mpirun.
-bool in_library() {
-    Dl_info info;
-    link_map* object = nullptr;
-    dladdr1(reinterpret_cast<void*>(&in_library), &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
-    return object != nullptr && object->l_name[0] != '\0';
-}
 
 // "row" is llama.cpp's name, and "graph" is ik_llama.cpp's.
 Split parse_split(std::string_view name) {
@@ -55,6 +45,7 @@ void RankFlags::apply(ModelOptions& options) const {
     if (split_) options.split = parse_split(*split_);
     if (shares_) options.rank_shares = parse_shares(*shares_);
     if (timeout_ < 1) throw UsageError(fmt::format("--rank-timeout is {}, but must be at least 1", timeout_));
+    // The library's host may have a use of its own for mpirun.
     const int ranks = in_library() ? 1 : ranks::Job::size_from_environment();
     if (ranks <= 1) {
         if (options.rank_shares.size() > 1 || split_.value_or("none") != "none")
@@ -72,7 +63,7 @@ void RankFlags::apply(ModelOptions& options) const {
         job->follow(options);
         throw FollowedRankZero();
     }
-    ranks::Job::lead(job_ = std::move(job));
+    options.job = job_ = std::move(job);
 }
 
 }  // namespace taruca

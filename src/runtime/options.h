@@ -13,6 +13,10 @@ namespace taruca {
 
 struct Checkpoint;
 
+namespace ranks {
+class Job;
+}
+
 enum class Device { automatic, cpu, cuda, vulkan, reference };
 
 // `automatic` takes the draft model if one is given, or else the model's head, or else looks tokens up.
@@ -75,6 +79,7 @@ struct ModelOptions {
     PlacementOverrides overrides;
     uint64_t projector_bytes = 0;         // of the budget, kept for a MediaReader
     uint64_t projector_device_bytes = 0;  // and of a GPU's memory
+    std::weak_ptr<ranks::Job> job;        // on its rank 0, which then shares the model out
     std::optional<Split> split;
     std::vector<double> rank_shares;  // of the model, in proportion; by default equal
 

@@ -139,7 +139,7 @@ Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, 
                      std::max(ample_output_rows, sequences + placement.longest_draft)));
     if (placement.identity) placement.identity->add_device(*placement.backend, placement.footprint);
     if (drafting.kind == Speculation::draft_model) placement.draft = place_draft(placement, checkpoint);
-    if (const std::shared_ptr<ranks::Job> job = ranks::Job::leading()) {
+    if (const std::shared_ptr<ranks::Job> job = options.job.lock()) {
         ranks::share_out(job, placement, checkpoint, whole, build);
     } else {
         divide_budget(placement);

@@ -210,7 +210,7 @@ void try_split(const Checkpoint& checkpoint, ModelOptions options, const Outputs
         });
     }
     const auto job = std::make_shared<Job>(board.connect(0), Introduction{}, options, Words{}, 600);
-    Job::lead(job);
+    options.job = job;
     Model model(checkpoint, options);
     Exercise exercise(model);
     const Outputs found = exercise.run({20, length});

@@ -23,9 +23,6 @@ namespace {
 // Machines may take this much longer to start than to answer.
 constexpr double timeouts_for_starting = 10;
 
-// A process can be in only one MPI job. It is set before any other thread starts.
-std::weak_ptr<Job> leading_job;
-
 // Unless told otherwise, mpirun confines each of two ranks to one core, and each of more to one socket.
 void undo_default_binding() {
     for (const char* choice : {"OMPI_MCA_hwloc_base_binding_policy", "OMPI_MCA_rmaps_base_mapping_policy",
@@ -133,14 +130,6 @@ Job::Job(std::unique_ptr<Wire> wire, Introduction own, ModelOptions& options, st
 
 Job::~Job() {
     if (leads()) dismiss();
-}
-
-void Job::lead(const std::shared_ptr<Job>& job) {
-    leading_job = job;
-}
-
-std::shared_ptr<Job> Job::leading() {
-    return leading_job.lock();
 }
 
 bool Job::leads() const {

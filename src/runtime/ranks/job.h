@@ -42,10 +42,6 @@ public:
 
     bool leads() const;
 
-    // While rank 0 keeps this job, every model that it places is shared out. Otherwise leading() is null.
-    static void lead(const std::shared_ptr<Job>& job);
-    static std::shared_ptr<Job> leading();
-
     // For all ranks but 0. Returns when rank 0's job is destroyed.
     void follow(const ModelOptions& options);
 
