@@ -30,6 +30,9 @@ void append_note(std::string& text, const Attachment& attachment, bool is_readab
 }  // namespace
 
 ChatMedia::ChatMedia(ChatRequest& conversation, MediaReader* reader) : reader_(reader) {
+    // A recording may fail only after hours of it are decoded, so a few such end the attempts.
+    constexpr int most_bad_sounds = 4;
+    int bad_sounds = 0;
     for (ChatMessage& message : conversation.messages) {
         if (message.attachments.empty()) continue;
         const std::string text = std::exchange(message.content, {});
@@ -37,11 +40,15 @@ ChatMedia::ChatMedia(ChatRequest& conversation, MediaReader* reader) : reader_(r
         for (Attachment& attachment : std::exchange(message.attachments, {})) {
             message.content.append(text, done, attachment.offset - done);
             done = std::exchange(attachment.offset, message.content.size());
+            const bool is_sound = attachment.modality != Modality::image;
             try {
+                if (is_sound && bad_sounds >= most_bad_sounds)
+                    fail("{} follows too many recordings that cannot be read", attachment.name);
                 add(attachment);
                 message.attachments.push_back(std::move(attachment));
             } catch (const Error&) {
                 if (message.role != Role::tool) throw;
+                bad_sounds += is_sound ? 1 : 0;
                 append_note(message.content, attachment,
                             reader != nullptr && reader->reads(attachment.modality));
                 if (done < text.size()) message.content += '\n';

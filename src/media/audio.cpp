@@ -20,8 +20,9 @@ constexpr int64_t most_seconds = most_audio_hours * 3600;
 constexpr int least_rate = 100;
 constexpr int most_rate = 10'000'000;
 constexpr int block_values = 1 << 14;
-constexpr int short_tag_bytes = 128;  // ID3v1, at the end of an MP3 file
-constexpr float loudest = 1e10F;      // its square, summed over a frame, is still a float
+constexpr int short_tag_bytes = 128;          // ID3v1, at the end of an MP3 file
+constexpr int most_unknown_bytes = 16 << 10;  // after an MP3 file's sound, as in a tag of lyrics
+constexpr float loudest = 1e10F;              // its square, summed over a frame, is still a float
 
 // Counts the samples, and keeps them if asked to.
 struct Sink {
@@ -129,20 +130,59 @@ void decode_with_ffmpeg(const Descriptor& file, const Container& container, Sink
     ffmpeg.finish();
 }
 
+// libsndfile would stop after the first of several streams, and say nothing.
+void require_one_ogg_stream(const ByteSource& source, std::string_view name) {
+    constexpr int header_bytes = 27;
+    bool has_begun = false;
+    for (int64_t start = 0;;) {
+        const std::string page = source.part(start, header_bytes + 255);
+        if (page.size() < header_bytes || !page.starts_with("OggS")) return;
+        const bool opens_stream = (page[5] & 2) != 0;
+        if (opens_stream && has_begun) fail("{} joins several Ogg streams; give them one by one", name);
+        has_begun = !opens_stream;
+        start += header_bytes;
+        for (const uint8_t size : page.substr(header_bytes, static_cast<uint8_t>(page[header_bytes - 1])))
+            start += 1 + size;
+    }
+}
+
+// Past the tags and the padding that may end an MP3 file.
+int64_t after_trailers(const ByteSource& source, int64_t start) {
+    constexpr int ape_header_bytes = 32;
+    while (true) {
+        const std::string head = source.part(start, 4096);
+        if (head.starts_with("TAG")) {
+            start += short_tag_bytes;
+        } else if (head.starts_with("APETAGEX") && head.size() >= ape_header_bytes) {
+            start += ape_header_bytes;
+            for (int byte = 0; byte < 4; ++byte)
+                start += int64_t{static_cast<uint8_t>(head[12 + byte])} << 8 * byte;
+        } else if (head.starts_with('\0')) {
+            start += static_cast<int64_t>(std::min(head.find_first_not_of('\0'), head.size()));
+        } else {
+            return start;
+        }
+    }
+}
+
 // MP3 files are often joined end to end, and each states only its own length.
 void decode_with_libsndfile(const ByteSource& source, Sink& sink) {
     const bool is_mp3 = looks_like_mp3(source.part(0, 3));
-    for (int64_t start = 0;;) {
+    if (is_mp3) sink.expect(most_seconds);
+    require_one_ogg_stream(source, sink.name);
+    int64_t start = 0;
+    do {
         SoundFile sound(source, start);
-        if (!sound.is_open() && start > 0) return;  // only a tag was left
+        if (!sound.is_open() && start > 0) break;
         if (!sound.is_open())
             fail("{} is damaged, or is not WAV, FLAC, MP3, Ogg, M4A or WebM audio: {}", sink.name,
                  sound.fault());
         convert(sound, sink);
         if (!is_mp3 || sound.place() <= start) return;
-        start = sound.place() + (source.part(sound.place(), 3) == "TAG" ? short_tag_bytes : 0);
-        if (!looks_like_mp3(source.part(start, 3))) return;
-    }
+        start = after_trailers(source, sound.place());
+    } while (looks_like_mp3(source.part(start, 3)));
+    if (source.size - start > most_unknown_bytes)
+        fail("{} is damaged: its last {} bytes are neither sound nor a tag", sink.name, source.size - start);
 }
 
 void decode(const ByteSource& source, const std::function<Descriptor()>& as_file, Sink& sink) {

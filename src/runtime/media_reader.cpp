@@ -127,7 +127,17 @@ int MediaReader::width(Modality modality) const {
 }
 
 MediaLayout MediaReader::lay_out(Modality modality, const MediaFile& file) const {
-    return station(modality).tower.encoder->lay_out(file);
+    const MediaEncoder& encoder = *station(modality).tower.encoder;
+    if (modality == Modality::image) return encoder.lay_out(file);
+    const Digest digest = digest_of(modality, file);
+    std::unique_lock lock(mutex_);
+    if (const auto known = sound_layouts_.find(digest); known != sound_layouts_.end()) return known->second;
+    lock.unlock();
+    const MediaLayout layout = encoder.lay_out(file);
+    lock.lock();
+    constexpr size_t most_layouts = 4096;
+    if (sound_layouts_.size() == most_layouts) sound_layouts_.clear();
+    return sound_layouts_[digest] = layout;
 }
 
 MediaReader::Rows MediaReader::recall(Modality modality, const MediaFile& file) {

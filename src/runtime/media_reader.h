@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -71,7 +72,8 @@ private:
     std::mutex encoding_;  // guards the executors
 
     mutable std::mutex mutex_;
-    std::list<Entry> cache_;  // the latest used first
+    std::list<Entry> cache_;                               // the latest used first
+    mutable std::map<Digest, MediaLayout> sound_layouts_;  // which take decoding the whole file to find
     MediaStatistics statistics_;
 };
 

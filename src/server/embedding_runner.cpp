@@ -6,7 +6,7 @@ namespace {
 struct Runner {
     EmbeddingJob job;
     Call call;
-    std::shared_ptr<Exchange> exchange;
+    std::shared_ptr<HttpExchange> exchange;
     ModelPool::Lease lease;
 
     bool gives_up() const {
@@ -48,7 +48,7 @@ struct Runner {
 }  // namespace
 
 void run_embedding_job(EmbeddingJob job, const ServedModel& model, ModelPool& models, const Call& call,
-                       const std::shared_ptr<Exchange>& exchange, Workers& workers,
+                       const std::shared_ptr<HttpExchange>& exchange, Workers& workers,
                        const std::shared_ptr<void>& ticket) {
     job.request.is_abandoned = [exchange] { return exchange->abandoned(); };
     const auto runner = std::make_shared<Runner>(Runner{std::move(job), call, exchange});

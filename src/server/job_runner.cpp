@@ -9,7 +9,7 @@ constexpr size_t most_unworded = 64;  // updates, for each choice
 
 }  // namespace
 
-JobRunner::JobRunner(Job job, Call call, std::shared_ptr<Exchange> exchange, Workers& replies)
+JobRunner::JobRunner(Job job, Call call, std::shared_ptr<HttpExchange> exchange, Workers& replies)
     : job_(std::move(job)), call_(std::move(call)), exchange_(std::move(exchange)), replies_(replies) {}
 
 template <class... Arguments>

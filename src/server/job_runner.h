@@ -15,7 +15,7 @@ namespace taruca {
 class JobRunner : public std::enable_shared_from_this<JobRunner> {
 public:
     // `replies` does the wording, which spares the engine's thread and the HTTP thread.
-    JobRunner(Job job, Call call, std::shared_ptr<Exchange> exchange, Workers& replies);
+    JobRunner(Job job, Call call, std::shared_ptr<HttpExchange> exchange, Workers& replies);
 
     // start() then takes long, since it first encodes images or audio.
     bool has_media() const { return job_.media.has_value(); }
@@ -41,7 +41,7 @@ private:
 
     Job job_;
     Call call_;
-    std::shared_ptr<Exchange> exchange_;
+    std::shared_ptr<HttpExchange> exchange_;
     Workers& replies_;
 
     std::atomic<size_t> unworded_ = 0;  // updates that wait for `replies_`

@@ -141,7 +141,7 @@ public:
         }
     }
 
-    void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override {
+    void handle(HttpRequest request, std::shared_ptr<HttpExchange> exchange) override {
         const Call call = call_for(request);
         try {
             Lobby::Ticket ticket = lobby_.enter(request.body.size());
@@ -191,7 +191,7 @@ private:
         return {};
     }
 
-    void prepare(const HttpRequest& request, const Call& call, const std::shared_ptr<Exchange>& exchange,
+    void prepare(const HttpRequest& request, const Call& call, const std::shared_ptr<HttpExchange>& exchange,
                  const Lobby::Ticket& ticket) {
         if (is_transcription(request)) return answer_transcription(request, call, exchange, *models_);
         const ApiRoute& route = *find_route(request);

@@ -83,7 +83,7 @@ const ServedModel& choose_model(const ModelPool& models, const std::string& name
 }
 
 ModelPool::Lease wait_for_model(ModelPool& models, const ServedModel& model,
-                                const std::shared_ptr<Exchange>& exchange) {
+                                const std::shared_ptr<HttpExchange>& exchange) {
     const auto promise = std::make_shared<std::promise<ModelPool::Lease>>();
     const auto gives_up = [=] {
         const bool gone = exchange->abandoned();
@@ -97,7 +97,7 @@ ModelPool::Lease wait_for_model(ModelPool& models, const ServedModel& model,
     return lease.get();
 }
 
-Update run_to_end(Service* service, const std::shared_ptr<Exchange>& exchange, Request request) {
+Update run_to_end(Service* service, const std::shared_ptr<HttpExchange>& exchange, Request request) {
     if (exchange->abandoned()) throw ClientLeft();
     const auto promise = std::make_shared<std::promise<Update>>();
     std::future<Update> future = promise->get_future();
@@ -118,7 +118,7 @@ const char* content_type_of(TranscriptFormat format) {
 
 class Answer {
 public:
-    Answer(const Call& call, std::shared_ptr<Exchange> exchange)
+    Answer(const Call& call, std::shared_ptr<HttpExchange> exchange)
         : call_(call), exchange_(std::move(exchange)) {}
 
     void give(const HttpRequest& request, ModelPool& models) {
@@ -177,14 +177,14 @@ private:
     }
 
     const Call& call_;
-    std::shared_ptr<Exchange> exchange_;
+    std::shared_ptr<HttpExchange> exchange_;
     bool streaming_ = false;
 };
 
 }  // namespace
 
 void answer_transcription(const HttpRequest& request, const Call& call,
-                          const std::shared_ptr<Exchange>& exchange, ModelPool& models) {
+                          const std::shared_ptr<HttpExchange>& exchange, ModelPool& models) {
     Answer answer(call, exchange);
     try {
         answer.give(request, models);

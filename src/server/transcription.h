@@ -10,6 +10,6 @@ namespace taruca {
 // Answers /audio/transcriptions or /audio/translations, and returns when that is done or the client has left.
 // A recording takes many requests to the engine, each made from the last one's reply, so it needs a thread.
 void answer_transcription(const HttpRequest& request, const Call& call,
-                          const std::shared_ptr<Exchange>& exchange, ModelPool& models);
+                          const std::shared_ptr<HttpExchange>& exchange, ModelPool& models);
 
 }  // namespace taruca

@@ -114,7 +114,7 @@ def test_a_model_without_a_template_continues_the_text(taruca, folder, tmp_path)
         (["--raw", "--system", "a"], "--raw"),
         (["--raw", "--chat-template", "a"], "--raw"),
         (["--chat-template", "chatml"], "no file 'chatml'"),
-        (["-ngl", "99"], "--device"),
+        (["-ngl", "many"], "number of layers"),
         (["-fa"], "no option -fa"),
         (["-ctk", "q8_0"], "--kv"),
         (["-sys", "hi"], "--system"),

@@ -124,6 +124,8 @@ def test_reranking(server):
         (RERANK, RANKING | {"documents": [{"image": "x"}]}, "only text"),
         (RERANK, RANKING | {"documents": ["a " * 200]}, "'documents[0]' is too long"),
         (RERANK, RANKING | {"instruction": "x"}, "no instruction"),
+        (RERANK, RANKING | {"query": "a" * 99_000, "documents": [""] * 999, "truncate": True}, "64 MiB"),
+        (EMBED, {"input": "a" * 5_000_000}, "5000000 bytes"),
         (RERANK, RANKING | {"top_n": 0}, "'top_n'"),
         (RERANK, {"documents": TEXTS}, "'query'"),
         (CHAT, {"model": "bert", "messages": [user("a")]}, "use /v1/embeddings"),

@@ -120,6 +120,15 @@ TEST(Audio, JoinedMp3FilesAreAllRead) {
     const std::string one = write_chord({SF_FORMAT_MPEG | SF_FORMAT_MPEG_LAYER_III, 44100, 1});
     const std::string tag = "TAG" + std::string(125, ' ');
     EXPECT_EQ(decode_audio(one + one + tag + one + tag, "three").size(), 3 * sample_rate);
+    const std::string ape = "APETAGEX1234\x28" + std::string(19, '\0') + std::string(40, 'x');
+    EXPECT_EQ(decode_audio(one + ape + one + std::string(99, '\0') + one, "three").size(), 3 * sample_rate);
+    EXPECT_TRUE(
+        fails_with([&] { decode_audio(one + std::string(20000, 'x') + one, "two"); }, {"two is damaged"}));
+}
+
+TEST(Audio, JoinedOggStreamsAreRefused) {
+    const std::string one = write_chord({SF_FORMAT_OGG | SF_FORMAT_VORBIS, 44100, 1});
+    EXPECT_TRUE(fails_with([&] { decode_audio(one + one, "two"); }, {"several Ogg streams"}));
 }
 
 TEST(Audio, AFileThatIsCutShortIsAnError) {

@@ -8,7 +8,14 @@
 namespace taruca {
 namespace {
 
-constexpr int most_running = 64;  // beyond those, requests count as waiting
+constexpr int most_running = 64;                      // beyond those, requests count as waiting
+constexpr size_t most_held_tokens = size_t{1} << 26;  // half a gigabyte, with their types
+
+size_t count_tokens(const EmbeddingRequest& request) {
+    size_t count = 0;
+    for (const EmbeddingInput& input : request.inputs) count += input.tokens.size();
+    return count;
+}
 
 }  // namespace
 
@@ -20,8 +27,9 @@ EmbeddingService::EmbeddingService(Model& model, const ServiceOptions& options)
 void EmbeddingService::submit(EmbeddingRequest request, Listener listener) {
     assert(!request.inputs.empty());
     const std::scoped_lock lock(mutex_);
-    if (statistics_.running >= most_requests_)
+    if (statistics_.running >= most_requests_ || held_tokens_ > most_held_tokens)
         throw Overloaded("too many requests are waiting; try again later");
+    held_tokens_ += count_tokens(request);
     arrivals_.push_back({std::move(request), std::move(listener)});
     ++statistics_.running;
     has_work_.notify_one();
@@ -91,6 +99,7 @@ void EmbeddingService::conclude() {
         if (!is_whole) work.outcome.results.clear();
         {
             const std::scoped_lock lock(mutex_);
+            held_tokens_ -= count_tokens(work.request);
             --statistics_.running;
             ++statistics_.requests;
         }

@@ -57,6 +57,7 @@ private:
     mutable std::mutex mutex_;
     std::condition_variable_any has_work_;
     std::list<Work> arrivals_;
+    size_t held_tokens_ = 0;  // of all the requests that have not ended
     Statistics statistics_;
 
     std::jthread thread_;  // when it is stopped, what is left fails with ShuttingDown

@@ -10,6 +10,8 @@ constexpr std::string_view query_slot = "{query}";
 constexpr std::string_view document_slot = "{document}";
 constexpr std::string_view instruction_start = "<Instruct>: ";
 constexpr std::string_view instruction_end = "<Query>";
+constexpr size_t least_byte_limit = 4 << 20;
+constexpr size_t bytes_for_a_position = 64;
 constexpr EncodeOptions only_text{.add_special = false, .parse_special = false};
 
 // As transformers does by default: the longer text loses its end first.
@@ -48,7 +50,8 @@ std::string_view InputWriter::prompt(std::optional<std::string_view> name) const
 }
 
 EmbeddingInput InputWriter::text(std::string_view text, bool truncate) const {
-    return fitted(tokenizer_.encode(text), tokenizer_.prefix().size(), tokenizer_.suffix().size(), truncate);
+    return fitted(tokenizer_.encode(bounded(text, truncate)), tokenizer_.prefix().size(),
+                  tokenizer_.suffix().size(), truncate);
 }
 
 EmbeddingInput InputWriter::tokens(std::vector<Token> tokens, bool truncate) const {
@@ -62,6 +65,9 @@ EmbeddingInput InputWriter::pair(std::string_view query, std::string_view docume
                                  std::optional<std::string_view> instruction, bool truncate) const {
     if (instruction && rerank_template_.find(instruction_start) == std::string::npos)
         fail("the model takes no instruction");
+    query = bounded(query, truncate);
+    document = bounded(document, truncate);
+    if (instruction) instruction = bounded(*instruction, false);
     if (!rerank_template_.empty()) {
         const Prompt prompt = fill_template(query, document, instruction);
         std::vector<Token> tokens = tokenizer_.encode(prompt);
@@ -101,11 +107,22 @@ Prompt InputWriter::fill_template(std::string_view query, std::string_view docum
     return prompt;
 }
 
+// Tokenizing takes many times a text's own memory, so one far beyond any context is not tokenized whole.
+std::string_view InputWriter::bounded(std::string_view text, bool truncate) const {
+    size_t most = std::max(least_byte_limit, bytes_for_a_position * context_);
+    if (text.size() <= most) return text;
+    if (!truncate)
+        fail("it has {} bytes, and the limit for a context of {} tokens is {}", text.size(), context_, most);
+    while (most > 0 && (text[most] & 0xC0) == 0x80) --most;
+    return text.substr(0, most);
+}
+
 EmbeddingInput InputWriter::fitted(std::vector<Token> tokens, size_t kept_start, size_t kept_end,
                                    bool truncate) const {
     const size_t context = context_;
     if (truncate && tokens.size() > context && kept_start + kept_end < context)
         tokens.erase(tokens.begin() + (context - kept_end), tokens.end() - kept_end);
+    tokens.shrink_to_fit();
     return checked({std::move(tokens)});
 }
 

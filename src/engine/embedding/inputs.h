@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "models/embedding_task.h"
+#include "runtime/placement.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace taruca {
@@ -44,6 +44,7 @@ public:
                         std::optional<std::string_view> instruction, bool truncate) const;
 
 private:
+    std::string_view bounded(std::string_view text, bool truncate) const;
     EmbeddingInput fitted(std::vector<Token> tokens, size_t kept_start, size_t kept_end, bool truncate) const;
     EmbeddingInput checked(EmbeddingInput input) const;
     Prompt fill_template(std::string_view query, std::string_view document,

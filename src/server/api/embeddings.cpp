@@ -202,6 +202,11 @@ EmbeddingJob rerank_job(const Field& body, const ServedModel& model) {
     const bool truncate = may_truncate(body);
     const bool echoes = body.first_of({"return_documents", "return_text"}).flag();
 
+    // The query is read again with each document, so a small body could otherwise ask for any amount of work.
+    constexpr size_t most_repeated_bytes = 64 << 20;
+    if ((query.size() + instruction.value_or("").size()) * documents.size() > most_repeated_bytes) {
+        documents.refuse("with the query repeated for each, they pass 64 MiB; send fewer at a time");
+    }
     std::vector<std::string> texts;
     for (const Field& document : documents.items()) {
         if (document.is_object() && document["image"]) document["image"].refuse("only text can be reranked");

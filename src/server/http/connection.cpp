@@ -312,7 +312,7 @@ private:
 };
 
 // Carries each call over to the HTTP thread.
-class PostedExchange : public Exchange {
+class PostedExchange : public HttpExchange {
 public:
     PostedExchange(asio::io_context& events, std::weak_ptr<HttpConnection> connection,
                    std::shared_ptr<Link> link)

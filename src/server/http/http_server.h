@@ -24,14 +24,11 @@ struct StreamCallbacks {
         on_congestion;  // true: the client has fallen behind, so send no more until false
 };
 
-// A plan has an Exchange too, and the linker would take the two for one.
-inline namespace serving {
-
 // The way back to the client of one request. Any thread may use it, and no call blocks. Once the client has
 // gone, calls do nothing.
-class Exchange {
+class HttpExchange {
 public:
-    virtual ~Exchange() = default;
+    virtual ~HttpExchange() = default;
 
     virtual void respond(HttpResponse response) = 0;
 
@@ -46,8 +43,6 @@ public:
     virtual void when_abandoned(std::function<void()> callback) = 0;
 };
 
-}  // namespace serving
-
 // These run on the HTTP thread.
 class HttpHandler {
 public:
@@ -56,7 +51,7 @@ public:
     // Sees a request before its body is read, and may answer it.
     virtual std::optional<HttpResponse> screen(const HttpRequest& head) = 0;
 
-    virtual void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) = 0;
+    virtual void handle(HttpRequest request, std::shared_ptr<HttpExchange> exchange) = 0;
 
     // Words the reply to a request that is malformed, too large or too slow. `head` may be empty.
     virtual HttpResponse refuse(const HttpRequest& head, int status, const std::string& reason) = 0;
