@@ -8,10 +8,11 @@ project(taruca_arm LANGUAGES CXX)
 set(TARUCA_WARNINGS_AS_ERRORS ON)
 include(../../cmake/compiler.cmake)
 
-file(GLOB backends CONFIGURE_DEPENDS ${repository}/src/backends/*/*.cpp ${repository}/src/plan/*.cpp
-    ${repository}/src/tools/cases/*.cpp)
-set(others base/log base/machine base/memory base/thread_pool base/units base/utf8 formats/codebooks
-    formats/dequantize formats/hadamard formats/quantize formats/tensor)
+file(GLOB backends CONFIGURE_DEPENDS ${repository}/src/backends/cpu/*.cpp ${repository}/src/backends/reference/*.cpp
+    ${repository}/src/plan/*.cpp ${repository}/src/tools/cases/*.cpp)
+list(FILTER backends EXCLUDE REGEX "draw_cases|support_table")
+set(others base/file base/log base/machine base/memory base/system base/thread_pool base/units base/utf8
+    base/weight_file formats/codebooks formats/dequantize formats/hadamard formats/quantize formats/tensor)
 list(TRANSFORM others REPLACE "(.+)" "${repository}/src/\\1.cpp")
 add_library(taruca_cpu STATIC ${backends} ${others})
 include(../../cmake/kernels.cmake)

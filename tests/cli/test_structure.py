@@ -48,7 +48,9 @@ def test_no_two_headers_give_a_type_one_name():
     for file in SOURCE.rglob("*.h"):
         text = file.read_text()
         namespace = "::".join(re.findall(r"^(?:inline )?namespace (\S+) \{", text, re.MULTILINE))
-        for name in re.findall(r"^(?:class|struct) (\w+)[^;:\n]*(?: : [^;\n]*)?\{", text, re.MULTILINE):
+        for name in re.findall(
+            r"^(?:class|struct) (?:alignas\(\d+\) )?(\w+)[^;:\n]*(?: : [^;\n]*)?\{", text, re.MULTILINE
+        ):
             homes.setdefault(f"{namespace}::{name}", set()).add(file.name)
     assert len(homes) > 100
     assert {name: files for name, files in homes.items() if len(files) > 1 and "TARUCA_ISA" not in name} == {}

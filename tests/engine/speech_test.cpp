@@ -10,7 +10,18 @@ namespace taruca {
 namespace {
 
 // Bytes come first.
-enum : Token { end = 256, start, english, german, translate, task, previous, no_speech, no_times, first_time };
+enum : Token {
+    end = 256,
+    start,
+    english,
+    german,
+    translate,
+    task,
+    previous,
+    no_speech,
+    no_times,
+    first_time
+};
 constexpr int vocabulary = first_time + window_rows + 1;
 
 Settings whisper_settings() {
@@ -73,7 +84,8 @@ struct Speech : ::testing::Test {
             script.pop_front();
             return update;
         };
-        return transcribe(model, std::vector<float>(seconds * sample_rate, 0.1F), options, answer, [](auto&) {});
+        return transcribe(model, std::vector<float>(seconds * sample_rate, 0.1F), options, answer,
+                          [](auto&) {});
     }
 
     Settings settings = whisper_settings();

@@ -17,7 +17,8 @@ constexpr int least_positions = 16;
 ValueId encode(const Scope& model, int layers, std::span<const CacheId> decoder_caches) {
     const Residual x = convolve_frames(model);
     add_learned_positions(model, "enc.position_embd", x, window_rows);
-    const TowerOptions options{.cache = tower_cache(model), .activation = Function::gelu, .output = "attn_output"};
+    const TowerOptions options{
+        .cache = tower_cache(model), .activation = Function::gelu, .output = "attn_output"};
     for (int index = 0; index < layers; ++index) tower_layer(model.layer(index), x, options);
     model.append(Combine{layer_norm(model, "enc.output_norm", x), x.value});
     for (int index = layers; const CacheId cache : decoder_caches)
