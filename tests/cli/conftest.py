@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from vulkan_drivers import small_card, validated  # noqa: F401
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -1,12 +1,7 @@
-"""The Vulkan back end, on Mesa's software driver and under the validation layer, which prints to stdout.
+"""The Vulkan back end, on Mesa's software driver and under the validation layer, which prints to stdout."""
 
-TARUCA_TEST_DRIVER names another driver's manifest, such as a real GPU's.
-"""
-
-import json
 import os
 import subprocess
-from pathlib import Path
 
 import embedding_models
 import image_models
@@ -16,40 +11,8 @@ import t5_models
 from families import VARIANTS
 from random_models import LLAMA, TOKENS, relative_error, write_folder
 
-VALIDATION = "VK_LAYER_KHRONOS_validation"
-CARD = "VK_LAYER_TARUCA_small_card"
-CHECKS = "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
 DEVICE = ["--device", "vulkan", "-t", 1]
 CPU = ["--device", "cpu", "-t", 1]
-
-
-@pytest.fixture(scope="module")
-def validated(program):
-    drivers = [*map(str, Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))]
-    driver = os.environ.get("TARUCA_TEST_DRIVER", ":".join(drivers))
-    if not (driver and (program.parent / "libtaruca-vulkan.so").exists()):
-        assert "CI" not in os.environ
-        pytest.skip("needs the Vulkan module and mesa-vulkan-drivers")
-    return {"VK_ICD_FILENAMES": driver, "VK_INSTANCE_LAYERS": VALIDATION, "VK_LAYER_ENABLES": CHECKS}
-
-
-@pytest.fixture(scope="module")
-def small_card(validated, program, tmp_path_factory):
-    """See tests/backends/vulkan/small_card_layer.cpp."""
-    folder = tmp_path_factory.mktemp("layers")
-    layer = {
-        "name": CARD,
-        "type": "GLOBAL",
-        "library_path": str(program.parent / "libsmall_card_layer.so"),
-        "api_version": "1.3.0",
-        "implementation_version": "1",
-        "description": "A small card",
-        "functions": {"vkGetInstanceProcAddr": "instance_address", "vkGetDeviceProcAddr": "device_address"},
-    }
-    (folder / "card.json").write_text(json.dumps({"file_format_version": "1.0.0", "layer": layer}))
-    # Some loaders order layers as they find them, and others as they are named.
-    path = os.environ.get("VK_LAYER_PATH", "/usr/share/vulkan/explicit_layer.d")
-    return validated | {"VK_LAYER_PATH": f"{path}:{folder}", "VK_INSTANCE_LAYERS": f"{VALIDATION}:{CARD}"}
 
 
 @pytest.fixture(scope="module")
@@ -183,9 +146,10 @@ def test_too_little_memory_is_a_clear_error(error_of, small_card):
     assert "the GPU is out of memory" in error_of(small_card | {"CARD_MEMORY": "100000"})
 
 
-@pytest.mark.parametrize("submissions", [0, 2])
-def test_a_lost_device_is_a_clear_error(error_of, small_card, submissions):
-    assert "the GPU was lost" in error_of(small_card | {"CARD_SUBMISSIONS": str(submissions)})
+@pytest.mark.parametrize(("submissions", "in_waits"), [("0", "0"), ("2", "0"), ("2", "1")])
+def test_a_lost_device_is_a_clear_error(error_of, small_card, submissions, in_waits):
+    faults = {"CARD_SUBMISSIONS": submissions, "CARD_LOST_IN_WAITS": in_waits}
+    assert "the GPU was lost" in error_of(small_card | faults)
 
 
 def test_pipelines_are_kept_on_disk_and_damage_is_repaired(taruca, validated, tmp_path):

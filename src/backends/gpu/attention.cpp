@@ -125,11 +125,22 @@ void record(Step& step, const Attend& attend) {
         static_cast<int>(std::min<int64_t>(segments, partial_floats / (queries * (cache.value_size + 2))));
     // Mixed batches have many idle workgroups, so this counts the busy ones.
     const int64_t busy = std::max(queries / kernel.size, int64_t{step.rows.run_count} * cache.heads);
+    const double run_work = static_cast<double>(run_queries) * cache.heads *
+                            (cache.key_size + cache.value_size) * segments * segment_positions;
     if (wave < 2 || busy >= ample_workgroups) {
-        step.commands->launch(kernel, arguments, workgroups);
+        // Over a long context, one launch could outlast the driver's patience.
+        const auto slice =
+            static_cast<int>(std::clamp<double>(step.traits.work_at_once / run_work, 1, step.rows.run_count));
+        for (int first = 0; first < step.rows.run_count; first += slice) {
+            const int runs = std::min(slice, step.rows.run_count - first);
+            step.before_work(runs * run_work);
+            arguments.runs = step.rows.runs + first * sizeof(Run);
+            step.commands->launch(kernel, arguments, int64_t{runs} * cache.heads * arguments.blocks);
+        }
     } else {
         arguments.partials = partials;
         arguments.totals = totals;
+        step.before_work(step.rows.run_count * run_work);
         for (int first = 0; first < segments; first += wave) {
             arguments.wave_first = first;
             arguments.wave_size = std::min(wave, segments - first);

@@ -117,6 +117,9 @@ struct DeviceTraits {
     void* stream = nullptr;  // on which all submissions run, if a Partner can add work to it
     // Regions share allocations up to this size. Smaller ones are easier to find room for.
     uint64_t pooled_bytes = 512 << 20;
+    // A driver resets a GPU that spends some seconds on one submission, so a long prompt's step is cut at so
+    // many multiply-adds. An integrated GPU may do only 2e11 a second.
+    double work_at_once = shares_memory ? 5e10 : 2e11;
 };
 
 // Any number of threads may use it at once. It must outlive what it makes.

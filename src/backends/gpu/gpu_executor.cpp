@@ -13,10 +13,6 @@ namespace {
 
 constexpr size_t most_recordings = 16;
 
-// A driver resets a GPU that spends some seconds on one submission, so a long prompt's step is cut after
-// this many multiply-adds. That is about half a second on a small integrated GPU.
-constexpr double most_work_at_once = 2e11;
-
 class NoCommands final : public Commands {
     void copy(const Region& /*from*/, const Region& /*to*/, Order /*order*/) override {}
     void mark_time() override {}
@@ -70,7 +66,7 @@ int widest_result(const Plan& plan) {
     return widest;
 }
 
-// Roughly, in multiply-adds.
+// Roughly, in multiply-adds. Attention tells of its own, launch by launch.
 double work_of(const Step& step, const Operation& operation) {
     double work = 0;
     const auto* experts = std::get_if<Experts>(&operation);
@@ -80,8 +76,8 @@ double work_of(const Step& step, const Operation& operation) {
             experts != nullptr ? matrix.shape[1] * step.plan.width(experts->choices) : matrix.row_count();
         work += static_cast<double>(outputs * matrix.row_length());
     }
-    if (const auto* attend = std::get_if<Attend>(&operation))
-        work += 2.0 * step.plan.width(attend->queries) * step.tables.segments * segment_positions;
+    if (const auto* scan = std::get_if<Scan>(&operation))
+        work += 3.0 * static_cast<double>(step.plan.states[scan->state].floats());
     return work * step.rows.count;
 }
 
@@ -172,6 +168,8 @@ private:
             recordings_.clear();  // which waits for what was submitted
             throw;
         }
+        // Such a long step seldom comes twice, and each of its many stages holds memory.
+        if (std::ranges::count(stages, nullptr, &Stage::exchange) > 1) recordings_.pop_front();
         hidden_ = {};
         if (pass.hidden)
             hidden_ = rows_of(host_, pass.hidden->value, hidden_rows(pass, tables)).mapped<float>();
@@ -241,10 +239,17 @@ private:
 
         begin_stage(pass.begin);
         writer_.record_upload(*step.commands);
-        for (int index = pass.begin; index < pass.end && step.rows.count > 0; ++index) {
+        int index = pass.begin;
+        step.before_work = [&](double more) {
+            if (work > 0 && work + more > device_->traits().work_at_once) {
+                if (timed_) step.commands->mark_time();
+                begin_stage(index);
+            }
+            work += more;
+        };
+        for (; index < pass.end && step.rows.count > 0; ++index) {
             const Operation& operation = plan_.operations[index];
-            if (work > most_work_at_once) begin_stage(index);
-            work += work_of(step, operation);
+            step.before_work(work_of(step, operation));
             record_operation(step, operation);
             assert(step.scratch_used <= working_[buffers_.size()].bytes);
             if (const auto* exchange = std::get_if<Exchange>(&operation)) {

@@ -21,6 +21,9 @@ struct Step {
     RowTables rows = tables.all;  // those that are still being computed
     uint64_t scratch_used = 0;    // by the operation at hand
 
+    // Told of each launch's multiply-adds beforehand, it may begin new commands.
+    std::function<void(double)> before_work = [](double) {};
+
     Address value(std::optional<ValueId> id) const { return id ? buffers[plan.values[*id].buffer] : 0; }
 
     // Scratch memory, until the operation ends.

@@ -98,7 +98,8 @@ std::optional<MatrixShape> find_matrices(VkInstance instance, const PhysicalDevi
         device.handle, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
     const auto others = features_1_2_of(device.handle);
     const int subgroup_size = fixed_subgroup_size(device.handle);
-    if (!features.cooperativeMatrix || !others.vulkanMemoryModel || !others.shaderInt8 || subgroup_size == 0)
+    if (!features.cooperativeMatrix || !others.vulkanMemoryModel || !others.vulkanMemoryModelDeviceScope ||
+        !others.shaderInt8 || subgroup_size == 0)
         return {};
 
     const auto list = reinterpret_cast<PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR>(
@@ -231,6 +232,8 @@ PhysicalDevice choose_device(VkInstance instance, const ModuleOptions& options) 
         return std::tuple(!device.is_software(), !device.shares_memory(),
                           device.memory.memoryHeaps[device.main_heap()].size);
     });
+    if (!usable.front().is_software())
+        std::erase_if(usable, [](const PhysicalDevice& device) { return device.is_software(); });
     return usable[options.index % usable.size()];
 }
 
@@ -267,7 +270,7 @@ VkDevice create_device(const PhysicalDevice& physical) {
         .subgroupSizeControl = VK_TRUE,
         .computeFullSubgroups = VK_TRUE};
     if (physical.matrices) {
-        second.shaderInt8 = second.vulkanMemoryModel = VK_TRUE;
+        second.shaderInt8 = second.vulkanMemoryModel = second.vulkanMemoryModelDeviceScope = VK_TRUE;
         chain(info, matrices);
         chain(info, sizes);
     }

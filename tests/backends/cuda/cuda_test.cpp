@@ -105,6 +105,16 @@ TEST_F(Cuda, EveryCaseAgreesWithTheReference) {
     require_agreement_with_reference(*backend);
 }
 
+TEST_F(Cuda, AStepThatIsCutIntoManySubmissionsKeepsItsBits) {
+    const Plan plan = attention_plan({1, 32, 32}, 2);
+    const Rows rows(70);
+    const Floats whole = rows.results(plan, *backend);
+    device->cut_work_at(1);
+    const auto executor = backend->load(plan, rows.capacity());
+    executor->operation_seconds();
+    for (int run = 0; run < 2; ++run) EXPECT_TRUE(same_bits(executor->run(rows.batch), whole));
+}
+
 // One row prepares its own inputs, a few go through the rings, and many take the other kernel.
 TEST_F(Cuda, ProductsKeepTheirBitsInAnyBatch) {
     std::vector<OperationCase> checks{case_named("gated_project, adapted", q4_k),

@@ -9,6 +9,7 @@ namespace taruca::cuda {
 class EmulatedDevice final : public gpu::Device {
 public:
     const gpu::DeviceTraits& traits() const override { return traits_; }
+    void cut_work_at(double multiply_adds) { traits_.work_at_once = multiply_adds; }
     uint64_t free_bytes() const override { return 1 << 30; }
     std::unique_ptr<gpu::Allocation> allocate(uint64_t bytes, gpu::Place place) override;
     std::unique_ptr<gpu::Commands> make_commands() override;

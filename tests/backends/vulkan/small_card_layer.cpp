@@ -2,6 +2,7 @@
 // validation layer, which then holds Taruca to those limits. These variables add faults:
 //     CARD_MEMORY         allocations fail beyond this many bytes in all
 //     CARD_SUBMISSIONS    the device is lost after this many
+//     CARD_LOST_IN_WAITS  that loss shows only when a fence is waited for, as a reset does
 //     CARD_SHARED_MEMORY  less than Vulkan promises, to show that validation is awake
 #include <vulkan/vk_layer.h>
 #include <vulkan/vulkan.h>
@@ -20,6 +21,7 @@ PFN_vkGetPhysicalDeviceProperties next_properties;
 PFN_vkGetPhysicalDeviceProperties2 next_properties_2;
 PFN_vkAllocateMemory next_allocate;
 PFN_vkQueueSubmit next_submit;
+PFN_vkWaitForFences next_wait;
 std::atomic<uint64_t> allocated;
 std::atomic<uint64_t> submissions;
 
@@ -63,7 +65,14 @@ VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* info, const VkAll
 
 VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo* infos, VkFence fence) {
     const VkResult result = next_submit(queue, count, infos, fence);
-    return ++submissions > setting("CARD_SUBMISSIONS", UINT64_MAX) ? VK_ERROR_DEVICE_LOST : result;
+    const bool lost = ++submissions > setting("CARD_SUBMISSIONS", UINT64_MAX);
+    return lost && setting("CARD_LOST_IN_WAITS", 0) == 0 ? VK_ERROR_DEVICE_LOST : result;
+}
+
+VkResult wait(VkDevice device, uint32_t count, const VkFence* fences, VkBool32 all, uint64_t timeout) {
+    const VkResult result = next_wait(device, count, fences, all, timeout);
+    const bool lost = submissions > setting("CARD_SUBMISSIONS", UINT64_MAX);
+    return lost && setting("CARD_LOST_IN_WAITS", 0) != 0 ? VK_ERROR_DEVICE_LOST : result;
 }
 
 // The loader passes the layers below in the creation's chain. Each layer takes its own link off.
@@ -108,6 +117,7 @@ VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInfo* info
     if (result != VK_SUCCESS) return result;
     next_allocate = as<PFN_vkAllocateMemory>(next_device_address(*device, "vkAllocateMemory"));
     next_submit = as<PFN_vkQueueSubmit>(next_device_address(*device, "vkQueueSubmit"));
+    next_wait = as<PFN_vkWaitForFences>(next_device_address(*device, "vkWaitForFences"));
     return result;
 }
 
@@ -122,6 +132,7 @@ extern "C" PFN_vkVoidFunction device_address(VkDevice device, const char* text) 
     if (name == "vkGetDeviceProcAddr") return erased(device_address);
     if (name == "vkAllocateMemory") return erased(allocate);
     if (name == "vkQueueSubmit") return erased(submit);
+    if (name == "vkWaitForFences") return erased(wait);
     return next_device_address(device, text);
 }
 

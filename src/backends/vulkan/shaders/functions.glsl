@@ -1,7 +1,8 @@
 // Vulkan promises little of its own logarithm near 1, and nothing of tanh far from 0.
 
 float sigmoid(float x) {
-    return 1 / (1 + exp(min(-x, 80)));
+    precise float result = 1 / (1 + exp(min(-x, 80)));
+    return result;
 }
 
 float stable_tanh(float x) {
