@@ -129,8 +129,8 @@ void record(Step& step, const Attend& attend) {
                             (cache.key_size + cache.value_size) * segments * segment_positions;
     if (wave < 2 || busy >= ample_workgroups) {
         // Over a long context, one launch could outlast the driver's patience.
-        const auto slice =
-            static_cast<int>(std::clamp<double>(step.traits.work_at_once / run_work, 1, step.rows.run_count));
+        const auto slice = static_cast<int>(
+            std::clamp<double>(step.traits.work_at_once / run_work, 1, std::max(step.rows.run_count, 1)));
         for (int first = 0; first < step.rows.run_count; first += slice) {
             const int runs = std::min(slice, step.rows.run_count - first);
             step.before_work(runs * run_work);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "backends/gpu/batch_tables.h"
 #include "backends/gpu/page_layout.h"
 #include "backends/gpu/weights.h"
