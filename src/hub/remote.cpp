@@ -78,8 +78,7 @@ void Remote::download_start(const std::string& commit, const std::string& path, 
     uint64_t next_check = least_start_bytes;
     try {
         client_.download(url_of(commit, path), 0, file.size, path, [&](std::string_view bytes) {
-            if (!stream.write(bytes.data(), std::ssize(bytes)).flush())
-                fail("cannot write {}", output.string());
+            if (!(stream << bytes).flush()) fail("cannot write {}", output.string());
             size += bytes.size();
             if (size < next_check) return;
             if (size > most_start_bytes || is_enough(output)) throw Enough();

@@ -37,8 +37,8 @@ std::vector<Window> windows_for(int old_length, int length, Filter filter) {
     std::vector<double> exact;
     for (int index = 0; Window & window : windows) {
         const double centre = (index++ + 0.5) * step;
-        window.first = std::max(static_cast<int>(centre - reach + 0.5), 0);
-        const int end = std::min(static_cast<int>(centre + reach + 0.5), old_length);
+        window.first = std::max(static_cast<int>(std::floor(centre - reach + 0.5)), 0);
+        const int end = std::min(static_cast<int>(std::floor(centre + reach + 0.5)), old_length);
         exact.clear();
         for (int old = window.first; old < end; ++old)
             exact.push_back(kernel(filter, std::abs(old - centre + 0.5) * (1 / stretch)));

@@ -32,7 +32,8 @@ public:
 
     void renumber(PassDraft& pass) {
         values_.copies.clear();
-        for (Operation& operation : pass.operations) std::visit([this](auto& own) { one(own); }, operation);
+        for (Operation& operation : pass.operations)
+            std::visit([this](auto& own) { this->one(own); }, operation);
         all(pass.result, pass.hidden);
     }
 

@@ -31,7 +31,7 @@ TensorType matrix_type(const std::string& name, const Tensor& tensor, const std:
 
 }  // namespace
 
-Checkpoint prepare_projector(Checkpoint projector, const std::string& mix) {
+Checkpoint prepare_projector(const Checkpoint& projector, const std::string& mix) {
     build_towers(projector);  // no file should be written that nothing can run
     const Quantizer quantizer(projector, {});
     Checkpoint result = projector;

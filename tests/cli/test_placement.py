@@ -1,6 +1,7 @@
 """A model shared between a GPU and the CPU. Vulkan's software driver plays a separate card."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -59,7 +60,8 @@ def test_layers_of_every_kind_can_stay_on_the_cpu(run, tmp_path, name):
 def test_flags_that_ask_too_much_get_both_sizes_before_loading(taruca, small_card, mixture, tmp_path):
     command = ["logits", mixture, "--tokens", 1, "-o", tmp_path / "no.npy", "--device", "vulkan"]
     log = taruca(*command, "-ngl", 99, "--device-memory", "8M", env=small_card, status=1).stderr
-    assert "it needs 3" in log and "8.00 MiB is free" in log and "loading" not in log
+    assert float(re.search(r"it needs ([\d.]+) MiB", log)[1]) > 36  # the experts alone
+    assert "8.00 MiB is free" in log and "loading" not in log
 
 
 @pytest.mark.parametrize("flags", [["-ngl", "some"], ["-ot", "exps"], ["-ot", "(=CPU"], ["--n-cpu-moe", -1]])

@@ -304,7 +304,8 @@ def test_a_command_line_of_llama_server(program, model, tmp_path):
         (["-ctk", "q3"], "-ctk is 'q3'"),
         (["--chat-template-kwargs", "[]"], "must be a JSON object"),
         (["--override-kv", "a=int:b"], "KEY=TYPE:VALUE"),
-        (["-ngl"], "-ngl needs a value"),
+        (["-b"], "-b needs a value"),
+        (["-ngl"], "--gpu-layers"),
         (["--novelty"], "--novelty"),
     ],
 )

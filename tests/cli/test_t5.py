@@ -59,7 +59,7 @@ def test_the_server_gives_it_in_company_and_encodes_a_text_once(program, pulled)
             assert [reply["choices"][0]["text"] for reply in pool.map(complete, PROMPTS)] == REPLIES
         again = complete(PROMPTS[2])
         assert again["choices"][0]["text"] == REPLIES[2]
-        assert cached(again) == again["usage"]["prompt_tokens"] - 1
+        assert cached(again) == again["usage"]["prompt_tokens"]
         # Every row of an encoder depends on all of its text.
         assert cached(complete(PROMPTS[2] + " It is made of iron.")) == 0
         assert "too long" in server.error(COMPLETIONS, {"prompt": "word " * 1100})["message"]

@@ -10,6 +10,7 @@ import pytest
 import t5_models
 from families import VARIANTS
 from random_models import LLAMA, TOKENS, relative_error, write_folder
+from vulkan_drivers import CARD
 
 DEVICE = ["--device", "vulkan", "-t", 1]
 CPU = ["--device", "cpu", "-t", 1]
@@ -149,6 +150,8 @@ def test_too_little_memory_is_a_clear_error(error_of, small_card):
 @pytest.mark.parametrize(("submissions", "in_waits"), [("0", "0"), ("2", "0"), ("2", "1")])
 def test_a_lost_device_is_a_clear_error(error_of, small_card, submissions, in_waits):
     faults = {"CARD_SUBMISSIONS": submissions, "CARD_LOST_IN_WAITS": in_waits}
+    if in_waits == "1":  # Debian 12's validation takes a lost device's work to be pending for ever
+        faults["VK_INSTANCE_LAYERS"] = CARD
     assert "the GPU was lost" in error_of(small_card | faults)
 
 

@@ -32,7 +32,7 @@ private:
 // Two such images differ in their last row at most.
 EmbeddingSpan random_image(std::mt19937& random, int start) {
     auto rows = std::make_shared<std::vector<float>>(image_rows, 7.0F);
-    rows->back() = static_cast<float>(below(random, 5) / 4);
+    rows->back() = below(random, 5) == 4 ? 1.0F : 0.0F;
     EmbeddingSpan image{start, 1, rows, below(random, 5) != 0};
     const int columns = below(random, 5) == 0 ? 2 : 4;
     for (int row = 0; row < image_rows; ++row) image.coordinates.push_back({0, row / columns, row % columns});

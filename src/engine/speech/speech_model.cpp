@@ -21,8 +21,8 @@ Token find_token(const Tokenizer& tokenizer, std::initializer_list<std::string_v
     fail("the model's vocabulary lacks {}, which Whisper needs", *spellings.begin());
 }
 
-const Settings& checked(const Settings& settings) {
-    if (is_speech_model(settings)) return settings;
+int mel_bins(const Settings& settings) {
+    if (is_speech_model(settings)) return static_cast<int>(settings.integer("whisper.num_mel_bins"));
     fail("transcribing needs a Whisper model, such as openai/whisper-small, but this one is {}",
          settings.text("general.architecture", "of another kind"));
 }
@@ -35,7 +35,7 @@ bool is_speech_model(const Settings& settings) {
 
 SpeechModel::SpeechModel(const Settings& settings, const Tokenizer& model_tokenizer, int context)
     : tokenizer(model_tokenizer),
-      bins(static_cast<int>(checked(settings).integer("whisper.num_mel_bins"))),
+      bins(mel_bins(settings)),
       positions(static_cast<int>(settings.integer("whisper.context_length")) - window_rows),
       multilingual(settings.flag("taruca.speech.is_multilingual", tokenizer.size() != english_vocabulary)),
       end(find_token(tokenizer, {"<|endoftext|>"})),

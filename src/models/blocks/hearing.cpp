@@ -12,7 +12,7 @@ constexpr int taps = 3;
 
 // A convolution as a linear layer of its taps' inputs, side by side. Files have the taps varying fastest.
 Linear unrolled(const Scope& tower, const std::string& name, int channels, int outputs) {
-    const Tensor kernel = tower.tensor(name);
+    const Tensor& kernel = tower.tensor(name);
     check_shape(kernel, std::array<int64_t, 3>{taps, channels, outputs});
     std::vector<int64_t> order(taps * channels);
     for (int column = 0; column < taps * channels; ++column)

@@ -13,6 +13,7 @@ constexpr int most_patch_side = 256;
 
 std::vector<double> by_channel(const Scope& tower, std::string_view key, double least) {
     std::vector<double> values;
+    values.reserve(Image::channels);
     for (int channel = 0; channel < Image::channels; ++channel)
         values.push_back(tower.layer(channel).number(key, {.least = least, .most = 1e3}));
     return values;

@@ -23,9 +23,10 @@ struct TimeRotation {
     void operator()(std::span<float> rows, int window) const {
         constexpr auto full_turn = static_cast<float>(2 * std::numbers::pi);
         constexpr float row_seconds = 0.04F;
+        const int rows_before = window * window_rows / 2;
         for (int row = 0; row < std::ssize(rows) / width; ++row) {
-            const float seconds = static_cast<float>(window * window_rows / 2) * row_seconds +
-                                  static_cast<float>(row) * row_seconds;
+            const float seconds =
+                static_cast<float>(rows_before) * row_seconds + static_cast<float>(row) * row_seconds;
             const std::array places{static_cast<float>(window) / base,
                                     static_cast<float>(row) / base * full_turn};
             for (int pair = 0; pair < 2 * pairs; ++pair) {

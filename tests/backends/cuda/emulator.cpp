@@ -130,9 +130,11 @@ void multiply(const Warp& lanes, const auto& part, const auto& finish) {
         for (int later = 0; later < words / 4; ++later) {
             for (int index = 0; index < parts; ++index) {
                 const int term = (lane % 4 + 4 * later) * parts + index;
+                // NOLINTBEGIN(bugprone-signed-char-misuse): these bytes are signed numbers
                 a[lane / 4][term] = part(own_a[2 * later], index);
                 a[lane / 4 + 8][term] = part(own_a[2 * later + 1], index);
                 b[term][lane / 4] = part(own_b[later], index);
+                // NOLINTEND(bugprone-signed-char-misuse)
             }
         }
     }

@@ -148,7 +148,8 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 cudaError_t cudaMalloc(void** place, size_t bytes) {
     *place = nullptr;
     const cudaError_t status = call([&] {
-        if ((card.allocated += bytes) > setting("MOCK_CUDA_MEMORY", INT64_MAX)) return;
+        card.allocated += bytes;
+        if (card.allocated > setting("MOCK_CUDA_MEMORY", INT64_MAX)) return;
         auto node = card.allocations.extract(card.allocations.try_emplace(nullptr, bytes).first);
         *place = node.key() = node.mapped().data();
         card.allocations.insert(std::move(node));

@@ -58,8 +58,8 @@ void get_properties_2(VkPhysicalDevice device, VkPhysicalDeviceProperties2* prop
 
 VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* info, const VkAllocationCallbacks* callbacks,
                   VkDeviceMemory* memory) {
-    if ((allocated += info->allocationSize) > setting("CARD_MEMORY", UINT64_MAX))
-        return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    allocated += info->allocationSize;
+    if (allocated > setting("CARD_MEMORY", UINT64_MAX)) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     return next_allocate(device, info, callbacks, memory);
 }
 
@@ -78,9 +78,9 @@ VkResult wait(VkDevice device, uint32_t count, const VkFence* fences, VkBool32 a
 // The loader passes the layers below in the creation's chain. Each layer takes its own link off.
 template <class Info>
 auto* take_link(const void* chain, VkStructureType type) {
-    auto* info = static_cast<Info*>(const_cast<void*>(chain));
-    while (info->sType != type || info->function != VK_LAYER_LINK_INFO)
-        info = static_cast<Info*>(const_cast<void*>(info->pNext));
+    const auto at = [](const void* link) { return const_cast<Info*>(static_cast<const Info*>(link)); };
+    Info* info = at(chain);
+    while (info->sType != type || info->function != VK_LAYER_LINK_INFO) info = at(info->pNext);
     auto* link = info->u.pLayerInfo;
     info->u.pLayerInfo = link->pNext;
     return link;
