@@ -93,6 +93,7 @@ private:
             const Traffic traffic = channel_.mailbox->close_tag(channel_.tag);
             return channel_.send(0, pack(Usage{traffic.messages, traffic.bytes, peak_memory()}));
         }
+        const Mailbox::Task task(*channel_.mailbox, channel_.tag, channel_.mailbox->timeout());
         const auto kind = order.next<PageKind>();
         const auto page = order.next<Page>();
         Executor& executor = runner_->executor();
