@@ -1,4 +1,4 @@
-// How conversations are written, in the browser's store and in exported files. docs/chat.md describes it.
+// How conversations are written, in the browser's store and in exported files. docs/chat-page.md describes it.
 
 import { fromDataUrl, toDataUrl } from "./attachment.js";
 import { attachmentsOf, isEmpty } from "./conversation.js";
