@@ -177,12 +177,14 @@ void hold_chat(const Responder& responder, Service& service, std::optional<std::
                    : "Type a text for the model to continue. Ctrl-C stops it, and Ctrl-D leaves.");
     Chat conversation(responder, service, std::move(system), std::move(attachments));
     const Interrupts interrupts(Interrupts::Catch::every_ctrl_c);
-    LineEditor editor;
+    LineEditor editor({[](std::string_view) { return LineEditor::Completion{"\t"}; },
+                       [](std::string_view) { return false; }});
     for (;;) {
         std::fputs("\n", stderr);
         Interrupts::take();  // one that came too late for the last reply must not stop the next
         const std::optional<std::string> input = editor.read();
         if (!input) break;
+        if (!input->empty()) editor.remember(*input);
         if (input->find_first_not_of(" \t\n") == std::string::npos) {
             print_note("Ctrl-D or /exit leaves.");
         } else if (!conversation.handle(*input)) {

@@ -5,8 +5,10 @@
 #include <clocale>
 #include <cstdio>
 #include <string_view>
+#include <utility>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "os/system.h"
 
 namespace taruca {
@@ -27,6 +29,18 @@ constexpr char control_c = '\003';
 
 bool is_line_end(wchar_t character) {
     return character == L'\r' || character == L'\n';
+}
+
+const LineEditor::Hooks& hooks_of(EditLine* editor) {
+    void* hooks = nullptr;
+    el_get(editor, EL_CLIENTDATA, &hooks);
+    return *static_cast<const LineEditor::Hooks*>(hooks);
+}
+
+std::string text_between(const wchar_t* start, const wchar_t* end) {
+    std::string text;
+    for (const wchar_t character : std::wstring_view(start, end)) append_utf8(text, character);
+    return text;
 }
 
 // Each of \r, \n and the two together is one line end.
@@ -70,8 +84,19 @@ unsigned char on_enter(EditLine* editor, wint_t key) {
         el_deletestr(editor, 1);
         return on_new_line(editor, key);
     }
+    if (hooks_of(editor).is_unfinished(text_between(line->buffer, line->lastchar)))
+        return on_new_line(editor, key);
     el_push(editor, submit_key);
     return CC_NORM;
+}
+
+unsigned char on_tab(EditLine* editor, wint_t /*key*/) {
+    const LineInfoW* line = el_wline(editor);
+    const auto [insertion, listing] = hooks_of(editor).complete(text_between(line->buffer, line->cursor));
+    el_insertstr(editor, insertion.c_str());
+    if (listing.empty()) return CC_REFRESH;
+    fmt::print(stderr, "\n{}", listing);
+    return CC_REDISPLAY;
 }
 
 // Submits the line with a ^C at its end, for read() to drop.
@@ -89,23 +114,33 @@ const char* prompt(EditLine* /*editor*/) {
 
 }  // namespace
 
-LineEditor::LineEditor() : history_(history_init(), history_end), editor_(nullptr, el_end) {
-    std::setlocale(LC_CTYPE, "C.UTF-8");  // in another encoding, libedit drops what is not ASCII
-    editor_.reset(el_init("taruca", stdin, stderr, stderr));
-    if (!editor_ || !history_) fail("cannot set up line editing; give the prompt with -p or -f");
-    HistEvent event;
-    history(history_.get(), &event, H_SETSIZE, history_length);
-    history(history_.get(), &event, H_SETUNIQUE, 1);
+struct LineEditor::State {
+    Hooks hooks;
+    std::unique_ptr<History, void (*)(History*)> messages{history_init(), history_end};
+    std::unique_ptr<EditLine, void (*)(EditLine*)> editor{nullptr, el_end};
+};
 
-    EditLine* editor = editor_.get();
+LineEditor::LineEditor(Hooks hooks) : state_(std::make_unique<State>()) {
+    state_->hooks = std::move(hooks);
+    std::setlocale(LC_CTYPE, "C.UTF-8");  // in another encoding, libedit drops what is not ASCII
+    state_->editor.reset(el_init("taruca", stdin, stderr, stderr));
+    if (!state_->editor || !state_->messages)
+        fail("cannot set up line editing; give the prompt with -p or -f");
+    HistEvent event;
+    history(state_->messages.get(), &event, H_SETSIZE, history_length);
+    history(state_->messages.get(), &event, H_SETUNIQUE, 1);
+
+    EditLine* editor = state_->editor.get();
     el_set(editor, EL_EDITOR, "emacs");
+    el_set(editor, EL_CLIENTDATA, &state_->hooks);
     el_set(editor, EL_PROMPT, prompt);
-    el_set(editor, EL_HIST, history, history_.get());
+    el_set(editor, EL_HIST, history, state_->messages.get());
     el_set(editor, EL_SIGNAL, 1);                      // follow resizes, and restore the terminal if stopped
     el_set(editor, EL_SETTY, "-d", "-intr", nullptr);  // while editing, Ctrl-C is a key
     el_wset(editor, EL_ADDFN, L"paste", L"Insert a paste", on_paste);
     el_wset(editor, EL_ADDFN, L"new-line", L"Start a new line", on_new_line);
     el_wset(editor, EL_ADDFN, L"enter", L"Send the message", on_enter);
+    el_wset(editor, EL_ADDFN, L"complete", L"Complete a word", on_tab);
     el_wset(editor, EL_ADDFN, L"interrupt", L"Drop the message", on_interrupt);
     const std::pair<const char*, const char*> bindings[] = {{paste_start, "paste"},
                                                             {submit_key, "ed-newline"},
@@ -114,7 +149,7 @@ LineEditor::LineEditor() : history_(history_init(), history_end), editor_(nullpt
                                                             {"\033^M", "new-line"},
                                                             {"\033^J", "new-line"},
                                                             {"^C", "interrupt"},
-                                                            {"^I", "ed-insert"},
+                                                            {"^I", "complete"},
                                                             {"^R", "em-inc-search-prev"},
                                                             {"^W", "ed-delete-prev-word"},
                                                             {"\033[1;5C", "em-next-word"},
@@ -125,19 +160,24 @@ LineEditor::LineEditor() : history_(history_init(), history_end), editor_(nullpt
     for (const auto& [key, function] : bindings) el_set(editor, EL_BIND, key, function, nullptr);
 }
 
+LineEditor::~LineEditor() = default;
+
+void LineEditor::remember(const std::string& message) {
+    HistEvent event;
+    history(state_->messages.get(), &event, H_ENTER, message.c_str());
+}
+
 std::optional<std::string> LineEditor::read() {
     const bool marks = understands_escapes(stderr);
     if (marks) std::fputs(mark_pastes, stderr);
     int length = 0;
-    const char* line = el_gets(editor_.get(), &length);
+    const char* line = el_gets(state_->editor.get(), &length);
     if (marks) std::fputs(stop_marking_pastes, stderr);
     if (line == nullptr) return std::nullopt;
 
     std::string message = line;
     while (message.ends_with('\n')) message.pop_back();
     if (message.ends_with(control_c)) message.clear();
-    HistEvent event;
-    if (!message.empty()) history(history_.get(), &event, H_ENTER, message.c_str());
     return message;
 }
 
