@@ -3,8 +3,22 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "engine/speech/speech_model.h"
 
 namespace taruca {
+namespace {
+
+bool header_generates(const ModelEntry& entry) {
+    try {
+        if (entry_for(entry.source, {}).digest.empty()) return true;  // reading it would download it
+        const Checkpoint header = open_model(entry.source, *entry.options, Needs::any_network_and_tokenizer);
+        return !embedding_task(header) && !is_speech_model(header.settings);
+    } catch (const Error&) {
+        return true;  // a request for it will say what is wrong
+    }
+}
+
+}  // namespace
 
 ModelPool::ModelPool(PoolOptions options) : options_(std::move(options)) {
     Lock lock(mutex_);
@@ -74,6 +88,17 @@ std::vector<ModelStatus> ModelPool::statuses() const {
         if (slot->listed) result.push_back(status_of(*slot));
     }
     return result;
+}
+
+bool ModelPool::generates(const ModelStatus& status) {
+    if (status.model) return !status.model->embedding && !status.model->transcribes();
+    const ModelEntry& entry = *status.entry;
+    const Lock opening(opening_);
+    Lock lock(mutex_);
+    auto& known = slot_of(entry.id())->generates;
+    if (!known || known->first != entry.digest)
+        known.emplace(entry.digest, unlocked(lock, [&] { return header_generates(entry); }));
+    return known->second;
 }
 
 bool ModelPool::is_outdated(const Llm& model) const {

@@ -51,6 +51,9 @@ public:
     void refresh();  // discovers again
     std::vector<ModelStatus> statuses() const;
 
+    // False for a model for embeddings or speech. It may read the model's header, but does not open it.
+    bool generates(const ModelStatus& status);
+
     // Whether its next load will open its files anew, so that nothing should be prepared with it.
     bool is_outdated(const Llm& model) const;
 
@@ -85,6 +88,7 @@ private:
         std::vector<std::function<void()>> on_unloaded;
         std::optional<double> idle_seconds;
         Clock::time_point last_use;
+        std::optional<std::pair<std::string, bool>> generates;  // by the digest of its entry
 
         bool is_retiring() const { return stale || !on_unloaded.empty(); }
         std::optional<double> seconds_left() const;

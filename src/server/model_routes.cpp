@@ -32,7 +32,10 @@ void list_models_route(const Visit& visit, const Field& /*body*/, ModelPool& mod
     const std::string_view rest = short_path(*visit.request).substr(std::string_view("/models").size());
     if (rest.empty()) {
         models.refresh();
-        return visit.answer(describe_models(models.statuses()));
+        std::vector<ModelStatus> statuses = models.statuses();
+        if (visit.request->parameter("generates") == "true")
+            std::erase_if(statuses, [&](const ModelStatus& status) { return !models.generates(status); });
+        return visit.answer(describe_models(statuses));
     }
     visit.answer(describe_model(models.status(models.find(rest.substr(1))->id())));
 }

@@ -38,10 +38,10 @@ std::string type_of_file(const std::filesystem::path& file) {
 StaticFiles chat_page_files() {
     StaticFiles files;
     for (const WebFile& file : web_files()) {
-        files[std::string(file.path)] = {
-            .content_type = std::string(file.content_type),
-            .headers = {{"Content-Security-Policy", std::string(web_security_policy)}},
-            .body = std::string(file.bytes)};
+        const std::string_view policy = file.path == web_relay_path ? web_relay_policy : web_security_policy;
+        files[std::string(file.path)] = {.content_type = std::string(file.content_type),
+                                         .headers = {{"Content-Security-Policy", std::string(policy)}},
+                                         .body = std::string(file.bytes)};
     }
     return files;
 }

@@ -19,4 +19,8 @@ inline constexpr std::string_view web_security_policy =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; media-src blob:; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
+// A worker has a policy of its own. This one alone may reach MCP servers, and it is given no document.
+inline constexpr std::string_view web_relay_path = "/relay_worker.js";
+inline constexpr std::string_view web_relay_policy = "default-src 'none'; connect-src http: https:";
+
 }  // namespace taruca

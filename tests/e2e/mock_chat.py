@@ -9,7 +9,15 @@ from pathlib import Path
 from urllib.parse import parse_qs
 
 HEADER = Path(__file__).resolve().parents[2] / "src" / "server" / "web_files.h"
-POLICY = "".join(re.findall(r'"(.*)"', HEADER.read_text().partition("web_security_policy =")[2]))
+
+
+def constant(name):
+    return "".join(re.findall(r'"(.*)"', re.search(rf'{name} =(.*?");\n', HEADER.read_text(), re.S)[1]))
+
+
+POLICY, RELAY_PATH, RELAY_POLICY = map(
+    constant, ["web_security_policy", "web_relay_path", "web_relay_policy"]
+)
 
 
 def delta(finish=None, **fields):
@@ -54,7 +62,9 @@ class Handler(BaseHTTPRequestHandler):
     def start(self, status, content_type):
         self.send_response(status)
         self.send_header("Content-Type", content_type)
-        self.send_header("Content-Security-Policy", POLICY)
+        self.send_header(
+            "Content-Security-Policy", RELAY_POLICY if self.path.endswith(RELAY_PATH) else POLICY
+        )
         self.end_headers()
 
     def answer(self, status, body):

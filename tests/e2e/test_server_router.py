@@ -56,6 +56,15 @@ def test_a_server_with_no_model_follows_what_is_on_disk(program, folder, tmp_pat
         server.call(CHAT, HELLO | {"model": "new"}, 404)
 
 
+def test_those_that_generate_are_listed_without_opening_any(program, folder):
+    with Server(program, "--models-dir", folder) as server:
+        listed = server.call("/v1/models?generates=true")["data"]
+        assert {model["id"] for model in listed} == {"broken", "file", "nested", "tiny"}
+        assert all("meta" not in model for model in listed)
+        server.call("/models/load", {"model": "bert"})
+        assert server.call("/v1/models?generates=true")["data"] == listed
+
+
 def test_a_folder_of_models_loads_and_unloads(program, taruca, folder):
     with Server(program, "--models-dir", folder, "--models-max", 2, "--api-key", "k") as server:
         assert "--api-key" in taruca("ps", server.url, status=1).stderr
