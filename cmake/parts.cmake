@@ -2,11 +2,23 @@
 #   src/text/jinja/**.cpp          the library taruca_jinja
 #   tests/text/jinja/*_test.cpp    the program test_jinja, with any other sources there but fuzzers
 #   tests/text/jinja/X_fuzzer.cpp  the program fuzz_X
-# compiler.cmake says what WARM and COLD are for.
+# compiler.cmake says what WARM and COLD are for. A subfolder named for a system counts only on that system.
+if(WIN32)
+    set(systems windows)
+    set(other_systems posix|linux|macos)
+elseif(APPLE)
+    set(systems posix macos)
+    set(other_systems linux|windows)
+else()
+    set(systems posix linux)
+    set(other_systems macos|windows)
+endif()
+
 function(taruca_part folder)
     cmake_parse_arguments(PARSE_ARGV 1 part "WARM;COLD" "" "USES;TEST_WITH")
     cmake_path(GET folder FILENAME name)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
+    list(FILTER sources EXCLUDE REGEX "/src/${folder}/(.*/)?(${other_systems})/[^/]*$")
     # Other targets have these.
     list(FILTER sources EXCLUDE REGEX "/(kernels/kernels|mpi/module|cli/main).cpp$")
     add_library(taruca_${name} STATIC ${sources})
@@ -22,7 +34,8 @@ function(taruca_part folder)
 
     file(GLOB tests CONFIGURE_DEPENDS tests/${folder}/*_test.cpp)
     if(TARUCA_TESTS AND tests)
-        file(GLOB tests CONFIGURE_DEPENDS tests/${folder}/*.cpp)
+        list(TRANSFORM systems REPLACE ".+" "tests/${folder}/\\0/*.cpp" OUTPUT_VARIABLE of_this_system)
+        file(GLOB tests CONFIGURE_DEPENDS tests/${folder}/*.cpp ${of_this_system})
         list(FILTER tests EXCLUDE REGEX _fuzzer.cpp$)
         add_executable(test_${name} ${tests})
         target_link_libraries(test_${name} PRIVATE test_support taruca_${name} ${part_TEST_WITH})

@@ -15,7 +15,8 @@ public:
     HostPages(const ByKind<uint64_t>& bytes, const ByKind<int>& counts) : bytes_(bytes), counts_(counts) {
         constexpr int overrun = 64;  // a last vector load may reach a little past the last value
         for (const PageKind kind : page_kinds) {
-            if (bytes[kind] > 0) memory_[kind] = Memory(bytes[kind] * counts[kind] + overrun);
+            if (bytes[kind] > 0)
+                memory_[kind] = Memory(bytes[kind] * counts[kind] + overrun, Memory::Use::gradual);
         }
     }
 

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/ranks.h"
+#include "os/startup.h"
 
 namespace taruca {
 namespace {
@@ -83,5 +84,5 @@ int run_program(std::span<char*> arguments) {
 }  // namespace taruca
 
 int main(int count, char** arguments) {
-    return taruca::run_program({arguments, static_cast<size_t>(count)});
+    return taruca::run_main(count, arguments, taruca::run_program);
 }

@@ -176,13 +176,14 @@ int64_t decode_bytes(std::string_view bytes, Sink sink) {
 std::vector<float> read_audio(const std::filesystem::path& path) {
     if (path == "-") return decode_audio(read_standard_input(), "standard input");
     if (std::error_code ignored; !is_regular_file(path, ignored))
-        return decode_audio(read_file(path), path.native());
+        return decode_audio(read_file(path), path.string());
     const InputFile file(path);
     const auto read = [&](int64_t offset, std::span<char> part) {
         file.read(offset, std::as_writable_bytes(part));
     };
     std::vector<float> samples;
-    Sink sink{path.native(), &samples};
+    const std::string name = path.string();
+    Sink sink{name, &samples};
     decode({static_cast<int64_t>(file.size()), read}, [&]() -> auto& { return file.descriptor(); }, sink);
     return samples;
 }

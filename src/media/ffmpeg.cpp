@@ -33,11 +33,11 @@ const Container* find_container(std::string_view head) {
 // It is told the container, so no file can pass as a playlist and have it open other files or addresses.
 void run_ffmpeg(const Descriptor& file, const Container& container, std::string_view name,
                 const std::function<void(Descriptor stream)>& read) {
-    // Unlike "-", /dev/stdin lets it seek, and an M4A file may keep its index at the end.
+    // It must be able to seek, since an M4A file may keep its index at the end.
     // clang-format off
     const auto arguments = std::to_array<const char*>({
         "ffmpeg", "-nostdin", "-v", "error", "-xerror",
-        "-protocol_whitelist", "file", "-f", container.demuxer, "-i", "/dev/stdin",
+        "-protocol_whitelist", "file,fd", "-f", container.demuxer, "-i", ffmpeg_input_name(),
         "-map", "0:a:0", "-map_metadata", "-1", "-c:a", "pcm_f32be", "-f", "au", "-", nullptr});
     // clang-format on
     std::optional<ChildProcess> ffmpeg;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,9 +12,15 @@ namespace taruca {
 // Another program, which gets none of this one's files but `input`. It is killed if it outlives this object.
 class ChildProcess {
 public:
+    struct Limits {
+        int cpu_seconds;
+        uint64_t memory_bytes;
+    };
+
     // `arguments` starts with a name on the PATH and ends with null. Throws ErrorKind::unsupported if there
     // is no such program.
-    ChildProcess(std::span<const char* const> arguments, const Descriptor& input);
+    ChildProcess(std::span<const char* const> arguments, const Descriptor& input,
+                 std::optional<Limits> limits = {});
     ~ChildProcess();
     ChildProcess(const ChildProcess&) = delete;
     ChildProcess& operator=(const ChildProcess&) = delete;
@@ -33,7 +40,10 @@ public:
 private:
     Descriptor output_;
     Descriptor messages_ = Descriptor::holding("");
-    int process_ = 0;
+    int process_ = 0;  // on Windows a handle, which has 32 bits that count
 };
+
+// What ffmpeg calls its standard input, if it is to seek in it.
+const char* ffmpeg_input_name();
 
 }  // namespace taruca

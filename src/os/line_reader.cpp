@@ -1,12 +1,9 @@
 #include "os/line_reader.h"
 
-#include <poll.h>
-#include <unistd.h>
-
 #include <array>
-#include <cerrno>
 #include <utility>
 
+#include "os/native.h"
 #include "os/system.h"
 
 namespace taruca {
@@ -16,11 +13,11 @@ std::optional<std::string> LineReader::next(const std::function<void()>& before_
     while (end == std::string::npos && !ended_) {
         buffer_.erase(0, std::exchange(start_, 0));
         const size_t searched = buffer_.size();
-        if (pollfd input{STDIN_FILENO, POLLIN, 0}; poll(&input, 1, 0) == 0) before_waiting();
+        if (!input_is_waiting()) before_waiting();
         std::array<char, 1 << 16> bytes;
-        const ssize_t count = read(STDIN_FILENO, bytes.data(), bytes.size());
-        if (count < 0 && errno != EINTR) fail_to("read", "standard input");
-        if (count > 0) buffer_.append(bytes.data(), count);
+        const int64_t count = native::read_input(bytes);
+        if (count < 0) fail_to("read", "standard input");
+        buffer_.append(bytes.data(), count);
         ended_ = count == 0;
         end = buffer_.find('\n', searched);
     }

@@ -10,8 +10,11 @@ namespace taruca {
 // and is spread over the NUMA nodes.
 class Memory {
 public:
+    // Windows hands over huge pages at once, so there only what is used whole can have them.
+    enum class Use { whole, gradual };
+
     Memory() = default;
-    explicit Memory(size_t bytes);
+    explicit Memory(size_t bytes, Use use = Use::whole);
 
     std::byte* data() const { return data_; }
 
@@ -26,7 +29,7 @@ private:
         void operator()(void* mapping) const;
     };
     std::unique_ptr<void, Unmap> mapping_;
-    std::byte* data_ = nullptr;  // aligned to a huge page
+    std::byte* data_ = nullptr;  // aligned to a page at least
 };
 
 // The most memory that this process has held so far, in bytes.

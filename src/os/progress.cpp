@@ -1,25 +1,15 @@
 #include "os/progress.h"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <utility>
 
 #include "base/log.h"
 #include "base/utf8.h"
+#include "os/native.h"
 #include "os/system.h"
 
 namespace taruca {
-namespace {
-
-size_t terminal_columns() {
-    winsize size{};
-    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
-}  // namespace
 
 ProgressBar::ProgressBar(std::string label, uint64_t total, uint64_t already_done)
     : label_(std::move(label)),
@@ -50,7 +40,8 @@ void ProgressBar::update(uint64_t done) {
     }
     line += "  " + printable(label_);
     // A line that wrapped could not be redrawn. No character takes more columns than bytes.
-    line = repair_utf8(line.substr(0, terminal_columns() - 1));
+    const size_t columns = native::terminal_columns();
+    line = repair_utf8(line.substr(0, (columns > 0 ? columns : 80) - 1));
     std::fputs(fmt::format("\r{}\x1b[K", line).c_str(), stderr);
 }
 

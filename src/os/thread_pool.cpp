@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "os/native.h"
 
 namespace taruca {
 namespace {
@@ -97,6 +98,7 @@ void ThreadPool::run(int64_t count, const void* context, Call call) {
 }
 
 void ThreadPool::serve(int thread) {
+    native::prepare_to_compute(thread);
     for (uint32_t last = 0; !stopping_;) {
         last = wait_until(job_number_, spin_seconds_, [last](uint32_t number) { return number != last; });
         if (!fast_cores_suffice_ || !cores_.efficiency_cpus.contains(current_cpu())) work(thread);

@@ -1,19 +1,14 @@
 #include "os/weight_file.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <thread>
 #include <utility>
-#include <vector>
 
 #include "base/error.h"
 #include "base/units.h"
+#include "os/native.h"
 #include "os/system.h"
 
 namespace taruca {
@@ -27,39 +22,15 @@ constexpr std::chrono::milliseconds settling_time(50);
 
 thread_local DirectReads* reads_of_this_thread = nullptr;
 
-int64_t nanoseconds(const timespec& time) {
-    return time.tv_sec * int64_t{1'000'000'000} + time.tv_nsec;
-}
-
-struct stat status_of(const InputFile& file) {
-    struct stat status{};
-    if (fstat(file.descriptor().number(), &status) != 0) fail_to("read", file.path());
-    return status;
-}
-
-// Names the open file, whatever has become of its path.
-std::string link_to(const InputFile& file) {
-    return fmt::format("/proc/self/fd/{}", file.descriptor().number());
-}
-
-std::string standing_of(const InputFile& file, const struct stat& status) {
-    std::error_code ignored;
-    return fmt::format("{} {} {} {} {}", std::filesystem::read_symlink(link_to(file), ignored).string(),
-                       status.st_nlink, status.st_uid, status.st_gid, status.st_mode);
-}
-
-int64_t page_bytes() {
-    return sysconf(_SC_PAGESIZE);
+native::FileStatus status_now(const InputFile& file) {
+    const std::optional<native::FileStatus> status = native::status_of(file.descriptor());
+    if (!status) fail_to("read", file.path());
+    return *status;
 }
 
 // With room to align both ends, in whole huge pages, which are much quicker to pin for the disk.
 int64_t staging_bytes_for(int64_t count) {
     return round_up(count + 2 * int64_t{DirectReads::alignment}, DirectReads::buffer_bytes);
-}
-
-// One page past the file's end, which is never cached.
-size_t mapped_bytes(const InputFile& file) {
-    return round_up(static_cast<int64_t>(file.size()), page_bytes()) + page_bytes();
 }
 
 }  // namespace
@@ -83,7 +54,7 @@ DirectReads::Outcome DirectReads::read(const Call& call, uint64_t offset, std::s
         const size_t whole = round_up(skipped + std::ssize(destination), alignment);
         std::byte* const address = in_place ? destination.data() - skipped : buffer_.data();
         const Stopwatch stopwatch;
-        const ssize_t count =
+        const int64_t count =
             call(address, in_place ? whole : std::min(whole, buffer_bytes), offset - skipped);
         if (count < 0 && errno == EINTR) continue;
         if (count < 0) return errno == EINVAL ? Outcome::refused : Outcome::failed;
@@ -112,14 +83,14 @@ int64_t DirectReads::bytes_needed(int64_t staged_bytes) {
     return int64_t{buffer_bytes} + staging_bytes_for(staged_bytes);
 }
 
-WeightFile::WeightFile(std::shared_ptr<const InputFile> file) : file_(std::move(file)) {
-    const struct stat status = status_of(*file_);
-    status_changed_at_ = nanoseconds(status.st_ctim);
-    standing_ = standing_of(*file_, status);
-}
+WeightFile::WeightFile(std::shared_ptr<const InputFile> file)
+    : file_(std::move(file)),
+      guard_(native::keep_writers_out(file_->descriptor())),
+      status_changed_at_(status_now(*file_).status_changed_at),
+      standing_(native::standing_of(file_->descriptor())) {}
 
 WeightFile::~WeightFile() {
-    if (mapping_ != nullptr) munmap(mapping_, mapped_bytes(*file_));
+    if (mapping_ != nullptr) native::unmap_probe(mapping_, file_->size());
 }
 
 // A write sets the file's times before it touches the bytes, so looking afterwards misses nothing.
@@ -138,9 +109,10 @@ void WeightFile::read(uint64_t offset, std::span<std::byte> destination) {
 bool WeightFile::read_directly(DirectReads& reads, uint64_t offset, std::span<std::byte> destination) {
     if (destination.size() < min_direct_bytes) return false;
     std::call_once(opened_directly_, [this] { open_directly(); });
-    if (refused_ || is_cached(offset, destination.size())) return false;
+    if (refused_ || (mapping_ != nullptr && native::is_cached(mapping_, offset, destination.size())))
+        return false;
     const auto call = [this](std::byte* address, size_t count, uint64_t from) {
-        return pread(direct_.number(), address, count, static_cast<off_t>(from));
+        return native::read_at(direct_, from, {address, count});
     };
     const DirectReads::Outcome outcome = reads.read(call, offset, destination);
     if (outcome == DirectReads::Outcome::failed) fail_to("read", file_->path());
@@ -149,34 +121,16 @@ bool WeightFile::read_directly(DirectReads& reads, uint64_t offset, std::span<st
 }
 
 void WeightFile::open_directly() {
-    direct_ = Descriptor(open(link_to(*file_).c_str(), O_RDONLY | O_CLOEXEC | O_DIRECT));
+    direct_ = native::reopen_uncached(file_->descriptor());
     refused_ = !direct_.is_open();
-    if (refused_) return;
-    const size_t bytes = mapped_bytes(*file_);
-    void* const mapping = mmap(nullptr, bytes, PROT_NONE, MAP_SHARED, file_->descriptor().number(), 0);
-    if (mapping == MAP_FAILED) return;
-    mapping_ = static_cast<std::byte*>(mapping);
-    // To a user who may not write the file, Linux claims that every page is cached.
-    if (is_cached(bytes - 1, 1)) munmap(std::exchange(mapping_, nullptr), bytes);
-}
-
-// Nearly all will do, since the system drops odd pages of a file that it otherwise keeps.
-bool WeightFile::is_cached(uint64_t offset, size_t count) const {
-    if (mapping_ == nullptr) return false;
-    const uint64_t start = offset - offset % page_bytes();
-    const auto length = static_cast<int64_t>(offset + count - start);
-    std::vector<unsigned char> pages(divide_rounding_up(length, page_bytes()));
-    if (mincore(mapping_ + start, length, pages.data()) != 0) return false;
-    const auto missing = std::ranges::count_if(pages, [](unsigned char page) { return (page & 1) == 0; });
-    return missing <= std::ssize(pages) / 16;
+    if (!refused_) mapping_ = native::map_for_probing(file_->descriptor(), file_->size());
 }
 
 void WeightFile::require_unchanged() {
-    const struct stat status = status_of(*file_);
-    const bool written = std::cmp_not_equal(status.st_size, file_->size()) ||
-                         nanoseconds(status.st_mtim) != file_->written_at();
+    const native::FileStatus status = status_now(*file_);
+    const bool written = status.size != file_->size() || status.written_at != file_->written_at();
     if (changed_ || written ||
-        (nanoseconds(status.st_ctim) != status_changed_at_ && !accept_change_of_status())) {
+        (status.status_changed_at != status_changed_at_ && !accept_change_of_status())) {
         changed_ = true;
         fail(ErrorKind::internal, "{} has changed since it was opened; load the model again",
              file_->path().string());
@@ -188,13 +142,13 @@ void WeightFile::require_unchanged() {
 bool WeightFile::accept_change_of_status() {
     const std::lock_guard lock(mutex_);
     if (changed_) return false;
-    if (nanoseconds(status_of(*file_).st_ctim) == status_changed_at_) return true;  // another thread's work
+    if (status_now(*file_).status_changed_at == status_changed_at_) return true;  // another thread's work
     std::this_thread::sleep_for(settling_time);
-    const struct stat status = status_of(*file_);
-    std::string standing = standing_of(*file_, status);
+    const int64_t changed_at = status_now(*file_).status_changed_at;
+    std::string standing = native::standing_of(file_->descriptor());
     if (standing == standing_) return false;
     standing_ = std::move(standing);
-    status_changed_at_ = nanoseconds(status.st_ctim);
+    status_changed_at_ = changed_at;
     return true;
 }
 

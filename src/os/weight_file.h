@@ -74,11 +74,11 @@ public:
 private:
     bool read_directly(DirectReads& reads, uint64_t offset, std::span<std::byte> destination);
     void open_directly();
-    bool is_cached(uint64_t offset, size_t count) const;
     void require_unchanged();
     bool accept_change_of_status();
 
     std::shared_ptr<const InputFile> file_;
+    Descriptor guard_;  // on Windows, it keeps writers out
 
     std::once_flag opened_directly_;
     Descriptor direct_;

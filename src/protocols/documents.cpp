@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "base/utf8.h"
 #include "os/child_process.h"
+#include "os/program.h"
 #include "protocols/api_error.h"
 
 namespace taruca {
@@ -16,19 +17,16 @@ std::string DocumentReader::pdf_text(std::string_view bytes) {
     if (pdfs_left_ == 0 || seconds_left_ <= 0) fail("the conversation holds more PDFs than the server reads");
     --pdfs_left_;
     const Stopwatch stopwatch;
-    constexpr auto arguments = std::to_array<const char*>(
-        {"prlimit", "--cpu=20", "--as=2000000000", "pdftotext", "-enc", "UTF-8", "/dev/stdin", "-", nullptr});
-    ChildProcess reader(arguments, Descriptor::holding(bytes));
+    if (!find_program("pdftotext")) fail("the server has no pdftotext to read a PDF with");
+    constexpr auto arguments =
+        std::to_array<const char*>({"pdftotext", "-enc", "UTF-8", "-eol", "unix", "-", "-", nullptr});
+    ChildProcess reader(arguments, Descriptor::holding(bytes), ChildProcess::Limits{20, 2'000'000'000});
     const std::optional<std::string> output =
         reader.read_output(std::min((64 << 10) + 20 * bytes.size(), bytes_left_));
     seconds_left_ -= stopwatch.seconds();
     if (!output) fail("it unpacks to too much text");
     bytes_left_ -= std::min(output->size(), bytes_left_);
-    if (!reader.wait()) {
-        if (reader.messages(64).starts_with("prlimit"))
-            fail("the server has no pdftotext to read a PDF with");
-        fail("it is damaged, locked or too intricate");
-    }
+    if (!reader.wait()) fail("it is damaged, locked or too intricate");
     std::string text = repair_utf8(trimmed(*output, " \n\f"));
     if (text.empty()) fail("it holds no text, and may be a scan");
     std::ranges::replace(text, '\f', '\n');

@@ -13,7 +13,7 @@ bool in_library() {
 }
 
 void* module_symbol(std::string_view name, const char* symbol) {
-    const std::string file = fmt::format("libtaruca-{}.so", name);
+    const std::string file = module_file_name(fmt::format("taruca-{}", name));
     const std::filesystem::path home =
         std::filesystem::weakly_canonical(in_library() ? library_path() : program_path()).parent_path();
     for (const std::filesystem::path& folder : {home, home / "taruca", home / TARUCA_MODULES_FROM_PROGRAM}) {

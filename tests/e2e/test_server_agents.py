@@ -1,7 +1,6 @@
 """What coding agents put in their requests, beyond messages and a list of tools."""
 
 import base64
-import shutil
 
 import pytest
 from served_models import END, write_random_model
@@ -256,7 +255,6 @@ def test_a_requests_pdfs_share_one_allowance(server):
 
 
 def test_a_server_with_no_reader_of_pdfs_says_so(program, model, tmp_path):
-    (tmp_path / "prlimit").symlink_to(shutil.which("prlimit"))
     with Server(program, model, env={"PATH": str(tmp_path)}) as server:
         assert "left out: the server has no pdftotext" in server.prompt(user([file_part(pdf("Ice"))]))
 

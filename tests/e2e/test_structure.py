@@ -64,7 +64,7 @@ def test_folders_depend_one_way():
 
 def test_only_os_calls_the_system():
     system = re.compile(
-        r"(sys|linux|asm|arpa|netinet)/.*|(unistd|fcntl|pthread|poll|signal|dlfcn|sched|malloc|spawn|termios|pwd)\.h"
+        r"(sys|linux|asm|arpa|netinet)/.*|(unistd|fcntl|pthread|poll|signal|dlfcn|sched|malloc|spawn|termios|pwd|windows|io)\.h"
     )
     assert {file.parts[0] for file, name in includes("<") if system.fullmatch(name)} == {"os"}
 

@@ -8,14 +8,11 @@
 
 #include <vector>
 
-#include "base/error.h"
-#include "base/units.h"
 #include "os/machine.h"
+#include "os/posix/posix.h"
 
 namespace taruca {
 namespace {
-
-constexpr size_t huge_page_bytes = size_t{2} << 20;
 
 // Any thread may take any tile of a matrix, so the weights should draw on the bandwidth of all its threads'
 // nodes. A policy that the user chose, with numactl for instance, stays. A refusal costs only speed.
@@ -31,22 +28,9 @@ void spread_over_nodes(void* start, size_t bytes) {
 
 }  // namespace
 
-Memory::Memory(size_t bytes) {
-    const size_t mapped = bytes + huge_page_bytes;
-    void* mapping =
-        mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (mapping == MAP_FAILED)
-        fail(ErrorKind::out_of_memory, "out of memory: the system refused {}", format_size(bytes));
-    mapping_ = {mapping, Unmap{mapped}};
-    data_ = static_cast<std::byte*>(mapping) + -reinterpret_cast<uintptr_t>(mapping) % huge_page_bytes;
-    if (bytes >= huge_page_bytes) {
-        madvise(data_, bytes, MADV_HUGEPAGE);
-        spread_over_nodes(data_, bytes);
-    }
-}
-
-void Memory::Unmap::operator()(void* mapping) const {
-    munmap(mapping, bytes);
+void posix::advise_large_block(void* start, size_t bytes) {
+    madvise(start, bytes, MADV_HUGEPAGE);
+    spread_over_nodes(start, bytes);
 }
 
 uint64_t peak_memory() {

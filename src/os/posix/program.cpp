@@ -1,6 +1,5 @@
 #include "os/program.h"
 
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 
 #include "base/strings.h"
 #include "os/descriptor.h"
+#include "os/posix/posix.h"
 #include "os/system.h"
 
 namespace taruca {
@@ -21,10 +21,6 @@ std::optional<std::filesystem::path> find_program(const std::string& name) {
         if (access(file.c_str(), X_OK) == 0 && std::filesystem::is_regular_file(file)) return file;
     }
     return std::nullopt;
-}
-
-std::filesystem::path this_program() {
-    return std::filesystem::read_symlink("/proc/self/exe");
 }
 
 void set_environment_variable(const std::string& name, const std::string& value) {
@@ -42,7 +38,7 @@ Program::Program(const std::filesystem::path& file, std::span<const std::string>
     if (process_ < 0) fail_to("run", file);
     if (process_ > 0) return;
 
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    posix::end_with_parent();
     if (output.is_open()) {
         setsid();
         dup2(output.number(), STDOUT_FILENO);
@@ -55,7 +51,7 @@ Program::Program(const std::filesystem::path& file, std::span<const std::string>
 Program::~Program() {
     if (status_) return;
     kill(process_, SIGTERM);
-    TEMP_FAILURE_RETRY(waitpid(process_, nullptr, 0));
+    posix::retry([&] { return waitpid(process_, nullptr, 0); });
 }
 
 std::optional<int> Program::exit_status() {
@@ -71,11 +67,9 @@ int Program::wait() {
     for (const int signal : {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP}) sigaddset(&signals, signal);
     pthread_sigmask(SIG_BLOCK, &signals, &before);
     while (!exit_status()) {
-        siginfo_t sender{};
-        const int signal = sigwaitinfo(&signals, &sender);
+        const auto [signal, from_terminal] = posix::wait_for_signal(signals);
         // What the terminal sends reaches that program by itself.
-        if (signal > 0 && signal != SIGCHLD && (signal == SIGHUP || sender.si_code != SI_KERNEL))
-            kill(process_, signal);
+        if (signal > 0 && signal != SIGCHLD && (signal == SIGHUP || !from_terminal)) kill(process_, signal);
     }
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return *status_;

@@ -3,26 +3,14 @@
 #include <malloc.h>
 #include <sched.h>
 #include <sys/auxv.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-#include <array>
 #include <vector>
 
-#include "os/file.h"
-#include "os/system.h"
+#include "os/native.h"
 
 namespace taruca {
-
-std::string host_name() {
-    std::array<char, 256> name{};
-    gethostname(name.data(), name.size() - 1);
-    return name.data();
-}
-
-std::string machine_id() {
-    const std::filesystem::path boot = "/proc/sys/kernel/random/boot_id";
-    return present(boot) ? read_file(boot) : host_name();
-}
 
 void adopt_parents_cpus() {
     std::vector<cpu_set_t> mask(8);
@@ -42,5 +30,11 @@ bool has_arm_dot_product() {
     return false;
 #endif
 }
+
+uint64_t native::thread_number() {
+    return syscall(SYS_gettid);
+}
+
+void native::prepare_to_compute(int /*thread*/) {}
 
 }  // namespace taruca

@@ -1,7 +1,6 @@
 #include "os/shared_library.h"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include "base/error.h"
 
@@ -14,16 +13,8 @@ void* library_symbol(const std::filesystem::path& library, const char* symbol) {
     fail(ErrorKind::unsupported, "cannot load {}: {}", library.filename().string(), dlerror());
 }
 
-std::filesystem::path program_path() {
-    return "/proc/self/exe";
-}
-
-std::filesystem::path library_path() {
-    static const char here = 0;
-    Dl_info info;
-    link_map* object = nullptr;
-    dladdr1(&here, &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
-    return object != nullptr ? object->l_name : "";
+std::string module_file_name(std::string_view name) {
+    return fmt::format("lib{}.so", name);
 }
 
 }  // namespace taruca
