@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 project(taruca VERSION 0.1.0 DESCRIPTION "Runs language models on the hardware that you own" LANGUAGES CXX)
 
 option(TARUCA_TESTS "Build the tests" OFF)

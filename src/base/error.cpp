@@ -20,8 +20,8 @@ Error current_error() {
     }
 }
 
-void throw_error(ErrorKind kind, fmt::string_view format, fmt::format_args arguments) {
-    throw Error(fmt::vformat(format, arguments), kind);
+void throw_error(ErrorKind kind, const std::string& message) {
+    throw Error(message, kind);
 }
 
 }  // namespace taruca

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 namespace taruca {
 
@@ -36,22 +37,21 @@ public:
 // The exception that is being handled, of whatever type.
 Error current_error();
 
-[[noreturn]] void throw_error(ErrorKind kind, fmt::string_view format, fmt::format_args arguments);
+[[noreturn]] void throw_error(ErrorKind kind, const std::string& message);
 
 template <class... Arguments>
-[[noreturn]] void fail(ErrorKind kind, fmt::format_string<Arguments...> format,
-                       const Arguments&... arguments) {
-    throw_error(kind, format, fmt::make_format_args(arguments...));
+[[noreturn]] void fail(ErrorKind kind, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    throw_error(kind, fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
 template <class... Arguments>
-[[noreturn]] void fail(fmt::format_string<Arguments...> format, const Arguments&... arguments) {
-    throw_error(ErrorKind::input, format, fmt::make_format_args(arguments...));
+[[noreturn]] void fail(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    throw_error(ErrorKind::input, fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
 template <class... Arguments>
-[[noreturn]] void fail_usage(fmt::format_string<Arguments...> format, const Arguments&... arguments) {
-    throw_error(ErrorKind::usage, format, fmt::make_format_args(arguments...));
+[[noreturn]] void fail_usage(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    throw_error(ErrorKind::usage, fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
 }  // namespace taruca

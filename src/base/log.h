@@ -1,9 +1,10 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace taruca {
 
@@ -15,13 +16,13 @@ std::string printable(std::string_view text);
 void log_line(std::string_view prefix, std::string_view text);
 
 template <class... Arguments>
-void log_info(fmt::format_string<Arguments...> format, const Arguments&... arguments) {
-    log_line("", fmt::vformat(format, fmt::make_format_args(arguments...)));
+void log_info(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    log_line("", fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
 template <class... Arguments>
-void log_warning(fmt::format_string<Arguments...> format, const Arguments&... arguments) {
-    log_line("warning: ", fmt::vformat(format, fmt::make_format_args(arguments...)));
+void log_warning(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    log_line("warning: ", fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
 }  // namespace taruca

@@ -1,6 +1,6 @@
 #include "base/model_file_name.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // The ranks form a ring. Rank 0 has the embedding and the first layers, and the last rank hands the stream
 // back to it for the output matrix. So a tied embedding is held once, logits never cross the network, and a
 // MTP head runs on rank 0 alone.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "distributed/runner.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

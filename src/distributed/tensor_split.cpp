@@ -1,7 +1,7 @@
 // Every rank runs every block, on its own heads or columns. A matmul over those gives only a term of the
 // true value, and the ranks add their terms up just before something needs it. Whatever is linear passes
 // terms on, so routed and shared experts need one reduction between them.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>

@@ -1,6 +1,6 @@
 #include "formats/model_path.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #include "formats/tokenizer_rules.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 

@@ -8,10 +8,12 @@
 #include <charconv>
 #include <chrono>
 #include <exception>
+#include <map>
 #include <optional>
 #include <thread>
 
 #include "base/log.h"
+#include "base/strings.h"
 #include "os/progress.h"
 
 namespace taruca::hub {
@@ -46,28 +48,48 @@ std::string origin_of(const std::string& url) {
     return fmt::format("{}://{}:{}", part(CURLUPART_SCHEME), part(CURLUPART_HOST), part(CURLUPART_PORT));
 }
 
-std::string header(CURL* handle, const char* name) {
-    curl_header* found = nullptr;
-    return curl_easy_header(handle, name, 0, CURLH_HEADER, -1, &found) == CURLHE_OK ? found->value : "";
-}
+// The headers of one answer. libcurl keeps them itself only from 7.84.
+class Headers {
+public:
+    // Empty if there is none. `name` is in lower case.
+    std::string text(const char* name) const {
+        const auto found = values_.find(name);
+        return found != values_.end() ? found->second : "";
+    }
 
-// The number right after `prefix` in a header.
-std::optional<uint64_t> number_in_header(CURL* handle, const char* name, std::string_view prefix) {
-    const std::string text = header(handle, name);
-    const size_t place = text.find(prefix);
-    if (place == std::string::npos) return std::nullopt;
-    uint64_t number = 0;
-    const auto result =
-        std::from_chars(text.data() + place + prefix.size(), text.data() + text.size(), number);
-    return result.ec == std::errc() ? std::optional(number) : std::nullopt;
-}
+    // The number right after `prefix` in a header.
+    std::optional<uint64_t> number(const char* name, std::string_view prefix) const {
+        const std::string value = text(name);
+        const size_t place = value.find(prefix);
+        if (place == std::string::npos) return std::nullopt;
+        uint64_t found = 0;
+        const auto result =
+            std::from_chars(value.data() + place + prefix.size(), value.data() + value.size(), found);
+        return result.ec == std::errc() ? std::optional(found) : std::nullopt;
+    }
+
+    static size_t callback(char* data, size_t /*one*/, size_t size, void* pointer) {
+        auto& values = static_cast<Headers*>(pointer)->values_;
+        const std::string_view line(data, size);
+        if (line.starts_with("HTTP/")) {
+            values.clear();  // those were a proxy's, or an interim answer's
+        } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
+            values.emplace(lower_case(line.substr(0, colon)), trimmed(line.substr(colon + 1), " \t\r\n"));
+        }
+        return values.size() <= max_headers ? size : 0;
+    }
+
+private:
+    static constexpr size_t max_headers = 500;
+    std::map<std::string, std::string> values_;
+};
 
 // Every answer has a header such as RateLimit: "api";r=0;t=55, with the requests that remain and the whole
 // seconds until there are more.
-std::optional<uint64_t> seconds_to_wait(CURL* handle) {
-    const auto until_reset = number_in_header(handle, "RateLimit", "t=");
-    if (until_reset && number_in_header(handle, "RateLimit", "r=") == 0U) return *until_reset + 1;
-    return number_in_header(handle, "Retry-After", "");
+std::optional<uint64_t> seconds_to_wait(const Headers& headers) {
+    const auto until_reset = headers.number("ratelimit", "t=");
+    if (until_reset && headers.number("ratelimit", "r=") == 0U) return *until_reset + 1;
+    return headers.number("retry-after", "");
 }
 
 int status_of(CURL* handle) {
@@ -81,6 +103,7 @@ struct Receiver {
     CURL* handle;
     uint64_t offset;
     const HttpClient::Sink& sink;
+    Headers headers;
     uint64_t received = 0;
     std::exception_ptr failure;  // exceptions may not pass through libcurl
 
@@ -90,7 +113,7 @@ struct Receiver {
             if (received > max_page_bytes) fail("the server sent status {} with an endless body", status);
             return;
         }
-        const uint64_t start = status == 206 ? number_in_header(handle, "Content-Range", " ").value_or(0) : 0;
+        const uint64_t start = status == 206 ? headers.number("content-range", " ").value_or(0) : 0;
         if (start > offset) fail("the server resumed at byte {}, but was asked for {}", start, offset);
         if (start + received < offset) bytes.remove_prefix(std::min(offset - start - received, bytes.size()));
         sink(bytes);
@@ -102,15 +125,15 @@ struct Receiver {
             receiver.take({data, size});
         } catch (...) {
             receiver.failure = std::current_exception();
-            return CURL_WRITEFUNC_ERROR;
+            return size + 1;  // any other count stops the transfer
         }
         receiver.received += size;
         return size;
     }
 };
 
-void perform(CURL* handle, const std::string& url, uint64_t offset, uint64_t end,
-             const HttpClient::Sink& sink) {
+Headers perform(CURL* handle, const std::string& url, uint64_t offset, uint64_t end,
+                const HttpClient::Sink& sink) {
     Receiver receiver{handle, offset, sink};
     std::array<char, CURL_ERROR_SIZE> detail{};
     curl_easy_setopt(handle, CURLOPT_URL, url.c_str());
@@ -118,11 +141,13 @@ void perform(CURL* handle, const std::string& url, uint64_t offset, uint64_t end
                      end > 0 ? fmt::format("{}-{}", offset, end - 1).c_str() : nullptr);
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, Receiver::callback);
     curl_easy_setopt(handle, CURLOPT_WRITEDATA, &receiver);
+    curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, Headers::callback);
+    curl_easy_setopt(handle, CURLOPT_HEADERDATA, &receiver.headers);
     curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, detail.data());
     const CURLcode result = curl_easy_perform(handle);
     curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, nullptr);
     if (receiver.failure) std::rethrow_exception(receiver.failure);
-    if (result == CURLE_OK) return;
+    if (result == CURLE_OK) return receiver.headers;
 
     const std::string message = fmt::format("the connection to {} failed: {}", origin_of(url),
                                             detail[0] != '\0' ? detail.data() : curl_easy_strerror(result));
@@ -133,16 +158,15 @@ void perform(CURL* handle, const std::string& url, uint64_t offset, uint64_t end
     throw TransientError(message);
 }
 
-[[noreturn]] void fail_with_status(CURL* handle, const std::string& origin) {
-    const int status = status_of(handle);
+[[noreturn]] void fail_with_status(int status, const Headers& headers, const std::string& origin) {
     std::string message = fmt::format("{} answered with status {}", origin, status);
-    if (const std::string reason = header(handle, "X-Error-Message"); !reason.empty()) {
+    if (const std::string reason = headers.text("x-error-message"); !reason.empty()) {
         message += fmt::format(": {:.300}", reason);
     }
     if (status == 408 || status == 429 || status >= 500) {
-        throw TransientError(message, seconds_to_wait(handle));
+        throw TransientError(message, seconds_to_wait(headers));
     }
-    throw HttpError(message, status, header(handle, "X-Error-Code"));
+    throw HttpError(message, status, headers.text("x-error-code"));
 }
 
 // From a header such as: <https://host/page2>; rel="next"
@@ -161,7 +185,11 @@ HttpClient::HttpClient(Connection connection, int attempts)
     CURL* handle = handle_.get();
     if (handle == nullptr) fail("cannot start libcurl");
     const bool secure = connection_.endpoint.starts_with("https:");
+#if CURL_AT_LEAST_VERSION(7, 85, 0)
     curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, secure ? "https" : "http,https");
+#else
+    curl_easy_setopt(handle, CURLOPT_PROTOCOLS, long{CURLPROTO_HTTPS | (secure ? 0 : CURLPROTO_HTTP)});
+#endif
     curl_easy_setopt(handle, CURLOPT_USERAGENT, "taruca");
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 512L << 10);
@@ -178,7 +206,7 @@ HttpClient::HttpClient(Connection connection, int attempts)
 }
 
 // Redirects are followed here and not by libcurl, so that one rule covers them and links to further pages.
-void HttpClient::request(std::string url, uint64_t offset, uint64_t end, const Sink& sink) {
+std::string HttpClient::request(std::string url, uint64_t offset, uint64_t end, const Sink& sink) {
     CURL* handle = handle_.get();
     const std::unique_ptr<curl_slist, void (*)(curl_slist*)> authorization(
         curl_slist_append(nullptr, ("Authorization: Bearer " + connection_.token).c_str()),
@@ -187,9 +215,9 @@ void HttpClient::request(std::string url, uint64_t offset, uint64_t end, const S
         const std::string origin = origin_of(url);
         const bool send_token = !connection_.token.empty() && origin == origin_of(connection_.endpoint);
         curl_easy_setopt(handle, CURLOPT_HTTPHEADER, send_token ? authorization.get() : nullptr);
-        perform(handle, url, offset, end, sink);
+        const Headers headers = perform(handle, url, offset, end, sink);
 
-        if (status_of(handle) == 200 || status_of(handle) == 206) return;
+        if (status_of(handle) == 200 || status_of(handle) == 206) return headers.text("link");
         // Even for a public repository, the hub refuses a token that has expired or been revoked.
         if (status_of(handle) == 401 && send_token && connection_.is_hub) {
             log_warning("the hub does not accept the token; going on without it");
@@ -198,7 +226,7 @@ void HttpClient::request(std::string url, uint64_t offset, uint64_t end, const S
         }
         const char* location = nullptr;
         curl_easy_getinfo(handle, CURLINFO_REDIRECT_URL, &location);
-        if (location == nullptr) fail_with_status(handle, origin);
+        if (location == nullptr) fail_with_status(status_of(handle), headers, origin);
         url = location;
     }
     fail("{} redirected more than {} times", origin_of(url), max_redirects);
@@ -222,16 +250,17 @@ void HttpClient::retry(const std::function<void()>& action, const uint64_t& prog
 
 HttpClient::Page HttpClient::get_page(const std::string& url) {
     std::string body;
+    std::string links;
     const auto append = [&](std::string_view bytes) {
         body += bytes;
         if (body.size() > max_page_bytes) fail("the hub's answer is over {}", format_size(max_page_bytes));
     };
     const auto attempt = [&] {
         body.clear();
-        request(url, 0, 0, append);
+        links = request(url, 0, 0, append);
     };
     retry(attempt, 0);
-    return {std::move(body), next_link(header(handle_.get(), "Link"))};
+    return {std::move(body), next_link(links)};
 }
 
 void HttpClient::download(const std::string& url, uint64_t offset, uint64_t size, const std::string& label,

@@ -47,8 +47,8 @@ public:
                   const Sink& sink, uint64_t first_range = UINT64_MAX);
 
 private:
-    // An `end` of 0 asks for the whole.
-    void request(std::string url, uint64_t offset, uint64_t end, const Sink& sink);
+    // An `end` of 0 asks for the whole. Returns the answer's Link header.
+    std::string request(std::string url, uint64_t offset, uint64_t end, const Sink& sink);
     void retry(const std::function<void()>& action, const uint64_t& progress) const;
 
     Connection connection_;

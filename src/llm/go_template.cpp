@@ -1,6 +1,6 @@
 #include "llm/go_template.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>

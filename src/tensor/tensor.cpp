@@ -1,6 +1,6 @@
 #include "tensor/tensor.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cassert>

@@ -4,7 +4,7 @@
 // the largest difference from the whole model in standard deviations, whether other batches gave the same
 // bits, the largest share of the weights that a rank would hold, and with a MIX its distance from the
 // unquantized model over the whole model's.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <iostream>

@@ -1,6 +1,6 @@
 #include "formats/hf/huggingface_folder.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <limits>
 #include <numeric>

@@ -1,6 +1,6 @@
 #include "cli/terminal/draft_log.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 

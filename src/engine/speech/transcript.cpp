@@ -1,6 +1,6 @@
 #include "engine/speech/transcript.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <cmath>

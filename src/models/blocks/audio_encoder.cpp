@@ -1,6 +1,6 @@
 #include "models/blocks/audio_encoder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "media/spectrogram.h"
 #include "tensor/tensor_transforms.h"

@@ -1,6 +1,6 @@
 #include "models/blocks/cross_attention.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace taruca {
 

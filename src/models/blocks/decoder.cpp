@@ -1,6 +1,6 @@
 #include "models/blocks/decoder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 // Gemma 3's images: SigLIP on a square of a fixed size, then the mean of each block of patches.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

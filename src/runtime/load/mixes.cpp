@@ -1,6 +1,6 @@
 #include "runtime/load/mixes.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

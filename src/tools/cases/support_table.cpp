@@ -1,6 +1,6 @@
 #include "tools/cases/support_table.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 #include <set>
