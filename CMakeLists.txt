@@ -10,6 +10,10 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME main)
 include(cmake/compiler.cmake)
 include(cmake/parts.cmake)
 
+if(APPLE)
+    # Homebrew keeps these two out of its prefix, since macOS has older ones.
+    list(APPEND CMAKE_PREFIX_PATH /opt/homebrew/opt/libedit /opt/homebrew/opt/openssl@3 /usr/local/opt/libedit)
+endif()
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 REQUIRED CONFIG)

@@ -1,10 +1,13 @@
-# The library taruca_web holds the chat page: web/, and four libraries from the distribution's packages.
+# The library taruca_web holds the chat page: web/, and four libraries from the system's packages or from npm.
 # build/web is the page as it is served.
 set(web_folder ${PROJECT_BINARY_DIR}/web)
-set(script_folders /usr/share/javascript /usr/share/nodejs)
+set(script_folders ${PROJECT_BINARY_DIR}/node_modules)
+foreach(prefix IN LISTS CMAKE_PREFIX_PATH CMAKE_SYSTEM_PREFIX_PATH)
+    list(APPEND script_folders ${prefix}/share/javascript ${prefix}/share/nodejs)
+endforeach()
 find_file(TARUCA_MARKED marked.min.js PATHS ${script_folders} PATH_SUFFIXES marked DOC "marked 4")
 find_file(TARUCA_DOMPURIFY purify.min.js PATHS ${script_folders} PATH_SUFFIXES dompurify/dist DOC "DOMPurify")
-find_file(TARUCA_KATEX katex.min.js PATHS ${script_folders} PATH_SUFFIXES katex DOC "KaTeX")
+find_file(TARUCA_KATEX katex.min.js PATHS ${script_folders} PATH_SUFFIXES katex katex/dist DOC "KaTeX")
 find_path(TARUCA_PRISM prism-core.min.js PATHS ${script_folders} PATH_SUFFIXES prismjs/components
     DOC "Prism's components folder")
 
@@ -17,8 +20,8 @@ if(TARUCA_MARKED AND TARUCA_DOMPURIFY AND TARUCA_KATEX AND TARUCA_PRISM)
     list(TRANSFORM prism_parts REPLACE ".+" "${TARUCA_PRISM}/prism-\\0.min.js")
     set(web_libraries ${TARUCA_MARKED} ${TARUCA_DOMPURIFY} ${TARUCA_KATEX} ${prism_parts})
 else()
-    message(WARNING "The chat page will show replies as plain text. For Markdown, install libjs-katex, libjs-marked, "
-        "node-dompurify and node-prismjs, or set TARUCA_KATEX, TARUCA_MARKED, TARUCA_DOMPURIFY and TARUCA_PRISM.")
+    message(WARNING "The chat page will show replies as plain text. For Markdown, install npm or the packages "
+        "that ./start names, or set TARUCA_KATEX, TARUCA_MARKED, TARUCA_DOMPURIFY and TARUCA_PRISM.")
 endif()
 
 file(GLOB web_sources CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/*.svg)
