@@ -44,15 +44,16 @@ foreach(shader IN LISTS shaders)
     add_shader(${shader} ${shader})
 endforeach()
 
+# Metal has neither integer dot products nor integer matrices.
 can_compile(knows_dots matmul_few -DINTEGER_DOT)
-if(knows_dots)
+if(knows_dots AND NOT APPLE)
     add_shader(matmul_few_dots matmul_few -DINTEGER_DOT)
     add_shader(matmul_many_dots matmul_many -DINTEGER_DOT)
 endif()
 
 # Debian 12's compiler and headers are too old for cooperative matrices.
 can_compile(knows_matrices matmul_matrices)
-if(knows_matrices AND Vulkan_VERSION VERSION_GREATER_EQUAL 1.3.255)
+if(knows_matrices AND Vulkan_VERSION VERSION_GREATER_EQUAL 1.3.255 AND NOT APPLE)
     add_shader(matmul_matrices matmul_matrices)
     set(vulkan_definitions TARUCA_COOPERATIVE_MATRICES)
 endif()

@@ -47,6 +47,11 @@ VkPhysicalDeviceVulkan12Features features_1_2_of(VkPhysicalDevice device) {
 
 std::string first_lack(const PhysicalDevice& device) {
     if (device.properties.apiVersion < VK_API_VERSION_1_2) return "Vulkan 1.2";
+    // Older ones ignore a specialization constant that sizes an array, and so compute nonsense.
+    const auto driver = properties_of<VkPhysicalDeviceDriverProperties>(
+        device.handle, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
+    if (driver.driverID == VK_DRIVER_ID_MOLTENVK && device.properties.driverVersion < 1'03'00)
+        return "MoltenVK 1.3";
     VkPhysicalDeviceFeatures basic;
     vkGetPhysicalDeviceFeatures(device.handle, &basic);
     const auto first = features_of<VkPhysicalDeviceVulkan11Features>(
@@ -170,13 +175,28 @@ Instance make_instance() {
                                         .apiVersion = VK_API_VERSION_1_2};
     VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                               .pApplicationInfo = &application};
+    const Extensions offered =
+        list_of(VkExtensionProperties{}, vkEnumerateInstanceExtensionProperties, nullptr);
+    std::vector<const char*> extensions;
     // Without this, the loader hides drivers such as MoltenVK.
-    const char* const portability = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
-    if (has(list_of(VkExtensionProperties{}, vkEnumerateInstanceExtensionProperties, nullptr), portability)) {
+    if (has(offered, VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME)) {
+        extensions.push_back(VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME);
         info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
-        info.enabledExtensionCount = 1;
-        info.ppEnabledExtensionNames = &portability;
     }
+#ifdef __APPLE__
+    // Metal's fast math would drop the infinities that masks rest on.
+    const int32_t never = 0;
+    const VkLayerSettingEXT fast_math{"MoltenVK", "MVK_CONFIG_FAST_MATH_ENABLED",
+                                      VK_LAYER_SETTING_TYPE_INT32_EXT, 1, &never};
+    VkLayerSettingsCreateInfoEXT settings{VK_STRUCTURE_TYPE_LAYER_SETTINGS_CREATE_INFO_EXT, nullptr, 1,
+                                          &fast_math};
+    if (has(offered, VK_EXT_LAYER_SETTINGS_EXTENSION_NAME)) {
+        extensions.push_back(VK_EXT_LAYER_SETTINGS_EXTENSION_NAME);
+        chain(info, settings);
+    }
+#endif
+    info.enabledExtensionCount = static_cast<uint32_t>(extensions.size());
+    info.ppEnabledExtensionNames = extensions.data();
     VkInstance instance = nullptr;
     check(vkCreateInstance(&info, nullptr, &instance), "start Vulkan");
     return Instance(instance);

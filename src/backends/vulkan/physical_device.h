@@ -41,7 +41,9 @@ struct PhysicalDevice {
 
     bool is_software() const { return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU; }
     bool shares_memory() const {
-        return is_software() || properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+        constexpr uint32_t apple = 0x106B;
+        return is_software() || properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU ||
+               properties.vendorID == apple;
     }
 
     // The one for weights.
