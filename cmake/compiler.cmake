@@ -45,7 +45,7 @@ endif()
 if(TARUCA_SANITIZERS)
     set(checks -fsanitize=${TARUCA_SANITIZERS} -fno-sanitize-recover=all)
     # The vector kernels would take longest to compile and run, so they go unchecked. The scalar ones share their source.
-    set(unchecked kernels_avx2 kernels_avxvnni kernels_avx512 kernels_neon search_avx2 search_avx512)
+    set(unchecked kernels_avx2 kernels_avxvnni kernels_avx512 kernels_armv8 kernels_neon search_avx2 search_avx512)
     set(cold_options -O0)
     if(TARUCA_SANITIZERS STREQUAL thread)
         list(APPEND unchecked kernels_scalar)

@@ -32,14 +32,18 @@ std::string find_fault(const OperationCase& check, const Backend& neon, const Ba
     return "";
 }
 
-bool neon_passes() {
+// `expected` is the instruction set that this processor should get. An empty `operation` stands for all.
+bool neon_passes(std::string_view expected, std::string_view operation) {
     const auto chosen = make_cpu_backend(1);
-    if (chosen->description().find("neon") == std::string::npos) {
-        fmt::print("The back end is {}, but neon was expected.\n", chosen->description());
+    if (chosen->description().find(expected) == std::string::npos) {
+        fmt::print("The back end is {}, but {} was expected.\n", chosen->description(), expected);
         return false;
     }
     const auto scalar = make_cpu_backend(1, cpu::usable_instruction_sets("scalar").back());
-    const auto cases = operation_cases();
+    auto cases = operation_cases();
+    std::erase_if(cases, [&](const OperationCase& check) {
+        return !operation.empty() && check.operation != operation;
+    });
     std::atomic<size_t> passed = 0;
     ThreadPool pool(std::max(1, static_cast<int>(std::thread::hardware_concurrency())));
     pool.for_each(std::ssize(cases), [&](int64_t index, int) {
@@ -52,12 +56,12 @@ bool neon_passes() {
         }
     });
     fmt::print("{}: {} of {} cases passed\n", chosen->description(), passed.load(), cases.size());
-    return passed == cases.size();
+    return passed > 0 && passed == cases.size();
 }
 
 }  // namespace
 }  // namespace taruca
 
-int main() {
-    return taruca::neon_passes() ? 0 : 1;
+int main(int count, char** arguments) {
+    return count > 1 && taruca::neon_passes(arguments[1], count > 2 ? arguments[2] : "") ? 0 : 1;
 }

@@ -16,6 +16,7 @@ namespace scalar { extern const Kernels kernels; }
 namespace avx2 { extern const Kernels kernels; }
 namespace avxvnni { extern const Kernels kernels; }
 namespace avx512 { extern const Kernels kernels; }
+namespace armv8 { extern const Kernels kernels; }
 namespace neon { extern const Kernels kernels; }
 // clang-format on
 
@@ -44,6 +45,7 @@ std::vector<Candidate> candidates() {
     list.push_back({{"avxvnni", &avxvnni::kernels}, has_avx2 && has_avxvnni});
     list.push_back({{"avx512", &avx512::kernels}, has_avx2 && has_avx512});
 #elif defined(__aarch64__)
+    list.push_back({{"armv8", &armv8::kernels}, true});
     list.push_back({{"neon", &neon::kernels}, has_arm_dot_product()});
 #endif
     return list;

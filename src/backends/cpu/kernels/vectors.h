@@ -60,7 +60,7 @@ TARUCA_INLINE void store(void* destination, Type value) {
 
 #if defined(TARUCA_ISA_scalar)
 #include "backends/cpu/kernels/vectors_scalar.h"
-#elif defined(TARUCA_ISA_neon)
+#elif defined(TARUCA_ISA_neon) || defined(TARUCA_ISA_armv8)
 #include "backends/cpu/kernels/vectors_neon.h"
 #elif defined(TARUCA_ISA_avx512)
 #include "backends/cpu/kernels/vectors_avx512.h"

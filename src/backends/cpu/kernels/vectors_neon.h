@@ -2,7 +2,7 @@
 
 #include <arm_neon.h>
 
-// Included by vectors.h, for 64-bit Arm with the dot product extension.
+// Included by vectors.h, for 64-bit Arm with and without the dot product extension.
 namespace taruca::cpu::TARUCA_ISA {
 
 constexpr int vector_registers = 32;
@@ -18,11 +18,22 @@ TARUCA_INLINE Floats multiply_add(Floats left, Floats right, Floats addend) {
     return as<Floats>(vfmaq_f32(as<float32x4_t>(addend), as<float32x4_t>(left), as<float32x4_t>(right)));
 }
 
+#if defined(TARUCA_ISA_neon)
 // With the intrinsic, g++ 12 keeps copying the sums from one register to another.
 TARUCA_INLINE Words dot(Words sums, Words weights, Words inputs) {
     asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(weights), "w"(inputs));
     return sums;
 }
+#else
+// No input is -128, so a pair of products fits 16 bits.
+TARUCA_INLINE Words dot(Words sums, Words weights, Words inputs) {
+    const auto left = as<int8x16_t>(weights);
+    const auto right = as<int8x16_t>(inputs);
+    const int16x8_t pairs =
+        vpaddq_s16(vmull_s8(vget_low_s8(left), vget_low_s8(right)), vmull_high_s8(left, right));
+    return as<Words>(vpadalq_s16(as<int32x4_t>(sums), pairs));
+}
+#endif
 
 TARUCA_INLINE Words dot_halves(Words left, Words right) {
     const auto left_halves = as<int16x8_t>(left);
