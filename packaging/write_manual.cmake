@@ -33,6 +33,12 @@ As for other clients of the Hugging Face hub, whose cache folder Taruca shares.
 .B TARUCA_API_KEY, LLAMA_API_KEY
 A key that the server's clients must bring.
 .TP
+.B TARUCA_NO_HISTORY, OLLAMA_NOHISTORY
+With 1, a chat keeps nothing that you type on disk.
+.TP
+.B XDG_DATA_HOME
+Holds taruca/history and taruca/chats. By default ~/.local/share.
+.TP
 .B OLLAMA_MODELS
 Ollama's store, whose models Taruca runs in place.
 .TP

@@ -18,6 +18,7 @@ void convert_command(CommandLine& line);
 void quantize_command(CommandLine& line);
 void imatrix_command(CommandLine& line);
 void inspect_command(CommandLine& line);
+void show_command(CommandLine& line);
 void tokenize_command(CommandLine& line);
 void pull_command(CommandLine& line);
 void list_command(CommandLine& line);

@@ -4,8 +4,10 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/suggestion.h"
 #include "cli/commands.h"
 #include "cli/ranks.h"
+#include "llm/device_list.h"
 #include "os/startup.h"
 
 namespace taruca {
@@ -34,7 +36,8 @@ const std::initializer_list<Command> commands = {
     {"template", template_command, "Render a chat template, given its variables as JSON"},
     {"tokenize", tokenize_command, "Turn standard input into token ids"},
     {"pull", pull_command, "Download a model from the Hugging Face hub"},
-    {"list", list_command, "List the downloaded models"},
+    {"list", list_command, "List the downloaded models; also 'ls'"},
+    {"show", show_command, "Say what a model is, or give its template, parameters or licence"},
     {"rm", rm_command, "Remove a downloaded model"},
     {"ops", ops_command, "List or check the operations and formats of a device"},
 };
@@ -44,19 +47,24 @@ void print_help(std::FILE* stream) {
     for (const Command& command : commands) fmt::print(stream, "  {:<12}{}\n", command.name, command.summary);
     fmt::print(stream,
                "\nMODEL is a GGUF file, a Hugging Face folder, a hub name (owner/repo[:quant]) or a model of "
-               "Ollama's.\n"
+               "Ollama's.\nA downloaded model needs no owner, and may be named in any case.\n"
                "'taruca COMMAND --help' lists a command's options.\n");
 }
 
-void dispatch(std::string_view name, std::span<char*> arguments) {
+void dispatch(std::string_view name, std::vector<std::string> arguments) {
+    if (name == "help" && !arguments.empty()) return dispatch(arguments.front(), {"--help"});
     if (name == "--help" || name == "-h" || name == "help") return print_help(stdout);
-    if (name == "--version") return fmt::print("taruca {}\n", TARUCA_VERSION);
+    if (name == "--version" || name == "-v") return fmt::print("taruca {}\n", TARUCA_VERSION);
+    if (name == "--list-devices") return fmt::print("{}", describe_devices());
+    if (name == "ls") name = "list";
+    std::vector<std::string> names;
     for (const Command& command : commands) {
+        names.emplace_back(command.name);
         if (name != command.name) continue;
-        CommandLine line(command.name, command.summary, {arguments.begin(), arguments.end()});
+        CommandLine line(command.name, command.summary, std::move(arguments));
         return command.run(line);
     }
-    fail_usage("there is no command '{}'; see 'taruca --help'", name);
+    fail_usage("there is no command '{}'; {}", name, suggestion(name, names, "see 'taruca --help'"));
 }
 
 int run_program(std::span<char*> arguments) {
@@ -65,7 +73,7 @@ int run_program(std::span<char*> arguments) {
             print_help(stderr);
             return 2;
         }
-        dispatch(arguments[1], arguments.subspan(2));
+        dispatch(arguments[1], {arguments.begin() + 2, arguments.end()});
         if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail("cannot write to standard output");
         return 0;
     } catch (const HelpWanted& help) {

@@ -8,17 +8,16 @@
 #include <span>
 
 #include "base/strings.h"
+#include "base/suggestion.h"
 
 namespace taruca {
 namespace {
 
-// What to write in place of llama.cpp's flags.
+// What to write in place of llama.cpp's flags, where they are not translated.
 constexpr std::pair<std::string_view, std::string_view> hints[] = {
     {"-fa", "drop it, as attention needs no switch"},
     {"-ctk", "--kv sets the format of both keys and values"},
     {"-ctv", "--kv sets the format of both keys and values"},
-    {"-sys", "the system message is --system"},
-    {"-cnv", "drop it, as 'taruca run' with no prompt opens a chat"},
     {"-hf", "give owner/repo[:quant] as MODEL, with no flag"},
     {"-m", "give the file as MODEL, with no flag"}};
 
@@ -38,6 +37,15 @@ void join_value_pairs(std::vector<std::string>& words) {
         words[index + 1] += ":" + second;
         words.erase(words.begin() + static_cast<ptrdiff_t>(index) + 2);
     }
+}
+
+// CLI11 would take "[a,b]" for a list, and "++" for a mark of its own. No argument can hold a NUL.
+void shield(std::string& word) {
+    if (word.starts_with('[') || word == "++") word += '\0';
+}
+
+std::string unshielded(const std::string& word) {
+    return word.substr(0, word.find('\0'));
 }
 
 void assign(bool& target, const FlagValue& /*value*/) {
@@ -81,11 +89,24 @@ struct CommandLine::Parser : CLI::App {
         return found != long_names.end() ? found->second : word;
     }
 
+    [[noreturn]] void refuse(const std::string& flag) const {
+        std::vector<std::string> known{"--help"};
+        for (const Entry& entry : entries) {
+            for (const std::string& name : entry.option->get_lnames()) known.push_back("--" + name);
+        }
+        for (const auto& [name, usual] : long_names) known.push_back(name);
+        fail_usage("there is no option {:.80}; {}", flag,
+                   suggestion(flag, known, fmt::format("see '{} --help'", get_name())));
+    }
+
     // CLI11 would read -fa as -f with the value "a". An attached number, as in -t4, is still a value.
     void reject_foreign_flags(std::vector<std::string>& words) const {
-        for (size_t index = 0; index < words.size() && words[index] != "--"; ++index) {
+        bool has_ended = false;
+        for (size_t index = 0; index < words.size(); ++index) {
             std::string& word = words[index];
-            if (!word.starts_with('-')) continue;
+            has_ended = has_ended || word == "--";
+            shield(word);
+            if (has_ended || !word.starts_with('-')) continue;
             word = long_name(word);
             if (const CLI::Option* option = get_option_no_throw(word)) {
                 if (option->get_items_expected_min() > 0) ++index;  // its value may look like a flag
@@ -94,7 +115,18 @@ struct CommandLine::Parser : CLI::App {
             for (const auto& [flag, hint] : hints) {
                 if (word == flag) fail_usage("there is no option {}; {}", word, hint);
             }
-            if (is_long_short(word)) fail_usage("there is no option {}; see '{} --help'", word, get_name());
+            const std::string flag = word.substr(0, word.find('='));
+            if (is_long_short(word) || (word.starts_with("--") && get_option_no_throw(flag) == nullptr))
+                refuse(flag);
+        }
+    }
+
+    void call_setters() const {
+        for (const auto& [option, name, arity, set] : entries) {
+            const std::span<const std::string> texts = option->results();
+            if (texts.empty() || (arity == Arity::none && !option->as<bool>())) continue;
+            for (const std::string& text : arity == Arity::many ? texts : texts.last(1))
+                set({name, unshielded(text)});
         }
     }
 
@@ -117,7 +149,8 @@ void CommandLine::add(const std::string& names, Arity arity, const std::string& 
         std::string& target = is_long_short(name) ? brief : usual;
         target.append(target.empty() ? "" : ",").append(name);
     }
-    if (!brief.empty()) parser_->long_names[brief] = usual.substr(0, usual.find(','));
+    for (const std::string_view name : split(brief, ","))
+        parser_->long_names[std::string(name)] = usual.substr(0, usual.find(','));
 
     const bool positional = !names.starts_with('-');
     CLI::Option* option = arity == Arity::none
@@ -168,12 +201,13 @@ void CommandLine::parse() {
     parser_->reject_foreign_flags(words);
     std::ranges::reverse(words);  // CLI11 takes them from the back
     try {
-        parser_->parse(words);
-        for (const auto& [option, name, arity, set] : parser_->entries) {
-            const std::span<const std::string> texts = option->results();
-            if (texts.empty() || (arity == Arity::none && !option->as<bool>())) continue;
-            for (const std::string& text : arity == Arity::many ? texts : texts.last(1)) set({name, text});
+        try {
+            parser_->parse(words);
+        } catch (const CLI::RequiredError&) {
+            parser_->call_setters();  // one may answer by itself, as --help does
+            throw;
         }
+        parser_->call_setters();
     } catch (const CLI::CallForHelp&) {
         throw HelpWanted{parser_->help()};
     } catch (const CLI::ParseError& error) {

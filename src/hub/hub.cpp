@@ -13,6 +13,7 @@
 #include "hub/model_name.h"
 #include "hub/ollama_store.h"
 #include "hub/remote.h"
+#include "hub/short_name.h"
 #include "os/scratch_folder.h"
 #include "os/system.h"
 
@@ -24,11 +25,14 @@ namespace fs = std::filesystem;
 
 constexpr int download_attempts = 7;  // over a minute
 
+std::optional<ModelName> find_name(const std::string& text) {
+    return parse_model_name(cached_name(text));
+}
+
 ModelName require_name(const std::string& text) {
-    if (auto name = parse_model_name(text)) return *name;
-    fail_usage(
-        "'{}' is not a hub name; write owner/repo[:quant], such as HuggingFaceTB/SmolLM2-135M-Instruct",
-        text);
+    if (auto name = find_name(text)) return *name;
+    fail_usage("'{}' is not a hub name, owner/repo[:quant]; {}", text,
+               suggest_models(text, "write one such as HuggingFaceTB/SmolLM2-135M-Instruct"));
 }
 
 // A folder without its weights could be taken for one of the GGUF files in it.
@@ -287,12 +291,13 @@ std::optional<fs::path> find_here(const std::string& name, const Fetch& fetch) {
     if (error) fail("cannot open {}: {}", name, error.message());
     if (const auto stored = find_ollama_model(name)) return stored->weights;
 
-    const auto parsed = parse_model_name(name);
-    if (!parsed)
-        fail(
-            "no such file or folder: {}; give a model's path, or a hub name, owner/repo[:quant], or a name "
-            "that 'taruca list' shows",
-            name);
+    const auto parsed = find_name(name);
+    if (!parsed) {
+        fail("no such file or folder: {}; {}", name,
+             suggest_models(name,
+                            "give a model's path, or a hub name, owner/repo[:quant], or a name that 'taruca "
+                            "list' shows"));
+    }
     const auto cached = find_cached(*parsed, fetch);
     if (!cached && name == parsed->repository && looks_like_path(*parsed)) {
         fail("no such file or folder: {0}; if it is a hub name, fetch it with 'taruca pull {0}'", name);
@@ -311,7 +316,7 @@ std::filesystem::path locate_model(const std::string& name, const Fetch& fetch) 
 }
 
 std::optional<std::filesystem::path> find_cached_model(const std::string& name) {
-    const auto parsed = hub::parse_model_name(name);
+    const auto parsed = hub::find_name(name);
     if (!parsed) return std::nullopt;
     for (const hub::Snapshot& snapshot : hub::RepositoryCache(parsed->repository).snapshots()) {
         if (const hub::Variant* variant = hub::find_whole(snapshot, parsed->quant, {}))
@@ -327,8 +332,8 @@ std::filesystem::path outline_model(const std::string& name, const std::filesyst
 }
 
 void fetch_projector(const std::string& name, const Fetch& fetch) {
-    const auto parsed = hub::parse_model_name(name);
-    if (!parsed || present(name)) return;
+    const auto parsed = present(name) ? std::nullopt : hub::find_name(name);
+    if (!parsed) return;
     try {
         hub::add_projector(*parsed, fetch);
     } catch (const Error& error) {
@@ -374,7 +379,8 @@ uint64_t remove_model(const std::string& name) {
         }
     }
     if (!found && freed == 0 && find_ollama_model(name)) hub::refuse_ollamas(name);
-    if (!found && freed == 0) fail("{} is not in the cache; 'taruca list' shows what is", name);
+    if (!found && freed == 0)
+        fail("{} is not in the cache; {}", name, suggest_models(name, "'taruca list' shows what is"));
     return freed;
 }
 

@@ -11,7 +11,8 @@ struct ModelName {
     std::string quant;       // empty for the default
 };
 
-// From owner/repo[:quant], which may follow "hf.co/" or "https://huggingface.co/".
+// From owner/repo[:quant], which may follow "hf.co/" or "https://huggingface.co/". So may the path of a
+// repository's page or file; that throws unless it is on the main branch.
 std::optional<ModelName> parse_model_name(std::string_view text);
 
 }  // namespace taruca::hub

@@ -82,6 +82,7 @@ OllamaModel read_manifest(const std::string& name, const fs::path& path) {
             const std::string type = layer.at("mediaType");
             const std::string kind = type.starts_with(layer_prefix) ? type.substr(layer_prefix.size()) : "";
             if (kind == "adapter") model.adapters.push_back(blob);
+            if (kind == "license") model.licences.push_back(blob);
             if (kind == "model") model.is_derived = !layer.value("from", "").empty();
             for (const auto& [layer_kind, member] : single_layers) {
                 if (kind == layer_kind) model.*member = blob;

@@ -22,6 +22,7 @@ struct OllamaModel {
     std::filesystem::path system;
     std::filesystem::path parameters;  // JSON
     std::filesystem::path messages;    // JSON
+    std::vector<std::filesystem::path> licences;
     uint64_t bytes = 0;
     bool is_derived = false;  // from another model, whose weights it shares
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/json.h"
+#include "llm/device_list.h"
 #include "llm/option_values.h"
 #include "os/file.h"
 #include "os/system.h"
@@ -35,7 +36,7 @@ struct Option {
 constexpr Option device_options[] = {
     {"-t,--threads", one, "Threads (default: from the cores, affinity and container quota)",
      [](Target to, Value value) { to.model.threads = value.count(max_threads, -1); }},
-    {"--device", one, "Where to run: auto, cpu, cuda, vulkan or reference (default: auto)",
+    {"--device,-dev", one, "Where to run: auto, cpu, cuda, vulkan or reference (default: auto)",
      [](Target to, Value value) {
          using enum Device;
          // llama.cpp has "none", and such names as CUDA0.
@@ -52,12 +53,18 @@ constexpr Option device_options[] = {
                                                                        {"vulkan", vulkan},
                                                                        {"reference", reference}});
      }},
+    {"--list-devices", none, "Show the devices that can be used, and exit",
+     [](Target, Value) { throw HelpWanted{describe_devices()}; }},
     {"--main-gpu,-mg", one, "Which GPU, counted from 0 with the best first",
      [](Target to, Value value) { to.model.device_index = value.integer(0); }},
     {"--upload-experts", none, "Lend the CPU's experts to the GPU for long prompts, which changes last bits",
      [](Target to, Value) { to.model.upload_experts = true; }},
     {"--exact", none, "Give the same bits however requests are batched, even with --upload-experts",
      [](Target to, Value) { to.model.exact = true; }}};
+
+constexpr Option setting_options[] = {{"--override-kv", many,
+                                       "KEY=TYPE:VALUE: replace one of the model's settings; repeatable",
+                                       [](Target to, Value value) { to.settings.assign(value.text); }}};
 
 constexpr Option loading_options[] = {
     {"-c,--context,--ctx-size", one, "The longest sequence (default: the model's, or what fits)",
@@ -121,8 +128,6 @@ constexpr Option loading_options[] = {
      }},
     {"--yarn-orig-ctx", one, "The context before stretching (default: the model's)",
      [](Target to, Value value) { to.settings.original_context = value.count(max_size, 0); }},
-    {"--override-kv", many, "KEY=TYPE:VALUE: replace one of the model's settings; repeatable",
-     [](Target to, Value value) { to.settings.assign(value.text); }},
 
     {"--device-memory", one, "The GPU's memory budget, such as 8G (default: what is free)",
      [](Target to, Value value) { to.model.overrides.device_memory = value.size(); }},
@@ -362,16 +367,17 @@ constexpr Option engine_options[] = {
      }}};
 
 constexpr std::pair<OptionGroup, std::span<const Option>> table[] = {
-    {device, device_options},       {loading, loading_options},   {generation, reply_options},
-    {generation, sampling_options}, {generation, engine_options}, {projector, projector_options},
-    {pooling, pooling_options}};
+    {device, device_options},       {loading, loading_options},     {settings, setting_options},
+    {generation, reply_options},    {generation, sampling_options}, {generation, engine_options},
+    {projector, projector_options}, {pooling, pooling_options}};
 
 }  // namespace
 }  // namespace option_table
 
 void add_options(CommandLine& line, LlmOptions& options, std::initializer_list<OptionGroup> groups) {
     for (const auto& [group, rows] : option_table::table) {
-        if (std::ranges::count(groups, group) == 0) continue;
+        const OptionGroup wider = group == OptionGroup::settings ? OptionGroup::loading : group;
+        if (std::ranges::count(groups, group) + std::ranges::count(groups, wider) == 0) continue;
         if (group == OptionGroup::generation) options.model.speculation = Speculation::automatic;
         for (const option_table::Option& row : rows)
             line.add(row.names, row.arity, row.help,
@@ -391,7 +397,7 @@ LlmOptions parse_options(std::vector<std::string> flags) {
     try {
         line.parse();
     } catch (const HelpWanted&) {
-        fail_usage("--help is not a flag of a model");
+        fail_usage("--help and --list-devices are not flags of a model");
     }
     return options;
 }

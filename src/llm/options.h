@@ -42,10 +42,10 @@ struct LlmOptions {
     std::string template_variables;  // a JSON object, or empty
 };
 
-enum class OptionGroup { device, loading, projector, pooling, generation };
+enum class OptionGroup { device, settings, loading, projector, pooling, generation };
 
 // Has `line` fill `options` when it is parsed. That opens no model, and downloads nothing. A tool takes only
-// the groups that bear on it; `run`, `serve` and the library take them all.
+// the groups that bear on it; `run`, `serve` and the library take them all. `loading` brings `settings`.
 void add_options(CommandLine& line, LlmOptions& options, std::initializer_list<OptionGroup> groups);
 void add_all_options(CommandLine& line, LlmOptions& options);
 

@@ -11,6 +11,10 @@
 
 namespace taruca {
 
+size_t terminal_columns() {
+    return native::terminal_columns();
+}
+
 ProgressBar::ProgressBar(std::string label, uint64_t total, uint64_t already_done)
     : label_(std::move(label)),
       total_(total),

@@ -7,6 +7,8 @@
 
 namespace taruca {
 
+size_t terminal_columns();  // of standard error; 0 if unknown
+
 // Progress through `total` bytes, as one line on standard error that goes with this object.
 // It shows nothing unless that is a terminal.
 class ProgressBar {

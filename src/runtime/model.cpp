@@ -1,11 +1,42 @@
 #include "runtime/model.h"
 
+#include <mutex>
 #include <utility>
 
 #include "base/log.h"
 #include "base/units.h"
+#include "os/progress.h"
 
 namespace taruca {
+namespace {
+
+struct ReadingProgress {
+    ReadingProgress(const std::string& label, uint64_t total) : bar(label, total) {}
+
+    std::mutex mutex;
+    uint64_t done = 0;
+    ProgressBar bar;
+};
+
+// Shows how much of the matrices has been read, for as long as the result is kept.
+std::shared_ptr<void> show_reading(Plan& plan, const std::string& label) {
+    uint64_t total = 0;
+    for (const Tensor& matrix : plan.matrices) total += matrix.bytes();
+    auto progress = std::make_shared<ReadingProgress>(label, total);
+    for (Tensor& matrix : plan.matrices) {
+        matrix.read = [read = std::move(matrix.read), watched = std::weak_ptr(progress)](
+                          int64_t first_row, std::span<std::byte> bytes) {
+            read(first_row, bytes);
+            const std::shared_ptr<ReadingProgress> shown = watched.lock();
+            if (!shown) return;
+            const std::scoped_lock lock(shown->mutex);
+            shown->bar.update(shown->done += bytes.size());
+        };
+    }
+    return progress;
+}
+
+}  // namespace
 
 Model::Model(Placement placement) : placement_(std::move(placement)) {
     require_fit(placement_);
@@ -24,7 +55,11 @@ Model::Model(Placement placement) : placement_(std::move(placement)) {
         log_warning("the model was made for {} positions, and may write nonsense beyond them",
                     placement_.trained_context);
     }
+    std::shared_ptr<void> progress;
+    if (const std::optional<Quantization>& quantize = placement_.options.quantize)
+        progress = show_reading(placement_.plan, "quantizing to " + quantize->mix);
     executor_ = placement_.backend->load(plan(), capacity());
+    progress.reset();
     if (const std::unique_ptr<Placement> draft = std::move(placement_.draft)) {
         draft_ = std::make_unique<Model>(std::move(*draft));
     }

@@ -11,6 +11,7 @@ from vulkan_drivers import small_card, validated  # noqa: F401
 
 ROOT = Path(__file__).resolve().parents[2]
 os.environ["OLLAMA_MODELS"] = os.devnull  # the tests must not see the user's own models
+os.environ["TARUCA_NO_HISTORY"] = "1"  # nor touch their history
 
 
 @pytest.fixture(scope="session")

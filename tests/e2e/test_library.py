@@ -161,8 +161,13 @@ SET_UP = {
 
 
 @pytest.mark.parametrize("shell", SET_UP)
-def test_a_tab_completes_commands_flags_and_files(prefix, tmp_path, shell):
+def test_a_tab_completes_commands_flags_files_and_models(prefix, tmp_path, shell):
     (tmp_path / "small-model.gguf").touch()
+    snapshot = tmp_path / ".cache/huggingface/hub/models--Owner--Repo/snapshots" / ("a" * 40)
+    snapshot.mkdir(parents=True)
+    (snapshot / "m-Q8_0.gguf").touch()
+    (snapshot.parents[1] / "refs").mkdir()
+    (snapshot.parents[1] / "refs" / "main").write_text(snapshot.name)
     environment = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "SHARE": prefix / "share", "HOME": tmp_path}
     ours, theirs = pty.openpty()
     options = {"stdin": theirs, "stdout": theirs, "stderr": theirs, "cwd": tmp_path}
@@ -182,6 +187,8 @@ def test_a_tab_completes_commands_flags_and_files(prefix, tmp_path, shell):
         # Ctrl+A and Ctrl+E go to the line's ends, so that it is echoed and not run.
         found = enter("taruca quan\tsmall-m\t--dry\t\x01echo be''gin \x05 end\n", rb"begin (.*) end")
         assert found[1] == b"taruca quantize small-model.gguf --dry-run"
+        found = enter("taruca run Own\t\x01echo be''gin \x05 end\n", rb"begin (taruca run .*) end")
+        assert found[1] == b"taruca run Owner/Repo:Q8_0"
     finally:
         process.kill()
         process.wait()

@@ -56,7 +56,7 @@ def test_models_are_listed_and_found_by_name(taruca, files, store, tmp_path):
     assert listed == ["hf.co/owner/repo:Q8_0", "me/Mine:v1", "tiny:latest"]
     for name in ("tiny", "registry.ollama.ai/library/TINY:latest", "me/mine:v1", "hf.co/owner/repo:Q8_0"):
         assert json.loads(taruca("tokenize", name, stdin="a").stdout) == [BOS, 97]
-    assert "taruca list" in taruca("tokenize", "tiny:7b", status=1).stderr
+    assert "did you mean tiny:latest" in taruca("tokenize", "tiny:7b", status=1).stderr
     assert "not one of Ollama's manifests" in taruca("tokenize", "broken", status=1).stderr
     for name in ("tiny", "me/Mine:v1"):
         assert "ollama rm" in taruca("rm", name, status=1).stderr

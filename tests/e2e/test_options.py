@@ -14,7 +14,8 @@ import taruca as package  # noqa: E402
 # What belongs to one front end, and is no option of a model.
 OWN = {
     "run": "--help --prompt --file --system --system-prompt --raw --image --audio --json-schema "
-    "--json-schema-file --grammar --grammar-file --regex --draft-log",
+    "--json-schema-file --grammar --grammar-file --regex --draft-log --system-prompt-file --no-wrap "
+    "--nowordwrap --no-history",
     "serve": "--help --alias --host --port --api-key --api-key-file --allow-host --allow-origin --no-webui "
     "--no-ui --body-limit --max-waiting --timeout --sse-ping-interval --drain-timeout --models-max "
     "--idle-unload --path --api-prefix --no-models-autoload --models-dir --models-preset --system",
@@ -47,9 +48,9 @@ def test_run_serve_and_the_library_accept_the_same_options(taruca, tmp_path):
         return str(failure.value)
 
     # A known flag gets as far as its value or the model.
-    assert "not expected" in complaint("--port", 1)
+    assert "no option" in complaint("--port", 1)
     for name, takes_value in options.items():
-        assert "not expected" not in complaint(name, "1" if takes_value else True), name
+        assert "no option" not in complaint(name, "1" if takes_value else True), name
 
 
 def test_every_option_is_in_the_manual(taruca):

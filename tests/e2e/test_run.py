@@ -115,12 +115,8 @@ def test_a_model_without_a_template_continues_the_text(taruca, folder, tmp_path)
         (["--raw", "--chat-template", "{{ messages }}"], "--raw"),
         (["--chat-template", "absent.jinja"], "absent.jinja"),
         (["-ngl", "many"], "number of layers"),
-        (["-fa"], "no option -fa"),
-        (["-ctk", "q8_0"], "--kv"),
-        (["-sys", "hi"], "--system"),
-        (["-hf", "a/b"], "as MODEL"),
-        (["-m", "a.gguf"], "as MODEL"),
-        (["--raw", "-tb", "2"], "no option -tb"),
+        (["-ctk", "q9"], "a type such as"),
+        (["--raw", "-tx", "2"], "no option -tx"),
     ],
 )
 def test_wrong_usage_shows_before_the_model_is_opened(taruca, tmp_path, arguments, words):
@@ -137,9 +133,9 @@ def test_an_unusable_prompt_is_explained(taruca, tmp_path):
 class Terminal:
     """The program on a pseudo-terminal that is its controlling one, so that Ctrl-C is a real signal."""
 
-    def __init__(self, command, environment):
+    def __init__(self, command, environment, columns=200):
         self.descriptor, child = pty.openpty()
-        fcntl.ioctl(child, termios.TIOCSWINSZ, struct.pack("HHHH", 50, 200, 0, 0))
+        fcntl.ioctl(child, termios.TIOCSWINSZ, struct.pack("HHHH", 50, columns, 0, 0))
         self.process = subprocess.Popen(
             list(map(str, command)),
             stdin=child,
@@ -208,7 +204,7 @@ def test_a_chat_remembers_and_reuses_its_turns(chat):
     assert "Forgot 1 of 2" in terminal.say("/undo")
     assert counts(terminal.say("And of Italy?"))["prompt"] == counts(second)["prompt"]
     assert "/trim" in terminal.say("/help")
-    assert "not a command" in terminal.say("/clean")
+    assert "not a command" in terminal.say("/purge")
     assert "Forgot 2 of 2" in terminal.say("/clear")
     assert counts(terminal.say(FRANCE))["prompt"] == counts(first)["prompt"]
     terminal.say("/clear")

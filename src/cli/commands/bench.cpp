@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/foreign_flags.h"
 #include "cli/ranks.h"
 #include "llm/open_model.h"
 #include "os/memory.h"
@@ -17,6 +18,27 @@ namespace taruca {
 namespace {
 
 constexpr double giga = 1e9;
+
+// llama-bench's way to name cases.
+struct CaseLists {
+    void add_to(std::vector<std::string>& names) const {
+        const std::string depth_list = depths.value_or("0");
+        for (const std::string_view depth : split(depth_list, ",")) {
+            for (const auto& [kind, list] :
+                 {std::pair('p', prompts.value_or("512")), std::pair('g', replies.value_or("128"))}) {
+                for (const std::string_view length : split(list, ",")) {
+                    if (length == "0") continue;
+                    names.push_back(fmt::format("{}{}", kind, length) +
+                                    (depth == "0" ? "" : fmt::format("@{}", depth)));
+                }
+            }
+        }
+    }
+
+    std::optional<std::string> prompts;
+    std::optional<std::string> replies;
+    std::optional<std::string> depths;
+};
 
 struct Measurement {
     BenchCase bench_case;
@@ -128,6 +150,7 @@ void print_json(const Report& report, bool profile) {
 void bench_command(CommandLine& line) {
     std::string name;
     std::vector<std::string> case_names;
+    CaseLists lists;
     int repetitions = 3;
     bool json = false;
     bool profile = false;
@@ -137,16 +160,21 @@ void bench_command(CommandLine& line) {
         "CASE", case_names,
         "p512: a prompt; g128: generating; g32@8192: after that much context; g32x8: 8 sequences at once "
         "(default: p512 g128)");
+    line.add("-p,--n-prompt", lists.prompts,
+             "As in llama-bench: prompts' lengths, such as 128,512; 0 for none");
+    line.add("-n,--n-gen", lists.replies, "Likewise, how many tokens to generate");
+    line.add("-d,--n-depth", lists.depths, "Likewise, how much context comes first");
     line.add("-r,--repetitions", repetitions, "Report the median of this many runs (default: 3)");
     line.add("--json", json, "Print a JSON array");
     line.add("--profile", profile, "Give the time by operation");
     line.add("--no-ceilings", no_ceilings, "Do not measure the device's limits");
     LlmOptions options;
     add_options(line, options, {OptionGroup::device, OptionGroup::loading});
-    line.parse();
+    parse_with_foreign_flags(line);
 
     if (repetitions < 1) fail_usage("-r is {}, but must be at least 1", repetitions);
-    if (case_names.empty()) case_names = {"p512", "g128"};
+    if (case_names.empty() || lists.prompts || lists.replies || lists.depths) lists.add_to(case_names);
+    if (case_names.empty()) fail_usage("-p and -n are both 0, which leaves nothing to measure");
     std::vector<BenchCase> cases(case_names.size());
     std::ranges::transform(case_names, cases.begin(), parse_bench_case);
     const auto ranks = join_ranks(line, options);

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "base/utf8.h"
 #include "cli/commands.h"
+#include "cli/foreign_flags.h"
 #include "cli/ranks.h"
 #include "engine/embedding/embedder.h"
 #include "llm/llm.h"
@@ -65,7 +66,7 @@ void embed_command(CommandLine& line) {
     line.add("--instruction", flags.instruction, "For Qwen3's rerankers: what makes a document relevant");
     LlmOptions options;
     add_options(line, options, {OptionGroup::device, OptionGroup::loading, OptionGroup::pooling});
-    line.parse();
+    parse_with_foreign_flags(line);
     const auto ranks = join_ranks(line, options);
     options.embeddings = true;
     require_utf8(flags.query.value_or(""), "--query");

@@ -8,12 +8,14 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "hub/ollama_store.h"
+#include "hub/short_name.h"
 
 namespace taruca {
 
 void pull_command(CommandLine& line) {
     std::string name;
-    line.add_required("NAME", name, "owner/repo[:quant] on the Hugging Face hub");
+    line.add_required("NAME", name,
+                      "owner/repo[:quant] on the Hugging Face hub, or the address of its page or file");
     line.parse();
     fmt::print("{}\n", pull_model(name).string());
 }
@@ -38,8 +40,9 @@ void rm_command(CommandLine& line) {
     std::string name;
     line.add_required("NAME", name, "owner/repo:quant for one quant, or owner/repo for all of its files");
     line.parse();
-    const uint64_t freed = remove_model(name);
-    log_info("removed {}, freeing {}", name, format_size(freed));
+    const std::string whole = find_ollama_model(name) ? name : cached_name(name);
+    const uint64_t freed = remove_model(whole);
+    log_info("removed {}, freeing {}", whole, format_size(freed));
 }
 
 }  // namespace taruca

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/foreign_flags.h"
 #include "cli/ranks.h"
 #include "cli/text_windows.h"
 #include "formats/gguf/gguf_writer.h"
@@ -38,7 +39,7 @@ void imatrix_command(CommandLine& line) {
     TextWindows text(line);
     LlmOptions options;
     add_options(line, options, {OptionGroup::device, OptionGroup::loading});
-    line.parse();
+    parse_with_foreign_flags(line);
     const auto ranks = join_ranks(line, options);
     options.model = text.fit(options.model);
     if (options.model.device == Device::automatic)

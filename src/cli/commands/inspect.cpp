@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/foreign_flags.h"
 #include "cli/ranks.h"
 #include "formats/tokenizer_rules.h"
 #include "llm/open_model.h"
@@ -172,7 +173,7 @@ void inspect_command(CommandLine& line) {
     line.add("--speed", speed, "Give the speed in the JSON too; measuring the device takes a second");
     LlmOptions options;
     add_options(line, options, {OptionGroup::device, OptionGroup::loading, OptionGroup::projector});
-    line.parse();
+    parse_with_foreign_flags(line);
     const auto ranks = join_ranks(line, options);
 
     std::error_code unless_needed;

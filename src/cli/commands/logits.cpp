@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "cli/attachments.h"
 #include "cli/commands.h"
+#include "cli/foreign_flags.h"
 #include "cli/ranks.h"
 #include "formats/npy.h"
 #include "llm/generation_job.h"
@@ -135,7 +136,7 @@ void logits_command(CommandLine& line) {
              "After each step, write the logits of this many drafts by the MTP head instead");
     LlmOptions options;
     add_options(line, options, {OptionGroup::device, OptionGroup::loading, OptionGroup::projector});
-    line.parse();
+    parse_with_foreign_flags(line);
     const auto ranks = join_ranks(line, options);
     if (chunk < 1) fail_usage("--chunk is {}, but must be at least 1", chunk);
     if (drafts < 0 || drafts > 64) fail_usage("--drafts is {}, but must be from 0 to 64", drafts);

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/foreign_flags.h"
 #include "cli/ranks.h"
 #include "cli/text_windows.h"
 #include "llm/open_model.h"
@@ -107,7 +108,7 @@ void perplexity_command(CommandLine& line) {
     line.add("--json", json, "Print a JSON object");
     LlmOptions options;
     add_options(line, options, {OptionGroup::device, OptionGroup::loading});
-    line.parse();
+    parse_with_foreign_flags(line);
     const auto ranks = join_ranks(line, options);
     options.model = text.fit(options.model);
 

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "cli/commands.h"
+#include "cli/foreign_flags.h"
 #include "llm/open_model.h"
 #include "os/file.h"
 #include "os/system.h"
@@ -31,7 +32,7 @@ void template_command(CommandLine& line) {
     line.add_required("MODEL", name, "A model, or a template in a file named *.jinja");
     line.add("--bos", bos_text, "The text of bos_token (default: the model's)");
     line.add("--eos", eos_text, "The text of eos_token (default: the model's)");
-    line.parse();
+    parse_with_foreign_flags(line);
 
     ChatTemplate chat_template = open_template(name);
     if (bos_text) chat_template.set_bos_text(*bos_text);

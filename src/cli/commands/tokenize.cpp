@@ -1,8 +1,8 @@
 #include <fmt/ranges.h>
 
 #include "cli/commands.h"
+#include "cli/foreign_flags.h"
 #include "llm/open_model.h"
-#include "llm/setting_overrides.h"
 #include "os/file.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -15,13 +15,12 @@ void tokenize_command(CommandLine& line) {
     line.add_required("MODEL", model, "The model, or a file with only its vocabulary");
     line.add("--no-add-special", no_add_special, "Do not add the BOS and EOS tokens that the model asks for");
     line.add("--no-parse-special", no_parse_special, "Treat the text of control tokens as plain text");
-    SettingOverrides overrides;
-    line.add("--override-kv", Arity::many, "KEY=TYPE:VALUE: replace one of the model's settings; repeatable",
-             [&](const FlagValue& value) { overrides.assign(value.text); });
-    line.parse();
+    LlmOptions options;
+    add_options(line, options, {OptionGroup::settings});
+    parse_with_foreign_flags(line);
 
     Settings settings = open_vocabulary(model);
-    overrides.apply(settings);
+    options.settings.apply(settings);
     const Tokenizer tokenizer(settings);
     const std::vector<Token> tokens = tokenizer.encode(
         read_standard_input(), {.add_special = !no_add_special, .parse_special = !no_parse_special});

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "base/utf8.h"
 #include "cli/commands.h"
+#include "cli/foreign_flags.h"
 #include "cli/ranks.h"
 #include "engine/speech/speech_model.h"
 #include "llm/loaded_llm.h"
@@ -36,7 +37,7 @@ void transcribe_command(CommandLine& line) {
     line.add("--no-timestamps", no_timestamps, "Have the model write no times, and cut every 30 s");
     LlmOptions model_options;
     add_options(line, model_options, {OptionGroup::device, OptionGroup::loading});
-    line.parse();
+    parse_with_foreign_flags(line);
     const auto ranks = join_ranks(line, model_options);
     model_options.model.output_rows = 1;
     model_options.text_only = true;

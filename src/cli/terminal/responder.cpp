@@ -1,29 +1,50 @@
 #include "cli/terminal/responder.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/log.h"
 #include "cli/terminal/terminal.h"
-#include "os/launcher.h"
+#include "cli/terminal/word_wrap.h"
+#include "os/progress.h"
 #include "os/signals.h"
+#include "os/system.h"
 
 namespace taruca {
 namespace {
 
-void write_text(std::string_view text) {
-    // A file or a pipe gets the exact text.
-    static const bool escapes = output_may_reach_terminal();
-    fmt::print("{}", escapes ? printable_lines(text) : text);
-    if (std::fflush(stdout) != 0) fail(ErrorKind::internal, "cannot write to standard output");
-}
+class ReplyPrinter {
+public:
+    ReplyPrinter(bool wraps_answer, bool wraps_reasoning)
+        : wraps_answer_(wraps_answer && is_terminal(stdout)),
+          wraps_reasoning_(wraps_reasoning && is_terminal(stderr)) {}
 
-void show_deltas(std::span<const ReplyDelta> deltas, bool& is_reasoning) {
-    for (const ReplyDelta& delta : deltas) {
-        const bool was_reasoning = std::exchange(is_reasoning, delta.kind == ReplyDelta::Kind::reasoning);
-        if (was_reasoning && !is_reasoning) print_dim("\n\n");
-        is_reasoning ? print_dim(delta.text) : write_text(delta.text);
+    void add(const ReplyDelta& delta) {
+        if (is_reasoning_ != (delta.kind == ReplyDelta::Kind::reasoning)) {
+            finish();
+            if (is_reasoning_) print_dim("\n");
+            is_reasoning_ = !is_reasoning_;
+        }
+        const bool wraps = is_reasoning_ ? wraps_reasoning_ : wraps_answer_;
+        const int columns = wraps ? static_cast<int>(terminal_columns()) : 0;
+        show(columns > 0 ? wrap_.add(printable_lines(delta.text), columns) : delta.text);
     }
-}
+
+    void finish() {
+        show(std::exchange(wrap_, {}).finish());
+        if (is_reasoning_) print_dim("\n");
+    }
+
+private:
+    void show(std::string_view text) const {
+        if (!text.empty()) is_reasoning_ ? print_dim(text) : write_output(text);
+    }
+
+    bool wraps_answer_;
+    bool wraps_reasoning_;
+    bool is_reasoning_ = false;
+    WordWrap wrap_;
+};
 
 std::string format_rate(int tokens, double seconds) {
     return tokens > 0 && seconds > 0 ? fmt::format(", {:.1f}/s", tokens / seconds) : "";
@@ -50,42 +71,43 @@ std::string format_timings(const Outcome& outcome, int context) {
 
 GenerationJob Responder::prepare(std::vector<ChatMessage> messages) const {
     GenerationJob job(llm);
-    job.options.sampling.seed = seed;
+    job.options = options.request;
     if (chats) {
         ChatRequest chat{
-            .messages = std::move(messages), .format = format, .reasoning = llm.options.reasoning};
+            .messages = std::move(messages), .format = options.format, .reasoning = options.reasoning};
         job.add_chat(chat);
     } else {
-        job.set_format(format);
+        job.set_format(options.format);
         job.add_prompt(llm.tokenizer.encode(messages.back().content));
     }
     return job;
 }
 
 Choice Responder::respond(Service& service, GenerationJob job) const {
-    const auto is_wanted = [this] { return !interruptible || !Interrupts::take(); };
+    const auto is_wanted = [this] { return !style.interruptible || !Interrupts::take(); };
     if (!job.encode_media(is_wanted)) {
-        write_text("\n");
+        write_output("\n");
         print_note("interrupted");
         return {.outcome = Outcome{Finish::cancelled}};
     }
     for (const std::string& warning : job.warnings) log_warning("{}", warning);
 
     ReplyStream stream(service, job);
-    bool is_reasoning = false;
+    // A line end would spoil an answer that has a format.
+    ReplyPrinter printer(style.wraps && options.format.kind == ResponseFormat::Kind::text, style.wraps);
     while (!job.reply->finished()) {
         constexpr std::chrono::milliseconds between_looks(20);  // for a Ctrl-C
-        const auto event = interruptible ? stream.next(between_looks) : stream.next();
-        if (event) show_deltas(event->deltas, is_reasoning);
+        const auto event = style.interruptible ? stream.next(between_looks) : stream.next();
+        if (event) std::ranges::for_each(event->deltas, [&](const ReplyDelta& delta) { printer.add(delta); });
         if (!is_wanted()) stream.cancel();
     }
-    if (is_reasoning) print_dim("\n");
+    printer.finish();
 
     const Choice& choice = job.reply->choices().front();
     // The terminal has echoed a ^C, which needs its line ended too.
     const bool line_is_open = !choice.message.content.empty() && !choice.message.content.ends_with('\n');
-    if (line_is_open || choice.outcome->finish == Finish::cancelled) write_text("\n");
-    print_note(format_timings(*choice.outcome, llm.context));
+    if (line_is_open || choice.outcome->finish == Finish::cancelled) write_output("\n");
+    if (style.shows_timings) print_note(format_timings(*choice.outcome, llm.context));
     return choice;
 }
 

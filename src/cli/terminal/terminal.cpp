@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/log.h"
+#include "os/launcher.h"
 #include "os/system.h"
 
 namespace taruca {
@@ -17,6 +19,12 @@ std::string printable_lines(std::string_view text) {
         text.remove_prefix(end + 1);
     }
     return result;
+}
+
+void write_output(std::string_view text) {
+    static const bool escapes = output_may_reach_terminal();
+    fmt::print("{}", escapes ? printable_lines(text) : text);
+    if (std::fflush(stdout) != 0) fail(ErrorKind::internal, "cannot write to standard output");
 }
 
 void print_dim(std::string_view text) {
