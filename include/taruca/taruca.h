@@ -5,6 +5,8 @@
 //
 // A function that can fail returns a status. If it fails and `error` is not null, *error becomes a message.
 // Messages, and all else that comes back through a pointer to non-const, are for taruca_free().
+//
+// A request's fields that have no effect are ignored, as in the server, unless it has "strict_fields": true.
 #ifndef TARUCA_TARUCA_H
 #define TARUCA_TARUCA_H
 
@@ -91,6 +93,12 @@ taruca_status taruca_rerank(taruca_model* model, const char* request, float** sc
 taruca_status taruca_chat(taruca_model* model, const char* request, taruca_stream** stream, char** error);
 taruca_status taruca_complete(taruca_model* model, const char* request, taruca_stream** stream, char** error);
 
+// Starts to transcribe `audio`, the bytes of a file, and returns once that is decoded. Each segment is a
+// content event, and the last event is the "verbose_json" of /v1/audio/transcriptions. `request` is a JSON
+// object with any of language, prompt, temperature, seed, translate, fallback, timestamps and carry_context.
+taruca_status taruca_transcribe(taruca_model* model, const void* audio, size_t length, const char* request,
+                                taruca_stream** stream, char** error);
+
 // Waits for the next event, without limit if `milliseconds` is negative. Tool calls, log probabilities,
 // usage and timings are in the last one.
 taruca_status taruca_stream_next(taruca_stream* stream, int32_t milliseconds, taruca_event* event,
@@ -99,7 +107,7 @@ taruca_status taruca_stream_next(taruca_stream* stream, int32_t milliseconds, ta
 // Stops the work within a step. The stream then ends with the reply so far.
 void taruca_stream_cancel(taruca_stream* stream);
 
-// Cancels it too.
+// Cancels it too. For a transcription it waits until the step under way has ended.
 void taruca_stream_free(taruca_stream* stream);
 
 #ifdef __cplusplus

@@ -46,6 +46,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "rerank": (c_int, c_void_p, c_char_p, OUT, SIZE_OUT, OUT),
     "chat": (c_int, c_void_p, c_char_p, OUT, OUT),
     "complete": (c_int, c_void_p, c_char_p, OUT, OUT),
+    "transcribe": (c_int, c_void_p, c_char_p, c_size_t, c_char_p, OUT, OUT),
     "stream_next": (c_int, c_void_p, c_int32, POINTER(Event), OUT),
     "stream_cancel": (None, c_void_p),
     "stream_free": (None, c_void_p),

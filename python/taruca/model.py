@@ -5,6 +5,7 @@ import os
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from ctypes import byref, c_char_p, c_int32, c_size_t, c_void_p
+from pathlib import Path
 from typing import Any
 
 from taruca import _native
@@ -29,6 +30,12 @@ def _c_string(text: str | os.PathLike[str]) -> bytes:
     return encoded
 
 
+def _request(fields: Mapping[str, Any], **own: object) -> bytes:
+    if repeated := fields.keys() & own.keys():
+        raise TypeError(f"'{repeated.pop()}' is given twice")
+    return json.dumps({"strict_fields": True, **fields, **own}).encode()
+
+
 def _token_arguments(tokens: Sequence[int]) -> tuple[object, int]:
     checked = array("i", tokens)  # ctypes alone would wrap large numbers around
     return (c_int32 * len(checked)).from_buffer(checked), len(checked)
@@ -38,6 +45,7 @@ class Model:
     """A GGUF file, a Hugging Face folder or a hub name. Threads may share it, and then share its batches.
 
     Options are the flags of `taruca serve` that concern a model: Model(name, context=4096, quant="q8_0").
+    An option or a field that is unknown raises Error.
     """
 
     def __init__(self, name: str | os.PathLike[str], **options: object) -> None:
@@ -52,11 +60,21 @@ class Model:
         """Starts a reply. A string is one user message. Fields are those of /v1/chat/completions."""
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
-        return self._start("chat", {**fields, "messages": [dict(message) for message in messages]})
+        return self._start("chat", _request(fields, messages=[dict(message) for message in messages]))
 
     def complete(self, prompt: str | Sequence[int], **fields: Any) -> Reply:
         """Starts to continue a text, with no chat template. Fields are those of /v1/completions."""
-        return self._start("complete", {**fields, "prompt": prompt if isinstance(prompt, str) else [*prompt]})
+        return self._start(
+            "complete", _request(fields, prompt=prompt if isinstance(prompt, str) else [*prompt])
+        )
+
+    def transcribe(self, audio: str | os.PathLike[str] | bytes, **fields: Any) -> Reply:
+        """Starts to transcribe a file, given its path or its bytes. The reply's pieces are its segments.
+
+        Fields are language, prompt, temperature, seed, translate, fallback, timestamps and carry_context.
+        """
+        data = Path(audio).read_bytes() if isinstance(audio, str | os.PathLike) else bytes(audio)
+        return self._start("transcribe", data, len(data), _request(fields))
 
     def tokenize(self, text: str, *, add_special: bool = True, parse_special: bool = False) -> list[int]:
         encoded, tokens, count = text.encode(), c_void_p(), c_size_t()
@@ -82,7 +100,7 @@ class Model:
         if not inputs:
             return []
         values, count, width = c_void_p(), c_size_t(), c_size_t()
-        request = json.dumps({**fields, "input": inputs}).encode()
+        request = _request(fields, input=inputs)
         _native.call("embed", self._handle, request, byref(values), byref(count), byref(width))
         flat = array("f", _native.take_bytes(values, 4 * count.value * width.value))
         return [flat[start : start + width.value] for start in range(0, len(flat), width.value)]
@@ -93,7 +111,7 @@ class Model:
         if not texts:
             return []
         scores, count = c_void_p(), c_size_t()
-        request = json.dumps({**fields, "query": query, "documents": texts}).encode()
+        request = _request(fields, query=query, documents=texts)
         _native.call("rerank", self._handle, request, byref(scores), byref(count))
         return array("f", _native.take_bytes(scores, 4 * count.value)).tolist()
 
@@ -113,7 +131,7 @@ class Model:
             raise _native.Error("the model is closed")
         return handle
 
-    def _start(self, function: str, request: Mapping[str, Any]) -> Reply:
+    def _start(self, function: str, *arguments: object) -> Reply:
         stream = _native.Handle("stream")
-        _native.call(function, self._handle, json.dumps(request).encode(), stream.out())
+        _native.call(function, self._handle, *arguments, stream.out())
         return Reply(stream)

@@ -2,9 +2,11 @@
 
 #include <taruca/taruca.h>
 
+#include <chrono>
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "llm/loaded_llm.h"
 #include "protocols/jobs.h"
@@ -21,27 +23,46 @@ struct taruca_model {
 
 struct taruca_stream {
 public:
-    taruca_stream(taruca_model model, taruca::ApiJob job);
+    virtual ~taruca_stream() = default;
 
     taruca_event next(int milliseconds);
-    void cancel() { stream_.cancel(); }
+    virtual void cancel() = 0;
 
-private:
+protected:
+    using Patience = std::optional<std::chrono::steady_clock::duration>;  // nothing for no limit
+
     struct Piece {
         taruca_event_kind kind;
         size_t choice;
         std::string text;
     };
 
-    void take(const taruca::ReplyEvent& event);
-
-    taruca_model model_;  // a copy, since the caller may free its own first
-    taruca::ApiJob job_;
-    taruca::ReplyStream stream_;
+private:
+    // For one thread at a time, and never after the end.
+    virtual std::optional<Piece> next_piece(Patience patience) = 0;
 
     std::mutex reader_mutex_;
-    std::deque<Piece> pieces_;
     Piece latest_{TARUCA_EVENT_NONE};
 };
 
 // NOLINTEND(readability-identifier-naming)
+
+namespace taruca {
+
+class GenerationStream final : public taruca_stream {
+public:
+    GenerationStream(taruca_model model, ApiJob job);
+
+    void cancel() override { stream_.cancel(); }
+
+private:
+    std::optional<Piece> next_piece(Patience patience) override;
+    void take(const ReplyEvent& event);
+
+    taruca_model model_;  // a copy, since the caller may free its own first
+    ApiJob job_;
+    ReplyStream stream_;
+    std::deque<Piece> pieces_;
+};
+
+}  // namespace taruca

@@ -7,7 +7,9 @@
 #include <future>
 
 #include "base/log.h"
+#include "base/suggestion.h"
 #include "c_api/handles.h"
+#include "c_api/transcription.h"
 #include "protocols/embeddings.h"
 
 namespace {
@@ -67,17 +69,43 @@ taruca_status guarded(char** message, const Action& action) noexcept {
     }
 }
 
+// A request's body, which notes the fields that are asked of it.
+class Body {
+public:
+    explicit Body(const char* request) : json_(parse_body(required(request, "request"))) {
+        json_.erase("stream");  // the last event has the whole reply
+    }
+
+    Field root() { return Field(json_, &asked_); }
+
+    // Once it has been read.
+    void check_fields() {
+        if (!root()["strict_fields"].flag()) return;
+        for (const auto& [key, value] : json_.items()) {
+            // Code that was written for OpenAI's API sends these.
+            if (asked_.contains(key) || has_word("model user metadata store", key)) continue;
+            const std::vector<std::string> known(asked_.begin(), asked_.end());
+            refuse_field(key, "there is no such field, or it has no effect with the others; " +
+                                  suggestion(key, known, "drop it"));
+        }
+    }
+
+private:
+    OrderedJson json_;
+    std::set<std::string> asked_;
+};
+
 taruca_status start(ApiJob (*make_job)(const Field&, const Llm&), taruca_model* model, const char* request,
                     taruca_stream** stream, char** error) {
     return guarded(error, [&] {
         *required(stream, "stream") = nullptr;
-        OrderedJson body = parse_body(required(request, "request"));
-        body.erase("stream");  // the last event has the whole reply
+        Body body(request);
         required(model, "model")->llm->require_generation();
-        ApiJob job = make_job(Field(body), *model->llm);
+        ApiJob job = make_job(body.root(), *model->llm);
+        body.check_fields();
         for (const std::string& warning : job.generation.warnings) log_warning("{}", warning);
         job.generation.encode_media();
-        *stream = std::make_unique<taruca_stream>(*model, std::move(job)).release();
+        *stream = std::make_unique<GenerationStream>(*model, std::move(job)).release();
     });
 }
 
@@ -88,8 +116,9 @@ struct Vectors {
 
 Vectors run_to_end(EmbeddingJob (*make_job)(const Field&, const Llm&), taruca_model* model,
                    const char* request) {
-    const OrderedJson body = parse_body(required(request, "request"));
-    EmbeddingJob job = make_job(Field(body), *required(model, "model")->llm);
+    Body body(request);
+    EmbeddingJob job = make_job(body.root(), *required(model, "model")->llm);
+    body.check_fields();
     const auto promise = std::make_shared<std::promise<EmbeddingOutcome>>();
     std::future<EmbeddingOutcome> future = promise->get_future();
     model->loaded->embedding_service().submit(std::move(job.request), [promise](EmbeddingOutcome outcome) {
@@ -209,6 +238,20 @@ taruca_status taruca_chat(taruca_model* model, const char* request, taruca_strea
 taruca_status taruca_complete(taruca_model* model, const char* request, taruca_stream** stream,
                               char** error) {
     return start(openai_completion_job, model, request, stream, error);
+}
+
+taruca_status taruca_transcribe(taruca_model* model, const void* audio, size_t length, const char* request,
+                                taruca_stream** stream, char** error) {
+    return guarded(error, [&] {
+        *required(stream, "stream") = nullptr;
+        const auto bytes = array(static_cast<const char*>(audio), length, "audio");
+        Body body(request);
+        TranscriptionOptions options = read_transcription_options(body.root());
+        body.check_fields();
+        *stream = std::make_unique<TranscriptionStream>(
+                      *required(model, "model"), std::string_view(bytes.data(), length), std::move(options))
+                      .release();
+    });
 }
 
 taruca_status taruca_stream_next(taruca_stream* stream, int32_t milliseconds, taruca_event* event,

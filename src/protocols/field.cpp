@@ -104,6 +104,7 @@ bool Field::is_object() const {
 
 Field Field::operator[](std::string_view key) const {
     std::string path = fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key);
+    if (asked_ != nullptr) asked_->emplace(key);
     if (!*this) return {nullptr, std::move(path)};
     const auto found = object().value_->find(std::string(key));
     return {found == value_->end() ? nullptr : &*found, std::move(path)};

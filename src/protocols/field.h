@@ -5,6 +5,7 @@
 #include <limits>
 #include <optional>
 #include <ranges>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -21,7 +22,9 @@ OrderedJson parse_any_body(std::string_view bytes);  // an array too
 // an Error that names the place.
 class Field {
 public:
-    explicit Field(const OrderedJson& body) : value_(&body) {}
+    // `asked` gathers the body's own keys that are looked up, whether or not it has them.
+    explicit Field(const OrderedJson& body, std::set<std::string>* asked = nullptr)
+        : value_(&body), asked_(asked) {}
     Field(const OrderedJson* value, std::string path);
 
     const std::string& path() const { return path_; }  // such as "messages[2].role"
@@ -60,6 +63,7 @@ public:
 private:
     const OrderedJson* value_;
     std::string path_;
+    std::set<std::string>* asked_ = nullptr;
 };
 
 [[noreturn]] void refuse_field(const std::string& path, std::string_view reason);

@@ -32,7 +32,7 @@ ALLOWED = {
     "protocols": FRONT_END,
     "server": FRONT_END | {"hub", "media", "protocols"},
     "cli": ENGINE | {"flags", "hub", "models", "distributed", "tools", "llm", "server"},
-    "c_api": FRONT_END | {"protocols"},
+    "c_api": FRONT_END | {"media", "protocols"},
 }
 
 
