@@ -2,6 +2,7 @@
 
 import { element } from "./dom.js";
 import { ask } from "./notices.js";
+import { readEvents, readLines } from "./streams.js";
 
 /** @import { Settings } from "./settings.js" */
 
@@ -30,6 +31,32 @@ export class Api {
   }
 
   /**
+   * @param {string} path
+   * @param {object} fields
+   * @returns {Promise<any>}
+   */
+  async post(path, fields) {
+    return (await this.#request(path, { method: "POST", body: JSON.stringify(fields) })).json();
+  }
+
+  /**
+   * Has the server download a model, and gives the progress of each file.
+   * @param {string} model
+   * @param {AbortSignal} signal
+   * @returns {AsyncGenerator<{digest?: string, completed?: number, total?: number}>}
+   */
+  async *pull(model, signal) {
+    const response = await this.#request("api/pull", { method: "POST", body: JSON.stringify({ model }), signal });
+    for await (const line of readLines(response.body)) {
+      const news = JSON.parse(line);
+      if (news.error) throw new Error(errorMessage(news));
+      if (news.status === "success") return;
+      yield news;
+    }
+    throw new Error("The connection closed before the download was complete.");
+  }
+
+  /**
    * The chunks of a streamed chat completion.
    * @param {object} fields
    * @param {AbortSignal} signal
@@ -44,7 +71,7 @@ export class Api {
       stream_options: { include_usage: true },
     });
     const response = await this.#request("v1/chat/completions", { method: "POST", body, signal });
-    for await (const data of readEvents(response)) {
+    for await (const data of readEvents(response.body)) {
       if (data === "[DONE]") return;
       const chunk = JSON.parse(data);
       if (chunk.error) throw new Error(errorMessage(chunk));
@@ -96,30 +123,4 @@ export class Api {
 /** @param {any} body */
 function errorMessage(body) {
   return String(body?.error?.message ?? body?.error ?? "");
-}
-
-/**
- * The data of each server-sent event. It ends quietly if the connection breaks: the caller sees what is missing.
- * @param {Response} response
- */
-async function* readEvents(response) {
-  if (!response.body) return;
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let unfinished = "";
-  /** @type {string[]} */
-  let data = [];
-  try {
-    for (let text; (text = (await reader.read().catch(() => undefined))?.value) !== undefined;) {
-      const lines = (unfinished + text).split(/\r?\n/);
-      unfinished = lines.pop() ?? "";
-      for (const line of lines) {
-        if (line.startsWith("data:")) data.push(line.replace(/^data: ?/, ""));
-        if (line !== "" || data.length === 0) continue;
-        yield data.join("\n");
-        data = [];
-      }
-    }
-  } finally {
-    reader.cancel().catch(() => {});
-  }
 }

@@ -1,7 +1,11 @@
-import { isPicture } from "./attachment.js";
-import { element, iconButton } from "./dom.js";
+import { PDF, PICTURE_TYPES, TEXT, WAV } from "./attachment.js";
+import { element, icon, iconButton } from "./dom.js";
+import { describeBytes } from "./figures.js";
 
 /** @import { Attachment } from "./attachment.js" */
+
+/** Laying out more would stall the page. */
+const PREVIEW_BYTES = 200_000;
 
 /** An address keeps its blob alive, so each lasts only as long as its element. */
 const addresses = new FinalizationRegistry((/** @type {string} */ address) => URL.revokeObjectURL(address));
@@ -9,19 +13,45 @@ const addresses = new FinalizationRegistry((/** @type {string} */ address) => UR
 /** @param {Attachment} attachment */
 function mediaElement(attachment) {
   const src = URL.createObjectURL(attachment.blob);
-  const media = isPicture(attachment)
+  const media = attachment.blob.type !== WAV
     ? element("img", { src, alt: attachment.name })
     : element("audio", { src, controls: "", preload: "metadata", "aria-label": attachment.name });
   addresses.register(media, src);
   return media;
 }
 
+/** @param {HTMLDialogElement} dialog */
+function showOnce(dialog) {
+  dialog.addEventListener("close", () => dialog.remove());
+  document.body.appendChild(dialog).showModal();
+}
+
 /** @param {Attachment} picture */
 function enlarge(picture) {
   const dialog = element("dialog", { class: "picture", "aria-label": picture.name }, mediaElement(picture));
   dialog.addEventListener("click", () => dialog.close());
-  dialog.addEventListener("close", () => dialog.remove());
-  document.body.appendChild(dialog).showModal();
+  showOnce(dialog);
+}
+
+/** @param {Attachment} attachment */
+async function showText({ name, blob }) {
+  const text = new TextDecoder().decode(await blob.slice(0, PREVIEW_BYTES).arrayBuffer(), { stream: true });
+  const rest = blob.size > PREVIEW_BYTES ? "\n… The model is given the rest as well." : "";
+  const dialog = element("dialog", { class: "manager text", "aria-label": name });
+  const header = element("header", {}, element("h2", {}, name), iconButton("close", "Close", () => dialog.close()));
+  dialog.append(header, element("pre", { tabindex: "0" }, text + rest));
+  showOnce(dialog);
+}
+
+/** @param {Attachment} attachment */
+function documentElement(attachment) {
+  const { name, blob } = attachment;
+  const facts = element("small", {}, `${blob.type === PDF ? "PDF" : "Text"} · ${describeBytes(blob.size)}`);
+  const parts = [icon("file"), element("strong", { dir: "auto" }, name), facts];
+  if (blob.type !== TEXT) return element("div", { class: "document" }, ...parts);
+  const button = element("button", { type: "button", class: "document" }, ...parts);
+  button.addEventListener("click", () => showText(attachment));
+  return button;
 }
 
 /**
@@ -31,11 +61,13 @@ function enlarge(picture) {
  */
 export function attachmentView(attachment, remove) {
   const item = element("li", { title: attachment.name });
-  if (isPicture(attachment)) {
+  if (PICTURE_TYPES.includes(attachment.blob.type)) {
     const button = item.appendChild(element("button", { type: "button" }, mediaElement(attachment)));
     button.addEventListener("click", () => enlarge(attachment));
-  } else {
+  } else if (attachment.blob.type === WAV) {
     item.append(element("span", { dir: "auto" }, attachment.name), mediaElement(attachment));
+  } else {
+    item.append(documentElement(attachment));
   }
   if (!remove) return item;
   item.append(iconButton("close", `Remove ${attachment.name}`, () => {

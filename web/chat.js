@@ -1,15 +1,19 @@
-import { addMessage, newConversation, shownBranch } from "./conversation.js";
+import { addMessage, newConversation, removeMessages, shownBranch } from "./conversation.js";
 import { find, setChildren, setText } from "./dom.js";
 import { describeContext } from "./figures.js";
 import { followEnd } from "./follow.js";
 import { ReplyView, UserView } from "./message_view.js";
+import { announce, ask } from "./notices.js";
+import { SystemPrompt } from "./system_prompt.js";
 import { fitHeight, setUpTextField } from "./text_field.js";
 import { Tray } from "./tray.js";
 
+/** @import { Api } from "./api.js" */
 /** @import { Attachment } from "./attachment.js" */
 /** @import { Conversation, Message } from "./conversation.js" */
 /** @import { Models } from "./models.js" */
 /** @import { Replies } from "./replies.js" */
+/** @import { Settings } from "./settings.js" */
 /** @import { Store } from "./store.js" */
 
 /** The open conversation: its messages, and the box for the next one. The address's fragment is its id. */
@@ -29,14 +33,16 @@ export class Chat {
   #models;
   #replies;
   #store;
+  #system;
   #tray;
 
-  /** @param {{models: Models, replies: Replies, store: Store}} services */
-  constructor({ models, replies, store }) {
+  /** @param {{api: Api, models: Models, replies: Replies, settings: Settings, store: Store}} services */
+  constructor({ api, models, replies, settings, store }) {
     this.#models = models;
     this.#replies = replies;
     this.#store = store;
-    this.#tray = new Tray(models);
+    this.#system = new SystemPrompt({ settings, store });
+    this.#tray = new Tray({ api, models });
     store.addEventListener("change", () => this.#draw());
     models.addEventListener("change", () => this.#draw());
     replies.addEventListener("progress", () => this.#drawSoon());
@@ -115,6 +121,7 @@ export class Chat {
    */
   #ask(parent, content, attachments) {
     const conversation = this.#conversation ?? newConversation(content.trim() || attachments[0].name);
+    if (!this.#conversation) this.#system.handOver(conversation);
     location.hash = this.#id = conversation.id;
     const message = addMessage(conversation, { parent, role: "user", content });
     if (attachments.length > 0) message.attachments = attachments;
@@ -124,17 +131,59 @@ export class Chat {
   /**
    * @param {Conversation} conversation
    * @param {string} parent
+   * @param {Message} [begun]
    */
-  #answer(conversation, parent) {
-    this.#replies.start(conversation, parent);
+  #answer(conversation, parent, begun) {
+    this.#replies.start(conversation, parent, begun);
     this.#follow(true);
     this.focus();
   }
 
   #retry() {
     const conversation = this.#conversation;
-    const parent = conversation && (this.#replies.failures.get(conversation)?.parent ?? this.#branch.at(-1)?.id);
-    if (parent) this.#answer(conversation, parent);
+    const failure = conversation && this.#replies.failures.get(conversation);
+    const parent = failure?.parent ?? this.#branch.at(-1)?.id;
+    if (conversation && parent !== undefined) this.#answer(conversation, parent, failure?.begun);
+  }
+
+  /**
+   * @param {Message} reply
+   * @param {string} content
+   */
+  #rewrite({ parent, role, content: before, reasoning, calls, model }, content) {
+    const conversation = this.#conversation;
+    if (!conversation || content === before) return;
+    addMessage(conversation, {
+      parent,
+      role,
+      content,
+      reasoning,
+      calls: structuredClone(calls),
+      model,
+      finish: "edited",
+    });
+    this.#showChange(conversation);
+    this.focus();
+  }
+
+  /** @param {Message} reply */
+  async #remove({ id }) {
+    const conversation = this.#conversation;
+    const isFollowed = conversation?.messages.some(({ parent }) => parent === id);
+    const what = isFollowed ? "This version of it, and all the messages that follow it," : "This version of it";
+    const text = `${what} will be gone for good.`;
+    if (!await ask({ title: "Delete the reply?", text, action: "Delete" })) return;
+    if (!conversation || conversation !== this.#conversation) return;
+    removeMessages(conversation, [id]);
+    this.#showChange(conversation);
+    announce("Deleted");
+    this.focus();
+  }
+
+  /** @param {Conversation} conversation */
+  #showChange(conversation) {
+    this.#replies.failures.delete(conversation);
+    this.#store.save(conversation);
   }
 
   #editLast() {
@@ -155,17 +204,19 @@ export class Chat {
     const versions = conversation.messages.filter(({ parent }) => parent === message.parent);
     const chosen = versions[(versions.indexOf(message) + step + versions.length) % versions.length];
     conversation.selected = chosen.id;
-    this.#replies.failures.delete(conversation);
     this.#follow(false);
-    this.#store.save(conversation);
+    this.#showChange(conversation);
     this.#views.get(chosen)?.focusSwitcher(step);
   }
 
   /** @param {Message} message */
   #viewOf(message) {
     const view = this.#views.get(message) ?? new (message.role === "user" ? UserView : ReplyView)(message, {
-      edit: ({ parent }, text, attachments) => this.#ask(parent, text, attachments),
+      edit: (message, text, attachments) =>
+        message.role === "user" ? this.#ask(message.parent, text, attachments) : this.#rewrite(message, text),
       regenerate: ({ parent }) => this.#conversation && this.#answer(this.#conversation, parent),
+      resume: (reply) => this.#conversation && this.#answer(this.#conversation, reply.parent, reply),
+      remove: (reply) => this.#remove(reply),
       switchVersion: (message, step) => this.#switchVersion(message, step),
     });
     this.#views.set(message, view);
@@ -191,10 +242,15 @@ export class Chat {
     const versions = Map.groupBy(conversation?.messages ?? [], ({ parent }) => parent);
     const views = branch.map((message) => this.#viewOf(message));
     setChildren(find("#messages", HTMLElement), views.map(({ root }) => root));
-    for (const view of views) view.update({ versions: versions.get(view.message.parent) ?? [], running });
+    const last = branch.at(-1);
+    for (const view of views) {
+      view.update({ versions: versions.get(view.message.parent) ?? [], isLast: view.message === last, running });
+    }
+    this.#system.show(conversation);
 
     const failure = conversation && this.#replies.failures.get(conversation);
-    find("#unanswered", HTMLElement).hidden = !failure && branch.at(-1)?.role !== "user";
+    find("#unanswered", HTMLElement).hidden = running !== undefined ||
+      !(failure || last?.role === "user" || last?.calls);
     setText(find("#failure", HTMLElement), failure?.text ?? "");
     setText(find("#retry", HTMLElement), failure ? "Try again" : "Get a reply");
 

@@ -85,10 +85,9 @@ export class Database {
       const conversation = current();
       if (!conversation || (!saved && this.#known.has(conversation))) return;
       if (saved) merge(conversation, saved);
-      const stored = saved && attachmentsOf(saved);
-      for (const [file, blob] of attachmentsOf(conversation)) {
-        if (!stored?.has(file)) tables.files.put({ conversation: id, id: file, blob });
-      }
+      const [stored, kept] = [attachmentsOf(saved ?? { messages: [] }), attachmentsOf(conversation)];
+      for (const [file, blob] of kept) if (!stored.has(file)) tables.files.put({ conversation: id, id: file, blob });
+      for (const file of stored.keys()) if (!kept.has(file)) tables.files.delete([id, file]);
       tables.conversations.put(toRecord(conversation));
       return conversation;
     });

@@ -26,28 +26,33 @@ export function element(tag, attributes = {}, ...children) {
   return made;
 }
 
+/** @param {string} symbol One in index.html. */
+export function icon(symbol) {
+  const namespace = "http://www.w3.org/2000/svg";
+  const picture = document.createElementNS(namespace, "svg");
+  picture.ariaHidden = "true";
+  picture.append(document.createElementNS(namespace, "use"));
+  setIcon(picture, symbol);
+  return picture;
+}
+
 /**
- * @param {string} icon A symbol in index.html.
+ * @param {string} symbol
  * @param {string} label
  * @param {(button: HTMLButtonElement) => unknown} action
  */
-export function iconButton(icon, label, action) {
-  const namespace = "http://www.w3.org/2000/svg";
-  const button = element("button", { type: "button", class: "icon", title: label, "aria-label": label });
-  const picture = button.appendChild(document.createElementNS(namespace, "svg"));
-  picture.ariaHidden = "true";
-  picture.append(document.createElementNS(namespace, "use"));
-  setIcon(button, icon);
+export function iconButton(symbol, label, action) {
+  const button = element("button", { type: "button", class: "icon", title: label, "aria-label": label }, icon(symbol));
   button.addEventListener("click", () => action(button));
   return button;
 }
 
 /**
- * @param {Element} button
- * @param {string} icon
+ * @param {Element} holder
+ * @param {string} symbol
  */
-export function setIcon(button, icon) {
-  find("use", SVGElement, button).setAttribute("href", `#icon-${icon}`);
+export function setIcon(holder, symbol) {
+  find("use", SVGElement, holder).setAttribute("href", `#icon-${symbol}`);
 }
 
 /**

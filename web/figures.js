@@ -1,4 +1,4 @@
-// Speed and cache figures: from the server's fields, and into words.
+// Speeds, counts and sizes: from the server's fields, and into words.
 
 /** @import { Figures } from "./conversation.js" */
 
@@ -22,6 +22,12 @@ export function readFigures(figures, { timings, usage }) {
 /** @param {number} value */
 function number(value) {
   return NUMBER_FORMAT.format(value < 100 ? value : Math.round(value));
+}
+
+/** @param {number} bytes */
+export function describeBytes(bytes) {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return `${number(bytes / 1024 ** power)} ${["bytes", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
 /**

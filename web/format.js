@@ -3,10 +3,11 @@
 import { fromDataUrl, toDataUrl } from "./attachment.js";
 import { attachmentsOf, isEmpty } from "./conversation.js";
 
-/** @import { Conversation, Message } from "./conversation.js" */
+/** @import { Call, Conversation, Message } from "./conversation.js" */
 
 const FORMAT = "taruca-conversations";
-const VERSION = 2; // 1 is the same, without attachments
+const VERSION = 3; // each has only added to the one before: see docs/internals/compatibility.md
+const CALL_STATES = [undefined, "started", "done", "failed", "denied"];
 
 /**
  * A reply is not kept until it has some text. Attachments' blobs are kept beside the record.
@@ -28,7 +29,7 @@ export async function toFile(conversations) {
     const record = toRecord(conversation);
     const files = [];
     for (const [id, blob] of attachmentsOf(conversation)) files.push([id, await toDataUrl(blob)]);
-    return { ...record, files: Object.fromEntries(files) };
+    return { ...record, deleted: undefined, files: Object.fromEntries(files) };
   }));
   return JSON.stringify({ format: FORMAT, conversations: records }, null, 1);
 }
@@ -59,14 +60,17 @@ export function fromFile(text) {
  * @returns {Conversation}
  */
 export function fromRecord(record, blobs) {
-  if (record?.version !== 1 && record?.version !== VERSION) {
+  if (!Number.isInteger(record?.version) || record.version < 1 || record.version > VERSION) {
     throw new Error(`a conversation has version ${record?.version}, and this page reads versions 1 to ${VERSION}`);
   }
-  const { id, title, updated, selected, messages } = record;
+  const { id, title, updated, selected, messages, deleted, system, systemUpdated } = record;
   expect(typeof id === "string" && /^[\w-]+$/.test(id), "a conversation's id");
   expect(typeof title === "string", "a conversation's title");
   expect(typeof updated === "number" && !Number.isNaN(new Date(updated).getTime()), `the date of "${title}"`);
   expect(typeof selected === "string" && Array.isArray(messages), `the list of messages in "${title}"`);
+  expect(isOptionalText(system) && Number.isFinite(systemUpdated ?? 0), `the system prompt of "${title}"`);
+  const isId = (/** @type {unknown} */ id) => typeof id === "string" && id !== "";
+  expect(Array.isArray(deleted ?? []) && (deleted ?? []).every(isId), `the list of deletions in "${title}"`);
 
   const earlier = new Set([""]);
   /** @type {(message: any, index: number) => Message} */
@@ -82,14 +86,46 @@ export function fromRecord(record, blobs) {
       expect(blob !== undefined && typeof attachment.name === "string", `an attachment of ${name}`);
       return { id: attachment.id, name: attachment.name, blob };
     });
+    expect(Array.isArray(message.calls ?? []), `the list of calls of ${name}`);
+    const calls = message.calls?.map((/** @type {any} */ call) => readCall(call, name));
     const texts = [content, reasoning ?? "", model ?? "", finish ?? ""];
-    expect(texts.every((text) => typeof text === "string") && !isEmpty(message), `the text of ${name}`);
+    const read = {
+      id,
+      parent,
+      role,
+      content,
+      attachments,
+      reasoning: reasoning ?? undefined,
+      calls,
+      model,
+      finish,
+      figures,
+    };
+    expect(texts.every((text) => typeof text === "string") && !isEmpty(read), `the text of ${name}`);
     const numbers = Object.values(figures ?? {});
     expect(numbers.every((value) => value === undefined || Number.isFinite(value)), `a figure of ${name}`);
     earlier.add(id);
-    return { id, parent, role, content, attachments, reasoning, model, finish, figures };
+    return read;
   };
-  return { id, title, updated, selected, messages: messages.map(readMessage) };
+  return { id, title, updated, selected, messages: messages.map(readMessage), deleted, system, systemUpdated };
+}
+
+/**
+ * @param {any} call
+ * @param {string} owner
+ * @returns {Call}
+ */
+function readCall(call, owner) {
+  const { id, name, arguments: given, server, state, result } = call ?? {};
+  const hasTexts = [id, name, given].every((text) => typeof text === "string") &&
+    [server, result].every(isOptionalText);
+  expect(hasTexts && CALL_STATES.includes(state), `a call of ${owner}`);
+  return { id, name, arguments: given, server, state, result };
+}
+
+/** @param {unknown} value */
+function isOptionalText(value) {
+  return value === undefined || typeof value === "string";
 }
 
 /**

@@ -1,10 +1,11 @@
 import { attachmentView } from "./attachment_view.js";
+import { CallView } from "./call_view.js";
 import { copyButton } from "./clipboard.js";
 import { element, iconButton, setText } from "./dom.js";
 import { describeFigures } from "./figures.js";
 import { MarkdownView } from "./markdown_view.js";
+import { openEditor } from "./message_editor.js";
 import { shortName } from "./models.js";
-import { fitHeight, setUpTextField } from "./text_field.js";
 
 /** @import { Attachment } from "./attachment.js" */
 /** @import { Message } from "./conversation.js" */
@@ -14,15 +15,19 @@ import { fitHeight, setUpTextField } from "./text_field.js";
  * @typedef {object} Actions
  * @property {(message: Message, text: string, attachments: Attachment[]) => void} edit
  * @property {(message: Message) => void} regenerate
+ * @property {(message: Message) => void} resume
+ * @property {(message: Message) => void} remove
  * @property {(message: Message, step: number) => void} switchVersion
  *
  * @typedef {object} State
  * @property {Message[]} versions The message and its siblings.
+ * @property {boolean} isLast
  * @property {Running} [running] The conversation's reply in progress.
  */
 
 const ENDINGS = new Map([
   [undefined, "Unfinished"],
+  ["edited", "Edited"],
   ["failed", "Cut short by an error"],
   ["length", "Reached the token limit"],
   ["stopped", "Stopped"],
@@ -36,21 +41,24 @@ class MessageView {
   /** The buttons that would change the conversation under a running reply. */
   #changing;
   #switcher;
+  #actions;
 
   /**
    * @param {Message} message
    * @param {Actions} actions
-   * @param {HTMLButtonElement} change The button that makes another version.
+   * @param {HTMLButtonElement[]} more The buttons that only this kind of message has.
    */
-  constructor(message, actions, change) {
+  constructor(message, actions, more) {
     this.message = message;
+    this.#actions = actions;
     const label = message.role === "user" ? "You" : "Assistant";
     this.root = element("article", { class: message.role, "aria-label": label });
     const previous = iconButton("left", "Previous version", () => actions.switchVersion(message, -1));
     const next = iconButton("right", "Next version", () => actions.switchVersion(message, 1));
     this.#switcher = element("span", { class: "versions" }, previous, element("span"), next);
-    this.#changing = [previous, next, change];
-    this.footer.append(this.#switcher, copyButton("Copy message", () => message.content), change);
+    const edit = iconButton("edit", message.role === "user" ? "Edit" : "Edit reply", () => this.startEditing());
+    this.#changing = [previous, next, edit, ...more];
+    this.footer.append(this.#switcher, copyButton("Copy message", () => message.content), edit, ...more);
   }
 
   /** @param {State} state */
@@ -60,6 +68,14 @@ class MessageView {
     for (const button of this.#changing) button.disabled = running !== undefined;
   }
 
+  startEditing() {
+    openEditor(this.root, this.message, {
+      label: this.message.role === "user" ? "Send" : "Save",
+      isBlocked: () => this.#changing[0].disabled,
+      submit: (text, attachments) => this.#actions.edit(this.message, text, attachments),
+    });
+  }
+
   /** @param {number} step */
   focusSwitcher(step) {
     this.#changing[step < 0 ? 0 : 1].focus({ preventScroll: true });
@@ -67,57 +83,18 @@ class MessageView {
 }
 
 export class UserView extends MessageView {
-  #parts;
-  #actions;
-
   /**
    * @param {Message} message
    * @param {Actions} actions
    */
   constructor(message, actions) {
-    super(message, actions, iconButton("edit", "Edit", () => this.startEditing()));
-    this.#actions = actions;
+    super(message, actions, []);
     const { content, attachments = [] } = message;
-    this.#parts = [
+    this.root.append(
       element("ul", { class: "attachments" }, ...attachments.map((attachment) => attachmentView(attachment))),
       ...content ? [element("div", { class: "plain bubble", dir: "auto" }, content)] : [],
       this.footer,
-    ];
-    this.root.append(...this.#parts);
-  }
-
-  startEditing() {
-    const focused = document.activeElement;
-    const field = element("textarea", { "aria-label": "Edited message", dir: "auto", rows: "1" }, this.message.content);
-    const cancel = element("button", { type: "button", class: "outlined" }, "Cancel");
-    const buttons = element("div", { class: "row" }, cancel, element("button", { class: "primary" }, "Send"));
-    const kept = new Set(this.message.attachments);
-    const items = [...kept].map((attachment) => attachmentView(attachment, () => kept.delete(attachment)));
-    const form = element(
-      "form",
-      { class: "editor" },
-      element("ul", { class: "attachments" }, ...items),
-      field,
-      buttons,
     );
-    const close = () => {
-      this.root.replaceChildren(...this.#parts);
-      if (focused instanceof HTMLElement) focused.focus();
-    };
-    cancel.addEventListener("click", close);
-    form.addEventListener("keydown", (event) => event.key === "Escape" && !event.isComposing && close());
-    form.addEventListener("submit", (event) => {
-      event.preventDefault();
-      if ((!field.value.trim() && kept.size === 0) || this.footer.querySelector(":disabled")) return;
-      close();
-      this.#actions.edit(this.message, field.value, [...kept]);
-    });
-
-    this.root.replaceChildren(form);
-    setUpTextField(field);
-    fitHeight(field);
-    field.focus();
-    field.selectionStart = field.value.length;
   }
 }
 
@@ -129,6 +106,10 @@ export class ReplyView extends MessageView {
   #content = new MarkdownView();
   #ending = element("span", { class: "ending" });
   #figures = element("span", { class: "figures" });
+  #calls = element("div");
+  /** @type {CallView[]} */
+  #callViews = [];
+  #resume;
   #growing = false;
 
   /**
@@ -136,9 +117,15 @@ export class ReplyView extends MessageView {
    * @param {Actions} actions
    */
   constructor(message, actions) {
-    super(message, actions, iconButton("repeat", "Regenerate", () => actions.regenerate(message)));
+    const resume = iconButton("forward", "Continue", () => actions.resume(message));
+    super(message, actions, [
+      iconButton("repeat", "Regenerate", () => actions.regenerate(message)),
+      resume,
+      iconButton("trash", "Delete reply", () => actions.remove(message)),
+    ]);
+    this.#resume = resume;
     this.footer.append(this.#ending, this.#figures);
-    this.root.append(this.#fold, this.#waiting, this.#content.root, this.footer);
+    this.root.append(this.#fold, this.#content.root, this.#waiting, this.#calls, this.footer);
     this.#fold.addEventListener("toggle", () => this.#showReasoning());
   }
 
@@ -148,24 +135,29 @@ export class ReplyView extends MessageView {
    */
   update(state) {
     super.update(state);
-    const { content, reasoning, finish, model, figures = {} } = this.message;
-    const growing = this.#growing = state.running?.message === this.message;
+    const { content, calls, finish, model, figures = {} } = this.message;
+    const running = state.running?.message === this.message ? state.running : undefined;
+    const growing = this.#growing = running !== undefined && !calls;
     this.root.ariaBusy = String(growing);
+    this.#resume.hidden = !state.isLast || calls !== undefined;
 
-    this.#waiting.hidden = !growing || Boolean(content || reasoning);
-    const share = state.running?.promptShare ?? 1;
-    setText(this.#waiting, share < 1 ? `Reading the prompt: ${Math.floor(share * 100)}%` : "Waiting for the model…");
+    this.#waiting.hidden = !running?.activity;
+    setText(this.#waiting, running?.activity ?? "");
     this.#showReasoning();
     this.#content.show(content, growing);
+    for (const [index, call] of (calls ?? []).entries()) {
+      if (!this.#callViews[index]) this.#calls.append((this.#callViews[index] = new CallView(call)).root);
+      this.#callViews[index].update(call, running);
+    }
 
-    setText(this.#ending, growing ? "" : ENDINGS.get(finish) ?? "");
+    setText(this.#ending, running ? "" : ENDINGS.get(finish) ?? "");
     const parts = [shortName(model ?? ""), ...describeFigures(figures)].filter(Boolean);
     setText(this.#figures, parts.join(" · "));
   }
 
   #showReasoning() {
     const { content, reasoning = "", figures } = this.message;
-    const thinking = this.#growing && !content;
+    const thinking = this.#growing && !content && Boolean(this.#waiting.hidden);
     const seconds = Math.round(figures?.reasoningSeconds ?? 0);
     this.#fold.hidden = !reasoning.trim();
     this.#summary.classList.toggle("waiting", thinking);

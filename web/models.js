@@ -1,9 +1,9 @@
-import { find } from "./dom.js";
 import { describe, hideNotice, showNotice } from "./notices.js";
 
 /** @import { Api } from "./api.js" */
 /** @import { Modalities } from "./attachment.js" */
 /** @import { Settings } from "./settings.js" */
+/** @typedef {{id: string, status?: {value: string}, modalities?: Modalities}} Model */
 
 const RETRY_MILLISECONDS = 2000;
 
@@ -15,8 +15,15 @@ export function shortName(id) {
   return id.replace(/\/+$/, "").replace(/^.*\//, "").replace(/\.gguf$/i, "");
 }
 
-/** What the server offers, and the picker in the header. Dispatches "change". */
+/** The server's models, but for those for embeddings or speech, and the chosen one. Dispatches "change". */
 export class Models extends EventTarget {
+  /**
+   * Undefined until the server has answered.
+   * @type {Model[] | undefined}
+   */
+  listed;
+  /** Empty while there is none. */
+  chosen = "";
   /** In tokens, or 0 when it is not known. */
   contextLength = 0;
   /**
@@ -27,9 +34,6 @@ export class Models extends EventTarget {
   /** @type {Modalities} */
   modalities = {};
 
-  /** @type {{id: string, modalities?: Modalities}[]} */
-  #listed = [];
-  #picker = find("#model", HTMLSelectElement);
   #retry = 0;
   #api;
   #settings;
@@ -42,23 +46,30 @@ export class Models extends EventTarget {
     super();
     this.#api = api;
     this.#settings = settings;
-    this.#picker.addEventListener("change", () => {
-      settings.set({ model: this.chosen });
-      this.#readProperties();
-    });
   }
 
-  /** Empty until the server has answered. */
-  get chosen() {
-    return this.#picker.value;
+  /** @param {string} id */
+  choose(id) {
+    this.chosen = id;
+    this.#settings.set({ model: id });
+    this.#readProperties();
+  }
+
+  /**
+   * As short as still tells it from the others.
+   * @param {string} id
+   */
+  nameOf(id) {
+    return this.listed?.some((other) => other.id !== id && shortName(other.id) === shortName(id)) ? id : shortName(id);
   }
 
   /** Asks the server, and keeps asking while it is away or loading. */
   async refresh() {
     clearTimeout(this.#retry);
+    /** @type {Model[]} */
+    let listed;
     try {
-      this.#listed = (await this.#api.get("v1/models")).data;
-      this.#list(this.#listed.map(({ id }) => id));
+      listed = (await this.#api.get("v1/models?generates=true")).data;
       hideNotice("server");
     } catch (error) {
       const status = error instanceof Error ? error.cause : undefined;
@@ -67,31 +78,22 @@ export class Models extends EventTarget {
       if (status === undefined || status === 503) this.#retry = setTimeout(() => this.refresh(), RETRY_MILLISECONDS);
       return;
     }
+    const named = (/** @type {string} */ name) => listed.find(({ id }) => id === name);
+    const loaded = listed.find(({ status }) => status?.value === "loaded");
+    this.listed = listed;
+    this.chosen = (named(this.chosen) ?? named(this.#settings.get("model")) ?? loaded ?? listed[0])?.id ?? "";
     await this.#readProperties();
-  }
-
-  /** @param {string[]} ids */
-  #list(ids) {
-    // Replacing the options would close an open picker.
-    if (ids.join("\n") === Array.from(this.#picker.options, ({ value }) => value).join("\n")) return;
-    const wanted = this.chosen || this.#settings.get("model");
-    const distinct = new Set(ids.map(shortName)).size === ids.length;
-    this.#picker.replaceChildren(
-      ...ids.map((id) => new Option(distinct ? shortName(id) : id, id, false, id === wanted)),
-    );
-    this.#picker.hidden = ids.length < 2;
-    const name = find("#model-name", HTMLElement);
-    Object.assign(name, { hidden: ids.length !== 1, textContent: shortName(this.chosen), title: this.chosen });
   }
 
   async #readProperties() {
     const model = this.chosen;
+    this.dispatchEvent(new Event("change"));
     // Chat works without them.
-    const properties = await this.#api.get(`props?model=${encodeURIComponent(model)}`).catch(() => undefined);
+    const properties = model && await this.#api.get(`props?model=${encodeURIComponent(model)}`).catch(() => undefined);
     if (model !== this.chosen) return;
     this.contextLength = properties?.default_generation_settings?.n_ctx ?? 0;
     this.defaults = properties?.default_generation_settings?.params ?? {};
-    this.modalities = properties?.modalities ?? this.#listed.find(({ id }) => id === model)?.modalities ?? {};
+    this.modalities = properties?.modalities ?? this.listed?.find(({ id }) => id === model)?.modalities ?? {};
     this.dispatchEvent(new Event("change"));
   }
 }

@@ -1,56 +1,46 @@
-import { toPart } from "./attachment.js";
-import { addMessage, pathTo, textLength } from "./conversation.js";
-import { readFigures } from "./figures.js";
+import { runCalls } from "./calls.js";
+import { addMessage, extent, pathTo, removeMessages } from "./conversation.js";
 import { announce, describe } from "./notices.js";
+import { readReply, WAITING } from "./reply_reader.js";
+import { requestMessages } from "./request.js";
+import { toFunctions } from "./tools.js";
 
 /** @import { Api } from "./api.js" */
-/** @import { Conversation, Message } from "./conversation.js" */
+/** @import { Call, Conversation, Message } from "./conversation.js" */
 /** @import { Models } from "./models.js" */
 /** @import { Settings } from "./settings.js" */
 /** @import { Store } from "./store.js" */
+/** @import { Offer, Tools } from "./tools.js" */
 
 /**
  * @typedef {object} Running
  * @property {Message} message
  * @property {AbortController} controller
- * @property {number} [promptShare] How much of the prompt the server has read, from 0 to 1.
+ * @property {string} activity What is going on, while no text arrives to show it.
+ * @property {{call: Call, answer: (allowed: boolean) => void}} [question] The call that waits for the user.
  */
 
 const SAVE_MILLISECONDS = 2000;
-
-/**
- * @param {Message[]} path
- * @param {string} [system]
- */
-async function requestMessages(path, system) {
-  const messages = await Promise.all(path.map(async ({ role, content, attachments = [], reasoning }) => {
-    const text = content ? [{ type: "text", text: content }] : [];
-    return {
-      role,
-      content: attachments.length > 0 ? [...await Promise.all(attachments.map(toPart)), ...text] : content,
-      reasoning_content: reasoning || undefined,
-    };
-  }));
-  return system ? [{ role: "system", content: system }, ...messages] : messages;
-}
 
 /** The replies that are being written, at most one for each conversation. Dispatches "progress". */
 export class Replies extends EventTarget {
   /** @type {Map<Conversation, Running>} */
   running = new Map();
   /**
-   * Why a conversation's last request failed, and the message that it was to answer.
-   * @type {WeakMap<Conversation, {text: string, parent: string}>}
+   * Why a conversation's last request failed, and what it was started with.
+   * @type {WeakMap<Conversation, {text: string, parent: string, begun?: Message}>}
    */
   failures = new WeakMap();
   #services;
 
-  /** @param {{api: Api, models: Models, settings: Settings, store: Store}} services */
+  /** @param {{api: Api, models: Models, settings: Settings, store: Store, tools: Tools}} services */
   constructor(services) {
     super();
     this.#services = services;
     services.store.addEventListener("change", () => {
-      for (const conversation of this.running.keys()) if (!this.#exists(conversation)) this.stop(conversation);
+      for (const [conversation, { message }] of this.running) {
+        if (!this.#exists(conversation) || !conversation.messages.includes(message)) this.stop(conversation);
+      }
     });
     addEventListener("beforeunload", (event) => this.running.size > 0 && event.preventDefault());
   }
@@ -61,40 +51,57 @@ export class Replies extends EventTarget {
   }
 
   /**
+   * Writes a reply, and another after each round of tool calls.
    * @param {Conversation} conversation
    * @param {string} parent The message to answer.
+   * @param {Message} [begun] An earlier answer to it, which the new one is to continue.
    */
-  async start(conversation, parent) {
+  async start(conversation, parent, begun) {
     if (this.running.has(conversation)) return;
-    const { models, store } = this.#services;
-    const before = conversation.selected;
-    const message = addMessage(conversation, { parent, role: "assistant", content: "", model: models.chosen });
-    const running = { message, controller: new AbortController() };
+    const { models, store, tools } = this.#services;
+    const controller = new AbortController();
+    const { signal } = controller;
+    const offer = tools.offer(signal);
+    let listing = tools.servers.some(({ enabled }) => enabled);
     this.failures.delete(conversation);
-    this.running.set(conversation, running);
-    store.save(conversation);
     announce("Writing a reply");
+    const saveText = () => this.running.get(conversation)?.message.calls || this.#save(conversation);
+    const saving = setInterval(saveText, SAVE_MILLISECONDS);
 
-    const saving = setInterval(() => this.#exists(conversation) && store.save(conversation), SAVE_MILLISECONDS);
-    const { signal } = running.controller;
-    try {
-      await this.#receive(conversation, running);
-      announce(`Reply: ${message.content}`);
-    } catch (error) {
-      message.finish = signal.aborted ? "stopped" : "failed";
-      if (signal.aborted) announce("Stopped");
-      else this.failures.set(conversation, { text: describe(error), parent });
+    for (let goesOn = true; goesOn && !signal.aborted;) {
+      const before = conversation.selected;
+      const message = addMessage(conversation, {
+        parent,
+        role: "assistant",
+        content: begun?.content ?? "",
+        reasoning: begun?.reasoning,
+        model: models.chosen,
+        figures: { reasoningSeconds: begun?.figures?.reasoningSeconds },
+      });
+      const running = { message, controller, activity: listing ? "Listing the tools…" : WAITING };
+      listing = false;
+      this.running.set(conversation, running);
+      store.save(conversation);
+      try {
+        goesOn = await this.#write(conversation, running, await offer, begun);
+      } catch (error) {
+        goesOn = false;
+        message.finish = signal.aborted ? "stopped" : "failed";
+        if (signal.aborted) announce("Stopped");
+        else this.failures.set(conversation, { text: describe(error), parent, begun });
+      }
+      if (!addsTo(message, begun)) {
+        if (conversation.selected === message.id) conversation.selected = before;
+        removeMessages(conversation, [message.id]);
+      }
+      [parent, begun] = [message.id, undefined];
     }
+
     clearInterval(saving);
-
     this.running.delete(conversation);
-    if (textLength(message) === 0) {
-      conversation.messages = conversation.messages.filter((other) => other !== message);
-      if (conversation.selected === message.id) conversation.selected = before;
-    }
-    if (this.#exists(conversation)) store.save(conversation);
+    this.#save(conversation);
     // The model may have only now been loaded, or the server restarted with another.
-    if (message.finish !== "failed") models.refresh();
+    if (!this.failures.has(conversation)) models.refresh();
   }
 
   /** @param {Conversation} conversation */
@@ -102,38 +109,44 @@ export class Replies extends EventTarget {
     return this.#services.store.get(conversation.id) === conversation;
   }
 
+  /** @param {Conversation} conversation */
+  #save(conversation) {
+    if (this.#exists(conversation)) this.#services.store.save(conversation);
+  }
+
   /**
+   * Returns whether the model is now to be given the results of its calls.
    * @param {Conversation} conversation
    * @param {Running} running
+   * @param {Offer} offer
+   * @param {Message} [begun]
    */
-  async #receive(conversation, running) {
+  async #write(conversation, running, offer, begun) {
     const { api, settings } = this.#services;
     const { message, controller } = running;
+    const progress = () => this.dispatchEvent(new Event("progress"));
+    running.activity = WAITING;
+    progress();
+    const path = [...pathTo(conversation, message.parent), ...begun ? [begun] : []];
     const request = {
       model: message.model || undefined,
+      tools: toFunctions(offer),
       ...settings.requestFields(),
-      messages: await requestMessages(pathTo(conversation, message.parent), settings.get("system")),
+      messages: await requestMessages(path, conversation.system ?? settings.get("system")),
     };
-    const figures = message.figures ??= {};
-    let finish, reasoningStart;
-    for await (const chunk of api.chat(request, controller.signal)) {
-      const choice = chunk.choices?.find((/** @type {{index?: number}} */ choice) => !choice.index);
-      const reasoning = choice?.delta?.reasoning_content;
-      if (reasoning) {
-        message.reasoning = (message.reasoning ?? "") + reasoning;
-        reasoningStart ??= performance.now();
-        figures.reasoningSeconds = Math.round(performance.now() - reasoningStart) / 1000;
-      }
-      message.content += choice?.delta?.content ?? "";
-      message.model = chunk.model || message.model;
-      finish ??= choice?.finish_reason;
-      readFigures(figures, chunk);
-      const progress = chunk.prompt_progress;
-      if (progress?.total > 0) running.promptShare = progress.processed / progress.total;
-      this.dispatchEvent(new Event("progress"));
-    }
-    if (!finish) throw new Error("The connection closed before the reply was complete.");
-    if (textLength(message) === 0) throw new Error("The model gave an empty reply.");
+    const finish = await readReply(api.chat(request, controller.signal), running, progress);
+    if (!addsTo(message, begun)) throw new Error(begun ? "The model added nothing." : "The model gave an empty reply.");
+    if (!message.calls) announce(`Reply: ${message.content}`);
+    const goesOn = await runCalls(running, offer, () => this.#save(conversation));
     message.finish = finish;
+    return goesOn;
   }
+}
+
+/**
+ * @param {Message} message
+ * @param {Message} [begun]
+ */
+function addsTo(message, begun) {
+  return extent(message) > (begun ? extent(begun) : 0);
 }

@@ -1,16 +1,19 @@
-// The user's choices, kept in localStorage and shared by all tabs. Unless the user asks for that, the API key is only in
-// the tab's sessionStorage.
+// The user's choices, kept in localStorage and shared by all tabs. Unless the user asks for that, the API key and the
+// MCP servers' tokens are only in the tab's sessionStorage.
 
 import { describe, showNotice } from "./notices.js";
 
 const STORAGE_KEY = "taruca.settings";
-const TAB_KEY = "taruca.key";
+const SECRETS = ["key", "mcp_tokens"];
 const VERSION = 1;
 
 /** Settings that are sent as numbers, under their own names. */
 export const NUMBERS = ["temperature", "top_k", "top_p", "min_p", "repeat_penalty", "seed", "max_tokens"];
 
-/** Values are the texts of the dialog's fields, by name, and `model` and `sidebar`. Dispatches "change". */
+/**
+ * Values are the texts of the dialog's fields, by name, and `model`, `sidebar`, `mcp_servers` and `mcp_tokens`.
+ * Dispatches "change".
+ */
 export class Settings extends EventTarget {
   #values = read();
 
@@ -37,9 +40,9 @@ export class Settings extends EventTarget {
   set(changes) {
     Object.assign(this.#values, changes);
     try {
-      const key = this.get("keep_key") ? this.get("key") : undefined;
-      localStorage.setItem(STORAGE_KEY, JSON.stringify({ ...this.#values, key, version: VERSION }));
-      sessionStorage.setItem(TAB_KEY, this.get("key"));
+      const kept = Object.entries(this.#values).filter(([name]) => this.get("keep_key") || !SECRETS.includes(name));
+      localStorage.setItem(STORAGE_KEY, JSON.stringify({ ...Object.fromEntries(kept), version: VERSION }));
+      for (const name of SECRETS) sessionStorage.setItem(`taruca.${name}`, this.get(name));
     } catch (error) {
       showNotice("settings", `The settings last only while this tab is open: ${describe(error)}`);
     }
@@ -71,7 +74,8 @@ export function parseExtraFields(text) {
 function read() {
   try {
     const stored = JSON.parse(localStorage.getItem(STORAGE_KEY) ?? "{}");
-    return { key: sessionStorage.getItem(TAB_KEY), ...(stored.version === VERSION ? stored : {}) };
+    const secrets = SECRETS.map((name) => [name, sessionStorage.getItem(`taruca.${name}`)]);
+    return { ...Object.fromEntries(secrets), ...(stored.version === VERSION ? stored : {}) };
   } catch {
     return {}; // storage is blocked, or the entry is damaged
   }

@@ -42,5 +42,4 @@ export function setUpSettingsDialog(settings, models) {
     "submit",
     () => settings.set(Object.fromEntries(fields.map(({ name, value }) => [name, value]))),
   );
-  find(".cancel", HTMLElement, form).addEventListener("click", () => dialog.close());
 }

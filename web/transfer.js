@@ -1,5 +1,6 @@
 // Conversations to and from files.
 
+import { restoreMessages } from "./conversation.js";
 import { element } from "./dom.js";
 import { fromFile, toFile } from "./format.js";
 import { describe, showNotice } from "./notices.js";
@@ -29,6 +30,7 @@ export async function exportFile(conversations, name) {
 export async function importFile(file, store) {
   try {
     const conversations = fromFile(await file.text());
+    for (const conversation of conversations) restoreMessages(conversation, store.get(conversation.id));
     await store.save(...conversations);
     const count = conversations.length;
     showNotice("import", `Imported ${count} ${count === 1 ? "conversation" : "conversations"}.`, "status");

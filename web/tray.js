@@ -1,10 +1,10 @@
-import { fromUserFile } from "./attachment.js";
 import { attachmentView } from "./attachment_view.js";
 import { element, find, setChildren } from "./dom.js";
 import { announce, describe, hideNotice, showNotice } from "./notices.js";
+import { fromUserFile } from "./user_file.js";
 
 /** @import { Attachment } from "./attachment.js" */
-/** @import { Models } from "./models.js" */
+/** @import { Services } from "./user_file.js" */
 
 /**
  * The items of a list, each with its attachment once that is ready.
@@ -22,12 +22,12 @@ export class Tray {
   #drafts = new Map();
   /** @type {Draft} */
   #draft = new Map();
-  #models;
+  #services;
 
-  /** @param {Models} models */
-  constructor(models) {
-    this.#models = models;
-    models.addEventListener("change", () => this.#offer());
+  /** @param {Services} services */
+  constructor(services) {
+    this.#services = services;
+    services.models.addEventListener("change", () => this.#offer());
     find("#attach", HTMLElement).addEventListener("click", () => this.#chooser.click());
     this.#chooser.addEventListener("change", () => {
       this.#add([...this.#chooser.files ?? []]);
@@ -74,11 +74,10 @@ export class Tray {
   }
 
   #offer() {
-    const { vision, audio } = this.#models.modalities;
+    const { vision, audio } = this.#services.models.modalities;
+    const kinds = ["text", "code", "PDFs", ...vision ? ["pictures"] : [], ...audio ? ["audio"] : []];
     const button = find("#attach", HTMLElement);
-    button.hidden = !vision && !audio;
-    button.title = button.ariaLabel = `Attach ${[vision && "pictures", audio && "audio"].filter(Boolean).join(" or ")}`;
-    this.#chooser.accept = [vision && "image/*", audio && "audio/*,video/*"].filter(Boolean).join();
+    button.title = button.ariaLabel = `Attach ${kinds.slice(0, -1).join(", ")} or ${kinds.at(-1)}`;
   }
 
   /** @param {File[]} files */
@@ -92,7 +91,7 @@ export class Tray {
     const problems = [];
     for (const [index, file] of files.entries()) { // one at a time, since decoding takes much memory
       try {
-        const attachment = await fromUserFile(file, this.#models.modalities);
+        const attachment = await fromUserFile(file, this.#services);
         const item = attachmentView(attachment, () => draft.delete(item));
         draft.set(item, attachment);
         announce(`Attached ${file.name}`);

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs
 
-HEADER = Path(__file__).resolve().parents[2] / "src" / "server" / "web_files.h"
+HEADER = Path(__file__).resolve().parents[3] / "src" / "server" / "web_files.h"
 
 
 def constant(name):
@@ -34,8 +34,19 @@ def ending(finish="stop"):
     return [delta(finish), {"choices": [], "usage": usage, "timings": timings}, b"data: [DONE]\n\n"]
 
 
+def calling(*calls, finish="tool_calls"):
+    """A reply of these pairs of a name and arguments."""
+    steps = []
+    for index, (name, arguments) in enumerate(calls):
+        steps.append(
+            {"index": index, "id": f"c{index}", "function": {"name": name, "arguments": arguments[:5]}}
+        )
+        steps.append({"index": index, "function": {"arguments": arguments[5:]}})
+    return [delta(tool_calls=[step]) for step in steps] + ending(finish)
+
+
 class MockChat(ThreadingHTTPServer):
-    """Each of `replies` answers one chat request.
+    """Each of `replies` answers one POST.
 
     A reply is a text, a pair of a status and a body, or a list of steps. A step is a chunk, raw bytes, a
     function to call, or an Event to wait for while sending comments.
@@ -90,6 +101,8 @@ class Handler(BaseHTTPRequestHandler):
             pass
         elif path.endswith("/v1/models"):
             self.answer(200, {"data": [{"id": name} for name in self.server.models]})
+        elif path.endswith("/api/tags"):
+            self.answer(200, {"models": []})
         else:
             settings = {
                 "n_ctx": 32768 if "large" in query else 8192,

@@ -60,8 +60,8 @@ def import_file(page, contents):
     page.locator("#import-file").set_input_files(file)
 
 
-def saved_file(title="Saved", content="Hello", version=1, parent=""):
-    messages = [{"id": "m", "parent": parent, "role": "user", "content": content}]
+def saved_file(title="Saved", content="Hello", version=1, parent="", **more):
+    messages = [{"id": "m", "parent": parent, "role": "user", "content": content, **more}]
     fields = {"id": title, "title": title, "updated": 1.7e12, "selected": "m", "messages": messages}
     return {"format": "taruca-conversations", "conversations": [{"version": version, **fields}]}
 
@@ -123,3 +123,19 @@ def picture_in(part):
     assert part["type"] == "image_url"
     start, data = part["image_url"]["url"].split(";base64,")
     return start.removeprefix("data:"), base64.b64decode(data)
+
+
+def pick_model(page, name):
+    if not page.locator("#models").is_visible():
+        page.locator("#model").click()
+    page.locator("#model-list .choice", has_text=name).click()
+
+
+def add_mcp_server(page, mcp, token="", note=""):
+    button(page, "Tools").click()
+    page.get_by_label("The server's address").fill(mcp.url)
+    page.get_by_label("Its token").fill(token)
+    page.keyboard.press("Enter")
+    row = page.locator("#tool-servers li", has_text=mcp.url)
+    expect(row.locator(".note")).to_have_text(note)
+    button(page, "Close").click()

@@ -1,0 +1,63 @@
+// From a file of the user's to an attachment, or to the reason why it cannot be one.
+
+import { PDF, TEXT, toPart } from "./attachment.js";
+import { newId } from "./conversation.js";
+import { readPicture, readSound } from "./media_file.js";
+import { guessEncoding, readText } from "./text_file.js";
+
+/** @import { Api } from "./api.js" */
+/** @import { Attachment } from "./attachment.js" */
+/** @import { Models } from "./models.js" */
+/** @typedef {{api: Api, models: Models}} Services */
+
+const MOST_FILE_BYTES = 512 << 20;
+const MOST_PDF_BYTES = 32 << 20; // in base64, two thirds of what the server takes by default
+const HEAD_BYTES = 4096;
+
+/**
+ * @param {File} file
+ * @param {Services} services
+ * @returns {Promise<Attachment>}
+ */
+export async function fromUserFile(file, services) {
+  return { id: newId(), name: file.name, blob: await read(file, services) };
+}
+
+/**
+ * The contents count before the type, since browsers take TypeScript for video, and go.mod for music.
+ * @param {File} file
+ * @param {Services} services
+ */
+async function read(file, services) {
+  if (file.size > MOST_FILE_BYTES) throw new Error(`it is larger than ${MOST_FILE_BYTES >> 20} MiB`);
+  const head = new Uint8Array(await file.slice(0, HEAD_BYTES).arrayBuffer());
+  const pdfStart = String.fromCharCode(...head).indexOf("%PDF-");
+  if (pdfStart === 0 || (pdfStart > 0 && file.type === PDF)) return await readPdf(file.slice(pdfStart), services);
+  const encoding = guessEncoding(head);
+  if (encoding) return new Blob([await readText(file, encoding)], { type: TEXT });
+
+  const { vision, audio } = services.models.modalities;
+  const picture = file.type.startsWith("image/");
+  const sound = /^(audio\/|video\/|application\/ogg$)/.test(file.type) || (audio && !file.type);
+  if (!picture && !sound) throw new Error("it holds binary data, and is not a PDF, a picture or a sound");
+  if (!(picture ? vision : audio)) throw new Error(`this model does not take ${picture ? "pictures" : "audio"}`);
+  return await (picture ? readPicture(file) : readSound(file));
+}
+
+/**
+ * The server tells only the model that it cannot read a PDF, so the page looks at what the model would be told.
+ * @param {Blob} file
+ * @param {Services} services
+ */
+async function readPdf(file, { api, models }) {
+  if (file.size > MOST_PDF_BYTES) throw new Error(`it is larger than ${MOST_PDF_BYTES >> 20} MiB, the limit for a PDF`);
+  const blob = new Blob([await file.arrayBuffer()], { type: PDF });
+  const messages = [{ role: "user", content: [await toPart({ id: "", name: "", blob })] }];
+  // If this fails, so will the message, with the reason.
+  const trial = await api.post("apply-template", { model: models.chosen || undefined, messages }).catch(() =>
+    undefined
+  );
+  const reason = /\[The (?:text of the PDF|file is left out: (.+?)\.\])/.exec(trial?.prompt)?.[1];
+  if (reason) throw new Error(reason);
+  return blob;
+}
