@@ -78,7 +78,11 @@ add_library(taruca_library SHARED ${hot_objects} ${library_sources})
 target_include_directories(taruca_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(taruca_library PRIVATE taruca_protocols)
 target_compile_options(taruca_library PRIVATE ${cold_options})
-target_link_options(taruca_library PRIVATE LINKER:--as-needed,--version-script=${PROJECT_SOURCE_DIR}/src/c_api/exports.map)
+if(APPLE)
+    target_link_options(taruca_library PRIVATE LINKER:-exported_symbol,_taruca_*,-exported_symbol,__ZT?N6taruca5ErrorE)  # see parts.cmake
+else()
+    target_link_options(taruca_library PRIVATE LINKER:--as-needed,--version-script=${PROJECT_SOURCE_DIR}/src/c_api/exports.map)
+endif()
 set_target_properties(taruca_library PROPERTIES OUTPUT_NAME taruca EXPORT_NAME taruca SOVERSION 1)
 
 set_source_files_properties(src/cli/main.cpp src/c_api/taruca.cpp PROPERTIES COMPILE_DEFINITIONS TARUCA_VERSION="${PROJECT_VERSION}")

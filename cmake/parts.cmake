@@ -53,6 +53,12 @@ function(taruca_part folder)
     endif()
 endfunction()
 
+# A module holds its own copy of the parts that it uses. On a Mac those stay visible: libc++ tells an exception's type
+# by the address of its description, so the module must share the program's.
+if(NOT APPLE)
+    set(module_link_options LINKER:--as-needed,--no-undefined,--exclude-libs=ALL)
+endif()
+
 # Each module is a Debian package of its own, so that the main one needs none of their libraries.
 function(taruca_install_module target name)
     if(SKBUILD)

@@ -28,12 +28,17 @@ std::unique_ptr<Backend> make_gpu(std::string_view name, const ModelOptions& opt
                                 .threads = thread_count(options)});
 }
 
-// Starting a driver takes time and memory, so none is started without a device file. /dev/dxg is WSL's.
+// Starting a driver takes time and memory, so on Linux none is started without a device file. /dev/dxg is
+// WSL's. Nearly every Mac and Windows machine has a GPU.
 std::vector<std::string_view> modules_worth_trying() {
+#ifdef __linux__
     const bool nvidia = present("/dev/nvidiactl") || present("/usr/lib/wsl/lib/libcuda.so.1");
     if (nvidia) return {"cuda", "vulkan"};
     if (present("/dev/dri/renderD128") || present("/dev/dxg")) return {"vulkan"};
     return {};
+#else
+    return {"vulkan"};
+#endif
 }
 
 // An integrated GPU may lose to the processor that it shares its memory with.
