@@ -15,7 +15,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     taruca_kernels(avx512 64 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     taruca_kernels(armv8 16)
-    taruca_kernels(neon 16 -march=armv8.2-a+dotprod)
+    taruca_kernels(neon 16 $<$<NOT:$<PLATFORM_ID:Darwin>>:-march=armv8.2-a+dotprod>)  # every Mac has it
 endif()
 
 # Transposing a model's blocks as it loads needs the vectoriser.
