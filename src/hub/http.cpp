@@ -115,7 +115,8 @@ struct Receiver {
         }
         const uint64_t start = status == 206 ? headers.number("content-range", " ").value_or(0) : 0;
         if (start > offset) fail("the server resumed at byte {}, but was asked for {}", start, offset);
-        if (start + received < offset) bytes.remove_prefix(std::min(offset - start - received, bytes.size()));
+        if (start + received < offset)
+            bytes.remove_prefix(std::min<uint64_t>(offset - start - received, bytes.size()));
         sink(bytes);
     }
 

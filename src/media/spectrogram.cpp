@@ -112,7 +112,7 @@ double hertz_of(double mels) {
 }  // namespace
 
 Spectrogram::Spectrogram(std::span<const float> samples, int bins, int64_t min_frames)
-    : samples_(samples), length_(std::max(std::ssize(samples), min_frames * frame_step)) {
+    : samples_(samples), length_(std::max<int64_t>(std::ssize(samples), min_frames * frame_step)) {
     const auto corner = [&](int index) { return hertz_of(mels_of(sample_rate / 2.0) * index / (bins + 1)); };
     constexpr double band_hertz = 1.0 * sample_rate / frame_samples;
     for (int bin = 0; bin < bins; ++bin) {

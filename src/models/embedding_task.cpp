@@ -84,7 +84,7 @@ void add_yes_and_no(Checkpoint& checkpoint) {
     std::vector<int64_t> rows;
     for (const std::string& label : labels) {
         rows.push_back(std::ranges::find(tokens, label) - tokens.begin());
-        if (rows.back() >= std::min(std::ssize(tokens), output.row_count()))
+        if (rows.back() >= std::min<int64_t>(std::ssize(tokens), output.row_count()))
             fail("the model cannot rerank: it has no head for that, and no token '{}'", label);
     }
     Tensor head = gather_rows(output, rows);

@@ -155,7 +155,8 @@ void Embedder::run_head(std::span<Text> texts) {
     }
     const int64_t max_rows = model_.capacity().output_rows;
     for (int64_t first = 0; first < std::ssize(rows); first += max_rows) {
-        batch.rows.assign(rows.begin() + first, rows.begin() + std::min(first + max_rows, std::ssize(rows)));
+        batch.rows.assign(rows.begin() + first,
+                          rows.begin() + std::min<int64_t>(first + max_rows, std::ssize(rows)));
         std::span<const float> values = model_.executor().run(batch);
         for (const Row& row : batch.rows) {
             std::vector<float>& result = texts[row.sequence].result;

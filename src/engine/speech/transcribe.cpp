@@ -233,7 +233,8 @@ private:
         std::string text = text_of(tokens);
         if (text.find_first_not_of(" \n") == std::string::npos) return;
         const auto time_of = [&](int frame) {
-            return std::min((seek_ + frame) * frame_milliseconds, std::ssize(samples_) * 1000 / sample_rate);
+            return std::min<int64_t>((seek_ + frame) * frame_milliseconds,
+                                     std::ssize(samples_) * 1000 / sample_rate);
         };
         transcript_.segments.push_back({time_of(is_time(tokens.front()) ? frames_at(tokens.front()) : 0),
                                         time_of(end_frame),
