@@ -1,5 +1,8 @@
 cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH repository)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12)
+    message(FATAL_ERROR "Taruca needs g++ 12 or later, or clang. Set CXX, and configure a fresh folder.")
+endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)

@@ -95,6 +95,11 @@ install_packages() {
 # What the program needs. Where the system does not package the chat page's libraries, npm puts them in build/.
 install_for_build() {
     install_packages "${build_packages[@]}"
+    # Ubuntu 22.04's usual compiler is too old.
+    if [ -z "${CXX:-}" ] && [ "$(package_manager)" = apt-get ] && [ "$(g++ -dumpversion)" = 11 ]; then
+        install_packages g++-12
+        export CXX=g++-12
+    fi
     if [ "$(package_manager)" != apt-get ] && [ ! -d "$root/build/node_modules" ] && command -v npm >/dev/null; then
         mkdir -p "$root/build"
         npm install --prefix "$root/build" --no-save --ignore-scripts --silent "${page_libraries[@]}" >&2
