@@ -22,6 +22,11 @@ float QueryTemperature::factor(const Row& row) const {
     return 1 + scale * std::log1p(static_cast<float>(periods));
 }
 
+float Clip::factor(const Row& row, float length) const {
+    const float periods = static_cast<float>(row.position[0] + 1) / static_cast<float>(growth_start);
+    return std::min(1.0F, limit / (length + min_length)) * (1 + growth * std::log(std::max(1.0F, periods)));
+}
+
 std::string_view name_of(const Operation& operation) {
     return std::visit([](const auto& concrete) { return concrete.name; }, operation);
 }

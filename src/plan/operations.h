@@ -154,6 +154,34 @@ struct Combine {
     }
 };
 
+// Attention over a row's own values: the sum of the sources, weighted by softmax(scale * query . source).
+struct Blend {
+    static constexpr std::string_view name = "blend";
+    std::vector<ValueId> sources;
+    VectorId query;
+    float scale;
+    ValueId output;  // not a source
+
+    void fields(auto visit) { visit(sources, query, scale, written(output)); }
+};
+
+// In place: multiplies a row by the weights, and then each run of `size` values by
+// min(1, limit / (its length + min_length)) * (1 + growth * ln(max(1, (position + 1) / growth_start))).
+struct Clip {
+    static constexpr std::string_view name = "clip";
+    static constexpr float min_length = 1e-6F;
+    ValueId value;
+    int size;
+    float limit;
+    std::optional<VectorId> weights;  // a whole row
+    float growth = 0;
+    int growth_start = 1;
+
+    float factor(const Row& row, float length) const;
+
+    void fields(auto visit) { visit(written(value), size, limit, weights, growth, growth_start); }
+};
+
 // output += the row's LoRA scale * direction.
 struct Steer {
     static constexpr std::string_view name = "steer";
@@ -203,6 +231,16 @@ struct DistanceBias {
     void fields(auto visit) { visit(table, reach); }
 };
 
+// What a score gains if its key is one of the last `extent` up to the query's own: that distance's profiles,
+// weighted by the row's own values for the head.
+struct DistanceProfiles {
+    ValueId weights;  // [heads][profiles]
+    VectorId table;   // [profiles][extent], the furthest first
+    int extent;
+
+    void fields(auto visit) { visit(weights, table, extent); }
+};
+
 // softmax(scale * queries . keys) . values, over the cache as it is stored, for the indices that
 // Plan::visible() gives, or zeros if there are none. Consecutive query heads share a cache head.
 struct Attend {
@@ -215,10 +253,13 @@ struct Attend {
     std::vector<float> slopes;      // ALiBi: a score then loses its head's slope * the distance in indices
     std::optional<VectorId> sinks;  // [heads]: one more score, which has no value
     std::optional<DistanceBias> distance_bias;
-    bool cross = false;  // see SequenceView::source_length
+    bool cross = false;                        // see SequenceView::source_length
+    std::optional<DistanceProfiles> profiles;  // in place of slopes and distance_bias
+    std::optional<ValueId> row_sinks;          // [heads]; in place of sinks
 
     void fields(auto visit) {
-        visit(queries, cache, scale, written(output), soft_cap, slopes, sinks, distance_bias, cross);
+        visit(queries, cache, scale, written(output), soft_cap, slopes, sinks, distance_bias, cross, profiles,
+              row_sinks);
     }
 };
 
@@ -331,8 +372,9 @@ struct KeepOutputRows {
     void fields(auto visit) { visit(written(values)); }
 };
 
-using Operation = std::variant<Embed, Project, GatedProject, ProjectHeads, Combine, Steer, PrepareAttention,
-                               Attend, Convolve, Scan, Route, Experts, Exchange, KeepOutputRows>;
+using Operation =
+    std::variant<Embed, Project, GatedProject, ProjectHeads, Combine, Blend, Clip, Steer, PrepareAttention,
+                 Attend, Convolve, Scan, Route, Experts, Exchange, KeepOutputRows>;
 
 std::string_view name_of(const Operation& operation);
 

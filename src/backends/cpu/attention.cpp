@@ -118,18 +118,40 @@ private:
         return terms;
     }
 
+    // Works out the bias of each of the segment's positions.
+    DistanceTerms profile_terms(int query, int head, int segment_start, float* biases) const {
+        const auto [weights, table, extent] = *operation_.profiles;
+        const int furthest = batch_.rows[query / group_].index / shape_.stride - segment_start - extent + 1;
+        const int first = std::max(furthest, 0);
+        const int end = std::min(furthest + extent, segment_positions);
+        if (first >= end) return {};
+        const int count = step_.plan.width(weights) / (group_ * shape_.heads);
+        const float* own = place_of(step_.rows(weights), query, head, count);
+        std::fill_n(biases, segment_positions, 0.0F);
+        for (int64_t profile = 0; profile < count; ++profile) {
+            workspace_.kernels.add_scaled(step_.weights[table] + profile * extent + (first - furthest),
+                                          own[profile], end - first, biases + first);
+        }
+        return {.biases = biases, .reach = segment_positions};
+    }
+
     void attend_segment(const QueryRun& run, int head, int segment, const float* queries,
                         float* partials) const {
         const int start = segment * segment_positions;
         std::array<Visible, max_segment_queries> visible;
         std::array<DistanceTerms, max_segment_queries> distances;
-        const bool by_distance = !operation_.slopes.empty() || operation_.distance_bias;
+        std::array<std::array<float, segment_positions>, max_segment_queries> biases;
+        const bool by_distance =
+            !operation_.slopes.empty() || operation_.distance_bias || operation_.profiles;
         Visible seen{INT32_MAX, 0};
         for (int query = run.first; query < run.first + run.count; ++query) {
             const auto [first, last] = visible_to(query);
             seen = {std::min(seen.first, first), std::max(seen.last, last)};
             visible[query - run.first] = {first - start, last - start};
-            if (by_distance) distances[query - run.first] = distance_terms(query, head, start);
+            if (!by_distance) continue;
+            distances[query - run.first] =
+                operation_.profiles ? profile_terms(query, head, start, biases[query - run.first].data())
+                                    : distance_terms(query, head, start);
         }
         std::array<const std::byte*, segment_pages + 1> pages;
         for (int page = 0; page <= segment_pages; ++page) {
@@ -162,6 +184,9 @@ private:
             float sum = totals.sum;
             if (operation_.sinks)
                 sum += std::exp(step_.weights[*operation_.sinks][query_head(run.first + query, head)] -
+                                totals.largest);
+            if (operation_.row_sinks)
+                sum += std::exp(*place_of(step_.rows(*operation_.row_sinks), run.first + query, head, 1) -
                                 totals.largest);
             std::copy_n(partials, shape_.value_size, output);
             workspace_.kernels.scale(output, 1 / sum, shape_.value_size);

@@ -157,6 +157,7 @@ struct Kernels {
     void (*to_halves)(const float* values, int count, uint16_t* halves);  // clamped to the finite range
     void (*add_scaled)(const float* values, float scale, int count, float* sums);
     void (*softmax)(float* values, int count);
+    float (*dot_product)(const float* left, const float* right, int count);
 
     void (*attend_segment)(const SegmentAttention& attention);
     void (*merge_partial)(const float* later, int value_size, float* earlier);

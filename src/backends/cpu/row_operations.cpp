@@ -1,5 +1,6 @@
 // The operations that take one pass over each row.
 #include <algorithm>
+#include <cmath>
 
 #include "backends/cpu/step.h"
 #include "plan/peer.h"
@@ -99,6 +100,45 @@ void run(Step& step, const Combine& combine) {
                        results.whole(thread), gates[thread]);
         }
         store(kernels, results.whole(thread), output[row] + columns.to, combine.accumulate);
+    });
+}
+
+int64_t scratch_bytes(const Sizes& sizes, const Blend& blend) {
+    return sizes.thread_rows_bytes(std::ssize(blend.sources));
+}
+
+void run(Step& step, const Blend& blend) {
+    const Kernels& kernels = step.workspace.kernels;
+    const Rows output = step.rows(blend.output);
+    const Rows scratch = step.workspace.thread_rows(std::ssize(blend.sources));
+    step.workspace.for_each_row(output.count, [&](int row, int thread) {
+        float* const weights = scratch[thread];
+        const auto source = [&](int index) { return step.rows(blend.sources[index])[row]; };
+        for (int index = 0; index < scratch.width; ++index)
+            weights[index] =
+                blend.scale * kernels.dot_product(step.weights[blend.query], source(index), output.width);
+        kernels.softmax(weights, scratch.width);
+        std::fill_n(output[row], output.width, 0.0F);
+        for (int index = 0; index < scratch.width; ++index)
+            kernels.add_scaled(source(index), weights[index], output.width, output[row]);
+    });
+}
+
+int64_t scratch_bytes(const Sizes& /*sizes*/, const Clip& /*clip*/) {
+    return 0;
+}
+
+void run(Step& step, const Clip& clip) {
+    const Kernels& kernels = step.workspace.kernels;
+    const Rows values = step.rows(clip.value);
+    step.workspace.for_each_row(values.count, [&](int row, int) {
+        if (clip.weights)
+            kernels.activate({Function::identity}, step.weights[*clip.weights], values[row], values.width,
+                             values[row]);
+        for (float* part = values[row]; part < values[row] + values.width; part += clip.size) {
+            const float length = std::sqrt(kernels.dot_product(part, part, clip.size));
+            kernels.scale(part, clip.factor(step.batch.rows[row], length), clip.size);
+        }
     });
 }
 

@@ -1,7 +1,9 @@
 // The operations without matmuls or attention.
 #include "backends/gpu/step.h"
 
+#include "backends/gpu/support.h"
 #include "backends/gpu/weight_layout.h"
+#include "base/error.h"
 
 namespace taruca::gpu {
 namespace {
@@ -54,6 +56,13 @@ void record(Step& step, const Combine& combine) {
                     .accumulate = combine.accumulate,
                     .scale = combine.scale,
                     .soft_cap = combine.soft_cap});
+}
+
+// has_kernels_for() leaves these to the CPU.
+template <class Kind>
+    requires is_one_of<Kind, Blend, Clip>
+void record(Step& /*step*/, const Kind& /*operation*/) {
+    fail(ErrorKind::unsupported, "a GPU has no kernel for the operation '{}'", Kind::name);
 }
 
 void record(Step& step, const Steer& steer) {

@@ -14,10 +14,18 @@ constexpr bool is_one_of = (std::is_same_v<Kind, Kinds> || ...);
 // Whether the kernels can run an operation: its sizes must be within what they keep in registers and shared
 // memory. This needs no device, and is inline so that the program can list it without a module.
 inline bool has_kernels_for(const Plan& plan, const Operation& operation) {
+    bool has_soft_caps = false;
+    for_each_field(operation, [&](const Activation& activation, bool) {
+        has_soft_caps = activation.gate_soft_cap != 0 || activation.up_soft_cap != 0;
+    });
+    const auto* attend = std::get_if<Attend>(&operation);
+    if (has_soft_caps || (attend != nullptr && (attend->profiles || attend->row_sinks))) return false;
     const auto fits = [&]<class Kind>(const Kind& known) {
         if constexpr (is_one_of<Kind, PrepareAttention, Attend>) {
             const Cache& cache = plan.caches[known.cache];
             return cache.stride == 1 && std::max(cache.key_size, cache.value_size) <= max_head;
+        } else if constexpr (is_one_of<Kind, Blend, Clip>) {
+            return false;
         } else if constexpr (is_one_of<Kind, Convolve>) {
             return plan.states[known.state].rows < max_taps;
         } else if constexpr (is_one_of<Kind, Scan>) {

@@ -52,9 +52,10 @@ double activate(const Activation& activation, double gate, std::optional<double>
                         ? gate * evaluate(Function::sigmoid, activation.slope * gate)
                         : evaluate(activation.function, gate);
     result = std::min<double>(result, activation.result_limit);
+    if (activation.gate_soft_cap != 0) result *= soft_cap(activation.gate_soft_cap, gate);
     if (!up) return result;
-    return result *
-           (std::clamp<double>(*up, -activation.up_limit, activation.up_limit) + activation.up_offset);
+    const double limited = std::clamp<double>(*up, -activation.up_limit, activation.up_limit);
+    return result * (soft_cap(activation.up_soft_cap, limited) + activation.up_offset);
 }
 
 double soft_cap(double cap, double x) {

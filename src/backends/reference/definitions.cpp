@@ -186,6 +186,30 @@ void Definitions::apply(const Combine& combine, size_t row) {
     store(values, at(combine.output, row).subspan(to), combine.accumulate);
 }
 
+void Definitions::apply(const Blend& blend, size_t row) {
+    std::vector<double> weights(blend.sources.size());
+    for (size_t source = 0; source < weights.size(); ++source)
+        weights[source] = blend.scale * dot(vectors_[blend.query], at(blend.sources[source], row));
+    softmax(weights);
+    const auto output = at(blend.output, row);
+    for (size_t index = 0; index < output.size(); ++index) {
+        double sum = 0;
+        for (size_t source = 0; source < weights.size(); ++source)
+            sum += weights[source] * at(blend.sources[source], row)[index];
+        output[index] = sum;
+    }
+}
+
+void Definitions::apply(const Clip& clip, size_t row) {
+    const auto values = at(clip.value, row);
+    for (size_t index = 0; index < values.size(); ++index) values[index] *= element(clip.weights, index, 1);
+    for (size_t start = 0; start < values.size(); start += clip.size) {
+        const auto run = values.subspan(start, clip.size);
+        const float factor = clip.factor(batch_.rows[row], std::sqrt(dot(run, run)));
+        for (float& value : run) value *= factor;
+    }
+}
+
 void Definitions::apply(const Steer& steer, size_t row) {
     Floats values = vectors_[steer.direction];
     for (float& value : values) value *= batch_.lora_scale(batch_.rows[row], steer.adapter);
@@ -230,12 +254,21 @@ void Definitions::apply(const Attend& attend, size_t row) {
         for (int index = first; index <= last; ++index) {
             const double score = attend.scale * dot(query, cache_.key(slot(index), cache_head));
             scores.push_back(soft_cap(attend.soft_cap, score) - slope * std::abs(own - index));
+            if (attend.profiles && index <= own && own - index < attend.profiles->extent) {
+                const auto [weights, table, extent] = *attend.profiles;
+                const int count = plan_.width(weights) / heads;
+                for (int profile = 0; profile < count; ++profile) {
+                    scores.back() += double{at(weights, row)[head * count + profile]} *
+                                     vectors_[table][(profile + 1) * extent - 1 - (own - index)];
+                }
+            }
             if (!attend.distance_bias) continue;
             const auto [table, reach] = *attend.distance_bias;
             scores.back() +=
                 vectors_[table][head * (2 * reach + 1) + reach + std::clamp(index - own, -reach, reach)];
         }
         if (attend.sinks) scores.push_back(vectors_[*attend.sinks][head]);
+        if (attend.row_sinks) scores.push_back(at(*attend.row_sinks, row)[head]);
         if (!scores.empty()) softmax(scores);
         std::vector<double> sum(cache.value_size);
         for (int index = first; index <= last; ++index) {

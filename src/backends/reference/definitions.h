@@ -20,6 +20,8 @@ public:
     void apply(const GatedProject& project, size_t row);
     void apply(const ProjectHeads& project, size_t row);
     void apply(const Combine& combine, size_t row);
+    void apply(const Blend& blend, size_t row);
+    void apply(const Clip& clip, size_t row);
     void apply(const Steer& steer, size_t row);
     void apply(const PrepareAttention& prepare, size_t row);
     void apply(const Attend& attend, size_t row);

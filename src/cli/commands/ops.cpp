@@ -39,6 +39,10 @@ void check_operations(const Backend& backend, const std::vector<OperationCase>& 
     };
     for (const OperationCase& check : cases) {
         const Plan plan = check.build();
+        if (!can_run_case(plan, backend)) {
+            log_info("'{}' is left to the CPU", check.operation);
+            continue;
+        }
         const double error =
             relative_error(run_case(check, plan, backend, check_chunk, true),
                            run_case(check, plan, *reference, check_chunk, true), plan.width(plan.result()));

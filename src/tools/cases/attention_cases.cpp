@@ -15,6 +15,7 @@ struct Options {
     bool biased_scores = false;  // a soft cap, ALiBi, biases by distance, sinks and a temperature
     bool shared = false;         // a second layer reads the first one's cache
     bool cross = false;
+    bool biased_by_row = false;  // profiles by distance, and sinks
 };
 
 Rope rope_of(Rope::Pairing pairing, int pairs, int first = 0) {
@@ -55,6 +56,10 @@ Plan attention(const Options& options) {
         attend.sinks = builder.vector(heads, 2, 2);
         for (int head = 0; head < heads; ++head) attend.slopes.push_back(std::ldexp(0.3F, -head));
     }
+    if (options.biased_by_row) {
+        attend.profiles = {builder.normal_inputs(heads * 3), builder.vector(3 * 300, 0, 0.5F), 300};
+        attend.row_sinks = builder.normal_inputs(heads, 3);
+    }
     builder.append(prepare);
     if (options.shared) {
         prepare = {.queries = builder.normal_inputs(heads * cache.key_size),
@@ -94,6 +99,7 @@ void add_attention_cases(Cases& cases) {
     add("attend, odd sizes", f16, {.cache = {1, 10, 21, 300}, .group = 29});
     add("attend in chunks", f16, {.cache = {1, 16, 16, 100, true}, .group = 2});
     add("attend, biased scores", f16, {.cache = {2, 16, 16}, .group = 3, .biased_scores = true});
+    add("attend, biased by row", f16, {.cache = {2, 16, 16}, .group = 2, .biased_by_row = true});
     add("prepare_attention, by head", f32,
         {.cache = {2, 22, 22}, .group = 2, .rope = rope_of(half, 11), .norms = Norms::by_head});
     add("prepare_attention, whole", f32,

@@ -77,6 +77,12 @@ public:
         return experts(operation);
     }
 
+    Plan capped_experts() {
+        Experts operation = random_experts();
+        operation.activation = {.function = Function::sigmoid, .gate_soft_cap = 1.5F, .up_soft_cap = 2};
+        return experts(operation);
+    }
+
     // Each expert's gates all read one input, and `up` changes nothing, so `down` gets exact inputs.
     Plan experts_down() {
         const int width = width_ % 256 + 256;
@@ -170,6 +176,7 @@ void add_matmul_cases(Cases& cases) {
         add("project_heads", &MatmulBuilder::heads);
         add("gated_project, adapted", &MatmulBuilder::adapted_projection);
         add("experts, adapted", &MatmulBuilder::adapted_experts);
+        if (type == TensorType::f16) add("experts, soft caps", &MatmulBuilder::capped_experts);
     }
 }
 

@@ -69,6 +69,11 @@ std::vector<OperationCase> operation_cases() {
     return all;
 }
 
+bool can_run_case(const Plan& plan, const Backend& backend) {
+    return std::ranges::all_of(plan.operations,
+                               [&](const Operation& operation) { return backend.can_run(plan, operation); });
+}
+
 std::vector<float> run_case(const OperationCase& check, const Plan& plan, const Backend& backend, int chunk,
                             bool together) {
     const std::vector<int>& lengths = check.sequence_lengths;

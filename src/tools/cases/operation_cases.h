@@ -27,6 +27,9 @@ struct OperationCase {
 
 std::vector<OperationCase> operation_cases();
 
+// Whether the back end takes the whole plan. A GPU leaves some operations and options to the CPU.
+bool can_run_case(const Plan& plan, const Backend& backend);
+
 // The result for every row of every sequence, with zeros for those that want none, and then any hidden value,
 // which must be as wide. A step takes up to `chunk` rows from each sequence, or, when not `together`, from
 // one.

@@ -60,6 +60,23 @@ Plan combination() {
     return builder.finish(output);
 }
 
+Plan blending() {
+    constexpr int width = 77;
+    CaseBuilder builder;
+    Blend blend{{}, builder.vector(width, 0, 1), 0.2F, builder.plan.add_value(width)};
+    for (int source = 0; source < 5; ++source) blend.sources.push_back(builder.normal_inputs(width));
+    builder.append(blend);
+    return builder.finish(blend.output);
+}
+
+// About half of the runs are longer than the limit.
+Plan clipping() {
+    CaseBuilder builder;
+    const ValueId value = builder.normal_inputs(63);
+    builder.append(Clip{value, 21, 4.5F, builder.vector(63, 1, 0.2F), 0.3F, 10});
+    return builder.finish(value);
+}
+
 // The choices and then the weights.
 Plan routing(Route route, bool biased) {
     constexpr int experts = 36;
@@ -154,6 +171,8 @@ void add_row_cases(Cases& cases) {
     add("combine", combination);
     add("combine, functions", [] { return functions(1.5F); });
     add("combine, far arguments", [] { return functions(60); });
+    add("blend", blending);
+    add("clip", clipping);
     add("exchange", [] { return exchanges(true); });
     cases.back().some_rows = true;
     add("keep_output_rows", [] { return exchanges(false); });

@@ -33,6 +33,7 @@ struct TableRow {
     std::string_view operation;
     std::string formats;                        // what they are of, if it has any
     std::vector<std::set<TensorType>> refused;  // by column
+    std::vector<std::set<TensorType>> taken;
     std::set<TensorType> tried;
 };
 
@@ -42,6 +43,12 @@ std::string names_of(const std::set<TensorType>& types) {
         if (types.contains(info.type)) names.push_back(info.name);
     }
     return fmt::format("{}", fmt::join(names, ", "));
+}
+
+std::string verdict(const std::set<TensorType>& taken, const std::set<TensorType>& refused) {
+    if (refused.empty()) return "Yes";
+    if (taken.empty()) return "No";
+    return std::ranges::includes(taken, refused) ? "Not every option" : "Not " + names_of(refused);
 }
 
 std::string formats_of(const TableRow& row) {
@@ -62,6 +69,7 @@ std::string support_table() {
             TableRow& row = rows[operation.index()];
             row.operation = name_of(operation);
             row.refused.resize(backends.size());
+            row.taken.resize(backends.size());
             TensorType type = TensorType::f32;
             if (const std::vector<MatrixId> matrices = matrices_of(operation); !matrices.empty()) {
                 row.formats = "Weights: ";
@@ -72,7 +80,7 @@ std::string support_table() {
             }
             row.tried.insert(type);
             for (size_t column = 0; column < backends.size(); ++column) {
-                if (!backends[column].can_run(plan, operation)) row.refused[column].insert(type);
+                (backends[column].can_run(plan, operation) ? row.taken : row.refused)[column].insert(type);
             }
         }
     }
@@ -83,10 +91,8 @@ std::string support_table() {
     for (size_t column = 0; column < backends.size(); ++column) table += "---|";
     for (const auto& [index, row] : rows) {
         table += fmt::format("\n| `{}` | {} |", row.operation, formats_of(row));
-        for (const std::set<TensorType>& refused : row.refused) {
-            const std::string some = refused.empty() ? "Yes" : "Not " + names_of(refused);
-            table += fmt::format(" {} |", refused == row.tried ? "No" : some);
-        }
+        for (size_t column = 0; column < backends.size(); ++column)
+            table += fmt::format(" {} |", verdict(row.taken[column], row.refused[column]));
     }
     return table + "\n";
 }

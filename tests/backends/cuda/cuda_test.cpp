@@ -151,7 +151,8 @@ TEST_F(Cuda, EveryCaseAgreesWithTheReferenceAndWithTheArithmeticVersion) {
     for (const OperationCase& check : operation_cases()) {
         SCOPED_TRACE(fmt::format("{}, {}", check.operation, type_info(check.type).name));
         const Plan plan = check.build();
-        hasher.add_all(checked_results(check, plan, 77)).add_all(run_case(check, plan, *cpu, 77, true));
+        if (can_run_case(plan, *backend)) hasher.add_all(checked_results(check, plan, 77));
+        hasher.add_all(run_case(check, plan, *cpu, 77, true));
     }
     require_agreement_with_reference(*backend);
 

@@ -76,6 +76,10 @@ TARUCA_INLINE Floats evaluate(Function function, float slope, Floats x) {
     return x;
 }
 
+TARUCA_INLINE Floats capped(Floats x, float cap) {
+    return hyperbolic_tangent(x / cap) * cap;
+}
+
 inline void activate(const Activation& given, const float* gates, const float* ups, int count,
                      float* output) {
     const Activation activation = given;
@@ -85,9 +89,12 @@ inline void activate(const Activation& given, const float* gates, const float* u
         const Floats gate = smaller(broadcast(activation.gate_limit), load_some(gates + first, left));
         Floats result = smaller(broadcast(activation.result_limit),
                                 evaluate(activation.function, activation.slope, gate));
-        if (ups != nullptr)
-            result *=
-                smaller(up_limit, larger(-up_limit, load_some(ups + first, left))) + activation.up_offset;
+        if (activation.gate_soft_cap != 0) result *= capped(gate, activation.gate_soft_cap);
+        if (ups != nullptr) {
+            const Floats up = smaller(up_limit, larger(-up_limit, load_some(ups + first, left)));
+            result *= (activation.up_soft_cap != 0 ? capped(up, activation.up_soft_cap) : up) +
+                      activation.up_offset;
+        }
         store_some(output + first, left, result);
     }
 }
@@ -95,7 +102,7 @@ inline void activate(const Activation& given, const float* gates, const float* u
 inline void soft_cap(float* values, float cap, int count) {
     for (int first = 0; first < count; first += lanes) {
         const int left = count - first;
-        store_some(values + first, left, hyperbolic_tangent(load_some(values + first, left) / cap) * cap);
+        store_some(values + first, left, capped(load_some(values + first, left), cap));
     }
 }
 

@@ -41,6 +41,7 @@ extern const Kernels kernels{
     .to_halves = to_halves,
     .add_scaled = add_scaled,
     .softmax = softmax,
+    .dot_product = dot_product,
     .attend_segment = attend_segment,
     .merge_partial = merge_partial,
     .convolve = convolve,

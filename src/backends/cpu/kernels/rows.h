@@ -37,6 +37,18 @@ TARUCA_INLINE float sum_over(const float* values, int count, float filler, const
     return sums.total();
 }
 
+inline float dot_product(const float* left, const float* right, int count) {
+    SixteenSums sums;
+    for (int first = 0; first < count; first += SixteenSums::values) {
+        TARUCA_UNROLL for (int part = 0; part < SixteenSums::vectors; ++part) {
+            const int index = first + part * lanes;
+            sums.parts[part] = multiply_add(load_some(left + index, count - index),
+                                            load_some(right + index, count - index), sums.parts[part]);
+        }
+    }
+    return sums.total();
+}
+
 inline void normalize(const NormTerms& given, const float* values, float* output) {
     const NormTerms norm = given;
     const auto add = [](Floats value, Floats sum) { return sum + value; };
