@@ -46,6 +46,10 @@ Prompt write_calls(const CallSyntax& syntax, std::span<const ToolCall> calls) {
             append_pattern(prompt, syntax.separator, call.id);
         }
         append_text(prompt, call.name, Origin::message);
+        if (!syntax.between_names.empty()) {
+            append_pattern(prompt, syntax.between_names, call.id);
+            append_text(prompt, call.name, Origin::message);
+        }
         append_pattern(prompt, syntax.after_name.front(), call.id);
         const jinja::Dict* arguments = arguments_of(heap, call);
         if (syntax.notation == Notation::python) {

@@ -54,9 +54,10 @@ Voice voice_of(ChatTemplate chat_template, const Tokenizer& tokenizer, std::stri
         add_control_tokens(voice.markers, tokenizer, {opener.trigger, opener.rest});
     add_control_tokens(voice.markers, tokenizer, calls.after_name);
     add_control_tokens(voice.markers, tokenizer, calls.after_arguments);
-    add_control_tokens(voice.markers, tokenizer,
-                       {calls.tags.before_key, calls.tags.after_key, calls.tags.after_value, calls.separator,
-                        calls.closer, calls.notation == chat::Notation::gemma ? chat::gemma_quote : ""});
+    add_control_tokens(
+        voice.markers, tokenizer,
+        {calls.between_names, calls.tags.before_key, calls.tags.after_key, calls.tags.after_value,
+         calls.separator, calls.closer, calls.notation == chat::Notation::gemma ? chat::gemma_quote : ""});
 
     // Where a reply has channels, its markers are also those that start a turn.
     if (reasoning && !reasoning->answer_open.empty()) return voice;

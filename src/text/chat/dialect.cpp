@@ -167,9 +167,9 @@ private:
         copy_space(prompt, syntax.close, "QAnswer", syntax.after_close);
     }
 
-    // A template that writes out any level that it is given is gpt-oss's, which knows three.
+    // A template that writes out any level that it is given is gpt-oss's or Muse's, which know three.
     void study_efforts() {
-        if (!source_holds("reasoning_effort")) return;
+        if (!source_holds("reasoning_effort") && !source_holds("reasoning_strength")) return;
         options_ = {.thinking = true};
         if (in_order(render_at("QLevel"), {"QLevel"})) {
             dialect_.efforts = {Effort::low, Effort::medium, Effort::high};
@@ -193,7 +193,8 @@ private:
     }
 
     std::string render_at(std::string_view effort) {
-        const std::string variables = fmt::format(R"({{"reasoning_effort": "{}"}})", effort);
+        const std::string variables =
+            fmt::format(R"({{"reasoning_effort": "{0}", "reasoning_strength": "{0}"}})", effort);
         options_.variables = {variables};
         std::string prompt = render({question_});
         options_.variables.clear();

@@ -13,7 +13,7 @@ public:
                     const Tokenizer& tokenizer)
         : grammar_(std::move(grammar)),
           tokenizer_(tokenizer),
-          open_(shape.reasoning->open),
+          open_(shape.reasoning->open.substr(shape.reasoning->open.find_first_not_of(' '))),
           close_(shape.reasoning->close),
           stage_(shape.stage == Stage::reasoning ? Stage::reasoning : Stage::before_reasoning),
           left_(budget) {

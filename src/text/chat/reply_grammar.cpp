@@ -93,8 +93,11 @@ private:
         const Piece text = builder_.prose(triggers());
         std::vector<Piece> replies;
         if (!must_call()) {
-            replies.push_back(builder_.sequence(
-                {open, shape_.has_format ? format_piece(builder_, request_.format) : text}));
+            const Piece answer = shape_.has_format ? format_piece(builder_, request_.format) : text;
+            replies.push_back(builder_.sequence({open, answer}));
+            if (shape_.reasoning && !shape_.reasoning->answer_close.empty())
+                replies.back() = builder_.sequence(
+                    {replies.back(), builder_.optional(builder_.marker(shape_.reasoning->answer_close))});
         }
         const bool is_bound = shape_.has_format && is_answering && !must_call();
         if (!shape_.tools.empty() && !is_bound)
@@ -126,8 +129,9 @@ private:
                 triggers.emplace_back(opener.trigger);
                 continue;
             }
+            const char next = (calls_.between_names.empty() ? calls_.after_name[0] : calls_.between_names)[0];
             for (const Tool& tool : request_.tools)
-                triggers.push_back(fmt::format("{}{}{}", opener.trigger, tool.name, calls_.after_name[0][0]));
+                triggers.push_back(fmt::format("{}{}{}", opener.trigger, tool.name, next));
         }
         return triggers;
     }
@@ -142,8 +146,12 @@ private:
         const Piece after_name = any_of(calls_.after_name);
         std::vector<Piece> tools;
         tools.reserve(shape_.tools.size());
-        for (const Signature& tool : shape_.tools)
-            tools.push_back(builder_.sequence({builder_.literal(tool.name), after_name, arguments(tool)}));
+        for (const Signature& tool : shape_.tools) {
+            Piece name = builder_.literal(tool.name);
+            if (!calls_.between_names.empty())
+                name = builder_.sequence({name, pattern(calls_.between_names), name});
+            tools.push_back(builder_.sequence({name, after_name, arguments(tool)}));
+        }
         const Piece call = builder_.sequence({builder_.choice(tools), any_of(calls_.after_arguments)});
 
         const bool is_parallel =

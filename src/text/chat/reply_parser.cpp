@@ -94,6 +94,11 @@ private:
             const Match ignored = decided(match_any(reasoning->ignored, text_));
             if (ignored.fit != Fit::no) return take(ignored);
         }
+        // In a format, this is a marker only at the very end.
+        if (!has_markers && reasoning && reasoning->answer_close.starts_with(text_)) {
+            if (!is_last_) return false;
+            if (text_ == reasoning->answer_close) return take({Fit::yes, text_.size()});
+        }
 
         const char byte = take_byte();
         if (byte == '\n' && skips_line_ends_) return true;
@@ -199,6 +204,10 @@ private:
                 return match.fit;
             };
             Fit fit = passes(match_literal(tool.name, text_.substr(length)));
+            if (fit == Fit::yes && !calls_.between_names.empty()) {
+                fit = passes(match_pattern(calls_.between_names, text_.substr(length)));
+                if (fit == Fit::yes) fit = passes(match_literal(tool.name, text_.substr(length)));
+            }
             if (fit == Fit::yes) fit = passes(match_any(calls_.after_name, text_.substr(length)));
             if (fit == Fit::yes) fit = match_start_of_arguments(text_.substr(length));
             if (decided({fit}).fit != Fit::no) return {fit, length, &tool};

@@ -78,6 +78,31 @@ CallSyntax harmony() {
             .has_channel = true};
 }
 
+// Muse. Each call is a message to its tool.
+CallSyntax atem() {
+    return {.name = "atem",
+            .sign = "<atem:invoke",
+            .lead = " ",
+            .openers = {{.trigger = "to=", .needs_name = true}},
+            .between_names = "<|message|><atem:function_calls>\n<atem:invoke name=\"",
+            .after_name = {"\">"},
+            .notation = Notation::tagged,
+            .tags = {"\n<atem:parameter name=\"", "\">", "</atem:parameter>"},
+            .after_arguments = {"\n</atem:invoke>\n</atem:function_calls>"},
+            .separator = "<|eom|><|start|>assistant to=",
+            .has_channel = true};
+}
+
+CallSyntax inkling() {
+    return {.name = "inkling",
+            .sign = "<|content_invoke_tool_json|>",
+            .openers = {{.trigger = "<|message_model|>", .needs_name = true}},
+            .between_names = R"(<|content_invoke_tool_json|>{"name":")",
+            .after_name = {R"(","args":)"},
+            .after_arguments = {"}<|end_message|>"},
+            .has_channel = true};
+}
+
 CallSyntax llama() {
     return {.name = "llama",
             .sign = "ipython",
@@ -208,6 +233,8 @@ std::span<const CallSyntax> call_syntaxes() {
         glm(),
         hermes("hermes"),
         harmony(),
+        atem(),
+        inkling(),
         mistral(),
         mistral_list(),
         deepseek_fenced(),
@@ -238,6 +265,20 @@ std::span<const ReasoningSyntax> reasoning_syntaxes() {
          .answer_open = "<|channel|>final<|message|>",
          .aside_open = "<|channel|>commentary<|message|>",
          .ignored = {"<|start|>assistant", "<|channel|>*<|message|>", "<|end|>"}},
+        {.sign = "to=self",
+         .open = " to=self<|message|>",
+         .close = "<|eom|>",
+         .after_close = "<|start|>assistant",
+         .answer_open = " to=user<|message|>",
+         .aside_open = " to=user<|message|>",
+         .ignored = {"<|start|>assistant", " to=user<|message|>", "<|message|>", "<|eom|>"}},
+        {.sign = "<|content_thinking|>",
+         .open = "<|message_model|><|content_thinking|>",
+         .close = "<|end_message|>",
+         .answer_open = "<|message_model|><|content_text|>",
+         .answer_close = "<|end_message|>",
+         .aside_open = "<|message_model|><|content_text|>",
+         .ignored = {"<|message_model|><|content_text|>", "<|end_message|>"}},
         {.sign = "<|channel>",
          .open = "<|channel>thought",
          .close = "<channel|>",

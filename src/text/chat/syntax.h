@@ -32,7 +32,7 @@ struct Tags {
     bool own_lines = false;  // a line end comes on each side of a value
 };
 
-// opener NAME after_name ARGUMENTS after_arguments (separator NAME ...)* closer
+// opener NAME [between_names NAME] after_name ARGUMENTS after_arguments (separator NAME ...)* closer
 //
 // The lists hold alternative patterns (see marker.h). The first of each is the one that is written.
 struct CallSyntax {
@@ -40,6 +40,7 @@ struct CallSyntax {
     std::string_view sign;  // the family's templates hold this text
     std::string_view lead;  // the white space that they put between a text and a call
     std::vector<Opener> openers;
+    std::string_view between_names;  // a pattern, if a message's header names the tool and so does its text
     std::vector<std::string_view> after_name = {""};
     Notation notation = Notation::json;
     Tags tags;
@@ -51,7 +52,7 @@ struct CallSyntax {
     bool named_ids = false;    // ids are functions.NAME:N
 };
 
-// open after_open REASONING before_close close after_close answer_open ANSWER
+// open after_open REASONING before_close close after_close answer_open ANSWER [answer_close]
 struct ReasoningSyntax {
     std::string_view sign;
     std::string_view open;
@@ -60,6 +61,7 @@ struct ReasoningSyntax {
     std::string before_close;
     std::string after_close;
     std::string_view answer_open;
+    std::string_view answer_close;
     std::string_view aside_open;  // with an answer_open, text before a call needs this and ends as reasoning
     std::vector<std::string_view> ignored;  // patterns that are no part of the content
     bool only_first = false;                // ordinary text may hold `open`, so it counts only at the start

@@ -103,8 +103,10 @@ Prompt render_turns(const Dialect& dialect, std::span<const Turn> turns, const R
         const Value* other = variables.find(heap.text("thinking"));
         if (other == nullptr || other->is<bool>()) set("thinking", *options.thinking);
     }
-    if (options.effort && !dialect.efforts.empty())
-        set("reasoning_effort", heap.text(name_of(nearest(dialect.efforts, *options.effort))));
+    if (options.effort && !dialect.efforts.empty()) {
+        for (const char* name : {"reasoning_effort", "reasoning_strength"})
+            set(name, heap.text(name_of(nearest(dialect.efforts, *options.effort))));
+    }
 
     jinja::ListBuilder messages(heap);
     for (const Turn& turn : turns) messages.append(message_of(heap, dialect, turn));

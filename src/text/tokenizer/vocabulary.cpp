@@ -167,6 +167,10 @@ void Vocabulary::find_end_tokens(const Settings& settings) {
     const Token end = find("<|end|>");
     if (end != no_token && (find("<|return|>") != no_token || find("<|flush|>") != no_token))
         ends_[end] = false;
+    // So does <|eom|> in Muse, whose messages have a header, but not in Llama 4.
+    const Token message_end = find("<|eom|>");
+    if (message_end != no_token && find("<|start|>") != no_token && find("<|message|>") != no_token)
+        ends_[message_end] = false;
 
     for (const std::optional<Token> token : {eos_, read_id(settings, "tokenizer.ggml.eot_token_id"),
                                              read_id(settings, "tokenizer.ggml.eom_token_id")}) {

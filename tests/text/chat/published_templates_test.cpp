@@ -57,6 +57,8 @@ const Case cases[] = {
     {"deepseek-ai-DeepSeek-V4", "deepseek-dsml"},
     {"ibm-granite-granite-4.0", "hermes"},
     {"meta-llama-Llama-3.3-70B-Instruct", "llama"},
+    {"muse-glimmer", "atem"},
+    {"thinkingmachines-Inkling-2-Small", "inkling"},
     {"unsloth-mistral-Devstral-Small-2507", "mistral"},
 };
 
@@ -110,7 +112,7 @@ protected:
         if (!source) GTEST_SKIP() << "neither ../shared nor $LLAMA_CPP_SOURCE has this template";
         model_.emplace(*source, control_tokens(*source));
         // Its template sorts a call's arguments, where a strict tool's keep their order.
-        if (GetParam().family == "gemma") request_.tools[0].strict = false;
+        if (GetParam().family == "gemma" || GetParam().family == "inkling") request_.tools[0].strict = false;
     }
 
     // The assistant's turn as the template writes it, from byte `start` of the prompt up to the token that

@@ -200,6 +200,37 @@ TEST(ReplyParser, HarmonyChannels) {
         R"((Hm.)Wait.→edit {"line":1})");
 }
 
+TEST(ReplyParser, MessagesToRecipients) {
+    const ReplyShape shape = shape_of("atem", "to=self");
+    const std::string next = "<|eom|><|start|>assistant";
+    const auto message = [](const std::string& name, const std::string& arguments) {
+        return fmt::format(
+            " to={0}<|message|><atem:function_calls>\n<atem:invoke name=\"{0}\">\n{1}"
+            "</atem:invoke>\n</atem:function_calls>",
+            name, arguments);
+    };
+    EXPECT_EQ(parse(shape, " to=self<|message|>Hm." + next + " to=user<|message|>Go to=edit"),
+              "(Hm.)Go to=edit");
+    EXPECT_EQ(parse(shape, message("edit", "<atem:parameter name=\"line\">1</atem:parameter>\n") + next +
+                               message("edit_all", "")),
+              R"(→edit {"line": 1}→edit_all {})");
+}
+
+TEST(ReplyParser, MessagesThatEachHaveAnEnd) {
+    ReplyShape shape = shape_of("inkling", "<|content_thinking|>");
+    const auto message = [](const std::string& text) {
+        return "<|message_model|>" + text + "<|end_message|>";
+    };
+    const std::string thought = message("<|content_thinking|>Hm.");
+    EXPECT_EQ(
+        parse(shape, thought + message("<|content_text|>Wait.") +
+                         message(R"(edit<|content_invoke_tool_json|>{"name":"edit","args":{"line":1}})")),
+        R"((Hm.)Wait.→edit {"line":1})");
+    shape.has_format = true;
+    EXPECT_EQ(parse(shape, thought + message(R"(<|content_text|>["<|end_message|>"])")),
+              R"((Hm.)["<|end_message|>"])");
+}
+
 TEST(ReplyParser, AFormattedAnswerIsLeftAsItIs) {
     ReplyShape shape = shape_of("hermes");
     shape.has_format = true;

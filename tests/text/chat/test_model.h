@@ -80,7 +80,8 @@ private:
             if (token == texts.size()) texts.push_back(control);
             types.resize(texts.size());
             types[token] = static_cast<int64_t>(TokenType::control);
-            if (control == "[e~[" || control == "<seed:eos>") ends.push_back(static_cast<int64_t>(token));
+            if (control == "[e~[" || control == "<seed:eos>" || control == "<|content_model_end_sampling|>")
+                ends.push_back(static_cast<int64_t>(token));
         }
         settings.set("tokenizer.ggml.tokens", texts);
         settings.set("tokenizer.ggml.token_type", types);
