@@ -5,10 +5,13 @@ LLAMA_CPP_SOURCE names a checkout of llama.cpp, for its converter, and LLAMA_CPP
 
 import json
 import os
+import socket
 import subprocess
 import sys
+import urllib.request
 
 from random_models import TOKENS, VOCABULARY
+from serving import user, wait_until
 from transformers.models.auto import modeling_auto
 
 SOURCE, PROGRAMS = os.environ["LLAMA_CPP_SOURCE"], os.environ["LLAMA_CPP_BIN"]
@@ -82,3 +85,31 @@ def logits_for_variant(variant, model, folder, tokens=TOKENS):
     read, logits = logits_for_text(model, "".join(WORDS[token] for token in padded), folder, *exact)
     assert read == padded
     return logits[: len(tokens)]
+
+
+def first_token_scores(model, projector, content, count, *flags):
+    """llama-server's log probabilities of the likeliest first tokens of a reply, by token."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [f"{PROGRAMS}/llama-server", "-m", model, "--mmproj", projector, "--port", port, "-t", 1]
+    command += ["-c", 2048, "-fa", "off", "-ctk", "f32", "-ctv", "f32", "--no-warmup", *flags]
+    body = {"messages": [user(content)], "max_tokens": 1, "logprobs": True, "top_logprobs": count}
+    body["logit_bias"] = [[ord("a"), 100]]  # it refuses to give a reply that is not UTF-8
+    url, headers = f"http://127.0.0.1:{port}/v1/chat/completions", {"Content-Type": "application/json"}
+
+    def ask():
+        assert process.poll() is None
+        try:
+            with urllib.request.urlopen(
+                urllib.request.Request(url, json.dumps(body).encode(), headers)
+            ) as reply:
+                return json.load(reply)
+        except OSError as error:
+            assert getattr(error, "code", 503) == 503, error.read()
+
+    with subprocess.Popen(list(map(str, command))) as process:
+        try:
+            rivals = wait_until(ask)["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
+        finally:
+            process.kill()
+    return {rival["id"]: rival["logprob"] for rival in rivals}

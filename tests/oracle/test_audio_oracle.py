@@ -4,9 +4,6 @@ import base64
 import json
 import os
 import re
-import socket
-import subprocess
-import urllib.request
 
 import numpy as np
 import pytest
@@ -14,7 +11,7 @@ import pytest
 if not {"LLAMA_CPP_SOURCE", "LLAMA_CPP_BIN"} <= os.environ.keys():
     pytest.skip("set LLAMA_CPP_SOURCE and LLAMA_CPP_BIN", allow_module_level=True)
 
-from llama_cpp import PROGRAMS, get_model_class, gguf, run
+from llama_cpp import first_token_scores, get_model_class, gguf, run
 from make_expected_audio import FAMILIES, TESTS, load
 
 # isort: split
@@ -30,7 +27,6 @@ from audio_models import (
     write_model,
 )
 from random_models import random_tensor, write_folder
-from serving import user, wait_until
 
 TARUCA = os.environ.get("TARUCA", TESTS.parent / "build" / "taruca")
 ARCHITECTURES = {
@@ -48,52 +44,11 @@ def convert_projector(folder, architecture, path):
     return path
 
 
-def llama_cpp_scores(model, projector, paths):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [
-        f"{PROGRAMS}/llama-server",
-        "-m",
-        model,
-        "--mmproj",
-        projector,
-        "--port",
-        port,
-        "-t",
-        1,
-        "-c",
-        2048,
-    ]
-    command += ["-fa", "off", "-ctk", "f32", "-ctv", "f32", "--no-warmup"]
-
-    def ask(path):
-        assert process.poll() is None
-        sound = {"data": base64.b64encode(path.read_bytes()).decode(), "format": "wav"}
-        content = [{"type": "input_audio", "input_audio": sound}, {"type": "text", "text": QUESTION}]
-        body = {
-            "messages": [user(content)],
-            "max_tokens": 1,
-            "logprobs": True,
-            "top_logprobs": TEXT["vocab_size"],
-        }
-        body["logit_bias"] = [[ord("a"), 100]]  # it refuses to give a reply that is not UTF-8
-        try:
-            url = f"http://127.0.0.1:{port}/v1/chat/completions"
-            request = urllib.request.Request(
-                url, json.dumps(body).encode(), {"Content-Type": "application/json"}
-            )
-            with urllib.request.urlopen(request) as reply:
-                rivals = json.load(reply)["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
-        except OSError as error:
-            assert getattr(error, "code", 503) == 503, error.read()
-            return None
-        return [rival["logprob"] for rival in sorted(rivals, key=lambda rival: rival["id"])]
-
-    with subprocess.Popen(list(map(str, command))) as process:
-        try:
-            return [wait_until(lambda path=path: ask(path)) for path in paths]
-        finally:
-            process.kill()
+def llama_cpp_scores(model, projector, path):
+    sound = {"data": base64.b64encode(path.read_bytes()).decode(), "format": "wav"}
+    content = [{"type": "input_audio", "input_audio": sound}, {"type": "text", "text": QUESTION}]
+    scores = first_token_scores(model, projector, content, TEXT["vocab_size"])
+    return [scores[token] for token in sorted(scores)]
 
 
 def error_with(name, scratch, *model):
@@ -122,7 +77,7 @@ def test_llama_cpps_projector_works_and_equals_ours(tmp_path, name):
     if name in ("audioflamingo3", "voxtral"):
         return  # llama.cpp b9222 aborts on its own converter's files of these
     scores = [
-        llama_cpp_scores(tmp_path / "ours.gguf", projector, recordings(name, tmp_path)[:1])
+        llama_cpp_scores(tmp_path / "ours.gguf", projector, recordings(name, tmp_path)[0])
         for projector in (theirs, tmp_path / "mmproj-ours.gguf")
     ]
     assert np.abs(np.subtract(*scores)).max() < 8 * 2**-11 * np.std(scores)

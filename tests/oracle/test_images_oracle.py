@@ -1,10 +1,6 @@
 """Projector files to and from llama.cpp, and image sizes against transformers. See llama_cpp.py."""
 
-import json
 import os
-import socket
-import subprocess
-import urllib.request
 
 import numpy as np
 import pytest
@@ -16,10 +12,10 @@ if not {"LLAMA_CPP_SOURCE", "LLAMA_CPP_BIN"} <= os.environ.keys():
     pytest.skip("set LLAMA_CPP_SOURCE and LLAMA_CPP_BIN", allow_module_level=True)
 
 from image_models import QWEN, QWEN_STEP, image_part, picture, picture_flags, saved
-from llama_cpp import PROGRAMS, class_name, get_model_class, gguf, run
+from llama_cpp import class_name, first_token_scores, get_model_class, gguf, run
 from random_models import random_tensor, relative_error, write_folder
 from served_models import TEMPLATE
-from serving import Server, user, wait_until
+from serving import Server, user
 
 TARUCA = os.environ.get("TARUCA", TESTS.parent / "build" / "taruca")
 
@@ -48,45 +44,6 @@ def test_llama_cpps_projector_gives_transformers_logits_and_equals_ours(tmp_path
     assert all(np.array_equal(ours[key], expected[key]) for key in ours)
 
 
-def llama_cpp_scores(model, projector, template, content):
-    """The log probabilities of the likeliest first tokens."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [
-        f"{PROGRAMS}/llama-server",
-        "-m",
-        model,
-        "--mmproj",
-        projector,
-        "--port",
-        port,
-        "-t",
-        1,
-        "-c",
-        1024,
-    ]
-    command += ["--chat-template-file", template, "-fa", "off", "-ctk", "f32", "-ctv", "f32", "--no-warmup"]
-    body = {"messages": [user(content)], "max_tokens": 1, "logprobs": True, "top_logprobs": 20}
-    body["logit_bias"] = {ord("A"): 100}  # it fails on a reply that is not UTF-8
-
-    def ask():
-        assert process.poll() is None
-        try:
-            with urllib.request.urlopen(
-                f"http://127.0.0.1:{port}/v1/chat/completions", json.dumps(body).encode()
-            ) as reply:
-                return json.load(reply)
-        except OSError as error:
-            assert getattr(error, "code", 503) == 503
-
-    with subprocess.Popen(list(map(str, command))) as process:
-        try:
-            rivals = wait_until(ask)["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
-        finally:
-            process.kill()
-    return {rival["id"]: rival["logprob"] for rival in rivals}
-
-
 @pytest.mark.parametrize("name", ["gemma3", "qwen3vl", "qwen35"])
 def test_llama_cpp_runs_our_files(tmp_path, name):
     """llama.cpp rounds patches and GELU to 16 bits, and merges with the approximate GELU."""
@@ -104,8 +61,13 @@ def test_llama_cpp_runs_our_files(tmp_path, name):
         image_part(saved(image)),
         {"type": "text", "text": gap + QUESTION},
     ]
-    scores = llama_cpp_scores(
-        tmp_path / "ours.gguf", tmp_path / "mmproj-ours.gguf", tmp_path / "chat.jinja", content
+    scores = first_token_scores(
+        tmp_path / "ours.gguf",
+        tmp_path / "mmproj-ours.gguf",
+        content,
+        20,
+        "--chat-template-file",
+        tmp_path / "chat.jinja",
     )
     logits = reply_logits(name, folder, [image])[0]
     expected = logits - np.logaddexp.reduce(logits)
