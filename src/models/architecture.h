@@ -22,9 +22,9 @@ struct Architecture {
 };
 
 // The `build` of those that differ from Llama only in their tensors, their settings and RoPE's pairing.
-template <QkNorm Kind>
+template <QkNorm Kind, Rope::Pairing Pairs = Rope::Pairing::half>
 ValueId build_dense(const Scope& model) {
-    const RopeId rope = rotary_embedding(model, Rope::Pairing::half);
+    const RopeId rope = rotary_embedding(model, Pairs);
     Residual x = embed(model);
     for (const Scope& layer : model.layers()) {
         x += attention(layer, rms_norm(layer, "attn_norm", x), {.rope = rope, .qk_norm = Kind});

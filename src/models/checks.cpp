@@ -1,6 +1,7 @@
 #include "models/checks.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "tensor/tensor_transforms.h"
@@ -37,6 +38,9 @@ int read_size(const Settings& settings, std::string_view key, const Allowed<int>
     if (layer && holds<Settings::Integers>(settings, key)) {
         return check_range(key, entry_for(*layer, settings.integers(key), key), allowed);
     }
+    // The first files of Gemma 3n hold a count as a float.
+    if (holds<double>(settings, key) && std::trunc(settings.number(key)) == settings.number(key))
+        return check_range(key, settings.number(key), allowed);
     return check_range(key, settings.integer(key, allowed.fallback), allowed);
 }
 

@@ -14,17 +14,28 @@
 // One line for each file in architectures/.
 // clang-format off
 #define TARUCA_ARCHITECTURES(ENTRY) \
+    ENTRY(arcee) \
     ENTRY(bert) \
     ENTRY(bloom) \
+    ENTRY(chatglm) \
+    ENTRY(cohere) \
     ENTRY(deepseek2) \
+    ENTRY(dots1) \
+    ENTRY(ernie4_5) \
+    ENTRY(exaone) \
+    ENTRY(falcon) \
+    ENTRY(gemma) \
     ENTRY(gemma2) \
     ENTRY(gemma3) \
+    ENTRY(gemma3n) \
     ENTRY(gemma4) \
     ENTRY(glm4) \
     ENTRY(glm4moe) \
     ENTRY(gpt2) \
     ENTRY(gpt_oss) \
+    ENTRY(gptneox) \
     ENTRY(granite) \
+    ENTRY(inkling2) \
     ENTRY(jais2) \
     ENTRY(kimi_linear) \
     ENTRY(laguna) \
@@ -33,24 +44,33 @@
     ENTRY(llama) \
     ENTRY(llama4) \
     ENTRY(mamba2) \
+    ENTRY(mellum) \
     ENTRY(minimax_m2) \
     ENTRY(mistral3) \
     ENTRY(mistral4) \
     ENTRY(modern_bert) \
     ENTRY(mpnet) \
+    ENTRY(muse_glimmer) \
+    ENTRY(nemotron) \
     ENTRY(nemotron_h) \
     ENTRY(nomic_bert) \
+    ENTRY(olmo2) \
     ENTRY(olmoe) \
     ENTRY(openelm) \
     ENTRY(orion) \
     ENTRY(pangu_embedded) \
+    ENTRY(phi2) \
     ENTRY(phi3) \
     ENTRY(qwen2) \
+    ENTRY(qwen2moe) \
     ENTRY(qwen3) \
     ENTRY(qwen35) \
     ENTRY(qwen3moe) \
     ENTRY(qwen3vl) \
+    ENTRY(seed_oss) \
     ENTRY(smollm3) \
+    ENTRY(stablelm) \
+    ENTRY(starcoder2) \
     ENTRY(step35) \
     ENTRY(t5) \
     ENTRY(whisper)
@@ -202,15 +222,23 @@ Architecture architecture_of(const HuggingFaceConfig& config) {
 }
 
 void require_supported(const HuggingFaceConfig& config) {
-    architecture_of(config);
+    const Architecture architecture = architecture_of(config);
     require_supported_quantization(config);
+    const HuggingFaceFolder folder{config};
+    Conversion trial{.source = folder, .architecture = std::string(architecture.name), .partial = true};
+    try {
+        architecture.map(Mapping(trial));
+    } catch (const Error& error) {
+        if (error.kind == ErrorKind::unsupported) throw;  // any other fault may be for want of the tensors
+    }
 }
 
 Checkpoint map_huggingface_folder(const HuggingFaceFolder& folder) {
     try {
         require_weights(folder.checkpoint);
-        require_supported(folder.config);
-        return map_weights(folder, architecture_of(folder.config));
+        const Architecture architecture = architecture_of(folder.config);
+        require_supported_quantization(folder.config);
+        return map_weights(folder, architecture);
     } catch (const Error& error) {
         Checkpoint unmapped = folder.checkpoint;
         for (const auto& [key, value] : folder.config.values.all())

@@ -77,6 +77,10 @@ const Settings::Integers& Scope::integers(std::string_view key) const {
     return settings_for(key).integers(full_key(key));
 }
 
+std::vector<double> Scope::numbers(std::string_view key) const {
+    return read_numbers(settings_for(key), full_key(key));
+}
+
 bool Scope::flag(std::string_view key, bool fallback) const {
     return settings_for(key).flag(full_key(key), fallback);
 }

@@ -30,6 +30,7 @@ public:
     double number(std::string_view key, const Allowed<double>& allowed) const;  // likewise
     float factor(std::string_view key, double fallback = 1) const;  // positive; 0 counts as absent
     const Settings::Integers& integers(std::string_view key) const;
+    std::vector<double> numbers(std::string_view key) const;
     bool flag(std::string_view key, bool fallback) const;
     std::string_view text(std::string_view key, std::string_view fallback) const;
 

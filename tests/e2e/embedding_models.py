@@ -92,6 +92,17 @@ def nomic_shapes():
     return shapes | {f"encoder.layers.{layer}.{name}": own[name] for layer in range(2) for name in own}
 
 
+def nomic_experts_shapes():
+    shapes = {name: shape for name, shape in nomic_shapes().items() if ".mlp." not in name}
+    attention = linear("attn.Wqkv", 3 * WIDTH, WIDTH) | linear("attn.out_proj", WIDTH, WIDTH)
+    dense = linear("mlp.fc1", HIDDEN, WIDTH) | linear("mlp.fc2", WIDTH, HIDDEN)
+    experts = {f"mlp.experts.mlp.{name}": (5 * HIDDEN, WIDTH) for name in ("w1", "w2")}
+    experts |= linear("mlp.router.layer", 5, WIDTH, False) | {"mlp.experts.bias": (WIDTH,)}
+    for layer, own in enumerate([attention | dense, attention | experts]):
+        shapes |= {f"encoder.layers.{layer}.{name}": shape for name, shape in own.items()}
+    return shapes
+
+
 def modern_bert_shapes(config, prefix=""):
     bias = config.get("norm_bias", False)  # here it stands for the other biases too
     shapes = {"embeddings.tok_embeddings.weight": (SIZE, WIDTH)}
@@ -225,6 +236,9 @@ NOMIC = BERT | {"model_type": "nomic_bert", "rope_parameters": {"rope_type": "de
 NOMIC |= {"n_positions": 8192, "activation_function": "swiglu", "rotary_emb_fraction": 1.0}
 NOMIC |= dict.fromkeys(["causal", "prenorm", "qkv_proj_bias", "mlp_fc1_bias", "mlp_fc2_bias"], False)
 NOMIC |= {"rotary_emb_interleaved": False, "rotary_emb_scale_base": None}
+NOMIC_EXPERTS = NOMIC | dict.fromkeys(["qkv_proj_bias", "mlp_fc1_bias", "mlp_fc2_bias"], True)
+NOMIC_EXPERTS |= {"activation_function": "gelu", "n_positions": 2048, "n_inner": HIDDEN, "n_embd": WIDTH}
+NOMIC_EXPERTS |= {"moe_every_n_layers": 2, "num_experts": 5, "moe_top_k": 2}
 MODERN = SIZES | {"model_type": "modernbert", "num_hidden_layers": 4, "max_position_embeddings": 256}
 MODERN |= {"local_attention": 10, "global_attn_every_n_layers": 3, "norm_eps": 0.01, "pad_token_id": 0}
 MODERN |= {"layer_norm_eps": 0.01}  # as published; only llama.cpp's converter reads it
@@ -269,6 +283,14 @@ ENCODERS = {
         lost_in_conversion="all of it",
     ),
     "nomic-bert": Encoder("NomicBertModel", NOMIC, nomic_shapes(), MEAN),
+    "nomic-bert-moe": Encoder(
+        "NomicBertModel",
+        NOMIC_EXPERTS,
+        nomic_experts_shapes(),
+        MEAN,
+        not_in_llama_cpp="it has no bias after the experts",
+        lost_in_conversion="that bias",
+    ),
     "modern-bert": Encoder("ModernBertModel", MODERN, modern_bert_shapes(MODERN), MEAN),
     "gemma": Encoder(
         "Gemma3TextModel",

@@ -185,6 +185,8 @@ class Variant:
     image_parts: int = 0  # also try it with an image, whose rows are this many times as wide as the model
     same_logits_as: str = ""  # another variant, which is this model in a form that transformers can load
     only_in_llama_cpp: bool = False  # transformers lacks the model, so the expected logits are llama.cpp's
+    brief: bool = False  # it is tested only against transformers, from its folder and as converted
+    no_peft: bool = False  # PEFT names its weights otherwise than its folders do
     # Why a comparison in oracle/test_gguf_models.py does not apply.
     not_convertible: str = ""  # llama.cpp's converter refuses the folder
     lost_in_conversion: str = ""  # its file describes another model than the folder does

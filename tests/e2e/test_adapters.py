@@ -17,6 +17,7 @@ from random_models import TOKENS, random_tensor, relative_error, write_folder
 ONE_OF_EACH = {
     v.config["model_type"]: name for name, v in reversed(VARIANTS.items()) if not v.only_in_llama_cpp
 }
+ADAPTABLE = [name for name in ONE_OF_EACH.values() if not VARIANTS[name].no_peft]
 LLAMA = VARIANTS["llama-biases"]
 QUERIES = "base_model.model.model.layers.1.self_attn.q_proj"
 
@@ -50,7 +51,7 @@ def assert_as_merged(logits, folder, variant, pattern="", *flags):
     assert relative_error(logits(model, "--lora", adapter, *variant.flags, *flags), expected) < 1e-4
 
 
-@pytest.mark.parametrize("name", ONE_OF_EACH.values())
+@pytest.mark.parametrize("name", ADAPTABLE)
 @pytest.mark.parametrize("pattern", ["", r"\.1\..*(o_proj|out_proj|c_proj|dense)"], ids=["all", "one"])
 def test_a_peft_adapter_suits_every_architecture(logits, tmp_path, name, pattern):
     assert_as_merged(logits, tmp_path, VARIANTS[name], pattern)
@@ -261,7 +262,7 @@ def test_a_control_vector_acts_as_the_last_bias_of_its_layer(logits, llama, tmp_
     )
 
 
-@pytest.mark.parametrize("name", ONE_OF_EACH.values())
+@pytest.mark.parametrize("name", ADAPTABLE)
 def test_a_control_vector_steers_every_architecture(taruca, logits, tmp_path, name):
     """One that drowns the stream at the end of the last layer leaves every position with the same logits."""
     variant = VARIANTS[name]

@@ -144,6 +144,7 @@ def small_files(data):
     ("command", "change", "words"),
     [
         ("run -p a", {"config.json": b'{"model_type": "rwkv7"}'}, "rwkv7"),
+        ("run -p a", {"config.json": json.dumps(LLAMA | {"hidden_act": "relu"}).encode()}, "hidden_act"),
         ("bench", {"config.json": b'{"model_type": "llama", "quantization_config": {"bits": 4}}'}, "--quant"),
         ("run -p a", {"tokenizer.json": None, "tokenizer.model": b"x"}, "tokenizer.json"),
     ],

@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from families import REFUSALS, VARIANTS
+from families import ALL_VARIANTS, REFUSALS, VARIANTS
 from random_models import (
     CONFIGS,
     IMAGE,
@@ -70,6 +70,15 @@ def test_logits_match_their_reference(taruca, logits, tmp_path, name):
             assert relative_error(found, expected) < 1e-4, device
         else:
             assert (found - expected).std() / expected.std() < 2**-8 * 8
+
+
+@pytest.mark.parametrize("name", [name for name in ALL_VARIANTS if name not in VARIANTS])
+def test_kin_match_their_reference_and_convert(taruca, logits, tmp_path, name):
+    folder = ALL_VARIANTS[name].write(tmp_path / "model")
+    assert "has no use for" not in taruca("convert", folder, tmp_path / "model.gguf", "-t", 1).stderr
+    for model in (folder, tmp_path / "model.gguf"):
+        found = logits(model, "--kv", "f32", "--device", "cpu", "-t", 1)[KEPT]
+        assert relative_error(found, ALL_VARIANTS[name].expected_logits()) < 1e-4
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -155,7 +164,7 @@ def test_a_reply_changes_to_the_long_factors_as_it_outgrows_the_short_ones(progr
 
 @pytest.mark.parametrize(("name", "change"), REFUSALS)
 def test_an_unsupported_setting_is_named(error_of, tmp_path, name, change):
-    message = error_of(VARIANTS[name].write(tmp_path, change))
+    message = error_of(ALL_VARIANTS[name].write(tmp_path, change))
     assert next(iter(change)) in message
 
 

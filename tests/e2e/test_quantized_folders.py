@@ -138,6 +138,22 @@ def test_stacked_experts_each_have_a_scale_which_joins_the_models_own(taruca, tm
     assert relative_error(logits(taruca, folder), expected) < 1e-4
 
 
+def test_inklings_experts_have_a_largest_value_and_a_denominator(taruca, tmp_path):
+    variant, stored, dequantized = VARIANTS["inkling2"], {}, {}
+    for name, stack in variant.weights().items():
+        if "experts" in name:
+            packs = [nvfp4(False)(name, matrix * (1 + index)) for index, matrix in enumerate(stack)]
+            for key, (kind, _) in packs[0][0].items():
+                stored[key] = (kind, np.stack([tensors[key][1] for tensors, _ in packs]))
+            stored[name + "_amax"] = ("F32", stored.pop(name + "_scale_2")[1] * 2688)
+            stored[name + "_outer_scale_denominator"] = ("F32", np.float32([2688]))
+            dequantized[name] = np.float32([values for _, values in packs])
+    assert len(dequantized) == 4
+    folder, weights = write_quantized(tmp_path / "quantized", variant, "nvfp4-modelopt", stored)
+    expected = logits(taruca, write_folder(tmp_path / "plain", variant.config, weights | dequantized))
+    assert relative_error(logits(taruca, folder), expected) < 1e-4
+
+
 def as_q8_0(weight):
     return gguf.dequantize(gguf.quantize(weight, Q8_0), Q8_0)
 

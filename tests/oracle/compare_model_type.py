@@ -1,9 +1,12 @@
 """Builds a tiny random model with transformers, runs it there and here, and says where they first differ.
 
     python tests/oracle/compare_model_type.py smollm3 gemma2
-    python tests/oracle/compare_model_type.py helium --as llama --set attention_bias=true
+    python tests/oracle/compare_model_type.py cwm --as llama --set mlp_bias=true
+    python tests/oracle/compare_model_type.py smollm3 --keys
+    python tests/oracle/compare_model_type.py --all --table docs/model-types.md
 
-It needs PyTorch and transformers. TARUCA names another build. The status is 1 unless every type agrees.
+It needs PyTorch and transformers. TARUCA names another build. The status is 1 if a type loads and differs,
+or if one that was named cannot be compared.
 """
 
 import argparse
@@ -12,8 +15,10 @@ import os
 import subprocess
 import sys
 import tempfile
+import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -21,66 +26,56 @@ import numpy as np
 import torch
 import transformers
 from make_expected_logits import TESTS
-from random_models import TOKENS, VOCABULARY, random_tensor
+from tiny_models import (
+    all_model_types,
+    changed_settings,
+    random_model,
+    text_type,
+    tiny_config,
+    without_defaults,
+)
+
+# isort: split
+from random_models import LLAMA, TOKENS, write_folder
 
 TARUCA = os.environ.get("TARUCA", TESTS.parent / "build" / "taruca")
 TOLERANCE = 1e-4
-MAX_PARAMETERS = 20_000_000
-
-# Each replaces the default of the keys that a config has, unless that is None or 0.
-SIZES = {
-    "vocab_size": VOCABULARY,
-    "hidden_size n_embd d_model": 64,
-    "intermediate_size intermediate_size_mlp ffn_dim": 96,
-    "num_hidden_layers n_layer": 6,
-    "num_attention_heads n_head linear_num_value_heads": 4,
-    "num_key_value_heads linear_num_key_heads num_experts_per_tok num_experts_per_token moe_top_k": 2,
-    "head_dim linear_key_head_dim linear_value_head_dim v_head_dim mamba_head_dim mamba_d_head": 16,
-    "num_experts num_local_experts n_routed_experts moe_num_experts": 8,
-    "num_heads mamba_num_heads mamba_n_heads": 8,
-    "moe_intermediate_size shared_expert_intermediate_size shared_intermediate_size": 32,
-    "moe_shared_expert_intermediate_size kv_lora_rank q_lora_rank": 32,
-    "state_size ssm_state_size mamba_d_state": 32,
-    "qk_rope_head_dim qk_nope_head_dim": 16,
-    "n_group topk_group first_k_dense_replace pad_token_id bos_token_id eos_token_id": 1,
-    "rms_norm_eps norm_eps layer_norm_eps layer_norm_epsilon": 0.01,  # large enough to show in the logits
-    "sliding_window attention_chunk_size": 19,
-}
 
 
-class CannotCompareError(Exception):
+class Verdict(Enum):
+    AGREES = 1
+    DIFFERS = 2
+    REFUSED = 3
+    NOT_BUILT = 4
+
+
+class RefusedError(Exception):
     pass
 
 
-def tiny_config(model_type: str, changes: dict[str, Any]) -> Any:
-    defaults = transformers.AutoConfig.for_model(model_type).get_text_config().to_dict()
-    sizes = {key: size for keys, size in SIZES.items() for key in keys.split() if defaults.get(key)}
-    if "kv_lora_rank" in sizes:  # latent attention has a key for each head, and derives head_dim
-        sizes = {key: size for key, size in sizes.items() if key != "head_dim"} | {"num_key_value_heads": 4}
-    return transformers.AutoConfig.for_model(defaults["model_type"], **sizes | changes)
+def taruca_logits(folder: Path) -> np.ndarray:
+    output = folder / "logits.npy"
+    flags = ["--tokens", str(TOKENS), "--device", "cpu", "--kv", "f32", "-t", "1", "-c", "128", "-o", output]
+    result = subprocess.run([TARUCA, "logits", folder, *flags], capture_output=True, text=True)
+    if result.returncode == 1:
+        raise RefusedError(
+            result.stderr.strip()
+            .rpartition("error: ")[2]
+            .replace(f"{folder}: ", "")
+            .replace(str(folder), "it")
+        )
+    result.check_returncode()
+    return np.load(output)
 
 
-def causal_model(config: Any) -> Any:
-    """Some text models, such as mistral4, are known to the automatic classes only as part of another."""
-    known = transformers.MODEL_FOR_CAUSAL_LM_MAPPING.get(type(config), None)
-    kind = known or getattr(transformers, type(config).__name__.replace("Config", "ForCausalLM"))
-    return kind._from_config(config, attn_implementation="eager")
-
-
-def random_model(config: Any) -> Any:
-    with torch.device("meta"):
-        count = causal_model(config).num_parameters()
-    if count > MAX_PARAMETERS:
-        raise CannotCompareError(f"the model still has {count:,} weights; shrink its sizes with --set")
-    torch.manual_seed(0)
-    model = causal_model(config)
-    for name, tensor in model.float().eval().state_dict().items():
-        if not tensor.is_floating_point():
-            continue
-        noise = torch.as_tensor(random_tensor(name, tensor.shape or (1,))).reshape(tensor.shape)
-        # A vector stays near its initial value, which is 0 for some norms and 1 for others.
-        tensor.copy_(noise if tensor.ndim > 1 else tensor + noise - name.endswith(".weight") * 1.0)
-    return model
+def known_types() -> set[str]:
+    """The refusal of an unknown one lists them."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            taruca_logits(write_folder(Path(folder), LLAMA | {"model_type": "unknown"}))
+        except RefusedError as error:
+            return set(str(error).partition("it supports ")[2].split(", "))
+    raise AssertionError("an unknown type was not refused")
 
 
 @dataclass
@@ -88,6 +83,7 @@ class Comparison:
     model: Any
     folder: Path
     run_as: str | None
+    omit_defaults: bool
 
     def errors(self, zeroed: Iterable[torch.Tensor] = ()) -> np.ndarray:
         """The largest at each position, in standard deviations of transformers' logits."""
@@ -98,17 +94,11 @@ class Comparison:
         self.model.save_pretrained(self.folder)
         for tensor, values in kept:
             tensor.copy_(values)
-        return np.abs(self.taruca_logits() - expected).max(axis=1) / expected.std()
-
-    def taruca_logits(self) -> np.ndarray:
-        config, output = self.folder / "config.json", self.folder / "logits.npy"
-        if self.run_as:
-            config.write_text(json.dumps(json.loads(config.read_text()) | {"model_type": self.run_as}))
-        flags = ["--tokens", str(TOKENS), "--device", "reference", "--kv", "f32", "-t", "1", "-o", output]
-        result = subprocess.run([TARUCA, "logits", self.folder, *flags], capture_output=True, text=True)
-        if result.returncode != 0:
-            raise CannotCompareError(result.stderr.strip().partition("; it supports")[0])
-        return np.load(output)
+        path = self.folder / "config.json"
+        config = json.loads(path.read_text())
+        config = without_defaults(config) if self.omit_defaults else config
+        path.write_text(json.dumps(config | {"model_type": self.run_as or config["model_type"]}))
+        return np.abs(taruca_logits(self.folder) - expected).max(axis=1) / expected.std()
 
 
 def blocks_in_order(model: Any) -> dict[str, torch.nn.Module]:
@@ -152,35 +142,96 @@ def first_difference(comparison: Comparison) -> str:
 
 
 @torch.no_grad()
-def compare(model_type: str, run_as: str | None, changes: dict[str, Any]) -> tuple[bool, str]:
+def compare(
+    model_type: str, run_as: str | None, changes: dict[str, Any], locate: bool, omit_defaults: bool = False
+) -> tuple[Verdict, str]:
     with tempfile.TemporaryDirectory() as folder:
         try:
-            comparison = Comparison(random_model(tiny_config(model_type, changes)), Path(folder), run_as)
+            model = random_model(tiny_config(model_type, changes))
+            comparison = Comparison(model, Path(folder), run_as, omit_defaults)
             errors = comparison.errors()
-        except CannotCompareError as error:
-            return False, str(error)
+        except RefusedError as error:
+            return Verdict.REFUSED, str(error).partition("; it supports")[0]
+        except subprocess.CalledProcessError as error:
+            return Verdict.DIFFERS, f"Taruca ends with status {error.returncode}: {error.stderr[-200:]}"
         except Exception as error:  # sizes that do not suit a model can fail anywhere in it
-            return False, f"transformers fails, so a size may need --set: {error!r:.200}"
+            return Verdict.NOT_BUILT, f"transformers fails, so a size may need --set: {error!r:.200}"
         if agree(errors):
-            return True, f"agrees within {errors.max():.1e}"
-        return False, first_difference(comparison)
+            return Verdict.AGREES, f"agrees within {errors.max():.1e}"
+        return Verdict.DIFFERS, first_difference(comparison) if locate else f"differs {describe(errors)}"
+
+
+def ignored_settings(model_type: str, run_as: str | None, changes: dict[str, Any]) -> list[str]:
+    """Each setting with another value must give transformers' logits or an error. So must absent ones."""
+    faults = []
+    for key, value in changed_settings(tiny_config(model_type, changes)):
+        verdict, report = compare(model_type, run_as, changes | {key: value}, locate=False)
+        faults += [f"with {key}={json.dumps(value)}, {report}"] * (verdict == Verdict.DIFFERS)
+    verdict, report = compare(model_type, run_as, changes, locate=False, omit_defaults=True)
+    return faults + [f"with its defaults left out, {report}"] * (verdict == Verdict.DIFFERS)
+
+
+def table(results: dict[str, tuple[Verdict, str]], unknown: list[str]) -> str:
+    def listed(types: Iterable[str]) -> str:
+        return textwrap.fill(", ".join(f"`{name}`" for name in types), 120, break_on_hyphens=False)
+
+    def having(verdict: Verdict) -> list[str]:
+        return [name for name, result in results.items() if result[0] == verdict]
+
+    others = [
+        f"| `{name}` | {results[name][1]} |" for name in having(Verdict.REFUSED) + having(Verdict.DIFFERS)
+    ]
+    sections = [
+        "# Model types",
+        f"These are the types of transformers {transformers.__version__} that write text. "
+        "[Models](models.md) has their names in GGUF, and the\ntypes that transformers lacks. "
+        "`tests/oracle/compare_model_type.py --all --table docs/model-types.md` writes this page.",
+        "## Supported",
+        f"A small random model of each gives transformers' logits for a text, within {TOLERANCE} standard "
+        "deviations. Only\n[some](media.md) can also read images or audio.",
+        listed(having(Verdict.AGREES)),
+        "## Not compared",
+        "Taruca knows the type of their text model, but the script cannot build a small whole.",
+        listed(having(Verdict.NOT_BUILT)),
+        "## Known, but not with transformers' default config",
+        "\n".join(["| `model_type` | Error |", "|---|---|", *others]),
+        "## Not supported",
+        "Each is refused by name, before its weights are downloaded.",
+        listed(unknown),
+    ]
+    return "\n\n".join(sections) + "\n"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("model_types", nargs="+", metavar="MODEL_TYPE")
+    parser.add_argument("model_types", nargs="*", metavar="MODEL_TYPE")
+    parser.add_argument("--all", action="store_true", help="take every type that writes text")
     parser.add_argument("--as", dest="run_as", metavar="TYPE", help="have Taruca take it for this type")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=JSON", help="change the config")
+    parser.add_argument("--keys", action="store_true", help="also try another value of each setting")
+    parser.add_argument("--table", type=Path, help="write the results here, as Markdown")
     options = parser.parse_args()
+    if options.all == bool(options.model_types):
+        parser.error("give some types, or --all")
     changes = {key: json.loads(value) for key, _, value in (one.partition("=") for one in options.set)}
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    results = []
-    for model_type in options.model_types:
-        agrees, report = compare(model_type, options.run_as, changes)
-        print(f"{model_type}: {report}", flush=True)
-        results.append(agrees)
-    return 0 if all(results) else 1
+    torch.set_num_threads(1)
+    known = known_types()
+    unknown = [name for name in all_model_types() if text_type(name) not in known] if options.all else []
+    results = {}
+    for name in options.model_types or [name for name in all_model_types() if name not in unknown]:
+        verdict, report = compare(name, options.run_as, changes, locate=not options.all)
+        is_own = not options.all or name == text_type(name)  # a text model's settings are tried once
+        if options.keys and is_own and verdict == Verdict.AGREES:
+            faults = ignored_settings(name, options.run_as, changes)
+            verdict, report = (Verdict.DIFFERS, "; ".join(faults)) if faults else (verdict, report)
+        print(f"{name}: {report}", flush=True)
+        results[name] = verdict, report
+    if options.table:
+        options.table.write_text(table(results, unknown))
+    verdicts = {verdict for verdict, _ in results.values()}
+    return int(Verdict.DIFFERS in verdicts if options.all else verdicts != {Verdict.AGREES})
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ Needs torch, transformers and sentence-transformers. It downloads three small tr
 """
 
 import tempfile
+from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,38 @@ def scores(encoder, folder, longest=None):
         yield logits[0] if len(logits) == 1 else logits[1] - logits[0]
 
 
+class NomicExperts(torch.nn.Module):
+    """transformers lacks them. This is the formula of Nomic's own code, with every expert computed."""
+
+    def __init__(self, weights, used):
+        super().__init__()
+        self.weights, self.used = weights, used
+
+    def forward(self, rows):
+        shares = (rows @ self.weights["router.layer.weight"].T).softmax(-1)
+        shares = shares * (shares >= shares.topk(self.used).values[..., -1:])
+        hidden = torch.nn.functional.gelu(rows @ self.weights["experts.mlp.w1"].T)
+        hidden = hidden * shares.repeat_interleave(hidden.shape[-1] // shares.shape[-1], -1)
+        return hidden @ self.weights["experts.mlp.w2"] + self.weights["experts.bias"]
+
+
+def complete_nomic(model, encoder):
+    """Gives transformers' model of the first version the biases and the blocks of the second."""
+    weights = {name: torch.tensor(weight) for name, weight in encoder.weights().items()}
+    for index, layer in enumerate(model.layers):
+        own = {name.removeprefix(f"encoder.layers.{index}."): weight for name, weight in weights.items()}
+        biases = [*own["attn.Wqkv.bias"].chunk(3), own["attn.out_proj.bias"]]
+        for letter, bias in zip("qkvo", biases, strict=True):
+            getattr(layer.self_attn, f"{letter}_proj").bias = torch.nn.Parameter(bias)
+        block = {name.removeprefix("mlp."): weight for name, weight in own.items() if name.startswith("mlp.")}
+        if "fc1.weight" in block:
+            up, down = (torch.nn.Linear(*block[f"{name}.weight"].T.shape) for name in ("fc1", "fc2"))
+            layer.mlp = torch.nn.Sequential(OrderedDict(fc1=up, gelu=torch.nn.GELU(), fc2=down))
+            layer.mlp.load_state_dict(block)
+        else:
+            layer.mlp = NomicExperts(block, encoder.config["moe_top_k"])
+
+
 @torch.no_grad()
 def main():
     results = {}
@@ -60,6 +93,8 @@ def main():
                 results[name] = list(scores(encoder, folder))
                 continue
             model = SentenceTransformer(str(folder))
+            if "moe_top_k" in encoder.config:
+                complete_nomic(model[0].auto_model, encoder)
             results[name] = model.encode(TEXTS, batch_size=1)
             if name == "bert":
                 results["bert-tokens"] = model.encode(TEXTS[0], output_value="token_embeddings").numpy()

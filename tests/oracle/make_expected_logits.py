@@ -20,7 +20,7 @@ import transformers
 TESTS = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(TESTS / "e2e"))
 
-from families import VARIANTS  # noqa: E402
+from families import ALL_VARIANTS as VARIANTS  # noqa: E402
 from random_models import DATA, IMAGE, IMAGE_POSITIONS, KEPT, TOKENS  # noqa: E402
 
 

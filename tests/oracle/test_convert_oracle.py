@@ -13,7 +13,7 @@ from make_expected_logits import TESTS
 # isort: split
 import gguf
 import llama_cpp
-from families import VARIANTS
+from families import ALL_VARIANTS as VARIANTS
 from llama_cpp import PROGRAMS, SOURCE, WORDS, run
 from mtp_models import HEADS
 from random_adapters import random_lora, write_peft

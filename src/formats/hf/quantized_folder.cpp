@@ -209,9 +209,9 @@ private:
         remove(scales->first);
         result_.checkpoint.tensors[name] = four_bit(name, codes, scales->second);
 
-        // ModelOpt's factor multiplies, and compressed-tensors' divides.
-        for (const bool divides : {false, true}) {
-            const std::optional<Tensor> factor = take_floats(name + (divides ? "_global_scale" : "_scale_2"));
+        // ModelOpt's factor multiplies, compressed-tensors' divides, and Inkling's has a denominator.
+        for (const std::string_view suffix : {"_scale_2", "_global_scale", "_amax"}) {
+            const std::optional<Tensor> factor = take_floats(name + std::string(suffix));
             if (!factor) continue;
             const Tensor& weight = result_.checkpoint.tensors.at(name);
             const int64_t matrices = weight.shape.size() > 2 ? weight.shape.back() : 1;
@@ -219,9 +219,18 @@ private:
                 fail("the tensor {} has the shape {}, but must be one number for each matrix", factor->name,
                      format_shape(factor->shape));
             }
-            result_.scales[name] =
-                map_values(*factor, [=](float value) { return divides ? 1 / value : value; });
+            const float denominator = suffix == "_amax" ? take_number(name + "_outer_scale_denominator") : 1;
+            result_.scales[name] = map_values(*factor, [=](float value) {
+                return suffix == "_global_scale" ? 1 / value : value / denominator;
+            });
         }
+    }
+
+    float take_number(const std::string& name) {
+        const std::optional<Tensor> tensor = take_floats(name);
+        if (!tensor || tensor->value_count() != 1)
+            fail("the model needs a tensor {} that holds one number", name);
+        return read_floats(*tensor).front();
     }
 
     const HuggingFaceFolder& folder_;

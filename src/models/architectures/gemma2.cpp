@@ -33,6 +33,8 @@ ValueId build(const Scope& model) {
 
 void map(const Mapping& model) {
     model.allow_only("use_bidirectional_attention", {false});
+    // PaliGemma's prompts see both ways, and its configs do not say so.
+    if (model.holds("outer.model_type", {"paligemma"})) model.forbid("outer.model_type");
     model.assume({{"num_key_value_heads", 4},
                   {"head_dim", 256},
                   {"query_pre_attn_scalar", 256},

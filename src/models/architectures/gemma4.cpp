@@ -4,38 +4,13 @@
 #include <cmath>
 
 #include "models/architecture.h"
+#include "models/blocks/layer_embeddings.h"
 #include "tensor/tensor_transforms.h"
 
 namespace taruca::architectures::gemma4 {
 namespace {
 
 constexpr Activation gelu{Function::gelu_tanh};
-
-// [layers][width]: the mean, at unit variance, of a projection of the embedding and a second look-up.
-ValueId embed_for_layers(const Scope& model, const Residual& x, int width) {
-    const int stream_width = model.plan().width(x.value);
-    const int64_t total = width * std::ssize(model.layers());
-    const ValueId all = project(model, {x.value}, model.linear("per_layer_model_proj", stream_width, total));
-    Norm norm = model.norm("per_layer_proj_norm", width);
-    norm.epsilon *= stream_width;  // the same as dividing its input by the root of this
-    model.append(Combine{.input = {all, norm}, .output = all, .scale = std::sqrt(0.5F)});
-    const MatrixId table =
-        model.matrix("per_layer_token_embd", {total, model.tensor("token_embd").row_count()});
-    model.append(Embed{.table = table, .output = all, .scale = std::sqrt(0.5F * width), .accumulate = true});
-    return all;
-}
-
-Branch layer_embedding(const Scope& layer, const Residual& x, ValueId all, int width) {
-    const ValueId gate =
-        project(layer, {x.value}, layer.linear("inp_gate", layer.plan().width(x.value), width));
-    const ValueId gated = layer.plan().add_value(width);
-    layer.append(
-        Combine{.input = {all},
-                .output = gated,
-                .columns = Combine::Columns{.from = layer.layer_index() * width, .to = 0, .count = width},
-                .gate = Combine::Gate{gate, gelu.function}});
-    return project_to_stream(layer, "proj", gated);
-}
 
 Branch dense_and_experts(const Scope& layer, const Residual& x) {
     Branch plain = feed_forward(layer, rms_norm(layer, "ffn_norm", x), {.activation = gelu});
@@ -59,7 +34,7 @@ ValueId build(const Scope& model) {
     const RopeId near = rotary_embedding(model, Rope::Pairing::half, {.windowed = true});
     Residual x = embed(model);
     const int width = model.size("embedding_length_per_layer_input", {.min = 0, .fallback = 0});
-    const ValueId embeddings = width > 0 ? embed_for_layers(model, x, width) : ValueId{};
+    const ValueId embeddings = width > 0 ? embed_for_layers(model, x) : ValueId{};
     for (const Scope& layer : model.layers()) {
         x += normed(layer, "post_attention_norm",
                     attention(layer, rms_norm(layer, "attn_norm", x),
@@ -69,7 +44,7 @@ ValueId build(const Scope& model) {
                                .keys_as_values = !is_windowed(layer) && !layer.has_tensor("attn_v") &&
                                                  !layer.has_tensor("attn_qkv")}));
         x += normed(layer, "post_ffw_norm", dense_and_experts(layer, x));
-        if (width > 0) x += normed(layer, "post_norm", layer_embedding(layer, x, embeddings, width));
+        if (width > 0) x += layer_embedding(layer, x.value, embeddings);
         if (!layer.has_tensor("layer_output_scale")) continue;
         layer.append(Combine{.input = {x.value},
                              .output = x.value,
@@ -97,11 +72,6 @@ void map_layer(const Mapping& layer, bool windowed, bool shares_cache) {
     map_attention(layer, {.qk_norm = true, .names = names});
     map_feed_forward(layer);
     layer.put("layer_output_scale.weight", layer.take("layer_scalar"));
-    if (layer.size_set("embedding_length_per_layer_input", 0) > 0) {
-        layer.rename("per_layer_input_gate", "inp_gate");
-        layer.rename("per_layer_projection", "proj");
-        layer.rename("post_per_layer_input_norm", "post_norm");
-    }
     if (!config.flag("enable_moe_block", false)) return;
     map_experts(layer, layer.size(layer.first_key({"expert_intermediate_size", "moe_intermediate_size"})),
                 {.block = "", .router = "router.proj"});
@@ -161,11 +131,7 @@ void map(const Mapping& model) {
     model.set_factor("final_logit_softcapping", "final_logit_softcapping");
     const int width = model.size("hidden_size_per_layer_input", {.min = 0, .fallback = 0});
     model.set("embedding_length_per_layer_input", width);
-    if (width > 0) {
-        model.rename("embed_tokens_per_layer", "per_layer_token_embd");
-        model.rename("per_layer_model_projection", "per_layer_model_proj");
-        model.rename("per_layer_projection_norm", "per_layer_proj_norm");
-    }
+    if (width > 0) map_layer_embeddings(model);
     for (const Mapping& layer : model.layers()) {
         map_layer(layer, windowed[layer.layer_index()] != 0, layer.layer_index() >= first_sharing);
     }

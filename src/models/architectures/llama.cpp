@@ -1,4 +1,4 @@
-// Llama 1 to 3, Mistral and Mixtral.
+// Llama 1 to 3, Mistral, Mixtral, and others that differ only in their defaults.
 
 #include "models/architecture.h"
 
@@ -17,14 +17,27 @@ ValueId build(const Scope& model) {
     return logits(model, rms_norm(model, "output_norm", x));
 }
 
+void assume_defaults(const Mapping& model, std::string_view type) {
+    if (type == "mixtral") model.assume({{"rms_norm_eps", 1e-5}, {"rope_theta", 1e6}});
+    if (type == "helium") model.assume({{"rms_norm_eps", 1e-8}, {"rope_theta", 1e5}, {"head_dim", 128}});
+    if (type == "internlm3")
+        model.assume({{"rms_norm_eps", 1e-5}, {"num_key_value_heads", 2}, {"head_dim", 128}});
+    if (type == "iquestcoder") {
+        model.forbid("clip_qkv");
+        model.assume({{"rms_norm_eps", 1e-5}, {"num_key_value_heads", 8}, {"head_dim", 128}});
+    }
+}
+
 void map(const Mapping& model) {
     const std::string_view type = model.config().text("model_type");
-    if (type == "mixtral") model.assume({{"rms_norm_eps", 1e-5}, {"rope_theta", 1e6}});
+    assume_defaults(model, type);
     map_decoder(model);
-    const bool windowed = type == "mixtral" ? model.config().contains("sliding_window") : type != "llama";
-    if (windowed) map_sliding_window(model);
+    if (type == "mistral" || type == "ministral" ||
+        (type == "mixtral" && model.config().contains("sliding_window")))
+        map_sliding_window(model);
     for (const Mapping& layer : model.layers()) {
-        map_attention(layer, {.reorder_for = Rope::Pairing::adjacent});
+        map_attention(
+            layer, {.reorder_for = type == "helium" ? std::nullopt : std::optional(Rope::Pairing::adjacent)});
         if (type == "mixtral") {
             map_experts(layer, model.size("intermediate_size"),
                         {.block = "block_sparse_moe", .gate = "w1", .up = "w3", .down = "w2"});
@@ -37,7 +50,10 @@ void map(const Mapping& model) {
 }  // namespace
 
 std::vector<Architecture> describe() {
-    return {{"llama", {"llama", "mistral", "ministral", "mixtral"}, build, map}};
+    return {{"llama",
+             {"llama", "mistral", "ministral", "mixtral", "helium", "internlm3", "iquestcoder"},
+             build,
+             map}};
 }
 
 }  // namespace taruca::architectures::llama

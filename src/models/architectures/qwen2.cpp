@@ -1,4 +1,4 @@
-// Qwen 1.5 to 2.5: Llama with biases on queries, keys and values.
+// Qwen 1.5 to 2.5, and the text of their models with vision: Llama with biases on queries, keys and values.
 
 #include "models/architecture.h"
 
@@ -19,10 +19,24 @@ void map(const Mapping& model) {
     }
 }
 
+void map_with_vision(const Mapping& model) {
+    model.assume({{"rope_theta", 1e6},
+                  {"rms_norm_eps", 1e-5},
+                  {"num_key_value_heads", 8},
+                  {"max_window_layers", 80},
+                  {"max_position_embeddings", 32768},
+                  {"mrope_section", Settings::Integers{16, 24, 24}}});
+    map(model);
+}
+
 }  // namespace
 
 std::vector<Architecture> describe() {
-    return {{"qwen2", {"qwen2"}, build_dense<QkNorm::none>, map}};
+    return {{"qwen2", {"qwen2"}, build_dense<QkNorm::none>, map},
+            {"qwen2vl",
+             {"qwen2_vl", "qwen2_vl_text", "qwen2_5_vl", "qwen2_5_vl_text"},
+             build_dense<QkNorm::none>,
+             map_with_vision}};
 }
 
 }  // namespace taruca::architectures::qwen2

@@ -94,6 +94,13 @@ std::optional<Norm> head_norm(const Scope& layer, std::string_view name, QkNorm 
                               ValueId value) {
     if (kind == QkNorm::none) return std::nullopt;
     if (kind == QkNorm::each_head_unweighted) return layer.unweighted_norm(size);
+    if (kind == QkNorm::own_layer_norms) {
+        return Norm{
+            .size = size,
+            .epsilon = static_cast<float>(layer.number("attention.layer_norm_epsilon", {.min = 0, .max = 1})),
+            .weights = layer.vector(fmt::format("{}.weight", name), {size, layer.plan().width(value) / size}),
+            .centered = true};
+    }
     return layer.norm(name, kind == QkNorm::whole ? layer.plan().width(value) : size);
 }
 

@@ -7,8 +7,8 @@
 
 namespace taruca {
 
-// An RMS norm of queries and keys, before RoPE.
-enum class QkNorm { none, each_head, whole, each_head_unweighted };
+// An RMS norm of queries and keys, before RoPE, or else a LayerNorm with weights for each head and no bias.
+enum class QkNorm { none, each_head, whole, each_head_unweighted, own_layer_norms };
 
 // A function of a further projection of the input multiplies the heads' results.
 enum class AttentionGate {

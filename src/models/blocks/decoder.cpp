@@ -23,8 +23,12 @@ void map_sizes(const Mapping& model) {
                                           {.max = max_head_size, .fallback = width / heads});
     model.copy_size("block_count", {"num_hidden_layers"}, {.max = max_layers});
     model.copy_size("context_length", {"max_position_embeddings"}, {.fallback = 2048});
-    if (model.config().contains("intermediate_size"))
+    if (const Settings::Value* widths = model.config().find("intermediate_size");
+        std::get_if<Settings::Integers>(widths) != nullptr) {
+        model.set("feed_forward_length", *widths);
+    } else if (widths != nullptr) {
         model.copy_size("feed_forward_length", {"intermediate_size"});
+    }
     model.copy_size("attention.head_count_kv", {"num_key_value_heads"}, {.fallback = heads});
     model.set("attention.value_length", head_size);
 }
@@ -112,8 +116,10 @@ ValueId evaluate(const Scope& scope, const Branch& branch) {
     return result;
 }
 
-Branch normed(const Scope& scope, std::string_view name, const Branch& branch) {
-    const Input input = rms_norm(scope, name, {evaluate(scope, branch)});
+Branch normed(const Scope& scope, std::string_view name, const Branch& branch,
+              std::optional<double> epsilon) {
+    Input input = rms_norm(scope, name, {evaluate(scope, branch)});
+    if (epsilon) input.norm->epsilon = static_cast<float>(*epsilon);
     return [=](Destination to) {
         scope.append(Combine{.input = input, .output = to.value, .accumulate = to.accumulate});
     };
@@ -169,9 +175,9 @@ void map_frame(const Mapping& model, const DecoderMapping& options) {
     // The two levels of a multimodal config often disagree about a tie, so there the tensors decide.
     const bool tied = model.config().flag("tie_word_embeddings", false) ||
                       model.config().flag("outer.tie_word_embeddings", false);
-    model.rename_tables(options.embedding, "lm_head", tied);
+    model.rename_tables(options.embedding, options.output, tied);
     if (!tied && model.keys_under("text_config").empty() && !folder_embeds(model))
-        model.take("lm_head.weight");  // for its error
+        model.take(fmt::format("{}.weight", options.output));  // for its error
     model.rename(options.output_norm.from, options.output_norm.to, options.norm_transform);
     for (const Mapping& layer : model.layers()) map_norms(layer, options);
 

@@ -59,8 +59,9 @@ Branch project_to_stream(const Scope& scope, std::string_view name, ValueId inpu
 // Finishes a branch into a value of its own.
 ValueId evaluate(const Scope& scope, const Branch& branch);
 
-// A branch's result through the RMS norm `name`, or times a factor.
-Branch normed(const Scope& scope, std::string_view name, const Branch& branch);
+// A branch's result through the RMS norm `name`, which may have its own epsilon, or times a factor.
+Branch normed(const Scope& scope, std::string_view name, const Branch& branch,
+              std::optional<double> epsilon = {});
 Branch scaled(const Scope& scope, double factor, const Branch& branch);
 
 // The second branch's last operation must not read the stream, which the first has changed by then.
@@ -87,6 +88,7 @@ struct DecoderMapping {
     bool layer_norm = false;
     RopeMapping rope;
     std::string_view embedding = "embed_tokens";
+    std::string_view output = "lm_head";
     Rename output_norm = {"norm", "output_norm"};
     std::vector<Rename> norms = {{"input_layernorm", "attn_norm"}, {"post_attention_layernorm", "ffn_norm"}};
     Mapping::Transform norm_transform;

@@ -163,6 +163,11 @@ TensorRole role_of(const Checkpoint& checkpoint, const std::string& name) {
     if (name == "output.weight") return TensorRole::output;
     if (name == "token_embd.weight" && !checkpoint.tensors.contains("output.weight"))
         return TensorRole::output;
+    // Small matrices that steer whole streams, and tables that are no layer's weights.
+    for (const char* part : {".altup_", ".laurel_", ".loop_", "res_query.", "_clip.", ".attn_rel_bias.",
+                             "_post_conv.", ".attn_k_conv.", ".attn_v_conv."}) {
+        if (contains(name, part)) return TensorRole::exact;
+    }
     constexpr std::pair<std::string_view, TensorRole> parts[] = {
         {"norm.", TensorRole::exact},          {"ffn_gate_inp", TensorRole::exact},
         {"conv1d", TensorRole::exact},         {"conv.conv.", TensorRole::exact},

@@ -1,4 +1,4 @@
-"""Gemma 2, 3 and 4."""
+"""Gemma 2, 3, 3n and 4."""
 
 from random_models import BASE, Variant
 
@@ -26,6 +26,10 @@ PER_LAYER = {"hidden_size_per_layer_input": 16, "vocab_size_per_layer_input": BA
 PER_LAYER |= {"num_hidden_layers": 6, "layer_types": [NEAR, NEAR, FAR, NEAR, NEAR, FAR]}
 PER_LAYER |= {"num_kv_shared_layers": 3, "use_double_wide_mlp": True}
 OVERRIDES = {"per_layer_config": {layer: {"head_dim": 64, "num_key_value_heads": 1} for layer in "13"}}
+GEMMA3N = GEMMA | {"model_type": "gemma3n_text", "num_hidden_layers": 3, "layer_types": [NEAR, FAR, NEAR]}
+GEMMA3N |= {"hidden_size_per_layer_input": 16, "vocab_size_per_layer_input": BASE["vocab_size"] - 5}
+GEMMA3N |= {"laurel_rank": 8, "num_kv_shared_layers": 1, "activation_sparsity_pattern": [0.9, 0.0, 0.0]}
+GEMMA3N |= {"rope_theta": 5000.0, "rope_local_base_freq": 300.0}
 
 
 def centre_norms(weights):
@@ -42,11 +46,25 @@ def centre_scales(weights):
             weights[name] /= 4  # the scores have no scale of their own
 
 
+def strengthen_routers(weights):
+    """Their inputs are divided by the width."""
+    centre_scales(weights)
+    for name in weights:
+        if "modality_router" in name:
+            weights[name] *= 32
+
+
 VARIANTS = {
     "gemma2": Variant(GEMMA2, adjust=centre_norms),
     # A GGUF file of this depth is taken for the 27B model.
     "gemma2-46-layers": Variant(GEMMA2 | THIN | {"num_hidden_layers": 46}, adjust=centre_norms),
     "gemma3": Variant(GEMMA3 | {"final_logit_softcapping": 9.0}, adjust=centre_norms),
+    "gemma3n": Variant(
+        GEMMA3N,
+        adjust=strengthen_routers,
+        lost_in_conversion="the row that tokens past the layers' table take",
+        llama_cpp_differs="it has the published sizes built in",
+    ),
     "gemma3-vision": Variant(
         {
             "model_type": "gemma3",

@@ -1,0 +1,48 @@
+#include "models/blocks/row_arithmetic.h"
+
+namespace taruca {
+
+VectorId filled_vector(const Scope& scope, int width, float value) {
+    return scope.plan().vectors.add(tensor_from_floats("constant", {width}, std::vector(width, value)));
+}
+
+// A norm whose weights are zero leaves its bias.
+Input constant_rows(const Scope& scope, ValueId like, VectorId vector) {
+    const int width = scope.plan().width(like);
+    return {like, Norm{width, 1, filled_vector(scope, width, 0), vector}};
+}
+
+void multiply_into(const Scope& scope, Destination output, const Input& value, ValueId gate,
+                   Function function) {
+    scope.append(Combine{.input = value,
+                         .output = output.value,
+                         .gate = Combine::Gate{gate, function},
+                         .accumulate = output.accumulate});
+}
+
+ValueId copy_of(const Scope& scope, const Input& input, float scale) {
+    const ValueId copy = scope.plan().add_value(scope.plan().width(input.value));
+    scope.append(Combine{.input = input, .output = copy, .scale = scale});
+    return copy;
+}
+
+Input standardized(const Scope& scope, ValueId value, bool centered) {
+    return {value, Norm{.size = scope.plan().width(value), .epsilon = 1e-30F, .centered = centered}};
+}
+
+// It is the mean of the value times its standard form.
+ValueId deviation_of(const Scope& scope, const Input& standard, float scale, float limit) {
+    Plan& plan = scope.plan();
+    const int width = plan.width(standard.value);
+    const ValueId products = plan.add_value(width);
+    multiply_into(scope, {products, false}, standard, standard.value);
+    const std::vector<float> shares(width, scale / width);
+    const ValueId deviation = plan.add_value(1);
+    scope.append(GatedProject{.input = {products},
+                              .gate = {plan.matrices.add(tensor_from_floats("mean", {width, 1}, shares))},
+                              .output = deviation,
+                              .activation = {.function = Function::identity, .result_limit = limit}});
+    return deviation;
+}
+
+}  // namespace taruca

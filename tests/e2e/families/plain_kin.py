@@ -1,0 +1,115 @@
+"""Architectures that only rearrange blocks which other families put through every test."""
+
+from random_models import BASE, YARN, Variant
+
+from families.gemma import SIGLIP, centre_norms
+
+NEAR, FAR = "sliding_attention", "full_attention"
+PLAIN = {key: value for key, value in BASE.items() if key not in ("hidden_act", "rms_norm_eps")}
+CENTRED = PLAIN | {"layer_norm_eps": 0.01}
+HEADS = BASE | {"head_dim": 16}
+WINDOWS = {"num_hidden_layers": 4, "sliding_window": 19}
+EXPERTS = {"moe_intermediate_size": 32, "num_experts_per_tok": 2}
+# As published, for llama.cpp's converter.
+WHOLE_HEADS = {"num_key_value_heads": 4, "intermediate_size": 256}
+GLIMMER = PLAIN | WINDOWS | {"model_type": "muse_glimmer_text", "head_dim": 32, "rms_norm_eps": 0.01}
+GLIMMER |= {"qk_scale_factor": 1.5, "output_multiplier": 0.7, "final_logit_softcapping": 3.0}
+GLIMMER_EYES = {key: value for key, value in SIGLIP.items() if key != "model_type"}
+QWEN_EYES = {"depth": 1, "hidden_size": 8, "intermediate_size": 8, "num_heads": 1, "out_hidden_size": 64}
+SECTIONS = {"rope_scaling": {"type": "mrope", "mrope_section": [2, 3, 3]}}
+FALCON = {"vocab_size": BASE["vocab_size"], "hidden_size": 64, "num_hidden_layers": 2}
+FALCON |= {"model_type": "falcon", "num_attention_heads": 4, "layer_norm_epsilon": 0.01}
+EXAONE = {key: value for key, value in BASE.items() if key not in ("num_hidden_layers", "rms_norm_eps")}
+MELLUM_ROPES = {FAR: YARN | {"rope_theta": 5000.0}, NEAR: {"rope_type": "default", "rope_theta": 5000.0}}
+GELU = {"llama_cpp_differs": "it approximates GELU"}
+
+
+def centre_layer_norms(weights):
+    centre_norms({name: weight for name, weight in weights.items() if "layernorm" in name})
+
+
+def widen_head_norms(weights):
+    for name in weights:
+        weights[name] += "_norm" in name
+
+
+def kin(model_type, config, **options):
+    return Variant(config | {"model_type": model_type}, brief=True, **options)
+
+
+VARIANTS = {
+    "arcee": kin("arcee", BASE | {"hidden_act": "relu2"}),
+    "chatglm": kin("glm", HEADS | {"pad_token_id": 0}),
+    "command-r": kin("cohere", CENTRED | {"logit_scale": 0.5}),
+    "command-r-norms": kin(
+        "cohere",
+        CENTRED | {"use_qk_norm": True},
+        adjust=widen_head_norms,
+        llama_cpp_differs="it takes the norms only from a model of 64 layers",
+    ),
+    "cohere2": kin("cohere2", CENTRED | WINDOWS | {"rotary_pct": 1.0}),
+    "dots1": kin(
+        "dots1",
+        BASE
+        | EXPERTS
+        | {"n_routed_experts": 6, "n_shared_experts": 2, "first_k_dense_replace": 1, "sliding_window": None}
+        | {
+            "norm_topk_prob": True,
+            "routed_scaling_factor": 2.5,
+            "num_key_value_heads": 4,
+            "scoring_func": "sigmoid",
+        },
+    ),
+    "ernie": kin("ernie4_5", HEADS),
+    "ernie-moe": kin("ernie4_5_moe", BASE | {"moe_intermediate_size": 24, "moe_k": 2, "moe_num_experts": 6}),
+    "exaone": kin("exaone", EXAONE | {"num_layers": 2, "layer_norm_epsilon": 0.01}, raw_config=True),
+    "exaone4": kin("exaone4", HEADS | {"sliding_window": None, "layer_types": [FAR, FAR]}),
+    "exaone4-windows": kin(
+        "exaone4", HEADS | WINDOWS, llama_cpp_differs="it gives windows only to a model of 64 layers"
+    ),
+    "falcon": kin("falcon", FALCON | {"new_decoder_architecture": True, "num_kv_heads": 2}, **GELU),
+    "gemma": kin("gemma", HEADS | {"hidden_act": "gelu"}, adjust=centre_norms, llama_cpp_rounds_to=11),
+    "gptneox": kin(
+        "gpt_neox",
+        CENTRED | WHOLE_HEADS | {"rotary_pct": 0.5, "hidden_act": "gelu"},
+        raw_config=True,
+        **GELU,
+    ),
+    "helium": kin("helium", HEADS, not_convertible="it lacks the type"),
+    "mellum": kin(
+        "mellum",
+        HEADS
+        | EXPERTS
+        | {
+            "num_experts": 6,
+            "sliding_window": 19,
+            "layer_types": [NEAR, FAR],
+            "rope_parameters": MELLUM_ROPES,
+        },
+    ),
+    "muse-glimmer": kin(
+        "muse_glimmer",
+        {
+            "text_config": GLIMMER,
+            "vision_config": GLIMMER_EYES,
+            "out_hidden_size": 32,
+            "projector_hidden_size": 8,
+        },
+        adjust=centre_layer_norms,
+    ),
+    "nemotron": kin("nemotron", PLAIN | {"norm_eps": 0.01}, adjust=centre_norms),
+    "olmo3": kin("olmo3", BASE | WINDOWS | {"rope_theta": 500000.0, "rope_scaling": YARN}),
+    "phi2": kin("phi", CENTRED | WHOLE_HEADS, llama_cpp_rounds_to=11),
+    "qwen2moe": kin("qwen2_moe", BASE | EXPERTS | {"num_experts": 6, "shared_expert_intermediate_size": 64}),
+    "qwen2vl": kin("qwen2_5_vl", {"text_config": BASE | SECTIONS, "vision_config": QWEN_EYES}),
+    "seed-oss": kin("seed_oss", BASE | {"head_dim": 32}),
+    "stablelm": kin("stablelm", CENTRED | {"use_qkv_bias": True}),
+    "stablelm-parallel": kin("stablelm", CENTRED | {"use_parallel_residual": True, "qk_layernorm": True}),
+    "starcoder": kin(
+        "gpt_bigcode",
+        {"vocab_size": BASE["vocab_size"], "n_embd": 64, "n_layer": 2, "n_head": 4, "n_positions": 512},
+        llama_cpp_rounds_to=11,
+    ),
+    "starcoder2": kin("starcoder2", PLAIN | {"norm_epsilon": 0.01}, llama_cpp_rounds_to=11),
+}
+REFUSALS = [("falcon", {"alibi": True}), ("phi2", {"qk_layernorm": True})]
