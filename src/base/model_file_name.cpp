@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/strings.h"
 
@@ -40,6 +41,11 @@ bool is_gguf_companion(std::string_view name) {
 
 bool is_contained_path(std::string_view name) {
     const std::string framed = fmt::format("/{}/", name);
+    // On Windows a colon names a drive or a stream, and the dots and spaces at the end of a name are dropped.
+    if (std::filesystem::path::preferred_separator == '\\' &&
+        (name.find_first_of(R"(:*?"<>|)") != std::string_view::npos || contains(framed, "./") ||
+         contains(framed, " /")))
+        return false;
     return !contains(framed, "//") && !contains(framed, "/../") && !contains(framed, "/./") &&
            std::ranges::none_of(name, [](unsigned char byte) { return byte < ' ' || byte == '\\'; });
 }

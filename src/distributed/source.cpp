@@ -20,14 +20,14 @@ std::string hub_name_of(const fs::path& path) {
     constexpr std::string_view prefix = "models--";
     const std::vector<fs::path> parts(path.begin(), path.end());
     for (size_t index = 0; index + 3 < parts.size(); ++index) {
-        std::string name = parts[index];
+        std::string name = parts[index].string();
         const size_t separator = name.find("--", prefix.size());
         if (!name.starts_with(prefix) || separator == std::string::npos || parts[index + 1] != "snapshots")
             continue;
         name.replace(separator, 2, "/").erase(0, prefix.size());
         fs::path file;
         for (const fs::path& part : std::span(parts).subspan(index + 3)) file /= part;
-        return path.extension() == ".gguf" ? name + ":" + file.string() : name;
+        return path.extension() == ".gguf" ? name + ":" + file.generic_string() : name;
     }
     return "";
 }
@@ -38,7 +38,8 @@ Source describe_source(std::span<const fs::path> files, const Words& words) {
     if (files.empty()) fail("ranks can share only a model that comes from files");
     // Some of a folder's files may lie in folders of their own.
     const auto depth = [](const fs::path& file) { return std::distance(file.begin(), file.end()); };
-    Source source{.path = *std::ranges::min_element(files, {}, depth), .sample = sample_files(files)};
+    Source source{.path = std::ranges::min_element(files, {}, depth)->string(),
+                  .sample = sample_files(files)};
     for (const std::string& word : words) {
         const auto is_named = [&](const fs::path& file) {
             std::error_code absent;

@@ -134,7 +134,7 @@ Snapshot RepositoryCache::snapshot(const std::string& commit) const {
         paths = paths_in(*snapshot.listing);
     } else {
         for (const fs::path& path : files_under(snapshot.folder)) {
-            paths.insert(path.lexically_relative(snapshot.folder).string());
+            paths.insert(path.lexically_relative(snapshot.folder).generic_string());
         }
     }
     snapshot.variants = find_variants(paths, snapshot.folder);

@@ -55,7 +55,8 @@ std::map<std::string, fs::path> manifests_in(const std::vector<fs::path>& stores
             }
         }
         for (const fs::path& path : paths) {
-            const std::string model = path.parent_path().lexically_relative(store / "manifests").string();
+            const std::string model =
+                path.parent_path().lexically_relative(store / "manifests").generic_string();
             manifests.emplace(short_name(model + ":" + path.filename().string()), path);
         }
     }

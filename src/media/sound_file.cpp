@@ -29,12 +29,14 @@ SoundFile::SoundFile(const ByteSource& source, int64_t start)
     open([&] { return sf_open_virtual(&callbacks, SFM_READ, &info_, this); });
 }
 
-SoundFile::SoundFile(Descriptor pipe) {
-    open([&] { return sf_open_fd(pipe.release(), SFM_READ, &info_, SF_TRUE); });
+SoundFile::SoundFile(Descriptor pipe) : pipe_(std::move(pipe)) {
+    open([&] { return sf_open_fd(pipe_.number(), SFM_READ, &info_, SF_FALSE); });
 }
 
 std::string SoundFile::fault() const {
     if (!fault_.empty() || sf_error(handle_.get()) == SF_ERR_NO_ERROR) return fault_;
+    // On Windows it takes the end of a pipe for a failure. Whoever wrote it can tell if it was one.
+    if (pipe_.is_open() && sf_error(handle_.get()) == SF_ERR_SYSTEM) return "";
     return is_mp3_ && has_only_padding_left() ? "" : sf_strerror(handle_.get());
 }
 

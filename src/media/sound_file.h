@@ -38,6 +38,7 @@ private:
     sf_count_t seek(sf_count_t offset, int whence);
     sf_count_t read_bytes(void* bytes, sf_count_t count);
 
+    Descriptor pipe_;
     const ByteSource* source_ = nullptr;
     int64_t start_ = 0;
     int64_t position_ = 0;

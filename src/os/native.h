@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -71,6 +72,10 @@ uint64_t thread_number();  // unique on the machine, among running threads
 
 // Called by each thread that a ThreadPool starts, numbered from 1.
 void prepare_to_compute(int thread);
+
+// std::atomic's wait() and notify_all(), which mingw-w64's library builds on one lock, and may miss.
+void wait_for_change(const std::atomic<uint32_t>& value, uint32_t seen);
+void announce_change(std::atomic<uint32_t>& value);
 
 size_t terminal_columns();  // of standard error; 0 if unknown
 

@@ -33,6 +33,7 @@ public:
     int wait();
 
 private:
+    bool has_log_;
     int process_ = 0;  // on Windows a handle, which has 32 bits that count
     std::optional<int> status_;
 };

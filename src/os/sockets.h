@@ -12,4 +12,8 @@ void survive_broken_pipes();
 // Keeps the system from hiding a slow reader behind megabytes of buffer.
 void limit_unsent_bytes(int socket, int bytes);
 
+// Whether to set SO_REUSEADDR, with which a server can restart at once. On Windows it can do that anyway, and
+// the option would let two servers have one port.
+bool should_reuse_address();
+
 }  // namespace taruca

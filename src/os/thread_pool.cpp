@@ -36,7 +36,7 @@ uint32_t wait_until(const std::atomic<uint32_t>& value, double spin_seconds, Con
         } else if (waited.seconds() < spin_seconds) {
             std::this_thread::yield();
         } else {
-            value.wait(seen, std::memory_order_acquire);
+            native::wait_for_change(value, seen);
         }
     }
 }
@@ -68,7 +68,7 @@ ThreadPool::~ThreadPool() {
 void ThreadPool::stop() {
     stopping_ = true;
     ++job_number_;
-    job_number_.notify_all();
+    native::announce_change(job_number_);
 }
 
 void ThreadPool::run(int64_t count, const void* context, Call call) {
@@ -88,7 +88,7 @@ void ThreadPool::run(int64_t count, const void* context, Call call) {
         shares_[thread].tasks.store(end << 32 | first, std::memory_order_release);
     }
     ++job_number_;
-    job_number_.notify_all();
+    native::announce_change(job_number_);
     work(0);
     wait_until(unfinished_, spin_seconds_, [](uint32_t unfinished) { return unfinished == 0; });
     if (failed_) {
@@ -122,7 +122,7 @@ void ThreadPool::work(int thread) {
                 if (!failed_.exchange(true)) failure_ = std::current_exception();
             }
         }
-        if (done > 0 && unfinished_.fetch_sub(done) == done) unfinished_.notify_one();
+        if (done > 0 && unfinished_.fetch_sub(done) == done) native::announce_change(unfinished_);
     }
 }
 

@@ -51,7 +51,7 @@ StaticFiles read_static_files(const std::filesystem::path& folder) {
     uint64_t bytes = 0;
     std::error_code error;
     for (const auto& entry : std::filesystem::recursive_directory_iterator(folder, error)) {
-        const std::string path = "/" + entry.path().lexically_relative(folder).string();
+        const std::string path = "/" + entry.path().lexically_relative(folder).generic_string();
         if (!entry.is_regular_file() || contains(path, "/.")) continue;
         bytes += entry.file_size();
         if (bytes > max_static_bytes)

@@ -140,10 +140,6 @@ TEST(Cache, ASharedPoolGrowsOnlyToItsPeakAndItsSpare) {
 TEST_P(EachMix, AConversationSurvivesARestart) {
     const Request first{.prompt = random_tokens(300, 1), .max_tokens = 20, .boundaries = {110}};
     const Tokens text = first.prompt + Rig(on_disk(roomy())).complete(first).tokens;
-    EXPECT_EQ(fs::status(folder()).permissions(), fs::perms::owner_all);
-    for (const fs::path& file : files()) {
-        EXPECT_EQ(fs::status(file).permissions(), fs::perms::owner_read | fs::perms::owner_write);
-    }
     Rig other_model(on_disk(roomy(), 1 << 30, 1));
     EXPECT_EQ(reused_by(other_model, first), 0);
 

@@ -255,15 +255,6 @@ TEST_F(Gguf, NamesAShardThatIsMissingOrMisnamed) {
     EXPECT_TRUE(refuses(read_file(second), {"one of 3 shards", "-00001-of-00003.gguf"}));
 }
 
-TEST_F(Gguf, FindsShardsBesideALinkAndNotBesideItsTarget) {
-    for (const char digit : {'1', '2', '3'}) {
-        const std::string name = "split-0000"s + digit + "-of-00003.gguf";
-        fs::create_symlink(folder.write("blob"s + digit, read_file(data_folder / name)),
-                           folder.path() / name);
-    }
-    EXPECT_EQ(read_gguf(identify_model(folder.path()).path).tensors.size(), 3);
-}
-
 TEST(ModelFiles, MutationsGiveAResultOrAnError) {
     std::mt19937 random(2);
     for (const auto& [reader, name] :

@@ -1,9 +1,8 @@
 #include "hub/hub.h"
 
-#include <cstdlib>
-
 #include "hub/model_name.h"
 #include "hub/variants.h"
+#include "os/program.h"
 #include "support/support.h"
 
 // Downloading is tested against a server, in tests/e2e/test_hub.py.
@@ -84,8 +83,8 @@ TEST(ModelName, MayBeCopiedFromABrowser) {
 class OfflineCache : public ::testing::Test {
 protected:
     OfflineCache() {
-        setenv("HF_HUB_CACHE", folder.path().c_str(), 1);
-        setenv("HF_HUB_OFFLINE", "1", 1);
+        set_environment_variable("HF_HUB_CACHE", folder.path().string());
+        set_environment_variable("HF_HUB_OFFLINE", "1");
     }
 
     fs::path add(char commit, const std::string& path, const std::string& branch = "main") const {

@@ -35,7 +35,7 @@ std::string write_samples(const Recording& recording, const std::vector<float>& 
     const testing::TemporaryFolder folder;
     const std::filesystem::path path = folder.path() / "sound";
     SF_INFO info{.samplerate = recording.rate, .channels = recording.channels, .format = recording.format};
-    SNDFILE* file = sf_open(path.c_str(), SFM_WRITE, &info);
+    SNDFILE* file = sf_open(path.string().c_str(), SFM_WRITE, &info);
     EXPECT_NE(file, nullptr) << sf_strerror(nullptr);
     sf_write_float(file, values.data(), std::ssize(values));
     sf_close(file);

@@ -1,7 +1,7 @@
 #include "support/support.h"
 
-#include <cstdlib>
 #include <fstream>
+#include <random>
 #include <string>
 
 #include "base/error.h"
@@ -9,9 +9,9 @@
 namespace taruca::testing {
 
 TemporaryFolder::TemporaryFolder() {
-    std::string name = std::filesystem::temp_directory_path() / "taruca tést XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) fail("cannot create {}", name);
-    path_ = name;
+    std::random_device random;
+    path_ = std::filesystem::temp_directory_path() / fmt::format("taruca tést {:x}{:x}", random(), random());
+    if (!std::filesystem::create_directory(path_)) fail("cannot create {}", path_.string());
 }
 
 TemporaryFolder::~TemporaryFolder() {

@@ -78,7 +78,7 @@ std::vector<Listed> list_pages(const fs::path& folder) {
     std::vector<Listed> pages;
     std::error_code error;
     for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-        std::string name = entry->path().filename();
+        std::string name = entry->path().filename().string();
         if (!is_page_name(name)) continue;
         std::error_code gone;
         const auto time = entry->last_write_time(gone);

@@ -28,18 +28,19 @@ void set_environment_variable(const std::string& name, const std::string& value)
 }
 
 Program::Program(const std::filesystem::path& file, std::span<const std::string> arguments,
-                 const std::filesystem::path& log) {
+                 const std::filesystem::path& log)
+    : has_log_(!log.empty()) {
     std::vector<const char*> words = {file.c_str()};
     for (const std::string& argument : arguments) words.push_back(argument.c_str());
     words.push_back(nullptr);
-    const Descriptor output = log.empty() ? Descriptor() : Descriptor::appending(log);
+    const Descriptor output = has_log_ ? Descriptor::appending(log) : Descriptor();
     const int parent = getpid();
     process_ = fork();  // posix_spawn cannot tie its life to ours
     if (process_ < 0) fail_to("run", file);
     if (process_ > 0) return;
 
     posix::end_with_parent();
-    if (output.is_open()) {
+    if (has_log_) {
         setsid();
         dup2(output.number(), STDOUT_FILENO);
         dup2(output.number(), STDERR_FILENO);

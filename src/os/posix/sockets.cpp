@@ -24,4 +24,8 @@ void limit_unsent_bytes(int socket, int bytes) {
     setsockopt(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof bytes);
 }
 
+bool should_reuse_address() {
+    return true;
+}
+
 }  // namespace taruca

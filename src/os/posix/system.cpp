@@ -38,6 +38,14 @@ bool understands_escapes(std::FILE* stream) {
     return is_terminal(stream) && environment_variable("TERM") != "dumb";
 }
 
+void native::wait_for_change(const std::atomic<uint32_t>& value, uint32_t seen) {
+    value.wait(seen, std::memory_order_acquire);
+}
+
+void native::announce_change(std::atomic<uint32_t>& value) {
+    value.notify_all();
+}
+
 size_t native::terminal_columns() {
     winsize size{};
     return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;

@@ -45,6 +45,7 @@ bool is_socket_path(const HttpOptions& options) {
     return options.host.ends_with(".sock");
 }
 
+#ifdef BOOST_ASIO_HAS_LOCAL_SOCKETS
 // A server that was killed leaves its socket behind, with nobody listening.
 Acceptor open_socket(asio::io_context& events, const std::string& path) {
     using Local = asio::local::stream_protocol;
@@ -54,15 +55,21 @@ Acceptor open_socket(asio::io_context& events, const std::string& path) {
         Local::socket(events).connect(path, error);
         if (error == asio::error::connection_refused && std::filesystem::is_socket(path))
             std::filesystem::remove(path);
-        return {events, Endpoint(Local::endpoint(path))};
+        return {events, Endpoint(Local::endpoint(path)), should_reuse_address()};
     } catch (const boost::system::system_error& error) {
         fail("cannot listen on {}: {}; choose another with --host", path, error.code().message());
     }
 }
+#else
+Acceptor open_socket(asio::io_context& /*events*/, const std::string& path) {
+    fail("cannot listen on {}: this build has no Unix sockets; give --host an address", path);
+}
+#endif
 
 // Nothing for a Unix socket's.
 std::optional<tcp::endpoint> on_network(const Endpoint& endpoint) {
-    if (endpoint.protocol().family() == asio::local::stream_protocol().family()) return std::nullopt;
+    const int family = endpoint.protocol().family();
+    if (family != tcp::v4().family() && family != tcp::v6().family()) return std::nullopt;
     tcp::endpoint result;
     std::memcpy(result.data(), endpoint.data(), endpoint.size());
     return result;
@@ -71,7 +78,7 @@ std::optional<tcp::endpoint> on_network(const Endpoint& endpoint) {
 Acceptor open_port(asio::io_context& events, const HttpOptions& options) {
     if (is_socket_path(options)) return open_socket(events, options.host);
     try {
-        return {events, Endpoint(find_endpoint(events, options))};
+        return {events, Endpoint(find_endpoint(events, options)), should_reuse_address()};
     } catch (const boost::system::system_error& error) {
         const bool port_is_to_blame =
             error.code() == asio::error::address_in_use || error.code() == asio::error::access_denied;

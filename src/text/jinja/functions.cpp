@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
+#include "os/calendar.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
@@ -56,17 +57,9 @@ Value strftime_now(const Call& call) {
         fail("a date format of {} bytes is past the limit of {}", pattern.size, longest);
     call.heap.spend(1000);
     const std::time_t now = std::time(nullptr);
-    std::tm local{};
-    localtime_r(&now, &local);
-    // Python's dates are in English whatever the user's locale.
-    const std::unique_ptr<std::remove_pointer_t<locale_t>, void (*)(locale_t)> english(
-        newlocale(LC_ALL_MASK, "C", nullptr), freelocale);
     TextBuilder result(call.heap);
     pattern.for_each_span([&](size_t from, size_t to, Origin origin) {
-        const std::string piece(pattern.slice(from, to).view());
-        char bytes[16 * longest];
-        result.append({bytes, strftime_l(bytes, sizeof(bytes), piece.c_str(), &local, english.get())},
-                      origin);
+        result.append(format_local_time(std::string(pattern.slice(from, to).view()), now), origin);
     });
     return result.text();
 }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
+#include "os/text_search.h"
 #include "text/jinja/unicode.h"
 
 namespace taruca::jinja {
@@ -52,11 +53,9 @@ Case case_after(char32_t previous, bool first, Casing casing) {
 
 size_t find(Heap& heap, std::string_view text, std::string_view needle, size_t from) {
     if (from + needle.size() > text.size()) return not_found;
-    // string_view::find is quadratic at worst.
-    const void* match = memmem(text.data() + from, text.size() - from, needle.data(), needle.size());
-    const size_t offset = match == nullptr ? text.size() : static_cast<const char*>(match) - text.data();
-    heap.spend_on_bytes(offset - from + needle.size());
-    return match == nullptr ? not_found : offset;
+    const size_t match = find_in_linear_time(text.substr(from), needle);
+    heap.spend_on_bytes(std::min(match, text.size() - from) + needle.size());
+    return match == not_found ? not_found : from + match;
 }
 
 size_t find_last(Heap& heap, std::string_view text, std::string_view needle) {
