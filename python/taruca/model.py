@@ -17,9 +17,9 @@ def _as_flags(options: Mapping[str, object]) -> list[bytes]:
     for name, given in options.items():
         flag = "--" + name.replace("_", "-")
         for value in given if isinstance(given, list | tuple) else [given]:
-            if value is True:
-                flags.append(flag)
-            elif value is not None and value is not False:
+            if isinstance(value, bool):
+                flags.append(flag if value else f"{flag}=false")
+            elif value is not None:
                 flags += [flag, json.dumps(value) if isinstance(value, dict) else str(value)]
     return [_c_string(flag) for flag in flags]
 

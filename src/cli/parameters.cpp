@@ -26,6 +26,8 @@ constexpr std::pair<std::string_view, std::string_view> spellings[] = {
     {"temperature", "--temp"},
     {"typical_p", "--typical"},
     {"seed", "-s"},
+    {"mirostat_ent", "--mirostat-tau"},
+    {"mirostat_lr", "--mirostat-eta"},
     {"num_predict", "-n --n-predict --max-tokens"},
     {"num_ctx", "-c --context --ctx-size"},
     {"think", "--reasoning --reasoning-effort"},

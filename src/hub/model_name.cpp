@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/model_file_name.h"
 #include "base/strings.h"
+#include "hub/listing.h"
 
 namespace taruca::hub {
 namespace {
@@ -27,11 +28,9 @@ bool is_valid_part(std::string_view part) {
 std::string unescape_url(std::string_view text) {
     std::string plain;
     for (size_t index = 0; index < text.size(); ++index) {
-        const std::string_view digits = text.substr(index + 1, text[index] == '%' ? 2 : 0);
-        const char* end = digits.data() + digits.size();
-        uint8_t byte = 0;
-        const bool is_escape = digits.size() == 2 && std::from_chars(digits.data(), end, byte, 16).ptr == end;
-        plain += is_escape ? static_cast<char>(byte) : text[index];
+        const std::string digits = lower_case(text.substr(index + 1, 2));
+        const bool is_escape = text[index] == '%' && is_hexadecimal(digits, 2);
+        plain += is_escape ? static_cast<char>(std::stoi(digits, nullptr, 16)) : text[index];
         if (is_escape) index += 2;
     }
     return plain;

@@ -394,6 +394,12 @@ LlmOptions parse_options(std::vector<std::string> flags) {
     CommandLine line("serve", "", std::move(flags));
     LlmOptions options;
     add_all_options(line, options);
+    // That turns a switch off, and must not name a folder or a stop string "false".
+    for (const std::string& word : line.arguments()) {
+        const std::string flag = word.substr(0, word.find('='));
+        if (word == flag + "=false" && line.values_taken(flag) > 0)
+            fail_usage("{} takes a value, and is not a switch; see 'taruca serve --help'", flag);
+    }
     try {
         line.parse();
     } catch (const HelpWanted&) {

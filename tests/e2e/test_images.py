@@ -185,6 +185,10 @@ def test_a_chat_attaches_files_and_encodes_each_once(program, folders, photo, tm
         assert "error: " in chat.say("/image nowhere.png")
         assert f"takes {GEMMA_ROWS} tokens" in chat.say(f"/image '{tmp_path}/second.png' ")
         assert chat.say("And this?").count("encoded") == 1
+        chat.say(f"/save {tmp_path}/chat.json")
+        before = re.search(r"prompt (\d+) tokens", chat.say("And now?"))[1]
+        chat.say(f"/load {tmp_path}/chat.json")
+        assert f"prompt {before} tokens ({int(before) - 1} reused)" in chat.say("And now?")
     finally:
         chat.close()
 

@@ -41,6 +41,12 @@ def test_an_unknown_keyword_raises(model, tiny):
         model.complete("Hi", tools=[])
     with pytest.raises(package.Error, match="did you mean --context"):
         package.Model(tiny, contxt=64)
+    for options, words in [({"mmap": False}, "no option --mmap"), ({"reasoning": False}, "not a switch")]:
+        with pytest.raises(package.Error, match=words):
+            package.Model(tiny, **options)
+    assert (
+        package.Model(tiny, embeddings=False, lora=None, context=64).complete("Hi", max_tokens=0).text() == ""
+    )
     with package.Model(tiny, pooling="mean", context=64, threads=1) as embedder:
         assert len(embedder.embed("Hi", dimensions=4)[0]) == 4
         with pytest.raises(package.Error, match="did you mean dimensions"):

@@ -93,7 +93,7 @@ SavedChat read_chat(const OrderedJson& json) {
 }  // namespace chat_files
 
 std::filesystem::path saved_chat_path(const std::string& name) {
-    const std::filesystem::path path(name);
+    std::filesystem::path path(name);
     if (path.has_parent_path() || name.ends_with(".json")) return path;
     return chat_files::own_path("chats") / (name + ".json");
 }

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cli/terminal/terminal.h"
 #include "cli/terminal/word_wrap.h"
+#include "os/launcher.h"
 #include "os/progress.h"
 #include "os/signals.h"
 #include "os/system.h"
@@ -16,7 +17,7 @@ namespace {
 class ReplyPrinter {
 public:
     ReplyPrinter(bool wraps_answer, bool wraps_reasoning)
-        : wraps_answer_(wraps_answer && is_terminal(stdout)),
+        : wraps_answer_(wraps_answer && output_may_reach_terminal()),
           wraps_reasoning_(wraps_reasoning && is_terminal(stderr)) {}
 
     void add(const ReplyDelta& delta) {
