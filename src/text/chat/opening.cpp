@@ -62,6 +62,7 @@ Stage stage_after(const Prompt& prompt, const ReasoningSyntax& syntax) {
     std::string_view tail = prompt.back().text;
     tail = tail.substr(0, tail.find_last_not_of(" \n") + 1);
     if (tail.ends_with(syntax.open)) return Stage::reasoning;
+    if (syntax.close == syntax.answer_close) return Stage::before_reasoning;  // it ends every message
     return tail.ends_with(syntax.close) ? Stage::after_reasoning : Stage::before_reasoning;
 }
 

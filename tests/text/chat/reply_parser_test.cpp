@@ -127,12 +127,14 @@ TEST(ReplyParser, AValueMayHoldItsOwnClosingTag) {
         ReplyShape shape = shape_of(syntax.name);
         shape.calls = &syntax;
         const Tags& tags = syntax.tags;
+        const std::string name =
+            syntax.between_names.empty() ? "edit" : fmt::format("edit{}edit", syntax.between_names);
         const auto written = [&](std::string_view key, std::string_view value) {
             const std::string_view edge = tags.own_lines ? "\n" : "";
             const std::string text =
-                fmt::format("{}{}edit{}{}{}{}{}{}{}{}{}{}", syntax.openers[0].trigger, syntax.openers[0].rest,
-                            syntax.after_name[0], tags.before_key, key, tags.after_key, edge, value, edge,
-                            tags.after_value, syntax.after_arguments[0], syntax.closer);
+                fmt::format("{}{}{}{}{}{}{}{}{}{}{}{}{}", syntax.openers[0].trigger, syntax.openers[0].rest,
+                            name, syntax.after_name[0], tags.before_key, key, tags.after_key, edge, value,
+                            edge, tags.after_value, syntax.after_arguments[0], syntax.closer);
             return replace_all(text, "%", "true");
         };
         const std::string closing(tags.after_value);
