@@ -155,12 +155,13 @@ def other_values(key: str, value: Any, annotation: str) -> list[Any]:
 def changed_settings(config: Any) -> Iterator[tuple[str, Any]]:
     """Other values for the settings of its text model, but for the sizes of tensors, which are checked."""
     text = config.get_text_config()
+    values = text.to_dict()
     common = {field.name for field in dataclasses.fields(transformers.PreTrainedConfig)}
     for field in dataclasses.fields(text):
         key = field.name
         is_size = re.search("(intermediate|hidden|vocab)_size|heads$|num_hidden_layers|max_position", key)
         if key not in common and not is_size and not HARMLESS.search(key):
-            for value in other_values(key, getattr(text, key, None), str(field.type)):
+            for value in other_values(key, values.get(key), str(field.type)):
                 yield key, value
 
 
