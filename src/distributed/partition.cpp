@@ -211,7 +211,12 @@ private:
         study_attention(values_of(prepare), prepare.cache);
     }
 
-    void study(const Attend& attend) { study_attention(values_of(attend), attend.cache); }
+    // Every rank makes the same selection. A nearby cache has its queries prepared with it.
+    void study(const Attend& attend) {
+        std::vector<ValueId> values = values_of(attend);
+        if (attend.selection) std::erase(values, attend.selection->choices);
+        study_attention(std::move(values), attend.cache);
+    }
 
     // The queries come first. All layers that use a cache are divided alike.
     void study_attention(std::vector<ValueId> values, CacheId id) {

@@ -315,7 +315,7 @@ private:
         const Ranges& hidden = own(division->second);
         if (hidden.empty()) return add_empty_term(experts.output, experts.accumulate);
         cut_outputs(experts.gate, hidden);
-        cut_outputs(experts.up, hidden);
+        if (experts.up) cut_outputs(*experts.up, hidden);
         cut_inputs(experts.down, hidden);
         experts.accumulate = start_term(experts.output, experts.accumulate);
         emit(std::move(experts));

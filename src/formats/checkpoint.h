@@ -10,9 +10,11 @@
 
 namespace taruca {
 
-// A tensor whose values take a byte each, and mean nothing without a tensor of scales.
+// A tensor whose values take a byte each, and mean nothing without a tensor of scales; or a list of indices.
 struct ByteTensor {
-    enum class Format { integer, e4m3, e5m2, e8m0 };
+    enum class Format { integer, e4m3, e5m2, e8m0, i32, i64 };
+
+    static int value_bytes(Format of) { return of == Format::i64 ? 8 : of == Format::i32 ? 4 : 1; }
 
     Format format;
     std::vector<int64_t> shape;  // fastest first

@@ -69,8 +69,9 @@ void add_stored_tensors(const std::shared_ptr<const InputFile>& file, uint64_t d
             };
         };
         if (stored.byte_format && stored.bytes > 0) {
-            checkpoint.byte_tensors[stored.name] = {*stored.byte_format, stored.shape,
-                                                    reader(stored.shape[0])};
+            checkpoint.byte_tensors[stored.name] = {
+                *stored.byte_format, stored.shape,
+                reader(stored.shape[0] * ByteTensor::value_bytes(*stored.byte_format))};
         }
         // Keeping out tensors without values lets all other code divide by a row's size.
         if (!stored.type || stored.bytes == 0) {
@@ -79,6 +80,7 @@ void add_stored_tensors(const std::shared_ptr<const InputFile>& file, uint64_t d
         }
         Tensor tensor{stored.name, *stored.type, std::move(stored.shape)};
         tensor.read = reader(tensor.row_bytes());
+        if (stored.holds_indices) tensor.read = converting<int32_t, float>(tensor.read);
         checkpoint.tensors.emplace(std::move(stored.name), std::move(tensor));
     }
 }

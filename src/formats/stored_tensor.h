@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <string>
@@ -22,6 +23,7 @@ struct StoredTensor {
     uint64_t offset = 0;         // from the start of the tensor data
     uint64_t bytes = 0;          // 0 if unknown
     std::optional<ByteTensor::Format> byte_format;
+    bool holds_indices = false;  // as 32-bit integers, which are read as f32
 };
 
 // The product of `shape`. Throws if it is absurd.
@@ -33,5 +35,25 @@ void add_stored_tensors(const std::shared_ptr<const InputFile>& file, uint64_t d
 
 // Moves the tensors of `shard`, which came from `path`, into `whole`. Throws if a name repeats.
 void merge_shard(Checkpoint shard, const std::filesystem::path& path, Checkpoint& whole);
+
+// Gives each 4-byte number that `read` gives as the other type.
+template <class From, class To>
+Tensor::Reader converting(Tensor::Reader read) {
+    return [read = std::move(read)](int64_t first_row, std::span<std::byte> bytes) {
+        read(first_row, bytes);
+        for (size_t at = 0; at < bytes.size(); at += sizeof(From)) {
+            From stored;
+            std::memcpy(&stored, &bytes[at], sizeof stored);
+            const auto converted = static_cast<To>(stored);
+            std::memcpy(&bytes[at], &converted, sizeof converted);
+        }
+    };
+}
+
+// GGUF has one tensor of integers, DeepSeek V4's experts for each token. This is the id of its type.
+constexpr uint32_t gguf_index_type = 26;
+inline bool is_gguf_index_table(std::string_view name) {
+    return name.ends_with(".ffn_gate_tid2eid.weight");
+}
 
 }  // namespace taruca

@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "models/scope.h"
+#include "tensor/tensor_transforms.h"
 
 namespace taruca {
 namespace {
@@ -133,10 +135,14 @@ void insert_control_vectors(Network& network) {
             if (!adapter.checkpoint.holds(name)) return;
             const ValueId stream = stream_written_by(plan.operations[last]);
             const Tensor& direction = factor(adapter, name);
-            check_shape(direction, std::vector<int64_t>{plan.width(stream)});
+            // Each of several residual streams takes it.
+            const int streams = Scope(network).size("hyper_connection.count", {.fallback = 1});
+            check_shape(direction, std::vector<int64_t>{plan.width(stream) / streams});
+            const Tensor repeated =
+                gather_columns(direction, std::vector<int64_t>(streams), direction.row_length());
             adapter.used_tensors.insert(name);
             plan.operations.insert(plan.operations.begin() + place++,
-                                   Steer{id, plan.vectors.add(direction), stream});
+                                   Steer{id, plan.vectors.add(repeated), stream});
         });
     }
 }

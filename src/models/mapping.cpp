@@ -1,6 +1,7 @@
 #include "models/mapping.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.h"
 #include "tensor/tensor_transforms.h"
@@ -137,6 +138,26 @@ Tensor Mapping::take(std::string_view from) const {
     conversion_.used_tensors.insert(name);
     if (conversion_.partial && !has(from)) return stand_in(name);
     return find_tensor(conversion_.source.checkpoint, name);
+}
+
+Settings::Integers Mapping::take_integers(std::string_view from) const {
+    if (conversion_.partial) return {};
+    const std::string name = source_name(from);
+    conversion_.used_tensors.insert(name);
+    const auto& stored = conversion_.source.checkpoint.byte_tensors;
+    const auto found = stored.find(name);
+    if (found == stored.end() || ByteTensor::value_bytes(found->second.format) == 1)
+        fail("the model lacks the tensor {}, of 32-bit or 64-bit integers", name);
+    const ByteTensor& tensor = found->second;
+    const int64_t count =
+        std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies());
+    if (count > max_size) fail("the tensor {} has {} values, but the limit is {}", name, count, max_size);
+    const auto read = [&](auto values) {
+        tensor.read(0, std::as_writable_bytes(std::span(values)));
+        return Settings::Integers(values.begin(), values.end());
+    };
+    return tensor.format == ByteTensor::Format::i64 ? read(std::vector<int64_t>(count))
+                                                    : read(std::vector<int32_t>(count));
 }
 
 void Mapping::put(std::string_view to, Tensor tensor) const {

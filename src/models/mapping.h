@@ -74,6 +74,7 @@ public:
     // For what rename() cannot do. These names keep their ".weight" or ".bias".
     bool has(std::string_view from) const;
     Tensor take(std::string_view from) const;
+    Settings::Integers take_integers(std::string_view from) const;  // reads all of an I32 or I64 tensor
     void put(std::string_view to, Tensor tensor) const;
     void move(std::string_view from, std::string_view to, const Transform& transform = {}) const;
 

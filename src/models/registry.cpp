@@ -20,6 +20,8 @@
     ENTRY(chatglm) \
     ENTRY(cohere) \
     ENTRY(deepseek2) \
+    ENTRY(deepseek32) \
+    ENTRY(deepseek4) \
     ENTRY(dots1) \
     ENTRY(ernie4_5) \
     ENTRY(exaone) \
@@ -31,6 +33,7 @@
     ENTRY(gemma4) \
     ENTRY(glm4) \
     ENTRY(glm4moe) \
+    ENTRY(glm5_next) \
     ENTRY(gpt2) \
     ENTRY(gpt_oss) \
     ENTRY(gptneox) \
@@ -67,6 +70,7 @@
     ENTRY(qwen35) \
     ENTRY(qwen3moe) \
     ENTRY(qwen3vl) \
+    ENTRY(qwen4exp) \
     ENTRY(seed_oss) \
     ENTRY(smollm3) \
     ENTRY(stablelm) \

@@ -27,6 +27,25 @@ float Clip::factor(const Row& row, float length) const {
     return std::min(1.0F, limit / (length + min_length)) * (1 + growth * std::log(std::max(1.0F, periods)));
 }
 
+std::vector<Token> EmbedNgrams::advance(std::span<float> latest, float number) const {
+    std::vector<Token> tokens(multipliers.size(), separator);
+    tokens[0] = number == 0 ? placeholder : static_cast<Token>(number) - 1;
+    for (size_t back = 0; back < latest.size() && latest[back] != 0; ++back) {
+        tokens[back + 1] = static_cast<Token>(latest[back]) - 1;
+        if (tokens[back + 1] == separator) break;
+    }
+    std::shift_right(latest.begin(), latest.end(), 1);
+    latest[0] = static_cast<float>(tokens[0] + 1);
+    return tokens;
+}
+
+int64_t EmbedNgrams::table_row(const Head& head, std::span<const Token> tokens) const {
+    uint64_t hash = 0;
+    for (int back = 0; back < head.length; ++back)
+        hash ^= static_cast<uint64_t>(tokens[back]) * static_cast<uint64_t>(multipliers[back]);
+    return head.first_row + (static_cast<int64_t>(hash) % head.rows + head.rows) % head.rows;
+}
+
 std::string_view name_of(const Operation& operation) {
     return std::visit([](const auto& concrete) { return concrete.name; }, operation);
 }

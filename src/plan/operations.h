@@ -82,6 +82,39 @@ struct Embed {
     }
 };
 
+// For each head, the table's row for a hash of the row's token and those before it. The hash of an n-gram is
+// the exclusive or of token * multiplier, from the latest token back. A separator stands for every token
+// before it, and for those before the text. The state is {1, multipliers - 1, 1}: the latest numbers.
+// Such tables are vast, so a back end may leave them in their files.
+struct EmbedNgrams {
+    static constexpr std::string_view name = "embed_ngrams";
+
+    struct Head {
+        int length;  // of its n-grams
+        int64_t first_row;
+        int64_t rows;  // the hash is taken modulo this
+
+        void fields(auto visit) { visit(length, first_row, rows); }
+    };
+
+    ValueId numbers;  // [1]: the row's token + 1, or 0 if it has none
+    MatrixId table;
+    std::vector<int64_t> multipliers;
+    std::vector<Head> heads;
+    Token separator;
+    Token placeholder;  // for a row without a token
+    StateId state;
+    ValueId output;  // [heads][a row of the table]
+
+    // Moves the state on past a row with this number, and gives that row's tokens, the latest first.
+    std::vector<Token> advance(std::span<float> latest, float number) const;
+    int64_t table_row(const Head& head, std::span<const Token> tokens) const;
+
+    void fields(auto visit) {
+        visit(numbers, table, multipliers, heads, separator, placeholder, written(state), written(output));
+    }
+};
+
 struct Projection {
     Linear linear;
     ValueId output;
@@ -192,6 +225,58 @@ struct Steer {
     void fields(auto visit) { visit(adapter, direction, written(output)); }
 };
 
+// Values here are several residual streams of `size` each, side by side.
+// Output stream j = scale * the sum over the input's streams i of weight[j][i] * stream i.
+// The output may be the input, unless it accumulates.
+struct MixStreams {
+    static constexpr std::string_view name = "mix_streams";
+
+    ValueId input;
+    ValueId output;
+    int size;
+    // [output streams][input streams], or for one output stream also one for each value. By default all 1.
+    std::optional<Combine::Gate> weights;
+    float scale = 1;
+    bool accumulate = false;
+
+    void fields(auto visit) { visit(input, written(output), size, weights, scale, accumulate); }
+};
+
+// MixStreams' weights for a block of n streams (arXiv 2512.24880). The logits are n to read by, n to write
+// by, and [input streams][output streams] to carry by. Each part is scaled, and the bias is added. Then:
+//     reading = sigmoid + epsilon        writing = 2 * sigmoid
+//     carrying = the softmax for each input + epsilon, then divided by its sum + epsilon for each output,
+//                and in each further iteration for each input and again for each output
+struct WeighStreams {
+    static constexpr std::string_view name = "weigh_streams";
+
+    ValueId logits;   // only the first part, if nothing is written
+    VectorId scales;  // one for each part
+    VectorId bias;
+    float epsilon;
+    int iterations;
+    ValueId reading;
+    std::optional<ValueId> writing;
+    std::optional<ValueId> carrying;  // [output streams][input streams]
+
+    void fields(auto visit) {
+        visit(logits, scales, bias, epsilon, iterations, written(reading), written(writing),
+              written(carrying));
+    }
+};
+
+// For each stream, sign(d) * sqrt(max(|d|, min_match)), where d = left . right / sqrt(the stream's size).
+struct MatchStreams {
+    static constexpr std::string_view name = "match_streams";
+    static constexpr float min_match = 1e-6F;
+
+    ValueId left;
+    ValueId right;
+    ValueId output;  // [streams]
+
+    void fields(auto visit) { visit(left, right, written(output)); }
+};
+
 // Queries grow by 1 + scale * ln(1 + floor((position + offset) / length)).
 struct QueryTemperature {
     float scale;
@@ -204,7 +289,8 @@ struct QueryTemperature {
 };
 
 // Normalises and rotates queries and keys in place, then writes keys and values to the cache.
-// Afterwards the three values are in the back end's own form, and only Attend may read the queries.
+// Afterwards the three values are in the back end's own form, and only Attend and Select may read the
+// queries.
 struct PrepareAttention {
     static constexpr std::string_view name = "prepare_attention";
     ValueId queries;                // [heads][key_size]
@@ -221,6 +307,52 @@ struct PrepareAttention {
         visit(written(queries), written(keys), written(values), query_norm, key_norm, value_norm, rope,
               temperature, written(cache, keys.has_value()));
     }
+};
+
+// Fills a latent cache of one head that has a stride. An entry is the mean of its run's keys, or with gates
+// their sum, weighted column by column by the softmax of gate + bias over the run. It is then normalised, and
+// turned as the run's first row is. If the keys are twice as wide as an entry, runs overlap: an entry pools
+// the first halves of the run before, if there is one, and the second halves of its own.
+struct Compress {
+    static constexpr std::string_view name = "compress";
+
+    struct Gates {
+        ValueId value;  // as wide as the keys
+        VectorId bias;  // [stride][that width]
+
+        void fields(auto visit) { visit(value, bias); }
+    };
+
+    ValueId keys;
+    std::optional<Gates> gates;
+    std::optional<Norm> norm;
+    std::optional<RopeId> rope;
+    CacheId pending;  // see pending_cache()
+    CacheId cache;
+
+    void fields(auto visit) { visit(keys, gates, norm, rope, written(pending), written(cache)); }
+};
+
+// An indexer (arXiv 2512.02556). It chooses the visible entries of a latent cache of one head that have the
+// largest sum over the query heads of weight * relu(query . key). Ties go to the earlier entry.
+struct Select {
+    static constexpr std::string_view name = "select";
+
+    ValueId queries;
+    std::optional<ValueId> weights;  // [heads]; by default all 1
+    CacheId cache;
+    ValueId choices;  // indices as floats, in rising order, and then -1 if there are too few
+
+    void fields(auto visit) { visit(queries, weights, cache, written(choices)); }
+};
+
+// Which of a cache's visible entries attention keeps.
+struct Selection {
+    ValueId choices;    // from a Select
+    int run = 1;        // choice c stands for so many entries, from c * run on
+    bool tail = false;  // it keeps those after the last whole run too
+
+    void fields(auto visit) { visit(choices, run, tail); }
 };
 
 // What a score gains, by head and by the key's index less the query's, clamped to the reach.
@@ -256,10 +388,14 @@ struct Attend {
     bool cross = false;                        // see SequenceView::source_length
     std::optional<DistanceProfiles> profiles;  // in place of slopes and distance_bias
     std::optional<ValueId> row_sinks;          // [heads]; in place of sinks
+    // These two need gathered caches, which allow none of the options above but sinks.
+    std::optional<Selection> selection;
+    std::optional<CacheId> nearby;      // of the same shape; all its visible entries join the softmax
+    std::optional<RopeId> output_rope;  // turns each head's result
 
     void fields(auto visit) {
         visit(queries, cache, scale, written(output), soft_cap, slopes, sinks, distance_bias, cross, profiles,
-              row_sinks);
+              row_sinks, selection, nearby, output_rope);
     }
 };
 
@@ -294,11 +430,12 @@ struct Scan {
     float query_scale = 1;
     bool tiled_heads = false;  // head h takes key head h % key heads; otherwise consecutive heads share one
     StateId state;
-    ValueId output;  // [heads][value size]
+    ValueId output;         // [heads][value size]
+    float decay_floor = 0;  // if not 0, S = exp(this * sigmoid(-rate * steps)) * S instead
 
     void fields(auto visit) {
         visit(queries, keys, values, steps, rates, betas, skips, unit_epsilon, query_scale, tiled_heads,
-              written(state), written(output));
+              written(state), written(output), decay_floor);
     }
 };
 
@@ -307,7 +444,7 @@ struct Scan {
 struct Route {
     static constexpr std::string_view name = "route";
     static constexpr float min_total = 1e-20F;  // added to the sum that renormalising divides by
-    enum class Score { softmax, sigmoid };
+    enum class Score { softmax, sigmoid, root_of_softplus };
     // Only the best groups' experts can be chosen. A group is worth the sum of its `ranked_by` best.
     struct Groups {
         int count;
@@ -324,10 +461,12 @@ struct Route {
     Score score = Score::softmax;
     std::optional<VectorId> bias;
     std::optional<Groups> groups;
-    float scale = 1;  // of the weights, last
+    float scale = 1;     // of the weights, last
+    bool given = false;  // the choices are there already, and it only weighs them
 
     void fields(auto visit) {
-        visit(logits, renormalize, written(choices), written(weights), score, bias, groups, scale);
+        visit(logits, renormalize, written(choices, !given), written(weights), score, bias, groups, scale,
+              given);
     }
 };
 
@@ -338,7 +477,7 @@ struct Experts {
     ValueId choices;
     ValueId weights;
     Linear gate;
-    Linear up;
+    std::optional<Linear> up;
     Linear down;
     ValueId output;
     Activation activation;
@@ -372,9 +511,9 @@ struct KeepOutputRows {
     void fields(auto visit) { visit(written(values)); }
 };
 
-using Operation =
-    std::variant<Embed, Project, GatedProject, ProjectHeads, Combine, Blend, Clip, Steer, PrepareAttention,
-                 Attend, Convolve, Scan, Route, Experts, Exchange, KeepOutputRows>;
+using Operation = std::variant<Embed, EmbedNgrams, Project, GatedProject, ProjectHeads, Combine, Blend, Clip,
+                               Steer, MixStreams, WeighStreams, MatchStreams, PrepareAttention, Compress,
+                               Select, Attend, Convolve, Scan, Route, Experts, Exchange, KeepOutputRows>;
 
 std::string_view name_of(const Operation& operation);
 

@@ -98,7 +98,7 @@ void assign_page_kinds(Plan& plan) {
 }  // namespace
 
 void require_whole_blocks(const Cache& cache, TensorType type) {
-    const TypeInfo& info = type_info(type);
+    const TypeInfo& info = type_info(cache.stored_as(type));
     for (const int size : {cache.key_size, cache.value_size}) {
         if (size % info.block_values == 0) continue;
         fail("a {} cache needs a head size that is a multiple of {}, but the model's is {}; use --kv f16",
@@ -106,16 +106,40 @@ void require_whole_blocks(const Cache& cache, TensorType type) {
     }
 }
 
+Cache pending_cache(const Cache& cache, int key_width, bool gated) {
+    const int size = key_width * (gated ? 2 : 1) + 3;
+    return {.heads = 1,
+            .key_size = size,
+            .value_size = size,
+            .window = cache.stride * (key_width / cache.key_size),
+            .latent = true,
+            .gathered = true,
+            .exact = true};
+}
+
 Combine::Columns Plan::columns(const Combine& combine) const {
     return combine.columns.value_or(Combine::Columns{0, 0, width(combine.input.value)});
 }
 
 IndexRange Plan::visible(const Attend& attend, const Row& row, int source_length) const {
-    if (attend.cross) return {0, source_length - 1};
-    const Cache& cache = caches[attend.cache];
+    return attend.cross ? IndexRange{0, source_length - 1} : visible(attend.cache, row, source_length);
+}
+
+IndexRange Plan::visible(CacheId id, const Row& row, int source_length) const {
+    const Cache& cache = caches[id];
     if (cache.stride > 1) return {0, (row.last_visible + 1) / cache.stride - 1};
     return {std::max(cache.first_visible(row.index), row.index < source_length ? 0 : source_length),
             cache.symmetric ? std::min(row.last_visible, row.index + cache.window - 1) : row.last_visible};
+}
+
+Kept Plan::kept(const Attend& attend, const Row& row) const {
+    constexpr IndexRange none{0, -1};
+    const IndexRange all = visible(attend.cache, row);
+    const IndexRange nearby = attend.nearby ? visible(*attend.nearby, row) : none;
+    if (!attend.selection) return {0, all, nearby};
+    const auto [choices, run, tail] = *attend.selection;
+    const int runs = all.size() / run;
+    return {std::min(runs, width(choices)) * run, tail ? IndexRange{runs * run, all.last} : none, nearby};
 }
 
 int Plan::key_head(const Scan& scan, int head) const {

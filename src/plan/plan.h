@@ -60,10 +60,14 @@ struct Cache {
     // A compressed cache has one entry for so many positions. The last row of each such run writes it.
     int stride = 1;
     PageKind kind = PageKind::full;  // from Plan::finish()
+    bool gathered = false;           // its entries are read one by one, so each is best kept in one piece
+    bool exact = false;              // it holds floats, whatever the other caches do
 
     void fields(auto visit) {
-        visit(heads, key_size, value_size, window, chunked, latent, symmetric, stride, kind);
+        visit(heads, key_size, value_size, window, chunked, latent, symmetric, stride, kind, gathered, exact);
     }
+
+    TensorType stored_as(TensorType usual) const { return exact ? TensorType::f32 : usual; }
     int64_t numbers() const { return int64_t{heads} * (key_size + (latent ? 0 : value_size)); }  // an entry
     bool is_written_at(int index) const { return (index + 1) % stride == 0; }
     int first_visible(int index) const {
@@ -78,6 +82,10 @@ struct Cache {
 
 // Throws unless the cache's heads are whole numbers of the type's blocks.
 void require_whole_blocks(const Cache& cache, TensorType type);
+
+// Where a Compress keeps the rows that it has yet to pool into `cache`: each row's keys, any gates with their
+// bias, and its three coordinates.
+Cache pending_cache(const Cache& cache, int key_width, bool gated);
 
 // The floats that one recurrent operation keeps for a sequence, whatever its length.
 struct RecurrentState {
@@ -118,6 +126,17 @@ struct Pass {
 struct IndexRange {
     int first;
     int last;
+
+    int size() const { return last + 1 - first; }
+};
+
+// How many entries a row attends to.
+struct Kept {
+    int chosen;       // by a selection
+    IndexRange rest;  // of the same cache
+    IndexRange nearby;
+
+    int count() const { return chosen + rest.size() + nearby.size(); }
 };
 
 // A model as a flat list of operations, built once and run for every batch. It holds no weights.
@@ -140,6 +159,8 @@ struct Plan {
     std::optional<int> encoder_pass() const;
     Combine::Columns columns(const Combine& combine) const;
     IndexRange visible(const Attend& attend, const Row& row, int source_length) const;  // of entries
+    IndexRange visible(CacheId id, const Row& row, int source_length = 0) const;
+    Kept kept(const Attend& attend, const Row& row) const;  // of a gathered cache
     int key_head(const Scan& scan, int head) const;
 
     // Ends a pass with the operations appended since the last: adds KeepOutputRows, unless they have one,

@@ -12,6 +12,7 @@ Work attention_work(const Plan& plan, const Operation& operation, const Cache& c
                     std::span<const Row> rows) {
     int width = 0;  // of queries and outputs
     for (const ValueId value : values_of(operation)) width += plan.width(value);
+    if (const auto* select = std::get_if<Select>(&operation)) width = plan.width(select->queries);
     double pairs = 0;      // of a row and a position that it sees
     double positions = 0;  // that any row sees
     int sequence = -1;
@@ -26,6 +27,15 @@ Work attention_work(const Plan& plan, const Operation& operation, const Cache& c
     }
     const int64_t position_bytes = byte_count(cache_type, cache.numbers());
     return {positions * position_bytes / cache.stride, pairs * width / cache.stride};
+}
+
+// Each row reads its own entries.
+Work gathering_work(const Plan& plan, const Attend& attend, TensorType cache_type,
+                    std::span<const Row> rows) {
+    double pairs = 0;
+    for (const Row& row : rows) pairs += plan.kept(attend, row).count();
+    return {pairs * byte_count(cache_type, plan.caches[attend.cache].numbers()),
+            pairs * (plan.width(attend.queries) + plan.width(attend.output))};
 }
 
 // Each cell is read once for a sequence, and takes about three multiply-adds for a row.
@@ -46,6 +56,8 @@ Work matrix_work(const Plan& plan, const Operation& operation, double rows) {
     if (const auto* embed = std::get_if<Embed>(&operation)) {
         return {embed->table ? rows * plan.matrices[*embed->table].row_bytes() : 0, 0};
     }
+    if (const auto* embed = std::get_if<EmbedNgrams>(&operation))
+        return {rows * std::ssize(embed->heads) * plan.matrices[embed->table].row_bytes(), 0};
     double share = 1;  // of the weights, that a row uses
     if (const auto* experts = std::get_if<Experts>(&operation)) {
         share = static_cast<double>(plan.width(experts->choices)) /
@@ -68,7 +80,15 @@ void count_work(const Plan& plan, TensorType cache_type, std::span<const Row> ro
         const Operation& operation = plan.operations[index];
         if (std::holds_alternative<KeepOutputRows>(operation))
             std::erase_if(kept, [](const Row& row) { return !row.wants_logits; });
-        if (std::holds_alternative<PrepareAttention>(operation)) continue;  // it reads nothing of its cache
+        // These read little or nothing of their caches.
+        if (std::holds_alternative<PrepareAttention>(operation) ||
+            std::holds_alternative<Compress>(operation))
+            continue;
+        if (const auto* attend = std::get_if<Attend>(&operation);
+            attend != nullptr && plan.caches[attend->cache].gathered) {
+            totals[index] += gathering_work(plan, *attend, cache_type, kept);
+            continue;
+        }
         totals[index] += matrix_work(plan, operation, static_cast<double>(kept.size()));
         for (const CacheId cache : caches_of(operation))
             totals[index] += attention_work(plan, operation, plan.caches[cache], cache_type, kept);

@@ -55,7 +55,8 @@ uint64_t room_for_draft_model(const ModelOptions& options) {
         const int64_t context = options.context.value_or(usual_draft_context);
         const int64_t positions =
             cache.window == 0 ? context / cache.stride : std::min<int64_t>(context, cache.window);
-        bytes += byte_count(options.cache_type, cache.numbers()) * positions * options.sequences;
+        bytes +=
+            byte_count(cache.stored_as(options.cache_type), cache.numbers()) * positions * options.sequences;
     }
     return bytes;
 }

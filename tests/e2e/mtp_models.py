@@ -100,6 +100,55 @@ class Head:
         return stored["tokens"].tolist(), stored["logits"]
 
 
+@dataclass
+class StreamsHead(Head):
+    """One block that takes several residual streams. It joins each with the token, by two matrices."""
+
+    own_prefix: str = ""
+    reader: tuple = ()  # how the names of the last mixer and norm start: pairs of the model's and the block's
+    state_norm_streams: int = 1
+
+    def own_names(self, block):
+        held = self.model.weights()
+        layer = next(found[0] for name in held if (found := re.match(rf".*layers\.{self.like[0]}\.", name)))
+        starts = [(layer, self.own_prefix), *self.reader]
+        return {name: name.replace(*pair) for name in held for pair in starts if name.startswith(pair[0])}
+
+    def name(self, block, role):
+        return self.names[role] + ".weight"
+
+    def weights(self):
+        weights, width = self.model.weights(), self.text_config["hidden_size"]
+        for name, own in self.own_names(0).items():
+            weights[own] = np.roll(weights[name], 1)
+        for role, shape in {
+            "token_join": (width, width),
+            "state_join": (width, width),
+            "token_norm": (width,),
+            "state_norm": (self.state_norm_streams * width,),
+        }.items():
+            offset = self.norm_offset if "norm" in role else 0
+            weights[self.name(0, role)] = random_tensor(role + ".weight", shape) - offset
+        return weights
+
+
+FLASH_HEAD = StreamsHead(
+    "qwen4exp",
+    [2],
+    QWEN | {"token_join": "mtp.fc_embedding", "state_join": "mtp.fc_hidden"},
+    norm_offset=1.0,
+    own_prefix="mtp.layers.0.",
+    reader=[("model.language_model.hyper_connection_mixer.", "mtp.hyper_connection_mixer.")],
+    state_norm_streams=4,
+)
+V4_HEAD = StreamsHead(
+    "deepseek-v4-saved",
+    [2],
+    {"token_join": "mtp.0.e_proj", "state_join": "mtp.0.h_proj"}
+    | {"token_norm": "mtp.0.enorm", "state_norm": "mtp.0.hnorm"},
+    own_prefix="mtp.0.",
+    reader=[("model.hc_head.hc_", "mtp.0.hc_head_"), ("model.norm.", "mtp.0.norm.")],
+)
 STEP_LISTS = ["layer_types", "rope_theta", "partial_rotary_factors", "swiglu_limits", "swiglu_limits_shared"]
 HEADS = {
     head.variant: head
@@ -107,6 +156,9 @@ HEADS = {
         Head("glm4moe", [1], OWN_TABLES),
         Head("glm-flash", [1], NUMBERED),
         Head("deepseek-v3", [1], OWN_TABLES),
+        Head("deepseek-v32", [1], OWN_TABLES),
+        FLASH_HEAD,
+        V4_HEAD,
         Head("nemotron-h-moe", [1], NEMOTRON, depth=2),
         Head("qwen3next", [3], QWEN, norm_offset=1.0),
         Head("qwen35", [3], QWEN, norm_offset=1.0),

@@ -13,6 +13,9 @@ INPUTS_FIRST = ("gpt2",)  # families that store a layer's matrix the other way r
 EXPERT_INPUTS_FIRST = ("gpt_oss", "llama4")
 TABLES = re.compile(r"embed_tokens|wte|wpe|embeddings?\.weight")
 NOT_LINEAR = re.compile(r"conv|norm|_bias|vision|visual|audio|projector|mtp|A_log|_blocks|_scales")
+NOT_ADAPTED = re.compile(
+    r"ngram_embedding|tid2eid|_fn$|ape$|compress_gate|wo_a"
+)  # tables and bare parameters
 
 
 def random_lora(config, weights, pattern=""):
@@ -23,6 +26,8 @@ def random_lora(config, weights, pattern=""):
     for name, weight in weights.items():
         is_table = bool(TABLES.search(name))
         if weight.ndim < 2 or NOT_LINEAR.search(name) or not re.search(pattern, name) or (is_table and tied):
+            continue
+        if NOT_ADAPTED.search(name):
             continue
         if re.search(rf"layers\.{config.get('num_hidden_layers')}\.", name):
             continue  # an MTP head, which PEFT never sees

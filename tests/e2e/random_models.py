@@ -135,8 +135,8 @@ def random_weights(config):
 
 
 def encode(array, dtype):
-    if array.dtype == np.int32:
-        return "I32", array.tobytes()
+    if array.dtype in (np.int32, np.int64):
+        return f"I{8 * array.itemsize}", array.tobytes()
     if array.dtype == np.uint8:
         return "U8", array.tobytes()
     if dtype == "bfloat16":

@@ -102,7 +102,7 @@ private:
         for (int sequence = 0; sequence < 2; ++sequence) {
             const std::span<const Page> pages = std::span(pages_).subspan(2 * sequence, 2);
             batch.sequences.push_back(
-                {{pages, pages},
+                {{pages, pages, {}, {pages, pages, pages}},
                  first == 0 ? no_page : pages[0],
                  sequence == 0 ? model_.default_lora_scales() : std::span<const float>(),
                  source});
@@ -148,8 +148,9 @@ private:
                 } else {
                     executor.read_page(kind, page, 0, bytes);
                     assert(kind == PageKind::state || bytes == std::vector<std::byte>(bytes.size()));
-                    executor.read_page(
-                        kind, page, std::clamp(end - place % 2 * page_positions, 0, page_positions), bytes);
+                    const int stride = std::max(model_.plan().paging().positions[kind] / page_positions, 1);
+                    const int entries = end / stride - place % 2 * page_positions;
+                    executor.read_page(kind, page, std::clamp(entries, 0, page_positions), bytes);
                     executor.write_page(kind, next, bytes);
                 }
                 executor.write_page(kind, page, std::vector<std::byte>(bytes.size()));

@@ -95,7 +95,8 @@ def write_random_model(folder, variant=None, **changes):
     )
     for name, shape in shapes.items():
         if shape[0] == VOCABULARY:
-            weights[name] = random_tensor(name, (SIZE, *shape[1:]))
+            is_indices, longer = weights[name].dtype == np.int64, (SIZE, *shape[1:])
+            weights[name] = np.resize(weights[name], longer) if is_indices else random_tensor(name, longer)
     ends = {"vocab_size": SIZE, "bos_token_id": BOS, "eos_token_id": END}
     return write_tokenizer(write_folder(folder, config | ends, weights))
 

@@ -1,6 +1,7 @@
 """Folders with FP8 and NVFP4 weights, against the same folders dequantized by numpy."""
 
 import json
+import re
 from dataclasses import replace
 
 import gguf
@@ -59,6 +60,22 @@ def nvfp4(compressed_tensors):
     return pack
 
 
+def as_deepseek_v4(name, weight):
+    """Experts in MXFP4 and the rest in FP8, with a power of two for each scale, under its own name."""
+    is_expert = ".experts." in name
+    levels, runs = (
+        (E2M1, weight.reshape(len(weight), -1, 32)) if is_expert else (E4M3, weight.reshape(1, 1, -1))
+    )
+    powers = np.ceil(np.log2(np.abs(runs).max(axis=2, keepdims=True) / levels[-1]))
+    codes, values = round_to(levels, runs / 2**powers, 8 if is_expert else 128)
+    codes = codes.reshape(weight.shape)
+    stored = {
+        name: ("I8", codes[:, 0::2] | codes[:, 1::2] << 4) if is_expert else ("F8_E4M3", codes),
+        name.replace(".weight", ".scale"): ("F8_E8M0", np.uint8(powers[..., 0] + 127)),
+    }
+    return stored, (values * 2**powers).reshape(weight.shape)
+
+
 def compressed(form, **weights):
     groups = {"group_0": {"weights": {"type": "float"} | weights}}
     return {"quant_method": "compressed-tensors", "format": form, "config_groups": groups}
@@ -76,15 +93,17 @@ FORMS = {
 
 def write_quantized(folder, variant, form, change=None):
     """Returns the folder, and the weights that it stands for."""
-    quantization, pack = FORMS[form]
+    quantization, pack = FORMS.get(form, ({"quant_method": "fp8"}, as_deepseek_v4))
     stored, weights = {}, variant.weights()
     for name, weight in weights.items():
         is_projection = (
-            name.endswith("_proj.weight") and weight.shape[1] % (64 if "nvfp4" in form else 1) == 0
+            re.search(r"(_proj|\.w[123]|\.w[qo]_a)\.weight", name)
+            and weight.shape[1] % (64 if "nvfp4" in form else 1) == 0
         )
-        tensors, values = pack(name, weight) if is_projection else ({name: ("F32", weight)}, weight)
+        kind = "I64" if weight.dtype == np.int64 else "F32"
+        tensors, values = pack(name, weight) if is_projection else ({name: (kind, weight)}, weight)
         stored |= tensors
-        weights[name] = np.float32(values)
+        weights[name] = values.astype(weight.dtype)
     header, data = {}, b""
     for name, (kind, array) in (stored | (change or {})).items():
         header[name] = {
@@ -115,6 +134,17 @@ def test_a_quantized_folder_matches_its_dequantized_weights(taruca, tmp_path, na
     assert relative_error(logits(taruca, folder), expected) < 1e-4
     types = {tensor["type"] for tensor in json.loads(taruca("inspect", folder, "--json").stdout)["tensors"]}
     assert types == {"f32", "q8_0" if "fp8" in form else "nvfp4"}
+
+
+def test_deepseek_v4_as_it_is_published(taruca, tmp_path):
+    variant = VARIANTS["deepseek-v4"]
+    folder, weights = write_quantized(tmp_path / "quantized", variant, "deepseek-v4")
+    is_fp8 = re.compile(r"(shared_experts\.w.|w[qo]_a)\.weight").search
+    weights |= {key: as_q8_0(weight) for key, weight in weights.items() if is_fp8(key)}
+    expected = logits(taruca, write_folder(tmp_path / "plain", variant.config, weights))
+    assert relative_error(logits(taruca, folder), expected) < 1e-4
+    types = {tensor["type"] for tensor in json.loads(taruca("inspect", folder, "--json").stdout)["tensors"]}
+    assert types == {"f32", "q8_0", "mxfp4"}
 
 
 def test_stacked_experts_each_have_a_scale_which_joins_the_models_own(taruca, tmp_path):

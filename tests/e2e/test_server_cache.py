@@ -10,7 +10,7 @@ from random_models import LLAMA, llama_shapes, random_tensor
 from served_models import SIZE, write_random_model
 from serving import COMPLETIONS, Server, cached, user
 
-KINDS = {"llama": "full", "gemma3": "windowed", "qwen35": "recurrent"}
+KINDS = {"llama": "full", "gemma3": "windowed", "qwen35": "recurrent", "deepseek-v4-saved": "compressed"}
 
 
 @pytest.fixture(scope="module", params=KINDS)

@@ -47,8 +47,9 @@ def replies(program, model, *flags):
     return [answer["choices"] for answer in answers], drafted, accepted
 
 
-# Full pages; windows; states alone; states with full pages; latent pages; windows in a head of three blocks.
-@pytest.mark.parametrize("name", ["llama", "gemma3", "mamba2", "qwen35", "deepseek-v3", "step35"])
+# Full pages; windows; states alone; states with full pages; latent pages; windows in a head of three blocks;
+# every kind at once, with a compressed cache in the head too.
+@pytest.mark.parametrize("name", ["llama", "gemma3", "mamba2", "qwen35", "deepseek-v3", "step35", "qwen4exp"])
 def test_no_drafter_changes_a_token_or_a_log_probability(program, tmp_path, name):
     model = with_tokenizer(HEADS.get(name, VARIANTS[name]).write(tmp_path / "model"))
     other = with_tokenizer(VARIANTS["lfm2"].write(tmp_path / "other"))

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from make_expected_logits import DATA, TOKENS, load
-from mtp_models import DRAFTS, HEADS, ROUND
+from mtp_models import DRAFTS, HEADS, ROUND, StreamsHead
 from random_models import VOCABULARY, write_folder
 
 ROUNDS = 13
@@ -81,10 +81,40 @@ class Rendering:
         return np.array(rows)
 
 
+class StreamsRendering(Rendering):
+    """States are [positions, streams, width]. The host's own last mixer and norm are the block's."""
+
+    def norm(self, block, role, x):
+        scale = (self.tensor(block, role) + self.head.norm_offset).reshape(-1, x.shape[-1])
+        return (
+            scale * x * torch.rsqrt(x.square().mean(-1, keepdim=True) + self.head.text_config["rms_norm_eps"])
+        )
+
+    def model_states(self, tokens):
+        streams = run_layer(self.model, -1, tokens)
+        self.layer_shape = streams.shape[1:]
+        return streams.reshape(len(tokens), -1, self.head.text_config["hidden_size"])
+
+    def run_block(self, block, tokens, states):
+        embedded = self.model.get_input_embeddings().weight[tokens][:, None]
+        earlier = torch.cat([torch.zeros_like(states[:1]), states])
+        joined = self.norm(block, "token_norm", embedded) @ self.tensor(block, "token_join").T
+        joined = joined + self.norm(block, "state_norm", earlier) @ self.tensor(block, "state_join").T
+        x = run_layer(self.hosts[block], self.head.like[block], tokens, joined.reshape(-1, *self.layer_shape))
+        host = self.hosts[block].get_decoder()
+        read = (
+            host.norm(host.hc_head(x[None]))
+            if hasattr(host, "hc_head")
+            else host.hyper_connection_mixer(x[None])
+        )
+        return x.reshape(joined.shape), self.model.lm_head.weight @ read[0, -1]
+
+
 def main(names):
     for name in names:
         with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-            rendering = Rendering(HEADS[name], Path(folder))
+            kind = StreamsRendering if isinstance(HEADS[name], StreamsHead) else Rendering
+            rendering = kind(HEADS[name], Path(folder))
             tokens, rounds = TOKENS[: ROUND + 1], []
             for _ in range(ROUNDS):
                 rounds.append(rendering.draft(tokens))

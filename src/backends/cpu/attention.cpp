@@ -62,22 +62,28 @@ private:
     // One partial result for every query of every head.
     int64_t slot_floats() const { return int64_t{queries_.count} * group_ * shape_.heads * partial_floats_; }
 
+    // For a gathered cache, these are places in the list of the entries that the row keeps.
     Visible visible_to(int query) const {
         const Row& row = batch_.rows[query / group_];
+        if (shape_.gathered) return {0, step_.plan.kept(operation_, row).count() - 1};
         const auto [first, last] =
             step_.plan.visible(operation_, row, batch_.sequences[row.sequence].source_length);
         return {first, last};
     }
 
-    int sequence_of(int query) const { return batch_.rows[query / group_].sequence; }
+    bool can_join(const QueryRun& run, int query) const {
+        const int row = query / group_;
+        const int first_row = run.first / group_;
+        if (shape_.gathered) return run.count < max_gathered_queries && row == first_row;
+        return run.count < max_segment_queries &&
+               batch_.rows[row].sequence == batch_.rows[first_row].sequence;
+    }
 
     void find_runs() {
         const int total = queries_.count * group_;
         for (int query = 0; query < total;) {
             QueryRun run{query, 0, INT32_MAX, 0};
-            for (; query < total && run.count < max_segment_queries &&
-                   sequence_of(query) == sequence_of(run.first);
-                 ++query) {
+            for (; query < total && can_join(run, query); ++query) {
                 const Visible visible = visible_to(query);
                 run.first_segment = std::min(run.first_segment, visible.first / segment_positions);
                 run.end_segment = std::max(run.end_segment, visible.last / segment_positions + 1);
@@ -96,8 +102,19 @@ private:
         return rows[query / group_] + int64_t{query_head(query, head)} * size;
     }
 
+    float* transpose_queries(const QueryRun& run, int head, float* transposed) const {
+        std::fill_n(transposed, shape_.key_size * max_gathered_queries, 0.0F);
+        for (int query = 0; query < run.count; ++query) {
+            const float* own = place_of(queries_, run.first + query, head, shape_.key_size);
+            for (int index = 0; index < shape_.key_size; ++index)
+                transposed[index * max_gathered_queries + query] = own[index] * operation_.scale;
+        }
+        return transposed;
+    }
+
     float* gather_queries(const QueryRun& run, int head, int thread) const {
         float* gathered = thread_scratch_[thread];
+        if (shape_.gathered) return transpose_queries(run, head, gathered);
         for (int query = 0; query < run.count; ++query) {
             float* scaled = gathered + query * shape_.key_size;
             std::copy_n(place_of(queries_, run.first + query, head, shape_.key_size), shape_.key_size,
@@ -135,9 +152,36 @@ private:
         return {.biases = biases, .reach = segment_positions};
     }
 
+    // The list has the chosen entries, then the rest, and then those nearby.
+    void attend_gathered(const QueryRun& run, int head, int start, const float* queries,
+                         float* partials) const {
+        const int row = run.first / group_;
+        const Row& place = batch_.rows[row];
+        const Kept kept = step_.plan.kept(operation_, place);
+        const auto find_entry = [&](int index) {
+            if (index < kept.chosen) {
+                const Selection& selection = *operation_.selection;
+                const auto choice =
+                    static_cast<int>(step_.rows(selection.choices)[row][index / selection.run]);
+                return step_.cache_entry(operation_.cache, place,
+                                         choice * selection.run + index % selection.run, head);
+            }
+            index -= kept.chosen;
+            if (index < kept.rest.size())
+                return step_.cache_entry(operation_.cache, place, kept.rest.first + index, head);
+            return step_.cache_entry(*operation_.nearby, place, kept.nearby.first + index - kept.rest.size(),
+                                     head);
+        };
+        std::array<const std::byte*, segment_positions> entries;
+        const int count = std::min(kept.count() - start, segment_positions);
+        for (int index = 0; index < count; ++index) entries[index] = find_entry(start + index);
+        workspace_.kernels.attend_gathered({layout_, entries.data(), count, queries, run.count, partials});
+    }
+
     void attend_segment(const QueryRun& run, int head, int segment, const float* queries,
                         float* partials) const {
         const int start = segment * segment_positions;
+        if (shape_.gathered) return attend_gathered(run, head, start, queries, partials);
         std::array<Visible, max_segment_queries> visible;
         std::array<DistanceTerms, max_segment_queries> distances;
         std::array<std::array<float, segment_positions>, max_segment_queries> biases;
@@ -177,7 +221,7 @@ private:
             const auto& totals =
                 *reinterpret_cast<const SoftmaxTotals*>(partials + partial_floats_ - partial_tail);
             float* output = place_of(output_, run.first + query, head, shape_.value_size);
-            if (shape_.stride > 1 && visible_to(run.first + query).last < 0) {
+            if ((shape_.stride > 1 || shape_.gathered) && visible_to(run.first + query).last < 0) {
                 std::fill_n(output, shape_.value_size, 0.0F);
                 continue;
             }
@@ -192,6 +236,11 @@ private:
             workspace_.kernels.scale(output, 1 / sum, shape_.value_size);
             if (is_quantized(layout_.type))
                 hadamard_transform({output, output + shape_.value_size}, shape_.mixed_value_size());
+            if (operation_.output_rope) {
+                step_.rotations[*operation_.output_rope].rotate(
+                    workspace_.kernels, (run.first + query) / group_, shape_.value_size,
+                    {output, output + shape_.value_size});
+            }
         }
     }
 

@@ -23,8 +23,8 @@ int reading_threads(int threads) {
 }
 
 Stacks stacks_of(const Experts& experts) {
-    if (experts.gate.matrix == experts.up.matrix) return {experts.up.matrix, experts.down.matrix};
-    return {experts.gate.matrix, experts.up.matrix, experts.down.matrix};
+    if (!experts.up) return {experts.gate.matrix, experts.down.matrix};
+    return {experts.gate.matrix, experts.up->matrix, experts.down.matrix};
 }
 
 // The stacks of each Experts operation, if they are used in no other way.
@@ -34,8 +34,7 @@ std::vector<Stacks> cacheable_layers(const Plan& plan) {
     for (const Operation& operation : plan.operations) {
         const auto* experts = std::get_if<Experts>(&operation);
         if (experts != nullptr && !distinct.insert(stacks_of(*experts)).second) continue;
-        const std::vector<MatrixId> matrices = matrices_of(operation);
-        uses.merge(std::set(matrices.begin(), matrices.end()));
+        for (const MatrixId matrix : matrices_of(operation)) uses.insert(matrix);
     }
     std::vector<Stacks> layers;
     std::ranges::copy_if(distinct, std::back_inserter(layers), [&](const Stacks& stacks) {

@@ -22,7 +22,7 @@ ExpertPrefetcher::ExpertPrefetcher(const Plan& plan, const ExpertCache& cache) {
             rows_dropped |= std::holds_alternative<KeepOutputRows>(operation);
             if (const auto* latest = std::get_if<Project>(&operation)) project = latest;
             if (const auto* route = std::get_if<Route>(&operation);
-                route != nullptr && project != nullptr &&
+                route != nullptr && !route->given && project != nullptr &&
                 project->projections.front().output == route->logits) {
                 router = {project, route};
             }

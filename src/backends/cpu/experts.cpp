@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numeric>
 #include <utility>
@@ -52,11 +53,9 @@ Grouping group_by_expert(Arena& scratch, Rows choices, int experts) {
 
 // Fills `results`, which has a row for each slot.
 void apply(Step& step, const Experts& experts, Rows input, const Grouping& grouping, Rows results) {
-    // Experts without a gate hold the second factor at 1.
-    const bool gated = experts.activation.up_limit != 0 || experts.activation.up_offset != 1;
     const Matmul hidden{&experts.gate,
                         step.workspace.take_rows(results.count, step.weights[experts.down.matrix].inputs),
-                        false, &experts.activation, gated ? &experts.up : nullptr};
+                        false, &experts.activation, experts.up ? &*experts.up : nullptr};
     multiply(step, {input, experts.input.norm}, {&hidden, 1}, grouping);
     const Matmul down{&experts.down, results};
     multiply(step, {hidden.output}, {&down, 1}, {.firsts = grouping.firsts, .rows = grouping.rows});
@@ -125,8 +124,12 @@ void choose_experts(Step& step, const Route& route, Rows logits, Rows choices, R
         if (route.score == Route::Score::softmax) {
             std::copy_n(logits[row], logits.width, scores);
             kernels.softmax(scores, logits.width);
-        } else {
+        } else if (route.score == Route::Score::sigmoid) {
             kernels.activate({Function::sigmoid}, logits[row], nullptr, logits.width, scores);
+        } else {
+            kernels.activate({Function::softplus}, logits[row], nullptr, logits.width, scores);
+            std::transform(scores, scores + logits.width, scores,
+                           [](float score) { return std::sqrt(score); });
         }
         // Where it can, the choice goes by logits, since different ones can round to the same score.
         std::copy_n(route.bias || route.groups ? scores : logits[row], logits.width, worth.begin());
@@ -135,9 +138,10 @@ void choose_experts(Step& step, const Route& route, Rows logits, Rows choices, R
 
         float total = Route::min_total;
         for (int rank = 0; rank < choices.width; ++rank) {
-            const int64_t best = take_best(worth).first;
+            const int64_t best =
+                route.given ? static_cast<int64_t>(choices[row][rank]) : take_best(worth).first;
             choices[row][rank] = static_cast<float>(best);
-            weights[row][rank] = std::exchange(scores[best], 0.0F);
+            weights[row][rank] = route.given ? scores[best] : std::exchange(scores[best], 0.0F);
             total += weights[row][rank];
         }
         for (float& weight : weights.whole(row))
@@ -151,9 +155,9 @@ int64_t scratch_bytes(const Sizes& sizes, const Experts& experts) {
     int64_t bytes = 2 * Arena::bytes_for<int>(down.experts + 1) + 7 * Arena::bytes_for<int>(slots) +
                     Arena::bytes_for<float>(slots * down.inputs) +
                     Arena::bytes_for<float>(slots * result_width(sizes.plan, experts));
-    for (const Linear* linear : {&experts.gate, &experts.up, &experts.down})
+    for (const Linear* linear : {&experts.gate, &experts.down})
         bytes += multiply_scratch_bytes(sizes, *linear, slots);
-    return bytes;
+    return bytes + (experts.up ? multiply_scratch_bytes(sizes, *experts.up, slots) : 0);
 }
 
 void run(Step& step, const Experts& experts) {

@@ -57,14 +57,15 @@ constexpr int max_head_size = 1024;
 constexpr int value_size_multiple = 16;  // a cache pads its values to this
 
 // One head's part of a page: keys as [key_size][page_positions], then values as [page_positions][padded
-// size]. pages.h has the quantized forms.
+// size]. pages.h has the quantized forms. A gathered cache has [page_positions]{padded key, padded value}.
 struct HeadLayout {
     TensorType type;
     int key_size;
-    int value_size;  // padded
-    bool latent;     // there are no values: a position's is the start of its key
-    int64_t values_offset;
+    int value_size;         // padded
+    bool latent;            // there are no values: a position's is the start of its key
+    int64_t values_offset;  // if gathered, within an entry
     int64_t bytes;
+    bool gathered;
 };
 
 struct Visible {
@@ -98,6 +99,29 @@ struct SegmentAttention {
     float soft_cap;                  // none if 0
     const DistanceTerms* distances;  // [query_count], or null
     float* partials;                 // [query_count][value_size + partial_tail]
+};
+
+// Entries of a gathered cache meet so many queries at once.
+constexpr int max_gathered_queries = 16;
+
+struct GatheredAttention {
+    HeadLayout layout;
+    const std::byte* const* entries;
+    int entry_count;       // up to segment_positions
+    const float* queries;  // [key_size][max_gathered_queries], already scaled
+    int query_count;
+    float* partials;  // as for a segment
+};
+
+// The sum over the heads of weight * relu(query . key), for each position of a page.
+struct PageScores {
+    HeadLayout layout;
+    const std::byte* keys;
+    const std::byte* upcoming;  // the next page's
+    const float* queries;       // [heads][key_size]
+    const float* weights;       // [heads], or null
+    int heads;
+    float* scores;  // [page_positions]
 };
 
 struct NormTerms {
@@ -160,6 +184,8 @@ struct Kernels {
     float (*dot_product)(const float* left, const float* right, int count);
 
     void (*attend_segment)(const SegmentAttention& attention);
+    void (*attend_gathered)(const GatheredAttention& attention);
+    void (*score_page)(const PageScores& page);
     void (*merge_partial)(const float* later, int value_size, float* earlier);
 
     void (*convolve)(const ConvolvedRow& row);

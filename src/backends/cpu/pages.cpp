@@ -12,20 +12,23 @@ namespace {
 
 HeadLayout layout_of(const Cache& cache, TensorType type) {
     for (const int size : {cache.key_size, cache.value_size}) {
-        if (size > max_head_size)
+        if (size > max_head_size && !cache.exact)
             fail(ErrorKind::unsupported, "heads of {} values are too large; the limit is {}", size,
                  max_head_size);
     }
     require_whole_blocks(cache, type);
     const auto value_size = static_cast<int>(round_up(cache.value_size, value_size_multiple));
-    const int64_t key_bytes = page_positions * byte_count(type, cache.key_size);
+    const int64_t key_bytes =
+        page_positions *
+        byte_count(type, cache.gathered ? round_up(cache.key_size, value_size_multiple) : cache.key_size);
     const int64_t value_bytes = cache.latent ? 0 : page_positions * byte_count(type, value_size);
     return {type,
             cache.key_size,
             value_size,
             cache.latent,
-            cache.latent ? 0 : key_bytes,
-            key_bytes + value_bytes};
+            cache.latent ? 0 : key_bytes / (cache.gathered ? page_positions : 1),
+            key_bytes + value_bytes,
+            cache.gathered};
 }
 
 // Writes `count` items to one position of [count][page_positions], and moves both pointers past them.
@@ -53,7 +56,7 @@ void encode(const Kernels& kernels, TensorType type, std::span<const float> valu
 PageLayout::PageLayout(const Plan& plan, TensorType type) {
     ByKind<int64_t> head_bytes;
     for (const Cache& cache : plan.caches) {
-        const HeadLayout head = layout_of(cache, type);
+        const HeadLayout head = layout_of(cache, cache.stored_as(type));
         caches_.add({head, bytes_[cache.kind]});
         bytes_[cache.kind] += cache.heads * head.bytes;
         head_bytes[cache.kind] = head.bytes;
@@ -72,6 +75,12 @@ PageLayout::PageLayout(const Plan& plan, TensorType type) {
 
 void write_head(const Kernels& kernels, const HeadLayout& layout, std::span<const float> key,
                 std::span<const float> value, int position, std::byte* head) {
+    if (layout.gathered) {
+        std::byte* const entry = head + position * (layout.bytes / page_positions);
+        encode(kernels, layout.type, key, entry);
+        if (!layout.latent) encode(kernels, layout.type, value, entry + layout.values_offset);
+        return;
+    }
     const int64_t value_bytes = (layout.bytes - layout.values_offset) / page_positions;
     if (!layout.latent)
         encode(kernels, layout.type, value, head + layout.values_offset + position * value_bytes);
@@ -89,6 +98,10 @@ void write_head(const Kernels& kernels, const HeadLayout& layout, std::span<cons
 }
 
 void zero_end_of_head(const HeadLayout& layout, int entries, std::byte* head) {
+    if (layout.gathered) {
+        zero_ends(head, 1, layout.bytes / page_positions, entries);
+        return;
+    }
     if (!layout.latent)
         zero_ends(head + layout.values_offset, 1, (layout.bytes - layout.values_offset) / page_positions,
                   entries);

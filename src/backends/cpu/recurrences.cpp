@@ -67,7 +67,12 @@ float find_terms(const Step& step, const Scan& scan, int row, int head, float* t
     const auto count = static_cast<int>(steps.size());
     kernels.activate({Function::softplus}, steps.data(), nullptr, count, decays);
     float gain = decays[0];
-    kernels.scale(decays, step.weights[scan.rates][head], count);
+    const float rate = step.weights[scan.rates][head];
+    if (scan.decay_floor != 0) {
+        std::ranges::transform(steps, decays, [&](float one) { return -rate * one; });
+        kernels.activate({Function::sigmoid}, decays, nullptr, count, decays);
+    }
+    kernels.scale(decays, scan.decay_floor != 0 ? scan.decay_floor : rate, count);
     kernels.activate({Function::exponential}, decays, nullptr, count, decays);
     std::fill(decays + count, decays + size, decays[0]);
 
@@ -96,6 +101,36 @@ int64_t terms_by_thread(const RecurrentState& state) {
 }
 
 }  // namespace
+
+int64_t scratch_bytes(const Sizes& sizes, const EmbedNgrams& embed) {
+    return Arena::bytes_for<int>(sizes.rows + 1) +
+           Arena::bytes_for<int64_t>(sizes.rows * std::ssize(embed.heads));
+}
+
+// The table stays in its file, and the system caches the rows that are in use.
+void run(Step& step, const EmbedNgrams& embed) {
+    const std::span<const int> firsts = find_sequences(step);
+    const auto heads = static_cast<int>(embed.heads.size());
+    const std::span<int64_t> table_rows =
+        step.workspace.scratch.make<int64_t>(int64_t{step.row_count()} * heads);
+    const int history = step.plan.states[embed.state].rows;
+    for (size_t sequence = 0; sequence + 1 < firsts.size(); ++sequence) {
+        follow(step, {embed.state, 0, history}, firsts[sequence], firsts[sequence + 1],
+               [&](float* state, int first, int end) {
+                   for (int row = first; row < end; ++row) {
+                       const std::vector<Token> tokens =
+                           embed.advance({state, state + history}, *step.rows(embed.numbers)[row]);
+                       for (int head = 0; head < heads; ++head)
+                           table_rows[row * heads + head] = embed.table_row(embed.heads[head], tokens);
+                   }
+               });
+    }
+    const Rows output = step.rows(embed.output);
+    step.workspace.pool.for_each(std::ssize(table_rows), [&](int64_t task, int) {
+        read_floats(step.plan.matrices[embed.table], table_rows[task],
+                    output.part(task / heads, static_cast<int>(task % heads), heads));
+    });
+}
 
 int64_t scratch_bytes(const Sizes& sizes, const Convolve& /*convolve*/) {
     return Arena::bytes_for<int>(sizes.rows + 1);

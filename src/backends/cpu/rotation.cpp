@@ -18,22 +18,24 @@ int64_t Rotation::bytes_needed(const Rope& rope, int max_rows) {
 Rotation::Rotation(const Rope& rope, int max_rows)
     : rope_(rope), entries_(entries_of(rope)), table_(bytes_needed(rope, max_rows) / sizeof(float)) {}
 
-void Rotation::set_rows(Workspace& workspace, std::span<const Row> rows) {
-    workspace.for_each_row(static_cast<int>(rows.size()), [&](int row, int) {
-        float* cosines = table_.data() + int64_t{row} * 2 * entries_;
-        float* sines = cosines + entries_;
-        for (size_t pair = 0; pair < rope_.frequencies.size(); ++pair) {
-            const float angle = rope_.angle(rows[row], pair);
-            const float cosine = std::cos(angle) * rope_.magnitude;
-            const float sine = std::sin(angle) * rope_.magnitude;
-            if (rope_.pairing == Rope::Pairing::adjacent) {
-                *cosines++ = cosine;
-                *sines++ = -sine;
-            }
+void Rotation::set_row(int row, const Row& place) {
+    float* cosines = table_.data() + int64_t{row} * 2 * entries_;
+    float* sines = cosines + entries_;
+    for (size_t pair = 0; pair < rope_.frequencies.size(); ++pair) {
+        const float angle = rope_.angle(place, pair);
+        const float cosine = std::cos(angle) * rope_.magnitude;
+        const float sine = std::sin(angle) * rope_.magnitude;
+        if (rope_.pairing == Rope::Pairing::adjacent) {
             *cosines++ = cosine;
-            *sines++ = sine;
+            *sines++ = -sine;
         }
-    });
+        *cosines++ = cosine;
+        *sines++ = sine;
+    }
+}
+
+void Rotation::set_rows(Workspace& workspace, std::span<const Row> rows) {
+    workspace.for_each_row(static_cast<int>(rows.size()), [&](int row, int) { set_row(row, rows[row]); });
 }
 
 void Rotation::keep_output_rows(std::span<const Row> rows) {

@@ -16,6 +16,7 @@ public:
 
     static int64_t bytes_needed(const Rope& rope, int max_rows);
 
+    void set_row(int row, const Row& place);
     void set_rows(Workspace& workspace, std::span<const Row> rows);
     void keep_output_rows(std::span<const Row> rows);  // of those that were set
     void rotate(const Kernels& kernels, int row, int head_size, std::span<float> heads) const;

@@ -33,6 +33,11 @@ struct Step {
     std::byte* cache_head(CacheId cache, Page page, int head) const {
         return pages(plan.caches[cache].kind, page).data() + layout.offset(cache, head);
     }
+    // Of a gathered cache, in the row's sequence.
+    std::byte* cache_entry(CacheId cache, const Row& row, int entry, int head) const {
+        return cache_head(cache, batch.page_of(plan.caches[cache].kind, row, entry), head) +
+               entry % page_positions * (layout.head_layout(cache).bytes / page_positions);
+    }
 };
 
 // The most that a step can ask for.
@@ -47,6 +52,7 @@ struct Sizes {
 
 // Each operation, and the scratch memory that it takes.
 void run(Step& step, const Embed& embed);
+void run(Step& step, const EmbedNgrams& embed);
 void run(Step& step, const Project& project);
 void run(Step& step, const GatedProject& project);
 void run(Step& step, const ProjectHeads& project);
@@ -54,7 +60,12 @@ void run(Step& step, const Combine& combine);
 void run(Step& step, const Blend& blend);
 void run(Step& step, const Clip& clip);
 void run(Step& step, const Steer& steer);
+void run(Step& step, const MixStreams& mix);
+void run(Step& step, const WeighStreams& weigh);
+void run(Step& step, const MatchStreams& match);
 void run(Step& step, const PrepareAttention& prepare);
+void run(Step& step, const Compress& compress);
+void run(Step& step, const Select& select);
 void run(Step& step, const Attend& attend);
 void run(Step& step, const Convolve& convolve);
 void run(Step& step, const Scan& scan);
@@ -64,6 +75,7 @@ void run(Step& step, const Exchange& exchange);
 void run(Step& step, const KeepOutputRows& keep);
 
 int64_t scratch_bytes(const Sizes& sizes, const Embed& embed);
+int64_t scratch_bytes(const Sizes& sizes, const EmbedNgrams& embed);
 int64_t scratch_bytes(const Sizes& sizes, const Project& project);
 int64_t scratch_bytes(const Sizes& sizes, const GatedProject& project);
 int64_t scratch_bytes(const Sizes& sizes, const ProjectHeads& project);
@@ -71,7 +83,12 @@ int64_t scratch_bytes(const Sizes& sizes, const Combine& combine);
 int64_t scratch_bytes(const Sizes& sizes, const Blend& blend);
 int64_t scratch_bytes(const Sizes& sizes, const Clip& clip);
 int64_t scratch_bytes(const Sizes& sizes, const Steer& steer);
+int64_t scratch_bytes(const Sizes& sizes, const MixStreams& mix);
+int64_t scratch_bytes(const Sizes& sizes, const WeighStreams& weigh);
+int64_t scratch_bytes(const Sizes& sizes, const MatchStreams& match);
 int64_t scratch_bytes(const Sizes& sizes, const PrepareAttention& prepare);
+int64_t scratch_bytes(const Sizes& sizes, const Compress& compress);
+int64_t scratch_bytes(const Sizes& sizes, const Select& select);
 int64_t scratch_bytes(const Sizes& sizes, const Attend& attend);
 int64_t scratch_bytes(const Sizes& sizes, const Convolve& convolve);
 int64_t scratch_bytes(const Sizes& sizes, const Scan& scan);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <set>
 
 #include "os/machine.h"
 #include "os/weight_file.h"
@@ -22,6 +23,15 @@ constexpr double probe_seconds = 0.02;
 
 int64_t padded_length(const Tensor& vector, const Kernels& kernels) {
     return vector.value_count() + kernels.tile_columns;
+}
+
+// Only the rows that are asked for are ever read.
+std::set<MatrixId> tables_left_in_files(const Plan& plan) {
+    std::set<MatrixId> tables;
+    for (const Operation& operation : plan.operations) {
+        if (const auto* embed = std::get_if<EmbedNgrams>(&operation)) tables.insert(embed->table);
+    }
+    return tables;
 }
 
 // False too if the page cache has the bytes, or the file system has no direct I/O.
@@ -74,9 +84,10 @@ void load_directly(std::span<const Piece> pieces, int threads) {
 }  // namespace
 
 int64_t Weights::bytes_needed(const Plan& plan, const Kernels& kernels, const Matrices& cached) {
+    const std::set<MatrixId> left = tables_left_in_files(plan);
     int64_t bytes = 0;
     for (int id = 0; const Tensor& matrix : plan.matrices) {
-        if (!cached.contains(MatrixId{id++}))
+        if (const MatrixId own{id++}; !cached.contains(own) && !left.contains(own))
             bytes += Arena::bytes_for<std::byte>(Matrix(matrix, kernels).bytes());
     }
     for (const Tensor& vector : plan.vectors)
@@ -94,14 +105,17 @@ Weights::Weights(const Plan& plan, const Kernels& kernels, ThreadPool& pool, con
 
     const bool direct =
         !cached.empty() || direct_reads_win(plan, bytes_needed(plan, kernels, cached), pool.size());
+    const std::set<MatrixId> left = tables_left_in_files(plan);
     std::vector<Piece> pieces;
     matrices_.reserve(plan.matrices.size());  // pieces point into it
     for (int id = 0; const Tensor& tensor : plan.matrices) {
-        if (const auto found = cached.find(MatrixId{id++}); found != cached.end()) {
+        const MatrixId own{id++};
+        if (const auto found = cached.find(own); found != cached.end()) {
             matrices_.push_back(found->second);
             continue;
         }
         Matrix& matrix = matrices_.emplace_back(tensor, kernels);
+        if (left.contains(own)) continue;
         matrix.data = memory_.take<std::byte>(matrix.bytes());
         for (int expert = 0; expert < matrix.experts; ++expert) {
             std::ranges::copy(cut_into_pieces(tensor, matrix, expert, expert,

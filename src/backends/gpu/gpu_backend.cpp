@@ -45,7 +45,7 @@ private:
     void require_kernels(const Plan& plan) const {
         for (const Operation& operation : plan.operations) {
             if (has_kernels_for(plan, operation)) continue;
-            fail(ErrorKind::unsupported, "the model's {} operation is too large for {}; use --device cpu",
+            fail(ErrorKind::unsupported, "the model's {} operation cannot run on {}; use --device cpu",
                  name_of(operation), description());
         }
     }

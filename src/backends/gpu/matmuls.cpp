@@ -261,7 +261,7 @@ void record(Step& step, const Experts& experts) {
     Operand rows(step, experts.input);
     const Address weights = step.value(experts.weights);
     const Address hidden = matmuls.take_outputs(experts.gate.matrix);
-    matmuls.gate(experts.gate, &experts.up, rows,
+    matmuls.gate(experts.gate, experts.up ? &*experts.up : nullptr, rows,
                  {.address = hidden,
                   .activation = &experts.activation,
                   .item_weights = experts.weigh_input ? weights : 0});

@@ -60,7 +60,7 @@ void record(Step& step, const Combine& combine) {
 
 // has_kernels_for() leaves these to the CPU.
 template <class Kind>
-    requires is_one_of<Kind, Blend, Clip>
+    requires lacks_kernels<Kind>
 void record(Step& /*step*/, const Kind& /*operation*/) {
     fail(ErrorKind::unsupported, "a GPU has no kernel for the operation '{}'", Kind::name);
 }
@@ -77,6 +77,53 @@ void record(Step& step, const Steer& steer) {
                     .adapter = static_cast<int>(steer.adapter),
                     .accumulate = 1,
                     .scale = 1});
+}
+
+// Term by term, with Combine's kernel.
+void record(Step& step, const MixStreams& mix) {
+    const int rows = step.rows.count;
+    const int input_width = step.plan.width(mix.input);
+    const int output_width = step.plan.width(mix.output);
+    const int weight_count = mix.weights ? step.plan.width(mix.weights->value) : 0;
+    const int function = mix.weights ? static_cast<int>(mix.weights->function) : 0;
+    const bool by_value = output_width == mix.size && weight_count == input_width;
+    Address source = step.value(mix.input);
+    if (by_value || mix.input == mix.output) {
+        const Address copy = step.take_words(int64_t{rows} * input_width);
+        launch_combine(step, rows,
+                       {.source = source,
+                        .target = copy,
+                        .gates = by_value ? step.value(mix.weights->value) : 0,
+                        .source_stride = input_width,
+                        .target_stride = input_width,
+                        .count = input_width,
+                        .gate_count = by_value ? weight_count : 0,
+                        .function = function,
+                        .adapter = -1,
+                        .scale = 1});
+        source = copy;
+    }
+    const bool by_stream = mix.weights && !by_value;
+    const Address weight = by_stream ? step.take_words(rows) : 0;
+    for (int to = 0, term = 0; to < output_width; to += mix.size) {
+        for (int from = 0; from < input_width; from += mix.size, ++term) {
+            if (by_stream)
+                step.copy_columns(rows, step.value(mix.weights->value) + term * sizeof(float), weight_count,
+                                  weight, 1, 1);
+            launch_combine(step, rows,
+                           {.source = source + from * sizeof(float),
+                            .target = step.value(mix.output) + to * sizeof(float),
+                            .gates = weight,
+                            .source_stride = input_width,
+                            .target_stride = output_width,
+                            .count = mix.size,
+                            .gate_count = by_stream,
+                            .function = function,
+                            .adapter = -1,
+                            .accumulate = mix.accumulate || from > 0,
+                            .scale = mix.scale});
+        }
+    }
 }
 
 void record(Step& step, const Convolve& convolve) {

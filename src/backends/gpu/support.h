@@ -11,6 +11,14 @@ constexpr int max_scan_key = 512;
 template <class Kind, class... Kinds>
 constexpr bool is_one_of = (std::is_same_v<Kind, Kinds> || ...);
 
+template <class Kind>
+constexpr bool lacks_kernels =
+    is_one_of<Kind, EmbedNgrams, Blend, Clip, WeighStreams, MatchStreams, Compress, Select>;
+
+inline bool suits(const Cache& cache) {
+    return cache.stride == 1 && !cache.gathered && std::max(cache.key_size, cache.value_size) <= max_head;
+}
+
 // Whether the kernels can run an operation: its sizes must be within what they keep in registers and shared
 // memory. This needs no device, and is inline so that the program can list it without a module.
 inline bool has_kernels_for(const Plan& plan, const Operation& operation) {
@@ -21,24 +29,26 @@ inline bool has_kernels_for(const Plan& plan, const Operation& operation) {
     const auto* attend = std::get_if<Attend>(&operation);
     if (has_soft_caps || (attend != nullptr && (attend->profiles || attend->row_sinks))) return false;
     const auto fits = [&]<class Kind>(const Kind& known) {
-        if constexpr (is_one_of<Kind, PrepareAttention, Attend>) {
-            const Cache& cache = plan.caches[known.cache];
-            return cache.stride == 1 && std::max(cache.key_size, cache.value_size) <= max_head;
-        } else if constexpr (is_one_of<Kind, Blend, Clip>) {
+        if constexpr (lacks_kernels<Kind>) {
             return false;
+        } else if constexpr (is_one_of<Kind, PrepareAttention>) {
+            return suits(plan.caches[known.cache]);
+        } else if constexpr (is_one_of<Kind, Attend>) {
+            return suits(plan.caches[known.cache]) && !known.output_rope;
         } else if constexpr (is_one_of<Kind, Convolve>) {
             return plan.states[known.state].rows < max_taps;
         } else if constexpr (is_one_of<Kind, Scan>) {
-            return plan.states[known.state].rows <= max_scan_key;
+            return plan.states[known.state].rows <= max_scan_key && known.decay_floor == 0;
         } else if constexpr (is_one_of<Kind, Route>) {
-            return plan.width(known.logits) <= max_experts &&
+            return !known.given && known.score != Route::Score::root_of_softplus &&
+                   plan.width(known.logits) <= max_experts &&
                    (!known.groups || known.groups->count <= max_experts / 2);
         } else if constexpr (is_one_of<Kind, Experts>) {
             const Tensor& stack = plan.matrices[known.gate.matrix];
             return stack.row_count() / stack.shape[1] <= max_experts;
         } else {
             static_assert(is_one_of<Kind, Embed, Project, GatedProject, ProjectHeads, Combine, Steer,
-                                    Exchange, KeepOutputRows>,
+                                    MixStreams, Exchange, KeepOutputRows>,
                           "state the operation's limits here");
             return true;
         }

@@ -143,6 +143,16 @@ void Definitions::apply(const Embed& embed, size_t row) {
     store(values, at(embed.output, row), embed.accumulate);
 }
 
+void Definitions::apply(const EmbedNgrams& embed, size_t row) {
+    load_state(embed.state, row);
+    const std::vector<Token> tokens = embed.advance(state_, at(embed.numbers, row)[0]);
+    const size_t size = plan_.matrices[embed.table].row_length();
+    for (size_t index = 0; const EmbedNgrams::Head& head : embed.heads)
+        read_row(embed.table, embed.table_row(head, tokens),
+                 at(embed.output, row).subspan(index++ * size, size));
+    save_state(embed.state, row);
+}
+
 void Definitions::apply(const Project& project, size_t row) {
     const Floats input = read_input(project.input, row);
     for (const Projection& projection : project.projections) {
@@ -216,6 +226,79 @@ void Definitions::apply(const Steer& steer, size_t row) {
     store(values, at(steer.output, row), true);
 }
 
+void Definitions::apply(const MixStreams& mix, size_t row) {
+    const auto input = at(mix.input, row);
+    const size_t size = mix.size;
+    const size_t streams = input.size() / size;
+    Floats sums(plan_.width(mix.output));
+    for (size_t index = 0; index < sums.size(); ++index) {
+        double sum = 0;
+        for (size_t stream = 0; stream < streams; ++stream) {
+            const size_t source = stream * size + index % size;
+            double weight = 1;
+            if (mix.weights) {
+                const auto weights = at(mix.weights->value, row);
+                const bool by_value = sums.size() == size && weights.size() == input.size();
+                weight = evaluate(mix.weights->function,
+                                  weights[by_value ? source : index / size * streams + stream]);
+            }
+            sum += weight * input[source];
+        }
+        sums[index] = mix.scale * sum;
+    }
+    store(sums, at(mix.output, row), mix.accumulate);
+}
+
+void Definitions::apply(const WeighStreams& weigh, size_t row) {
+    const int streams = plan_.width(weigh.reading);
+    const auto logit = [&](int part, int index) {
+        index += part * streams;
+        return double{at(weigh.logits, row)[index]} * vectors_[weigh.scales][part] +
+               vectors_[weigh.bias][index];
+    };
+    for (int stream = 0; stream < streams; ++stream) {
+        at(weigh.reading, row)[stream] = evaluate(Function::sigmoid, logit(0, stream)) + weigh.epsilon;
+        if (weigh.writing)
+            at(*weigh.writing, row)[stream] = 2 * evaluate(Function::sigmoid, logit(1, stream));
+    }
+    if (!weigh.carrying) return;
+
+    std::vector<std::vector<double>> shares(streams);  // [input][output]
+    for (int from = 0; from < streams; ++from) {
+        for (int to = 0; to < streams; ++to) shares[from].push_back(logit(2, from * streams + to));
+        softmax(shares[from]);
+        for (double& share : shares[from]) share += weigh.epsilon;
+    }
+    for (int turn = 1; turn < 2 * weigh.iterations; ++turn) {
+        const auto share = [&](int line, int other) -> double& {
+            return turn % 2 == 1 ? shares[other][line] : shares[line][other];
+        };
+        for (int line = 0; line < streams; ++line) {
+            double sum = weigh.epsilon;
+            for (int other = 0; other < streams; ++other) sum += share(line, other);
+            for (int other = 0; other < streams; ++other) share(line, other) /= sum;
+        }
+    }
+    for (int index = 0; index < streams * streams; ++index)
+        at(*weigh.carrying, row)[index] = shares[index % streams][index / streams];
+}
+
+void Definitions::apply(const MatchStreams& match, size_t row) {
+    const size_t size = plan_.width(match.left) / plan_.width(match.output);
+    for (size_t first = 0; float& result : at(match.output, row)) {
+        const double product =
+            dot(at(match.left, row).subspan(first, size), at(match.right, row).subspan(first, size)) /
+            std::sqrt(size);
+        const double root = std::sqrt(std::max<double>(std::abs(product), MatchStreams::min_match));
+        result = product == 0 ? 0 : std::copysign(root, product);
+        first += size;
+    }
+}
+
+PagedCache::Slot Definitions::slot(CacheId cache, size_t row, int entry) const {
+    return {cache, batch_.page_of(plan_.caches[cache].kind, batch_.rows[row], entry), entry};
+}
+
 void Definitions::apply(const PrepareAttention& prepare, size_t row) {
     const Row& place = batch_.rows[row];
     const Cache& cache = plan_.caches[prepare.cache];
@@ -233,26 +316,100 @@ void Definitions::apply(const PrepareAttention& prepare, size_t row) {
         for (float& query : queries) query *= prepare.temperature->factor(place);
     }
     if (!prepare.keys || !cache.is_written_at(place.index)) return;
-    const int entry = place.index / cache.stride;
-    cache_.write({prepare.cache, batch_.page_of(cache.kind, place, entry), entry}, keys, values);
+    cache_.write(slot(prepare.cache, row, place.index / cache.stride), keys, values);
+}
+
+void Definitions::apply(const Compress& compress, size_t row) {
+    const Row& place = batch_.rows[row];
+    const Cache& cache = plan_.caches[compress.cache];
+    const int width = plan_.width(compress.keys);
+    Floats own = read_input({compress.keys}, row);
+    for (int column = 0; compress.gates && column < width; ++column) {
+        own.push_back(at(compress.gates->value, row)[column] +
+                      vectors_[compress.gates->bias][place.index % cache.stride * width + column]);
+    }
+    own.insert(own.end(), place.position.begin(), place.position.end());
+    cache_.write(slot(compress.pending, row, place.index), own, {});
+    if (!cache.is_written_at(place.index)) return;
+
+    std::vector<Floats> pooled;
+    for (int index = plan_.caches[compress.pending].first_visible(place.index); index <= place.index; ++index)
+        pooled.push_back(cache_.key(slot(compress.pending, row, index), 0));
+    const size_t run_start = pooled.size() - cache.stride;
+    Floats entry(cache.key_size);
+    for (int column = 0; column < cache.key_size; ++column) {
+        const auto source = [&](size_t index) {
+            return column + (index < run_start ? 0 : width - cache.key_size);
+        };
+        std::vector<double> weights(pooled.size());
+        for (size_t index = 0; compress.gates && index < pooled.size(); ++index)
+            weights[index] = pooled[index][width + source(index)];
+        softmax(weights);
+        double sum = 0;
+        for (size_t index = 0; index < pooled.size(); ++index)
+            sum += weights[index] * pooled[index][source(index)];
+        entry[column] = sum;
+    }
+    normalize(compress.norm, entry);
+    Row first = place;
+    std::ranges::copy(std::span(pooled[run_start]).last(3), first.position.begin());
+    if (compress.rope) rotate(plan_.ropes[*compress.rope], first, entry);
+    cache_.write(slot(compress.cache, row, place.index / cache.stride), entry, {});
+}
+
+void Definitions::apply(const Select& select, size_t row) {
+    const auto queries = at(select.queries, row);
+    std::vector<double> scores(plan_.visible(select.cache, batch_.rows[row]).size());
+    for (int entry = 0; entry < std::ssize(scores); ++entry) {
+        const Floats key = cache_.key(slot(select.cache, row, entry), 0);
+        for (size_t head = 0; head < queries.size() / key.size(); ++head) {
+            scores[entry] += (select.weights ? at(*select.weights, row)[head] : 1) *
+                             std::max(dot(queries.subspan(head * key.size(), key.size()), key), 0.0);
+        }
+    }
+    const auto choices = at(select.choices, row);
+    std::vector<int> chosen =
+        choose(count_from(0, scores.size()), scores, std::min(choices.size(), scores.size()));
+    std::ranges::sort(chosen);
+    chosen.resize(choices.size(), -1);
+    std::ranges::copy(chosen, choices.begin());
+}
+
+std::vector<PagedCache::Slot> Definitions::attended(const Attend& attend, size_t row) const {
+    const Row& place = batch_.rows[row];
+    const auto [first, last] = plan_.visible(attend, place, batch_.sequences[place.sequence].source_length);
+    std::vector<PagedCache::Slot> slots;
+    for (int entry = first; entry <= last; ++entry) {
+        if (attend.selection) {
+            const auto [choices, run, tail] = *attend.selection;
+            const int choice = entry / run;
+            const bool is_whole = (choice + 1) * run <= last + 1;
+            if (is_whole ? std::ranges::count(at(choices, row), static_cast<float>(choice)) == 0 : !tail)
+                continue;
+        }
+        slots.push_back(slot(attend.cache, row, entry));
+    }
+    if (!attend.nearby) return slots;
+    const IndexRange nearby = plan_.visible(*attend.nearby, place);
+    for (int entry = nearby.first; entry <= nearby.last; ++entry)
+        slots.push_back(slot(*attend.nearby, row, entry));
+    return slots;
 }
 
 void Definitions::apply(const Attend& attend, size_t row) {
     const Row& place = batch_.rows[row];
     const Cache& cache = plan_.caches[attend.cache];
     const int heads = plan_.width(attend.queries) / cache.key_size;
-    const auto [first, last] = plan_.visible(attend, place, batch_.sequences[place.sequence].source_length);
+    const std::vector<PagedCache::Slot> slots = attended(attend, row);
     const int own = place.index / cache.stride;
-    const auto slot = [&](int index) {
-        return PagedCache::Slot{attend.cache, batch_.page_of(cache.kind, place, index), index};
-    };
     for (int head = 0; head < heads; ++head) {
         const int cache_head = head / (heads / cache.heads);
         const auto query = at(attend.queries, row).subspan(head * cache.key_size, cache.key_size);
         const double slope = attend.slopes.empty() ? 0 : attend.slopes[head];
         std::vector<double> scores;
-        for (int index = first; index <= last; ++index) {
-            const double score = attend.scale * dot(query, cache_.key(slot(index), cache_head));
+        for (const PagedCache::Slot& entry : slots) {
+            const int index = entry.index;
+            const double score = attend.scale * dot(query, cache_.key(entry, cache_head));
             scores.push_back(soft_cap(attend.soft_cap, score) - slope * std::abs(own - index));
             if (attend.profiles && index <= own && own - index < attend.profiles->extent) {
                 const auto [weights, table, extent] = *attend.profiles;
@@ -271,11 +428,13 @@ void Definitions::apply(const Attend& attend, size_t row) {
         if (attend.row_sinks) scores.push_back(at(*attend.row_sinks, row)[head]);
         if (!scores.empty()) softmax(scores);
         std::vector<double> sum(cache.value_size);
-        for (int index = first; index <= last; ++index) {
-            const Floats value = cache_.value(slot(index), cache_head);
-            for (size_t at = 0; at < sum.size(); ++at) sum[at] += scores[index - first] * value[at];
+        for (size_t index = 0; index < slots.size(); ++index) {
+            const Floats value = cache_.value(slots[index], cache_head);
+            for (size_t at = 0; at < sum.size(); ++at) sum[at] += scores[index] * value[at];
         }
-        std::ranges::copy(sum, at(attend.output, row).begin() + head * sum.size());
+        const auto output = at(attend.output, row).subspan(head * sum.size(), sum.size());
+        std::ranges::copy(sum, output.begin());
+        if (attend.output_rope) rotate(plan_.ropes[*attend.output_rope], place, output);
     }
 }
 
@@ -322,12 +481,17 @@ void Definitions::apply(const Scan& scan, size_t row) {
         const auto query = head_of(scan.queries);
         const auto key = head_of(scan.keys);
         const auto step = [&, size = key_size, by_head = std::ssize(steps) == heads](int index) {
-            return evaluate(Function::softplus, steps[by_head ? head : head * size + index]);
+            return steps[by_head ? head : head * size + index];
         };
+        const double rate = vectors_[scan.rates][head];
         std::vector<double> decays(key_size);
-        for (int index = 0; index < key_size; ++index)
-            decays[index] = std::exp(vectors_[scan.rates][head] * step(index));
-        const double gain = scan.betas ? evaluate(Function::sigmoid, at(*scan.betas, row)[head]) : step(0);
+        for (int index = 0; index < key_size; ++index) {
+            decays[index] = std::exp(
+                scan.decay_floor == 0 ? rate * evaluate(Function::softplus, step(index))
+                                      : scan.decay_floor * evaluate(Function::sigmoid, -rate * step(index)));
+        }
+        const double gain = scan.betas ? evaluate(Function::sigmoid, at(*scan.betas, row)[head])
+                                       : evaluate(Function::softplus, step(0));
 
         for (int column = 0; column < value_size; ++column) {
             float* const cells = &state_[int64_t{head} * key_size * value_size + column];
@@ -353,20 +517,25 @@ void Definitions::apply(const Route& route, size_t row) {
     std::vector<double> worth = scores;  // logits rank alike, and do not round to equal scores
     if (route.score == Route::Score::softmax) {
         softmax(scores);
-    } else {
+    } else if (route.score == Route::Score::sigmoid) {
         for (double& score : scores) score = evaluate(Function::sigmoid, score);
+    } else {
+        for (double& score : scores) score = std::sqrt(evaluate(Function::softplus, score));
     }
     for (size_t expert = 0; (route.bias || route.groups) && expert < worth.size(); ++expert)
         worth[expert] = scores[expert] + element(route.bias, expert, 0);
 
     const auto weights = at(route.weights, row);
-    const std::vector<int> chosen =
-        choose(route.groups ? experts_of_best_groups(*route.groups, worth) : count_from(0, worth.size()),
-               worth, weights.size());
+    const auto choices = at(route.choices, row);
+    const std::vector<int> chosen = route.given
+                                        ? std::vector<int>(choices.begin(), choices.end())
+                                        : choose(route.groups ? experts_of_best_groups(*route.groups, worth)
+                                                              : count_from(0, worth.size()),
+                                                 worth, weights.size());
     double total = Route::min_total;
     for (const int expert : chosen) total += scores[expert];
     for (size_t rank = 0; rank < chosen.size(); ++rank) {
-        at(route.choices, row)[rank] = static_cast<float>(chosen[rank]);
+        choices[rank] = static_cast<float>(chosen[rank]);
         weights[rank] = scores[chosen[rank]] / (route.renormalize ? total : 1) * route.scale;
     }
 }
@@ -380,7 +549,7 @@ void Definitions::apply(const Experts& experts, size_t row) {
         Floats input = read_input(experts.input, row);
         for (float& value : input) value *= experts.weigh_input ? weight : 1;
         const Floats hidden = activate_all(experts.activation, multiply(experts.gate, input, row, expert),
-                                           multiply(experts.up, input, row, expert));
+                                           experts.up ? multiply(*experts.up, input, row, expert) : Floats());
         const Floats matmul = multiply(experts.down, hidden, row, expert);
         for (size_t index = 0; index < sum.size(); ++index)
             sum[index] += (experts.weigh_input ? 1 : weight) * matmul[index];

@@ -16,6 +16,7 @@ public:
     std::span<float> at(ValueId id, size_t row) const;
 
     void apply(const Embed& embed, size_t row);
+    void apply(const EmbedNgrams& embed, size_t row);
     void apply(const Project& project, size_t row);
     void apply(const GatedProject& project, size_t row);
     void apply(const ProjectHeads& project, size_t row);
@@ -23,7 +24,12 @@ public:
     void apply(const Blend& blend, size_t row);
     void apply(const Clip& clip, size_t row);
     void apply(const Steer& steer, size_t row);
+    void apply(const MixStreams& mix, size_t row);
+    void apply(const WeighStreams& weigh, size_t row);
+    void apply(const MatchStreams& match, size_t row);
     void apply(const PrepareAttention& prepare, size_t row);
+    void apply(const Compress& compress, size_t row);
+    void apply(const Select& select, size_t row);
     void apply(const Attend& attend, size_t row);
     void apply(const Convolve& convolve, size_t row);
     void apply(const Scan& scan, size_t row);
@@ -37,6 +43,8 @@ private:
     void normalize(const std::optional<Norm>& norm, std::span<float> values) const;
     Floats read_input(const Input& input, size_t row) const;
     float element(std::optional<VectorId> vector, size_t index, float otherwise) const;
+    PagedCache::Slot slot(CacheId cache, size_t row, int entry) const;
+    std::vector<PagedCache::Slot> attended(const Attend& attend, size_t row) const;
     void load_state(StateId state, size_t row);
     void save_state(StateId state, size_t row) const;
 

@@ -13,7 +13,7 @@ PagedCache::PagedCache(const Plan& plan, TensorType type, const HostPages& pages
     ByKind<int64_t> next;
     for (const Cache& cache : plan.caches) {
         starts_.add(next[cache.kind]);
-        next[cache.kind] += cache.numbers();
+        next[cache.kind] += byte_count(cache.stored_as(type), cache.numbers());
     }
     for (const RecurrentState& state : plan.states) {
         state_starts_.add(next.state);
@@ -25,7 +25,7 @@ ByKind<uint64_t> PagedCache::page_bytes(const Plan& plan, TensorType type) {
     ByKind<uint64_t> bytes;
     for (const Cache& cache : plan.caches) {
         require_whole_blocks(cache, type);
-        bytes[cache.kind] += byte_count(type, cache.numbers()) * page_positions;
+        bytes[cache.kind] += byte_count(cache.stored_as(type), cache.numbers()) * page_positions;
     }
     for (const RecurrentState& state : plan.states) bytes.state += state.floats() * sizeof(float);
     return bytes;
@@ -34,26 +34,29 @@ ByKind<uint64_t> PagedCache::page_bytes(const Plan& plan, TensorType type) {
 std::span<std::byte> PagedCache::bytes(Slot slot, int64_t first, int64_t count) const {
     const std::span<std::byte> page = pages_(plan_.caches[slot.cache].kind, slot.page);
     const size_t position = slot.index % page_positions * (page.size() / page_positions);
-    return page.subspan(position + byte_count(type_, starts_[slot.cache] + first), byte_count(type_, count));
+    const TensorType type = plan_.caches[slot.cache].stored_as(type_);
+    return page.subspan(position + starts_[slot.cache] + byte_count(type, first), byte_count(type, count));
 }
 
 void PagedCache::write(Slot slot, std::span<const float> keys, std::span<const float> values) const {
     const Cache& cache = plan_.caches[slot.cache];
     std::vector<float> numbers(keys.begin(), keys.end());
     numbers.insert(numbers.end(), values.begin(), values.end());
-    if (type_ == TensorType::f16) {
+    const TensorType type = cache.stored_as(type_);
+    if (type == TensorType::f16) {
         for (float& number : numbers) number = std::clamp(number, -largest_half, largest_half);
-    } else if (is_quantized(type_)) {
+    } else if (is_quantized(type)) {
         hadamard_transform(std::span(numbers).first(keys.size()), cache.mixed_key_size());
         hadamard_transform(std::span(numbers).last(values.size()), cache.mixed_value_size());
     }
-    quantize(type_, numbers, bytes(slot, 0, std::ssize(numbers)));
+    quantize(type, numbers, bytes(slot, 0, std::ssize(numbers)));
 }
 
 std::vector<float> PagedCache::read(Slot slot, int64_t first, int count, int mixed_size) const {
     std::vector<float> head(count);
-    dequantize(type_, bytes(slot, first, count), head);
-    if (is_quantized(type_)) hadamard_transform(head, mixed_size);
+    const TensorType type = plan_.caches[slot.cache].stored_as(type_);
+    dequantize(type, bytes(slot, first, count), head);
+    if (is_quantized(type)) hadamard_transform(head, mixed_size);
     return head;
 }
 

@@ -36,7 +36,7 @@ private:
     const Plan& plan_;
     TensorType type_;
     const HostPages& pages_;
-    Table<CacheId, int64_t> starts_;  // in numbers, within a position
+    Table<CacheId, int64_t> starts_;  // in bytes, within a position
     Table<StateId, int64_t> state_starts_;
 };
 

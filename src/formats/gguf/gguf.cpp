@@ -191,7 +191,8 @@ StoredTensor read_tensor(const InputFile& file, HeaderReader& reader, int64_t al
     const int64_t values = checked_value_count(file, tensor);
 
     const auto type_id = reader.number<uint32_t>("type");
-    tensor.type = gguf_tensor_type(type_id);
+    tensor.holds_indices = type_id == gguf_index_type && is_gguf_index_table(tensor.name);
+    tensor.type = tensor.holds_indices ? TensorType::f32 : gguf_tensor_type(type_id);
     tensor.type_name = gguf_type_name(type_id);
     if (tensor.type) {
         const int64_t row_length = dimensions > 0 ? tensor.shape.front() : 1;

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/model_file_name.h"
 #include "base/units.h"
+#include "formats/stored_tensor.h"
 #include "os/file.h"
 #include "os/thread_pool.h"
 
@@ -24,6 +25,10 @@ constexpr int64_t max_batch_tasks = 64;  // so two batches of floats take 512 Mi
 
 using Entry = std::pair<const std::string, Tensor>;
 using Shard = std::vector<const Entry*>;
+
+bool holds_indices(const Entry& entry) {
+    return is_gguf_index_table(entry.first) && entry.second.type == TensorType::f32;
+}
 
 Type usual_type(bool) {
     return Type::boolean;
@@ -58,6 +63,9 @@ public:
         for (const auto& [key, value] : settings.all()) {
             std::optional<Type> stored;
             if (key == "tokenizer.ggml.precompiled_charsmap") stored = Type::u8;  // llama.cpp insists
+            for (const char* end : {".ple.layer_multipliers", ".ple.head_offsets", ".ple.head_vocab_sizes"}) {
+                if (key.ends_with(end)) stored = Type::u64;
+            }
             if (const auto found = types.find(key); found != types.end()) stored = found->second;
             put_text(key);
             std::visit([&](const auto& held) { put_setting(held, stored.value_or(usual_type(held))); },
@@ -68,7 +76,7 @@ public:
             put_text(entry->first);
             put<uint32_t>(tensor.shape.size());
             for (const int64_t length : tensor.shape) put(length);
-            put(tensor.type);
+            put(holds_indices(*entry) ? gguf_index_type : static_cast<uint32_t>(tensor.type));
             put(std::exchange(offset, offset + round_up(tensor.bytes(), alignment)));
         }
         bytes_.resize(round_up(std::ssize(bytes_), alignment));
@@ -220,7 +228,11 @@ std::vector<fs::path> write_gguf(const Checkpoint& checkpoint, const fs::path& p
         }
         OutputFile& file = files.emplace_back(paths[index]);
         file.write(HeaderWriter(settings, types, shards[index]).bytes());
-        for (const Entry* entry : shards[index]) writer.write(entry->second, file);
+        for (const Entry* entry : shards[index]) {
+            Tensor tensor = entry->second;
+            if (holds_indices(*entry)) tensor.read = converting<float, int32_t>(tensor.read);
+            writer.write(tensor, file);
+        }
     }
     writer.finish();
     OutputFile::commit_together(files);

@@ -33,6 +33,7 @@ constexpr auto vocabulary_marks = std::to_array<VocabularyMark>({
 // The start of an architecture's name, and its family's rule. The first match wins.
 constexpr auto family_rules = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"qwen35", "qwen35"},
+    {"qwen4", "qwen35"},
     {"qwen", "qwen2"},
     {"glm4", "glm4"},
     {"llama4", "llama4"},

@@ -151,13 +151,19 @@ Tensor four_bit(const std::string& name, const ByteTensor& codes, const ByteTens
     return tensor;
 }
 
+// DeepSeek V4 has "x.scale" beside "x.weight".
+std::string scale_beside(const std::string& name) {
+    return name.ends_with(".weight") ? name.substr(0, name.rfind('.')) + ".scale" : "";
+}
+
 class Joiner {
 public:
     explicit Joiner(const HuggingFaceFolder& folder) : folder_(folder), result_{folder.checkpoint} {}
 
     JoinedWeights join() && {
         for (const auto& [name, tensor] : folder_.checkpoint.byte_tensors) {
-            if (name.ends_with("_scale") || name.ends_with("_scales") || name.ends_with("_scale_inv"))
+            if (name.ends_with("_scale") || name.ends_with("_scales") || name.ends_with("_scale_inv") ||
+                name.ends_with(".scale") || ByteTensor::value_bytes(tensor.format) > 1)
                 continue;
             if (tensor.format == Format::integer) {
                 join_four_bit(name, tensor);
@@ -195,6 +201,8 @@ private:
             const std::optional<Tensor> scales = take_floats(name + suffix);
             if (scales) weight = scaled(weight, *scales, folder_.config.values);
         }
+        if (const auto scales = take_floats(scale_beside(name)))
+            weight = scaled(weight, *scales, folder_.config.values);
         const bool fills_blocks = stored.shape.size() > 1 && weight.row_length() % 32 == 0;
         result_.checkpoint.tensors[name] = fills_blocks ? converted(weight, TensorType::q8_0) : weight;
     }
@@ -203,7 +211,8 @@ private:
         const bool has_suffix = stored_name.ends_with("_blocks") || stored_name.ends_with("_packed");
         const std::string name = has_suffix ? stored_name.substr(0, stored_name.rfind('_')) : stored_name;
         const auto& stored = folder_.checkpoint.byte_tensors;
-        const auto scales = stored.find(name + (stored_name.ends_with("_blocks") ? "_scales" : "_scale"));
+        auto scales = stored.find(name + (stored_name.ends_with("_blocks") ? "_scales" : "_scale"));
+        if (scales == stored.end()) scales = stored.find(scale_beside(name));
         if (scales == stored.end() || scales->second.format == Format::e5m2) return;
         remove(stored_name);
         remove(scales->first);

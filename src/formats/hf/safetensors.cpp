@@ -35,7 +35,9 @@ std::string read_header(const InputFile& file) {
 }
 
 std::optional<ByteTensor::Format> find_byte_format(std::string_view name) {
-    if (name == "U8") return ByteTensor::Format::integer;
+    if (name == "U8" || name == "I8") return ByteTensor::Format::integer;
+    if (name == "I32") return ByteTensor::Format::i32;
+    if (name == "I64") return ByteTensor::Format::i64;
     if (name == "F8_E4M3") return ByteTensor::Format::e4m3;
     if (name == "F8_E5M2") return ByteTensor::Format::e5m2;
     if (name == "F8_E8M0") return ByteTensor::Format::e8m0;
@@ -73,7 +75,9 @@ StoredTensor describe_tensor(const InputFile& file, const std::string& name, con
         tensor.type = known;
     }
     tensor.byte_format = find_byte_format(tensor.type_name);
-    const uint64_t bytes = tensor.type ? byte_count(*tensor.type, values) : values;
+    const uint64_t bytes =
+        tensor.type ? byte_count(*tensor.type, values)
+                    : values * (tensor.byte_format ? ByteTensor::value_bytes(*tensor.byte_format) : 1);
     if ((tensor.type || tensor.byte_format) && bytes != tensor.bytes) {
         reject("data_offsets", fmt::format("{} bytes apart to fit its shape, not {}", bytes, tensor.bytes));
     }

@@ -155,7 +155,8 @@ bool shares_cache(const Scope& layer) {
 Branch attention(const Scope& layer, const Input& input, const AttentionOptions& options) {
     Plan& plan = layer.plan();
     const int heads = layer.size("attention.head_count");
-    const Cache cache = describe_cache(layer, heads, options.chunked);
+    Cache cache = describe_cache(layer, heads, options.chunked);
+    cache.gathered = options.selection.has_value();
     if (options.rope) check_rope_fits(layer, *options.rope, cache.key_size);
     split_fused_matrices(layer, heads, cache, options.gate);
 
@@ -195,6 +196,7 @@ Branch attention(const Scope& layer, const Input& input, const AttentionOptions&
                   .soft_cap = layer.factor("attn_logit_softcapping", 0),
                   .slopes = alibi_slopes(heads, layer.factor("attention.max_alibi_bias", 0)),
                   .distance_bias = options.distance_bias};
+    attend.selection = options.selection;
     if (options.sinks) attend.sinks = layer.vector("attn_sinks.weight", {heads});
 
     layer.append(projections);

@@ -27,7 +27,8 @@ struct AttentionOptions {
     bool value_norm = false;      // of each head, without weights
     bool keys_as_values = false;  // there is no attn_v: the values are the keys before their norm and RoPE
     bool sinks = false;
-    bool chunked = false;  // windows start at multiples of their size, and do not slide
+    bool chunked = false;                // windows start at multiples of their size, and do not slide
+    std::optional<Selection> selection;  // see indexer.h
 };
 
 // Grouped-query attention, causal but in an encoder. The layer's settings give its heads and its window, and

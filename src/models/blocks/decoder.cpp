@@ -178,7 +178,8 @@ void map_frame(const Mapping& model, const DecoderMapping& options) {
     model.rename_tables(options.embedding, options.output, tied);
     if (!tied && model.keys_under("text_config").empty() && !folder_embeds(model))
         model.take(fmt::format("{}.weight", options.output));  // for its error
-    model.rename(options.output_norm.from, options.output_norm.to, options.norm_transform);
+    if (!options.output_norm.from.empty())
+        model.rename(options.output_norm.from, options.output_norm.to, options.norm_transform);
     for (const Mapping& layer : model.layers()) map_norms(layer, options);
 
     const int heads = model.size("num_nextn_predict_layers", {.min = 0, .max = max_layers, .fallback = 0});

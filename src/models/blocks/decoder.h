@@ -89,7 +89,7 @@ struct DecoderMapping {
     RopeMapping rope;
     std::string_view embedding = "embed_tokens";
     std::string_view output = "lm_head";
-    Rename output_norm = {"norm", "output_norm"};
+    Rename output_norm = {"norm", "output_norm"};  // empty if there is none
     std::vector<Rename> norms = {{"input_layernorm", "attn_norm"}, {"post_attention_layernorm", "ffn_norm"}};
     Mapping::Transform norm_transform;
     bool per_layer_config = false;  // the architecture reads it itself

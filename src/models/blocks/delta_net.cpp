@@ -131,7 +131,7 @@ void map_inputs_by_key_head(const Mapping& layer, const DeltaSizes& sizes) {
 
 }  // namespace
 
-Branch gated_delta_net(const Scope& layer, const Input& input, HeadOrder order) {
+Branch gated_delta_net(const Scope& layer, const Input& input, HeadOrder order, Function output_gate) {
     const DeltaSizes sizes = read_delta_sizes(layer);
     split_fused_tensors(layer, sizes);
     Project inputs{input};
@@ -140,7 +140,7 @@ Branch gated_delta_net(const Scope& layer, const Input& input, HeadOrder order) 
     scan.tiled_heads = order == HeadOrder::tiled;
     const ValueId gate = add_projection(layer, inputs, "attn_gate", sizes.value_width());
     layer.append(inputs);
-    append_scan(layer, scan, {gate, Function::silu});
+    append_scan(layer, scan, {gate, output_gate});
     return project_to_stream(layer, "ssm_out", scan.output);
 }
 
@@ -153,6 +153,8 @@ Branch channel_delta_net(const Scope& layer, const Input& input) {
     Project steps{{add_projection(layer, inputs, "ssm_f_a", size)}};
     Project gates{{add_projection(layer, inputs, "ssm_g_a", size)}};
     scan.steps = add_step_projection(layer, steps, "ssm_f_b", sizes.key_width());
+    scan.decay_floor =
+        static_cast<float>(layer.number("kda.gate_lower_bound", {.min = -1e6, .max = 0, .fallback = 0}));
     const ValueId gate = add_projection(layer, gates, "ssm_g_b", sizes.value_width());
     for (const Project& project : {inputs, steps, gates}) layer.append(project);
     append_scan(layer, scan, {gate, Function::sigmoid});

@@ -9,9 +9,11 @@ namespace taruca {
 enum class HeadOrder { grouped, tiled };
 
 // With one decay for each head (arXiv 2412.06464). It takes the input matrices apart or in any fused form.
-Branch gated_delta_net(const Scope& layer, const Input& input, HeadOrder order);
+Branch gated_delta_net(const Scope& layer, const Input& input, HeadOrder order,
+                       Function output_gate = Function::silu);
 
 // With a decay for each channel of a key, and low-rank matrices for decay and gate (arXiv 2510.26692).
+// With kda.gate_lower_bound, the decay's logarithm is that times a sigmoid.
 Branch channel_delta_net(const Scope& layer, const Input& input);
 
 // Maps the config's linear_* sizes and the tensors under "linear_attn.". Folders hold grouped heads.

@@ -29,15 +29,18 @@ Route route(const Scope& layer, const Input& input, int count, const ExpertsOpti
     Plan& plan = layer.plan();
     const int used = layer.size("expert_used_count", {.max = count});
     const int stated =
-        layer.size("expert_gating_func", {.min = 0, .max = gating::softmax_of_chosen, .fallback = 0});
+        layer.size("expert_gating_func", {.min = 0, .max = gating::root_of_softplus, .fallback = 0});
     const int function = stated != 0 ? stated : options.gating;
     Route route{.logits = project(layer, input, layer.linear("ffn_gate_inp", plan.width(input.value), count)),
                 .renormalize = function == gating::softmax_of_chosen ||
                                layer.flag("expert_weights_norm", options.renormalize),
-                .choices = plan.add_value(used),
+                .choices = options.choices ? *options.choices : plan.add_value(used),
                 .weights = plan.add_value(used),
-                .score = function == gating::sigmoid ? Route::Score::sigmoid : Route::Score::softmax,
-                .scale = layer.factor("expert_weights_scale")};
+                .score = function == gating::sigmoid            ? Route::Score::sigmoid
+                         : function == gating::root_of_softplus ? Route::Score::root_of_softplus
+                                                                : Route::Score::softmax,
+                .scale = layer.factor("expert_weights_scale"),
+                .given = options.choices.has_value()};
     if (layer.has_exact_tensor("exp_probs_b.bias")) route.bias = layer.vector("exp_probs_b.bias", {count});
     route.groups = expert_groups(layer, count, used, route.score);
     layer.append(route);
@@ -52,14 +55,10 @@ Branch routed_experts(const Scope& layer, const Input& input, const Route& chose
     layer.split("ffn_gate_up_exps", {{"ffn_gate_exps", hidden_width}, {"ffn_up_exps", hidden_width}});
     const Linear gate =
         layer.linear(options.gated ? "ffn_gate_exps" : "ffn_up_exps", width, hidden_width, count);
-    const Linear up = options.gated ? layer.linear("ffn_up_exps", width, hidden_width, count) : gate;
+    std::optional<Linear> up;
+    if (options.gated) up = layer.linear("ffn_up_exps", width, hidden_width, count);
     const Linear down = layer.linear("ffn_down_exps", hidden_width, width, count);
-    Activation activation = clamped(layer, "swiglu_clamp_exp", options.activation);
-    // The operation always has two factors, so without a gate the second is held at 1.
-    if (!options.gated) {
-        activation.up_limit = 0;
-        activation.up_offset = 1;
-    }
+    const Activation activation = clamped(layer, "swiglu_clamp_exp", options.activation);
     return [=, weigh_input = options.weigh_input](Destination to) {
         layer.append(Experts{input, chosen.choices, chosen.weights, gate, up, down, to.value, activation,
                              weigh_input, to.accumulate});
@@ -165,7 +164,12 @@ void map_experts(const Mapping& layer, int hidden_width, ExpertNames names) {
     const int count = map_expert_counts(layer, hidden_width);
     // transformers 5 renames the block when it fuses the experts.
     if (layer.has("mlp.experts.gate_up_proj")) names.block = "mlp";
-    layer.rename(within(names, names.router), "ffn_gate_inp");
+    const std::string router = within(names, names.router);
+    if (within(names, names.selection_bias) == router + ".bias") {
+        layer.move(router + ".weight", "ffn_gate_inp.weight");  // that bias is no part of the logits
+    } else {
+        layer.rename(router, "ffn_gate_inp");
+    }
     if (layer.has(within(names, "experts.gate_up_proj"))) {
         map_fused_experts(layer, hidden_width, count, names);
     } else {

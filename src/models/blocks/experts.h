@@ -12,6 +12,7 @@ namespace gating {
 constexpr int softmax = 1;
 constexpr int sigmoid = 2;
 constexpr int softmax_of_chosen = 3;
+constexpr int root_of_softplus = 4;
 }  // namespace gating
 
 struct ExpertsOptions {
@@ -21,6 +22,7 @@ struct ExpertsOptions {
     bool gated = true;
     bool weigh_input = false;           // an expert's weight multiplies its input, not its output
     std::optional<Input> router_input;  // if it is not the experts' own
+    std::optional<ValueId> choices;     // if the router only weighs them
 };
 
 // A router, and the weighted sum of the feed-forward experts that it chooses. The layer's settings and

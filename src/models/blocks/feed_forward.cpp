@@ -38,6 +38,16 @@ Activation clamped(const Scope& layer, std::string_view key, Activation activati
     return activation;
 }
 
+Activation clamped_before_silu(const Scope& layer) {
+    return {.gate_limit = layer.factor("swiglu_clamp_exp", Activation::unlimited)};
+}
+
+void map_clamps(const Mapping& model) {
+    const Settings::Numbers limits(model.size_set("block_count"),
+                                   model.number("swiglu_limit", {.min = 1e-6, .max = 1e6, .fallback = 10}));
+    for (const char* key : {"swiglu_clamp_exp", "swiglu_clamp_shexp"}) model.set(key, limits);
+}
+
 Branch feed_forward(const Scope& layer, const Input& input, const FeedForwardOptions& options) {
     const std::string suffix = options.shared_expert ? "_shexp" : "";
     const std::string gate = "ffn_gate" + suffix;

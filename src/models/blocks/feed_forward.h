@@ -22,6 +22,12 @@ Function named_function(const Scope& scope, std::string_view key, std::string_vi
 // The activation with its result and its `up` limited by the setting `key`, unless that is absent or 0.
 Activation clamped(const Scope& layer, std::string_view key, Activation activation);
 
+// SiLU of a gate that is limited first, by the setting swiglu_clamp_exp. clamped() then limits only `up`.
+Activation clamped_before_silu(const Scope& layer);
+
+// Maps the config's swiglu_limit for every layer.
+void map_clamps(const Mapping& model);
+
 // A family's names for the block and its matrices.
 struct FeedForwardNames {
     std::string_view block = "mlp";

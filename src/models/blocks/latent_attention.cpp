@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "models/blocks/indexer.h"
 #include "models/blocks/rope_formulas.h"
 #include "tensor/tensor_transforms.h"
 
@@ -23,7 +24,7 @@ LatentSizes read_latent_sizes(const Scope& layer) {
     const auto head_size = [&](const std::string& key, int min) {
         return layer.size(layer.has_setting(key + "_mla") ? key + "_mla" : key, {min, max_head_size});
     };
-    const int rotated = layer.size("rope.dimension_count", {.max = max_head_size});
+    const int rotated = layer.size("rope.dimension_count", {.min = 0, .max = max_head_size});
     return {.heads = layer.size("attention.head_count", {.max = max_head_size}),
             .latent = layer.size("attention.kv_lora_rank", {.max = max_head_size}),
             .rotated = rotated,
@@ -57,25 +58,30 @@ void update_old_tensors(const Scope& layer, const LatentSizes& sizes) {
     }
 }
 
-// transformers gives these two norms its default epsilon, whatever the model's is.
-Norm latent_norm(const Scope& layer, std::string_view name, int width) {
+Norm latent_norm(const Scope& layer, std::string_view name, int width, const LatentOptions& options) {
     Norm norm = layer.norm(name, width);
-    norm.epsilon = 1e-6F;
+    norm.epsilon = options.norm_epsilon;
     return norm;
 }
 
+struct LatentQueries {
+    ValueId value;
+    Input low_rank;  // that they come from
+};
+
 // Appends `inputs`, with the queries or their low-rank form added.
-ValueId project_queries(const Scope& layer, Project& inputs, int64_t width) {
+LatentQueries project_queries(const Scope& layer, Project& inputs, int64_t width,
+                              const LatentOptions& options) {
     if (!layer.has_tensor("attn_q_a")) {
         const ValueId queries = add_projection(layer, inputs, "attn_q", width);
         layer.append(inputs);
-        return queries;
+        return {queries, inputs.input};
     }
     const int rank = layer.size("attention.q_lora_rank");
     const Input compressed{add_projection(layer, inputs, "attn_q_a", rank),
-                           latent_norm(layer, "attn_q_a_norm", rank)};
+                           latent_norm(layer, "attn_q_a_norm", rank, options)};
     layer.append(inputs);
-    return project(layer, compressed, layer.linear("attn_q_b", rank, width));
+    return {project(layer, compressed, layer.linear("attn_q_b", rank, width)), compressed};
 }
 
 }  // namespace
@@ -102,21 +108,27 @@ Branch latent_attention(const Scope& layer, const Input& input, const LatentOpti
 
     Project inputs{input};
     const ValueId keys = add_projection(layer, inputs, "attn_kv_a_mqa", latent + rotated);
-    const ValueId queries = project_queries(layer, inputs, heads * (plain + rotated));
+    const auto [queries, low_rank] = project_queries(layer, inputs, heads * (plain + rotated), options);
     const ValueId latent_queries = plan.add_value(heads * (latent + rotated));
     layer.append(ProjectHeads{queries, layer.linear("attn_k_b", plain, latent, heads), latent_queries});
 
-    const CacheId cache =
-        plan.caches.add({.heads = 1, .key_size = latent + rotated, .value_size = latent, .latent = true});
+    std::optional<Selection> selection;
+    if (options.indexed) selection = select_positions(layer, input, low_rank, options.indexer_rope);
+    const CacheId cache = plan.caches.add({.heads = 1,
+                                           .key_size = latent + rotated,
+                                           .value_size = latent,
+                                           .latent = true,
+                                           .gathered = selection.has_value()});
     layer.append(PrepareAttention{.queries = latent_queries,
                                   .keys = keys,
-                                  .key_norm = latent_norm(layer, "attn_kv_a_norm", latent),
+                                  .key_norm = latent_norm(layer, "attn_kv_a_norm", latent, options),
                                   .rope = options.rope,
                                   .temperature = options.temperature,
                                   .cache = cache});
     const ValueId mixed = plan.add_value(heads * latent);
     const auto scale = static_cast<float>(options.score_scale / std::sqrt(plain + rotated));
-    layer.append(Attend{latent_queries, cache, scale, mixed});
+    layer.append(Attend{
+        .queries = latent_queries, .cache = cache, .scale = scale, .output = mixed, .selection = selection});
 
     const ValueId values = plan.add_value(heads * value);
     layer.append(ProjectHeads{mixed, layer.linear("attn_v_b", latent, value, heads), values});
@@ -128,7 +140,7 @@ void map_latent_sizes(const Mapping& model) {
         return model.size(key, {.max = max_head_size, .fallback = fallback});
     };
     const int latent = size("kv_lora_rank", 512);
-    const int rotated = size("qk_rope_head_dim", 64);
+    const int rotated = model.size("qk_rope_head_dim", {.min = 0, .max = max_head_size, .fallback = 64});
     model.set("attention.head_count_kv", 1);
     model.set("attention.kv_lora_rank", latent);
     model.set("attention.key_length", latent + rotated);
@@ -150,7 +162,7 @@ void map_latent_positions(const Mapping& model) {
 }
 
 void map_latent_attention(const Mapping& layer) {
-    const int rotated = layer.size_set("rope.dimension_count");
+    const int rotated = layer.size_set("rope.dimension_count", 0);
     const LatentSizes sizes{layer.size_set("attention.head_count"), layer.size_set("attention.kv_lora_rank"),
                             rotated, layer.size_set("attention.key_length_mla") - rotated,
                             layer.size_set("attention.value_length_mla")};

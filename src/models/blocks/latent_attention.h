@@ -10,6 +10,9 @@ struct LatentOptions {
     std::optional<RopeId> rope;  // of the values after the latent
     double score_scale = 1;      // on top of 1 / sqrt(head size)
     std::optional<QueryTemperature> temperature;
+    float norm_epsilon = 1e-6F;  // of the two low-rank norms, where transformers seldom takes the model's
+    bool indexed = false;        // see select_positions()
+    std::optional<RopeId> indexer_rope;
 };
 
 // RoPE, YaRN's share of the scale and any temperature, as the model's settings give them.

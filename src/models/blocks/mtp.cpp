@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "tensor/tensor_transforms.h"
+
 namespace taruca {
 namespace {
 
@@ -16,45 +18,72 @@ std::vector<Scope> mtp_blocks(const Scope& model) {
 }
 
 // A copy that nothing else reads, so the logits have the same bits with and without it.
-Hidden hand_on(const Scope& model, const Input& normed, HandedState state, bool all_rows) {
-    const ValueId hidden = model.plan().add_value(model.plan().width(normed.value));
-    model.append(Combine{state == HandedState::after_norm ? normed : Input{normed.value}, hidden});
+Hidden hand_on(const Scope& model, const Input& state, bool all_rows) {
+    const ValueId hidden = model.plan().add_value(model.plan().width(state.value));
+    model.append(Combine{state, hidden});
     return {hidden, all_rows};
 }
 
 // eh_proj of the token's embedding and the earlier state, each normalised, side by side.
 Residual join_inputs(const Scope& model, const Scope& block, int vocabulary) {
     Plan& plan = model.plan();
+    const int state_width = plan.width(plan.passes.front().hidden->value);
     const int width = model.size("embedding_length");
     const MatrixId table = block.has_tensor("nextn.embed_tokens")
                                ? block.matrix("nextn.embed_tokens", {width, vocabulary})
                                : model.matrix("token_embd", {width, vocabulary});
     const Residual token{plan.add_value(width)};
-    const Residual state{plan.add_value(width)};
+    const Residual state{plan.add_value(state_width)};
     const ValueId both = plan.add_value(2 * width);
     block.append(Embed{.table = table, .output = token.value});
     block.append(Embed{.output = state.value, .given_offset = 0});
     block.append(Combine{rms_norm(block, "nextn.enorm", token), both, {{0, 0, width}}});
-    block.append(Combine{rms_norm(block, "nextn.hnorm", state), both, {{0, width, width}}});
-    return {evaluate(block, project_to_stream(block, "nextn.eh_proj", both))};
+    const Branch join = project_to_stream(block, "nextn.eh_proj", both);
+    if (state_width == width) {
+        block.append(Combine{rms_norm(block, "nextn.hnorm", state), both, {{0, width, width}}});
+        return {evaluate(block, join)};
+    }
+    Norm norm =
+        block.norm("nextn.hnorm", block.tensor("nextn.hnorm").row_length() == width ? width : state_width);
+    norm.size = width;
+    block.append(Combine{{state.value, norm}, state.value});
+    for (int first = 0; first < state_width; first += width) {
+        block.append(Combine{{state.value}, both, {{first, width, width}}});
+        block.append(Combine{{evaluate(block, join)}, state.value, {{0, first, width}}});
+    }
+    return state;
 }
 
-void add_pass(const Scope& model, const Scope& block, const LayerBuilder& build_layer, HandedState state,
-              bool is_last) {
+void add_pass(const Scope& model, const Scope& block, const LayerBuilder& build_layer,
+              const StreamReader& read, HandedState state, bool is_last) {
     Plan& plan = model.plan();
     const int vocabulary = plan.width(plan.result());
     const Residual x = join_inputs(model, block, vocabulary);
     build_layer(block, x);
-    const Input normed = block.has_tensor("nextn.shared_head_norm")
-                             ? rms_norm(block, "nextn.shared_head_norm", x)
-                             : rms_norm(model, "output_norm", x);
+    const Input normed = read(block, true, x);
     // The next block needs this one's state at every position, to fill its cache.
-    const Hidden hidden = hand_on(model, normed, state, !is_last);
+    const Hidden hidden =
+        hand_on(model, state == HandedState::after_norm ? normed : Input{x.value}, !is_last);
     const ValueId result =
         block.has_tensor("nextn.shared_head_head")
-            ? project(block, normed, block.linear("nextn.shared_head_head", plan.width(x.value), vocabulary))
+            ? project(block, normed,
+                      block.linear("nextn.shared_head_head", plan.width(normed.value), vocabulary))
             : logits(model, normed);
     plan.finish(result, hidden);
+}
+
+ValueId logits_and_passes(const Scope& model, const Residual& stream, const LayerBuilder& build_layer,
+                          const StreamReader& read, HandedState state) {
+    const Input normed = read(model, false, stream);
+    const std::vector<Scope> blocks = mtp_blocks(model);
+    if (model.options().mtp && !blocks.empty()) {
+        model.continue_with(
+            hand_on(model, state == HandedState::after_norm ? normed : Input{stream.value}, true), [=] {
+                for (const Scope& block : blocks)
+                    add_pass(model, block, build_layer, read, state, &block == &blocks.back());
+            });
+    }
+    return logits(model, normed);
 }
 
 // One block under "mtp.", which shares the model's embedding and output matrix.
@@ -88,15 +117,27 @@ void map_numbered_block(const Mapping& block, const Mapping::Transform& norm) {
 
 ValueId logits_with_mtp(const Scope& model, const Residual& stream, const LayerBuilder& build_layer,
                         HandedState state) {
-    const Input normed = rms_norm(model, "output_norm", stream);
-    const std::vector<Scope> blocks = mtp_blocks(model);
-    if (model.options().mtp && !blocks.empty()) {
-        model.continue_with(hand_on(model, normed, state, true), [=] {
-            for (const Scope& block : blocks)
-                add_pass(model, block, build_layer, state, &block == &blocks.back());
-        });
-    }
-    return logits(model, normed);
+    const auto read = [model](const Scope& owner, bool is_block, const Residual& x) {
+        return is_block && owner.has_tensor("nextn.shared_head_norm")
+                   ? rms_norm(owner, "nextn.shared_head_norm", x)
+                   : rms_norm(model, "output_norm", x);
+    };
+    return logits_and_passes(model, stream, build_layer, read, state);
+}
+
+ValueId logits_of_streams(const Scope& model, const Residual& streams, const LayerBuilder& build_layer,
+                          const StreamReader& read) {
+    return logits_and_passes(model, streams, build_layer, read, HandedState::before_norm);
+}
+
+void map_split_join(const Mapping& model, int index, const std::string& token, const std::string& state) {
+    const int64_t width = model.size_set("embedding_length");
+    const std::array halves{model.take(token + ".weight"), model.take(state + ".weight")};
+    for (const Tensor& half : halves) check_shape(half, std::array{width, width});
+    std::vector<int64_t> order(2 * width);
+    for (int64_t row = 0; row < 2 * width; ++row) order[row] = row % 2 * width + row / 2;
+    const Tensor in_turn = gather_rows(reshaped(stack({halves[0], halves[1]}), {width, 2 * width}), order);
+    model.layer(index).put("nextn.eh_proj.weight", reshaped(in_turn, {2 * width, width}));
 }
 
 void map_mtp_head(const Mapping& model, const DecoderMapping& options) {

@@ -18,6 +18,17 @@ enum class HandedState { after_norm, before_norm };
 ValueId logits_with_mtp(const Scope& model, const Residual& stream, const LayerBuilder& build_layer,
                         HandedState state = HandedState::after_norm);
 
+// From several residual streams to the output matrix's input, by the tensors of the model or of a block.
+using StreamReader = std::function<Input(const Scope& owner, bool is_block, const Residual& streams)>;
+
+// Likewise for a model with several streams, which it hands on whole. A block joins each with the token.
+ValueId logits_of_streams(const Scope& model, const Residual& streams, const LayerBuilder& build_layer,
+                          const StreamReader& read);
+
+// Gives block `index` its nextn.eh_proj, from a folder that has the halves for the token and for the state
+// apart.
+void map_split_join(const Mapping& model, int index, const std::string& token, const std::string& state);
+
 // Call this after map_decoder(). It maps what a head has beyond a layer's blocks, and adds the head to
 // block_count, so that Mapping::layers() includes it.
 void map_mtp_head(const Mapping& model, const DecoderMapping& options = {});

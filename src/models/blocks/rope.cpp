@@ -108,7 +108,7 @@ RopeId rotary_embedding(const Scope& model, Rope::Pairing pairing, const RopeOpt
         fail("the model's setting {} turns {} values, but must turn pairs", model.full_key(count_key),
              rotated);
     }
-    const double base = model.number("rope.freq_base" + suffix, allowed_base(10000));
+    const double base = model.number(std::string(options.base_key) + suffix, allowed_base(10000));
     const int pairs = rotated / 2;
     const auto frequencies = [&](std::string_view long_rope) {
         const std::vector<double> exact = options.windowed

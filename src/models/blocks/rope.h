@@ -14,6 +14,7 @@ struct RopeOptions {
     int first = 0;                  // of a head's values that turn
     double magnitude = 1;           // multiplies the one that the settings give
     bool interleaved_axes = false;  // the pairs of rope.dimension_sections take turns, and do not lie in runs
+    std::string_view base_key = "rope.freq_base";
 };
 
 // The model's rotary embedding, with its linear, YaRN or LongRoPE scaling, its rope_freqs divisors and its

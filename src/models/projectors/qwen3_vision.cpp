@@ -283,10 +283,10 @@ void map(const Mapping& tower, const JsonField& processor) {
 Projector describe() {
     return {"qwen3vl_merger",
             Modality::image,
-            {"qwen3_vl", "qwen3_vl_moe", "qwen3_5", "qwen3_5_moe"},
+            {"qwen3_vl", "qwen3_vl_moe", "qwen3_5", "qwen3_5_moe", "qwen4_exp", "qwen4_moe", "qwen4"},
             build,
             map,
-            {"qwen3vl", "qwen3vlmoe", "qwen35", "qwen35moe"}};
+            {"qwen3vl", "qwen3vlmoe", "qwen35", "qwen35moe", "qwen4exp"}};
 }
 
 }  // namespace taruca::projectors::qwen3_vision

@@ -173,6 +173,8 @@ TensorRole role_of(const Checkpoint& checkpoint, const std::string& name) {
         {"conv1d", TensorRole::exact},         {"conv.conv.", TensorRole::exact},
         {"position_embd", TensorRole::exact},  {"token_types", TensorRole::exact},
         {"patch_embd", TensorRole::exact},     {"cls.", TensorRole::exact},
+        {"_fn.", TensorRole::exact},           {"_ape.", TensorRole::exact},
+        {"tid2eid", TensorRole::exact},        {"indexer.proj.", TensorRole::exact},
         {"token_embd", TensorRole::embedding}, {"embed_tokens", TensorRole::embedding},
         {"attn_q.", TensorRole::query},        {"attn_k.", TensorRole::key},
         {"attn_v.", TensorRole::value},        {"attn_kv_b.", TensorRole::value},

@@ -41,6 +41,11 @@ Checkpoint attach_mtp_head(Checkpoint model, const Checkpoint& head) {
         const std::string block = fmt::format("blk.{}.", index);
         replace_block(model.tensors, head.tensors, block);
         replace_block(model.unreadable_tensors, head.unreadable_tensors, block);
+        // DeepSeek V4's block reads its streams by tensors of its own, which have the model's names here.
+        for (const char* name : {"output_hc_fn.weight", "output_hc_base.weight", "output_hc_scale.weight"}) {
+            if (head.tensors.contains(name))
+                model.tensors.try_emplace(block + "nextn." + name, head.tensors.at(name));
+        }
     }
     // A list with an entry for each layer is longer in the head's file.
     for (const auto& [key, value] : head.settings.all()) {

@@ -34,7 +34,7 @@ std::string describe_cpu_share(const Plan& plan, const Sides& on_gpu) {
     mention(tally<Experts>(plan, on_gpu), "layers of experts");
     mention(tally<Attend, Scan>(plan, on_gpu), "attention and recurrent layers");
     mention(tally<Project, GatedProject, ProjectHeads>(plan, on_gpu), "projections");
-    mention(tally<Embed>(plan, on_gpu), "embedding look-ups");
+    mention(tally<Embed, EmbedNgrams>(plan, on_gpu), "embedding look-ups");
     return fmt::format("{}", fmt::join(parts, ", "));
 }
 

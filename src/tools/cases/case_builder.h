@@ -47,6 +47,8 @@ using Cases = std::vector<OperationCase>;
 
 void add_matmul_cases(Cases& cases);
 void add_attention_cases(Cases& cases);
+void add_sparse_cases(Cases& cases);
 void add_row_cases(Cases& cases);
+void add_stream_cases(Cases& cases);
 
 }  // namespace taruca::cases

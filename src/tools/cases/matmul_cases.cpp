@@ -68,9 +68,16 @@ public:
 
     Plan experts_gate_and_up() { return experts(random_experts()); }
 
+    Plan experts_without_gate() {
+        Experts operation = random_experts();
+        operation.up.reset();
+        operation.activation = {Function::relu_squared};
+        return experts(operation);
+    }
+
     Plan adapted_experts() {
         Experts operation = random_experts();
-        for (Linear* linear : {&operation.gate, &operation.up, &operation.down}) *linear = adapted(*linear);
+        for (Linear* linear : {&operation.gate, &*operation.up, &operation.down}) *linear = adapted(*linear);
         operation.activation = {.slope = 1.702F, .gate_limit = 2, .up_limit = 3, .up_offset = 1};
         operation.weigh_input = true;
         operation.accumulate = false;
@@ -94,7 +101,7 @@ public:
         }
         return experts(
             {.gate = {plan.matrices.add(tensor_from_floats("gate", {width, width, expert_count}, gate))},
-             .up = {plan.matrices.add(tensor_from_floats("up", {width, width, expert_count}, up))},
+             .up = Linear{plan.matrices.add(tensor_from_floats("up", {width, width, expert_count}, up))},
              .down = linear(type_, {width, outputs, expert_count})});
     }
 
@@ -177,6 +184,7 @@ void add_matmul_cases(Cases& cases) {
         add("gated_project, adapted", &MatmulBuilder::adapted_projection);
         add("experts, adapted", &MatmulBuilder::adapted_experts);
         if (type == TensorType::f16) add("experts, soft caps", &MatmulBuilder::capped_experts);
+        add("experts without a gate", &MatmulBuilder::experts_without_gate);
     }
 }
 

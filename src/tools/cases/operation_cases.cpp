@@ -65,7 +65,9 @@ std::vector<OperationCase> operation_cases() {
     cases::Cases all;
     cases::add_matmul_cases(all);
     cases::add_attention_cases(all);
+    cases::add_sparse_cases(all);
     cases::add_row_cases(all);
+    cases::add_stream_cases(all);
     return all;
 }
 

@@ -1,5 +1,8 @@
 // Cases for the operations without matrices or attention.
+#include <cmath>
+
 #include "plan/peer.h"
+#include "tensor/tensor_transforms.h"
 #include "tools/cases/case_builder.h"
 
 namespace taruca::cases {
@@ -19,6 +22,24 @@ Plan embeddings() {
     builder.append(Embed{.output = output, .given_offset = width, .accumulate = true});
     builder.append(Steer{AdapterId{1}, builder.vector(width, 0, 1), output});
     return builder.finish(output);
+}
+
+// The tokens fall into seven classes, so that separators and rows without a token are common.
+Plan ngrams() {
+    CaseBuilder builder;
+    std::vector<float> numbers(vocabulary);
+    for (int token = 0; token < vocabulary; ++token) numbers[token] = static_cast<float>(token % 7);
+    const EmbedNgrams embed{
+        .numbers = builder.embed(tensor_from_floats("numbers", {1, vocabulary}, numbers)),
+        .table = builder.plan.matrices.add(builder.random.weights(TensorType::q8_0, {32, 90})),
+        .multipliers = {0x7000'0000'0000'0001, 23'703'573'157'769, 8'052'911'324'071, 77},
+        .heads = {{2, 0, 23}, {3, 23, 29}, {4, 52, 37}},
+        .separator = 2,
+        .placeholder = 9,
+        .state = builder.plan.states.add({1, 3, 1}),
+        .output = builder.plan.add_value(3 * 32)};
+    builder.append(embed);
+    return builder.finish(embed.output);
 }
 
 // One result for each function, side by side.
@@ -86,6 +107,12 @@ Plan routing(Route route, bool biased) {
     route.choices = builder.plan.add_value(used);
     route.weights = builder.plan.add_value(used);
     if (biased) route.bias = builder.vector(experts, 0, 0.1F);
+    if (route.given) {
+        route.choices =
+            builder.embed(map_values(builder.random.normal({used, vocabulary}, 0, 100), [](float value) {
+                return std::floor(std::fmod(std::abs(value), float{experts}));
+            }));
+    }
     builder.append(route);
     builder.append(Combine{.input = {route.choices}, .output = route.choices, .scale = 0.003F});
     return builder.finish(builder.side_by_side(route.choices, route.weights));
@@ -139,7 +166,7 @@ Plan convolution() {
 
 enum class Rule { mamba, delta, delta_by_row };
 
-Plan recurrence(Rule rule, RecurrentState state) {
+Plan recurrence(Rule rule, RecurrentState state, float decay_floor = 0) {
     constexpr int key_heads = 2;
     CaseBuilder builder;
     Scan scan{.queries = builder.normal_inputs(key_heads * state.rows),
@@ -149,7 +176,8 @@ Plan recurrence(Rule rule, RecurrentState state) {
               .rates = builder.vector(state.heads, -0.3F, 0.05F),
               .tiled_heads = rule == Rule::delta,
               .state = builder.plan.states.add(state),
-              .output = builder.plan.add_value(state.heads * state.columns)};
+              .output = builder.plan.add_value(state.heads * state.columns),
+              .decay_floor = decay_floor};
     if (rule == Rule::mamba) {
         scan.skips = builder.vector(state.heads, 0, 1);
     } else {
@@ -181,6 +209,11 @@ void add_row_cases(Cases& cases) {
     add("scan, mamba", [] { return recurrence(Rule::mamba, {6, 13, 40}); });
     add("scan, delta rule", [] { return recurrence(Rule::delta, {4, 64, 64}); });
     add("scan, decay by row", [] { return recurrence(Rule::delta_by_row, {2, 21, 19}); });
+    add("scan, decay with a floor", [] { return recurrence(Rule::delta_by_row, {2, 21, 19}, -0.5F); });
+    add("embed_ngrams", ngrams);
+    add("route, root of softplus",
+        [] { return routing({.renormalize = true, .score = Route::Score::root_of_softplus}, true); });
+    add("route, given choices", [] { return routing({.renormalize = true, .given = true}, false); });
     add("route", [] { return routing({.renormalize = false}, false); });
     add("route, renormalized", [] { return routing({.renormalize = true}, false); });
     add("route, best in groups", [] { return routing({.groups = {{6, 2, 1}}}, false); });

@@ -7,6 +7,7 @@
 #include "backends/cpu/kernels/quantized_matmul.h"
 #include "backends/cpu/kernels/recurrences.h"
 #include "backends/cpu/kernels/rows.h"
+#include "backends/cpu/kernels/sparse_attention.h"
 
 namespace taruca::cpu::TARUCA_ISA {
 namespace {
@@ -43,6 +44,8 @@ extern const Kernels kernels{
     .softmax = softmax,
     .dot_product = dot_product,
     .attend_segment = attend_segment,
+    .attend_gathered = attend_gathered,
+    .score_page = score_page,
     .merge_partial = merge_partial,
     .convolve = convolve,
     .scan = scan,
