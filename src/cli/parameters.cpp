@@ -139,8 +139,7 @@ std::string describe_parameters(const ReplyOptions& options, std::optional<int> 
     for (const auto& [name, member] : parameters_table::numbers)
         rows[std::string(name)] = fmt::format("{}", request.sampling.*member);
     rows["top_k"] = std::to_string(request.sampling.top_k);
-    rows["repeat_last_n"] =
-        std::to_string(request.sampling.repeat_covers_all ? -1 : request.sampling.penalty_window);
+    rows["repeat_last_n"] = std::to_string(request.sampling.repeat_window());
     rows["num_predict"] = std::to_string(request.max_tokens.value_or(-1));
     rows["seed"] = std::to_string(static_cast<int64_t>(request.sampling.seed));
     if (context) rows["num_ctx"] = std::to_string(*context);

@@ -38,7 +38,7 @@ std::map<std::string, IniKeys> read_sections(const std::filesystem::path& file) 
 Preset preset_of(const std::string& name, const IniKeys& keys, const CommandLine& line) {
     Preset preset{name};
     std::string hub_file;
-    std::map<std::string, std::vector<std::string>> flags;  // by key, of which the last counts
+    std::map<std::string, std::vector<std::string>> flags;  // by key, with or without "no-"; the last counts
     std::vector<std::string> order;
     for (const auto& [given, value] : keys) {
         const std::string key = setting_name(given);
@@ -51,11 +51,13 @@ Preset preset_of(const std::string& name, const IniKeys& keys, const CommandLine
         } else if (key == "load-on-startup") {
             preset.loads_at_start = is_switched_on({given, value});
         } else if (!has_word("stop-timeout dedup-cache-models tags", key)) {
-            flags[key] = flags_for_setting(line, {given, value});
-            std::erase(order, key);
-            order.push_back(key);
+            const std::string subject = key.substr(key.starts_with("no-") ? 3 : 0);
+            flags[subject] = flags_for_setting(line, {given, value});
+            std::erase(order, subject);
+            order.push_back(subject);
         }
     }
+    if (!hub_file.empty() && preset.source.empty()) fail_usage("hf-file needs hf-repo");
     if (!hub_file.empty()) preset.source += ":" + hub_file;
     for (const std::string& key : order) std::ranges::copy(flags[key], std::back_inserter(preset.flags));
     return preset;

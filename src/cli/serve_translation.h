@@ -6,7 +6,7 @@ namespace taruca {
 
 // Rewrites llama-server's flags as `serve`'s own, which must already be added to the line. A flag that makes
 // no difference here is dropped, with a line in the log. One whose loss would mislead throws a usage error.
-void translate_llama_server_flags(CommandLine& line);
+void translate_llama_server_flags(CommandLine& line, bool logs = true);
 
 // The flag that a preset's key or a LLAMA_ARG_ variable stands for, without its dashes.
 std::string setting_name(const std::string& key);

@@ -32,6 +32,7 @@ Generation::Generation(RequestId id, Request request, int context, const Tokeniz
       sampling_(std::move(request.sampling)),
       constraint_(request.make_constraint ? request.make_constraint() : nullptr),
       top_logprobs_(request.top_logprobs),
+      scores_draws_(request.scores_draws),
       reports_progress_(request.report_progress),
       gives_logits_(request.give_logits),
       tokenizer_(tokenizer),
@@ -78,6 +79,11 @@ std::vector<Update> Generation::advance(Part& part, PartLogits logits, Sampler& 
     return updates;
 }
 
+Token Generation::sample_draft(std::span<const float> logits, std::span<const Token> text, Sampler& sampler) {
+    if (draft.empty()) draft_state_ = sampler_state_;
+    return sampler.sample(logits, text, sampling_, {}, &draft_state_);
+}
+
 Update Generation::abort(Finish finish, std::string detail) {
     Update update{id_};
     end(update, finish, std::move(detail));
@@ -91,7 +97,7 @@ void Generation::score_next(std::span<const float> logits, Sampler& sampler) {
 }
 
 std::optional<Draw> Generation::draw_for(int row) {
-    if (constraint_ && constraint_->weighs_logits()) return std::nullopt;
+    if (scores_draws_ || (constraint_ && constraint_->weighs_logits())) return std::nullopt;
     std::optional<Draw> draw = describe_draw(tokens, sampling_, adjustments_);
     if (!draw) return draw;
     draw->row = row;
@@ -109,7 +115,8 @@ Token Generation::choose(const PartLogits& logits, Sampler& sampler) {
     if (token != KeptResult::declined) return token;
     const std::span<const float> values = logits.values();
     return sampler.sample(values, tokens, sampling_,
-                          constraint_ ? constraint_->allowed_given(values) : std::span<const uint64_t>());
+                          constraint_ ? constraint_->allowed_given(values) : std::span<const uint64_t>(),
+                          &sampler_state_);
 }
 
 void Generation::sample_next(Update& update, const PartLogits& logits, Sampler& sampler) {
@@ -122,7 +129,10 @@ void Generation::sample_next(Update& update, const PartLogits& logits, Sampler& 
     if (const auto finish = limit_reached()) return end(update, *finish);
 
     const Token token = choose(logits, sampler);
-    if (top_logprobs_) update.probabilities = sampler.score(logits.values(), token, *top_logprobs_);
+    if (top_logprobs_) {
+        update.probabilities = scores_draws_ ? sampler.score_draw(token, *top_logprobs_)
+                                             : sampler.score(logits.values(), token, *top_logprobs_);
+    }
     if (constraint_) constraint_->accept(token);
     update.token = token;
     append(token);

@@ -15,7 +15,6 @@ public:
     static Generation& of(const Part& part) { return static_cast<Generation&>(*part.sequence); }
 
     RequestId id() const { return id_; }
-    const SamplingOptions& sampling() const { return sampling_; }
     int prompt_tokens() const { return prompt_tokens_; }
     int reply_tokens() const { return size() - prompt_tokens_; }
     int tokens_left() const;
@@ -27,6 +26,9 @@ public:
     // Takes the logits of its part of a step, and sets part.kept. A row of
     // the draft is sampled just as it would be alone, and only if the tokens before it came out as drafted.
     std::vector<Update> advance(Part& part, PartLogits logits, Sampler& sampler);
+
+    // Samples the next token of the draft, which `text` ends with, as advance() would from these logits.
+    Token sample_draft(std::span<const float> logits, std::span<const Token> text, Sampler& sampler);
 
     Update abort(Finish finish, std::string detail);
 
@@ -44,8 +46,11 @@ private:
     std::optional<int> max_tokens_;
     int context_;
     SamplingOptions sampling_;
+    SamplerState sampler_state_;  // only tokens that stand advance it
+    SamplerState draft_state_;
     std::unique_ptr<Constraint> constraint_;
     std::optional<int> top_logprobs_;
+    bool scores_draws_;
     bool reports_progress_;
     bool gives_logits_;
     const Tokenizer* tokenizer_;

@@ -62,6 +62,7 @@ struct Request {
     std::string cache_salt;       // only requests with the same one share anything in the prompt cache
 
     std::optional<int> top_logprobs;  // give each token's log probability, and this many of the best
+    bool scores_draws = false;        // those are then among what the samplers have left
     bool score_prompt = false;        // and the same for the prompt, which must then be read in full
     bool report_progress = false;     // give an update for each chunk of the prompt
     bool give_logits = false;         // those that follow the prompt
@@ -74,7 +75,7 @@ struct ScoredToken {
     bool operator==(const ScoredToken&) const = default;
 };
 
-// The model's own, before biases, penalties, constraints and temperature.
+// The model's own, before biases, penalties, constraints and temperature, but see Request::scores_draws.
 struct Probabilities {
     ScoredToken chosen;
     std::vector<ScoredToken> top;  // best first

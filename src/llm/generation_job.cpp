@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "llm/truncation.h"
 #include "text/chat/blame.h"
 #include "text/chat/reply_grammar.h"
 
@@ -12,9 +13,17 @@ constexpr uint64_t max_copied_bytes = 8 << 20;     // for the choices that are u
 constexpr uint64_t bytes_for_a_kept_token = 16;    // of a prompt: here, and with its text for an echo
 constexpr uint64_t bytes_for_a_copied_token = 12;  // with its key in the prompt cache
 
+ResponseFormat or_default(const ResponseFormat& format, const Llm& llm) {
+    return format.kind == ResponseFormat::Kind::text ? llm.options.format : format;
+}
+
 }  // namespace
 
 void GenerationJob::add_chat(ChatRequest& chat) {
+    if (truncates && drop_oldest_turns(chat, *llm_, options))
+        warnings.push_back(
+            fmt::format("dropping the oldest turns of chats that fill the context of {}", llm_->id()));
+    chat.format = or_default(chat.format, *llm_);
     llm_->options.preamble.add_to(chat);
     ChatMedia& media = media_.emplace(chat, llm_->media.get(), options.cache_salt);
     PreparedChat prepared = llm_->chat().prepare(chat, media.slots(), llm_->context);
@@ -23,7 +32,7 @@ void GenerationJob::add_chat(ChatRequest& chat) {
     options.decoding = std::move(prepared.decoding);
     options.make_constraint = std::move(prepared.make_constraint);
     options.make_answer_finder = std::move(prepared.make_answer_finder);
-    warnings = std::move(prepared.warnings);
+    warnings.insert(warnings.end(), prepared.warnings.begin(), prepared.warnings.end());
     chat::blaming("messages", [&] { add_choices(prepared.prompt, prepared.make_parser); });
     media_places_ = std::move(prepared.media);
     if (media.recall()) encode_media();
@@ -35,7 +44,8 @@ void GenerationJob::add_prompt(const std::vector<Token>& tokens) {
 }
 
 void GenerationJob::set_format(const ResponseFormat& format) {
-    if (const std::shared_ptr<const Grammar> grammar = compile_format(llm_->grammars, format)) {
+    if (const std::shared_ptr<const Grammar> grammar =
+            compile_format(llm_->grammars, or_default(format, *llm_))) {
         options.make_constraint = [grammar] { return grammar->start(); };
         warnings = grammar->warnings();
     }

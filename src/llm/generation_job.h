@@ -18,13 +18,14 @@ constexpr size_t max_choices = 1024;  // in one job, over all its prompts
 // will fill. Building one renders, tokenizes and compiles grammars, but needs none of the weights.
 class GenerationJob {
 public:
-    explicit GenerationJob(const Llm& llm) : options(llm.defaults), llm_(&llm) {}
+    explicit GenerationJob(const Llm& llm)
+        : options(llm.defaults), truncates(llm.options.truncates), llm_(&llm) {}
 
     // A job has one chat, or any number of prompts. A chat's faults blame a field, as ChatFormat's do.
     void add_chat(ChatRequest& chat);
     void add_prompt(const std::vector<Token>& tokens);  // to be continued, with no template
 
-    // For prompts. A chat has its own.
+    // For prompts. A chat has its own. In either, plain text stands for the format in the model's options.
     void set_format(const ResponseFormat& format);
 
     // Images and audio that were encoded before are in the options already. The rest may take minutes.
@@ -39,8 +40,9 @@ public:
     // About what the job holds, here and in the engine, apart from its reply and the KV cache.
     uint64_t bytes() const;
 
-    Request options;  // all but the prompt. Set these two first
+    Request options;  // all but the prompt. Set these three first
     int choices_per_prompt = 1;
+    bool truncates;  // a chat that is too long loses its oldest turns
 
     std::shared_ptr<Reply> reply = std::make_shared<Reply>();
     std::vector<std::string> warnings;  // for the log

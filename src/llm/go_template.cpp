@@ -137,6 +137,7 @@ private:
         std::string_view end;  // Jinja's
         std::string dot;
         std::map<std::string_view, std::string> variables;
+        std::map<std::string_view, std::string> lasting;  // its conditions', which an `else` still sees
     };
 
     void write(const std::string& expression) {
@@ -179,17 +180,17 @@ private:
             accept("*/");
         } else if (accept_word("if")) {
             open("endif");
-            tag("if " + pipeline());
+            tag("if " + condition());
         } else if (accept_word("with")) {
             open("endif");
-            blocks_.back().dot = keep(pipeline());
+            blocks_.back().dot = keep(condition());
             tag("if " + blocks_.back().dot);
         } else if (accept_word("range")) {
             range();
         } else if (accept_word("else")) {
             if (blocks_.back().end != "endif") fail("it has an {{{{ else }}}} that belongs to no 'if'");
-            blocks_.pop_back();
-            open("endif");
+            blocks_.back().variables.clear();
+            blocks_.back().dot = blocks_[blocks_.size() - 2].dot;
             tag(accept_word("if") ? "elif " + pipeline() : "else");
         } else if (accept_word("end")) {
             if (blocks_.size() == 1) fail("it has an {{{{ end }}}} too many");
@@ -201,7 +202,7 @@ private:
             tag("continue");
         } else if (!assignment()) {
             const std::string expression = pipeline();
-            write(expression);
+            write(fmt::format("(({0} | lower) if {0} is boolean else {0})", keep(expression)));  // not "True"
             follows_response_ |= !is_whole_ && contains(expression, ".Response");
         }
         if (accept("-}}")) return skip_spaces();
@@ -233,6 +234,15 @@ private:
         return rest_.size() < before.size();
     }
 
+    // It may declare a variable for its block.
+    std::string condition() {
+        const std::string_view before = rest_;
+        const std::string_view name = word();
+        if (accept(":=")) return blocks_.back().lasting[name] = keep(pipeline());
+        rest_ = before;
+        return pipeline();
+    }
+
     void range() {
         const std::string_view before = rest_;
         std::string_view item = word();
@@ -249,6 +259,7 @@ private:
     std::string variable(std::string_view name) const {
         for (const Block& block : std::views::reverse(blocks_)) {
             if (block.variables.contains(name)) return block.variables.at(name);
+            if (block.lasting.contains(name)) return block.lasting.at(name);
         }
         fail("it uses {:.40}, which it has not declared", name);
     }

@@ -8,6 +8,7 @@
 #include "engine/embedding/embedder.h"
 #include "engine/speech/speech_model.h"
 #include "os/system.h"
+#include "text/chat/reply_grammar.h"
 
 namespace taruca {
 
@@ -47,6 +48,7 @@ Llm::Llm(const std::string& name, LlmOptions given, Needs needs)
         inputs.emplace(checkpoint.settings, tokenizer, *embedding, context);
         embedding_width = taruca::embedding_width(placement);
     } else if (!transcribes()) {
+        compile_format(grammars, options.format);  // so that a bad one is no request's fault
         try {
             chat_.emplace(checkpoint.settings, tokenizer, options.template_variables);
         } catch (const Error& error) {

@@ -24,7 +24,9 @@ constexpr std::pair<const char*, float SamplingOptions::*> numbers[] = {
     {"typical_p", &SamplingOptions::typical_p},
     {"repeat_penalty", &SamplingOptions::repeat_penalty},
     {"presence_penalty", &SamplingOptions::presence_penalty},
-    {"frequency_penalty", &SamplingOptions::frequency_penalty}};
+    {"frequency_penalty", &SamplingOptions::frequency_penalty},
+    {"mirostat_tau", &SamplingOptions::mirostat_tau},
+    {"mirostat_eta", &SamplingOptions::mirostat_eta}};
 
 std::string text_of(const std::filesystem::path& blob) {
     return blob.empty() ? "" : read_file(blob);
@@ -92,13 +94,14 @@ void adopt_sampling(const Json& parameters, LlmOptions& options) {
     for (const auto& [name, member] : numbers) theirs.*member = parameters.value(name, theirs.*member);
     theirs.temperature = std::max(theirs.temperature, 0.0F);
     theirs.top_k = std::max(parameters.value("top_k", theirs.top_k), 0);
-    theirs.penalty_window = parameters.value("repeat_last_n", theirs.penalty_window);
+    theirs.penalty_window = parameters.value("repeat_last_n", default_penalty_window);
+    theirs.mirostat = parameters.value("mirostat", 0);
     validate(theirs, 0);
     options.sampling.insert(options.sampling.begin(), [theirs](SamplingOptions& own) {
         for (const auto& [name, member] : numbers) own.*member = theirs.*member;
         own.top_k = theirs.top_k;
+        own.mirostat = theirs.mirostat;
         own.penalty_window = theirs.penalty_window;
-        own.repeat_covers_all = false;
     });
     if (const int64_t seed = parameters.value("seed", int64_t{-1}); seed >= 0 && !options.seed)
         options.seed = seed;

@@ -128,6 +128,14 @@ constexpr Option loading_options[] = {
      }},
     {"--yarn-orig-ctx", one, "The context before stretching (default: the model's)",
      [](Target to, Value value) { to.settings.original_context = value.count(max_size, 0); }},
+    {"--yarn-beta-fast", one, "YaRN leaves alone what turns this often in that context (default: 32)",
+     [](Target to, Value value) {
+         if (value.number() > 0) to.settings.yarn_beta_fast = value.number();
+     }},
+    {"--yarn-beta-slow", one, "It stretches in full what turns this seldom (default: 1)",
+     [](Target to, Value value) {
+         if (value.number() > 0) to.settings.yarn_beta_slow = value.number();
+     }},
 
     {"--device-memory", one, "The GPU's memory budget, such as 8G (default: what is free)",
      [](Target to, Value value) { to.model.overrides.device_memory = value.size(); }},
@@ -190,8 +198,8 @@ constexpr Option pooling_options[] = {
 
 void change_sampling(Target to, Value value, std::function<void(SamplingOptions&)> change) {
     SamplingOptions trial;
-    change(trial);
     try {
+        change(trial);
         validate(trial, std::numeric_limits<int>::max());  // an Llm checks tokens against its vocabulary
     } catch (const Error& error) {
         value.refuse(error);
@@ -204,9 +212,14 @@ void set_number(Target to, Value value) {
     change_sampling(to, value, [number = value.number()](SamplingOptions& own) { own.*Member = number; });
 }
 
-template <int SamplingOptions::* Member>
+template <auto Member>
 void set_integer(Target to, Value value) {
     change_sampling(to, value, [number = value.integer()](SamplingOptions& own) { own.*Member = number; });
+}
+
+template <std::vector<SamplerStep> (*Read)(std::string_view)>
+void set_order(Target to, Value value) {
+    change_sampling(to, value, [text = value.text](SamplingOptions& own) { own.order = Read(text); });
 }
 
 using Sampling = SamplingOptions;
@@ -227,10 +240,7 @@ constexpr Option sampling_options[] = {
     {"--frequency-penalty", one, "Subtract this for each recent use of a token",
      set_number<&Sampling::frequency_penalty>},
     {"--repeat-last-n", one, "How many tokens are recent; -1 for all (default: 64)",
-     [](Target to, Value value) {
-         set_integer<&Sampling::penalty_window>(to, value);
-         change_sampling(to, value, [](Sampling& own) { own.repeat_covers_all = false; });
-     }},
+     set_integer<&Sampling::penalty_window>},
     {"--typical,--typical-p", one, "Keep the most typical tokens up to this probability",
      set_number<&Sampling::typical_p>},
     {"--xtc-probability", one, "How often to exclude the top choices (default: 0)",
@@ -251,6 +261,28 @@ constexpr Option sampling_options[] = {
          if (value.text.empty()) value.wrong("some text, or none");
          if (value.text != "none") to.dry_breakers->push_back(value.text);
      }},
+    {"--top-n-sigma,--top-nsigma", one,
+     "Keep logits within so many deviations of the best (default: -1, off)",
+     set_number<&Sampling::top_n_sigma>},
+    {"--dynatemp-range", one, "Let the temperature follow the entropy, this far either way (default: 0)",
+     set_number<&Sampling::dynatemp_range>},
+    {"--dynatemp-exp,--dynatemp-exponent", one, "The power of the entropy in that (default: 1)",
+     set_number<&Sampling::dynatemp_exponent>},
+    {"--adaptive-target", one, "Favour tokens of about this probability (default: -1, off)",
+     set_number<&Sampling::adaptive_target>},
+    {"--adaptive-decay", one, "How long that remembers its draws, up to 0.99 (default: 0.9)",
+     set_number<&Sampling::adaptive_decay>},
+    {"--mirostat", one, "1 or 2: hold the surprise steady, in place of filters and penalties (default: 0)",
+     set_integer<&Sampling::mirostat>},
+    {"--mirostat-ent,--mirostat-tau", one, "The surprise to aim for, in bits (default: 5)",
+     set_number<&Sampling::mirostat_tau>},
+    {"--mirostat-lr,--mirostat-eta", one, "Its learning rate (default: 0.1)",
+     set_number<&Sampling::mirostat_eta>},
+    {"--min-keep", one, "The fewest tokens that a filter may leave (default: 0)",
+     set_integer<&Sampling::min_keep>},
+    {"--samplers", one, "The samplers in their order, such as 'top_k;min_p;temperature'",
+     set_order<steps_from_names>},
+    {"--sampler-seq,--sampling-seq", one, "The same in letters, such as kmt", set_order<steps_from_letters>},
     {"--logit-bias,-l", many, "ID+BIAS or ID-BIAS, such as 15043-inf; repeatable",
      [](Target to, Value value) {
          change_sampling(to, value,
@@ -267,6 +299,14 @@ void set_template(Target to, std::string_view name_or_text, std::string_view ori
     to.settings.chat_template = std::move(source);
 }
 
+using Format = ResponseFormat::Kind;
+
+template <Format Kind, bool IsFile = false>
+void set_format(Target to, Value value) {
+    if (to.format.kind != Format::text) fail_usage("give only one schema, grammar or regular expression");
+    to.format = {Kind, IsFile ? read_text_file(value.text) : value.text, true};
+}
+
 constexpr Option reply_options[] = {
     {"-n,--n-predict", one, "The most tokens in a reply (default: -1, up to the context)",
      [](Target to, Value value) {
@@ -281,6 +321,14 @@ constexpr Option reply_options[] = {
      [](Target to, Value) { to.request.ignore_eos = true; }},
     {"--special,-sp", none, "Show the text of control tokens in a reply",
      [](Target to, Value) { to.request.decoding.show_control = true; }},
+    {"-j,--json-schema", one, "Make the answer JSON that fits this schema; {} is any JSON",
+     set_format<Format::json_schema>},
+    {"--json-schema-file,-jf", one, "The same, from a file", set_format<Format::json_schema, true>},
+    {"--grammar", one, "Make the answer follow this GBNF grammar", set_format<Format::gbnf>},
+    {"--grammar-file", one, "The same, from a file", set_format<Format::gbnf, true>},
+    {"--regex", one, "Make the whole answer match this regular expression", set_format<Format::regex>},
+    {"--truncate", none, "Drop the oldest turns of a chat that outgrows the context",
+     [](Target to, Value) { to.truncates = true; }},
     {"--chat-template", one,
      "A Jinja template in place of the model's: its file, its text, or a name such as chatml",
      [](Target to, Value value) {

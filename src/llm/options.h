@@ -35,6 +35,9 @@ struct LlmOptions {
     // For requests that do not say.
     Request request;
     Preamble preamble;
+    ResponseFormat format;
+    bool truncates = false;                                       // a chat that is too long
+    bool suffix_first = false;                                    // in a prompt to fill a gap
     std::vector<std::function<void(SamplingOptions&)>> sampling;  // changes to what the model recommends
     std::optional<std::vector<std::string>> dry_breakers;
     std::optional<uint64_t> seed;

@@ -20,6 +20,10 @@ void override_rope(const SettingOverrides& given, Settings& settings) {
     const std::string original_key = prefix + "rope.scaling.original_context_length";
     if (given.rope_scaling) settings.set(prefix + "rope.scaling.type", *given.rope_scaling);
     if (given.rope_base) settings.set(prefix + "rope.freq_base", double{*given.rope_base});
+    if (given.yarn_beta_fast)
+        settings.set(prefix + "rope.scaling.yarn_beta_fast", double{*given.yarn_beta_fast});
+    if (given.yarn_beta_slow)
+        settings.set(prefix + "rope.scaling.yarn_beta_slow", double{*given.yarn_beta_slow});
     if (given.original_context) settings.set(original_key, int64_t{*given.original_context});
     if (!given.rope_scale) return;
     const double scale = *given.rope_scale;

@@ -13,6 +13,8 @@ struct SettingOverrides {
     std::optional<std::string> chat_template;
     std::optional<std::string> rope_scaling;
     std::optional<float> rope_scale;
+    std::optional<float> yarn_beta_fast;
+    std::optional<float> yarn_beta_slow;
     std::optional<float> rope_base;
     std::optional<int> original_context;
     Settings by_key;

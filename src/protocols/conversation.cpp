@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/strings.h"
+#include "llm/llm.h"
 #include "protocols/attachments.h"
 
 namespace taruca {
@@ -100,10 +101,18 @@ void add_attachment(ChatMessage& message, const Field& part, DocumentReader& doc
 
 }  // namespace
 
-void Conversation::leave_out_unread_media(const Llm& model) {
+std::vector<std::string> Conversation::leave_out_unread_media(const Llm& model) {
+    bool has_lost = false;
     for (ChatMessage& message : request.messages) {
-        if (!refuses_new_media || &message != &request.messages.back()) leave_out_unread(message, model);
+        const size_t before = message.attachments.size();
+        leave_out_unread(message, model);
+        has_lost |= message.attachments.size() < before;
     }
+    if (!has_lost) return {};
+    return {
+        fmt::format("{} has no projector for the images or audio in a chat, and is told that they are left "
+                    "out; see --mmproj",
+                    model.id())};
 }
 
 void Conversation::refuse(const Error& error) const {
@@ -267,13 +276,16 @@ void read_chat_options(Conversation& conversation, const Field& body, const Fiel
     conversation.format_path = std::move(chosen.path);
     conversation.reasoning_path = effort.path();
     request.parallel_calls = body["parallel_tool_calls"].flag(request.parallel_calls);
-    request.add_generation_prompt = body["add_generation_prompt"].flag(true);
+    const Field continues = body["continue_final_message"];  // which is what a generation prompt does here
+    request.add_generation_prompt =
+        body["add_generation_prompt"].flag(true) || continues.is_text() || continues.flag();
 
     // Whatever a request says of reasoning outranks the server's switch and effort.
     if (effort || body["chat_template_kwargs"].first_of({"thinking", "reasoning_effort"}))
         request.reasoning = {.budget = request.reasoning.budget, .separate = request.reasoning.separate};
     read_effort(request.reasoning, effort);
-    if (const Field budget = body.first_of({"reasoning_budget", "thinking_budget_tokens"})) {
+    if (const Field budget =
+            body.first_of({"reasoning_budget", "reasoning_budget_tokens", "thinking_budget_tokens"})) {
         request.reasoning.budget = budget.integer(-1);
         if (request.reasoning.budget == -1) request.reasoning.budget.reset();
     }

@@ -30,13 +30,11 @@ struct Conversation {
     std::string format_path;
     std::string reasoning_path;
 
-    // An agent sends a user's image again with every turn, so refusing it would end the conversation. With
-    // this set, one in the last message is still refused, since that tells the user how to have it read.
-    bool refuses_new_media = false;
-
     DocumentReader documents;
 
-    void leave_out_unread_media(const Llm& model);
+    // An agent sends an image again with every turn, so a refusal would end its conversation. Returns
+    // warnings for the log.
+    std::vector<std::string> leave_out_unread_media(const Llm& model);
     [[noreturn]] void refuse(const Error& error) const;
 };
 

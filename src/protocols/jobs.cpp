@@ -22,8 +22,10 @@ struct JobReader {
                 .stream = body["stream"].flag(),
                 .with_usage = body["stream_options"]["include_usage"].flag(),
                 .with_progress = body["return_progress"].flag(),
-                .with_timings = body["timings_per_token"].flag()} {
+                .with_timings = body["timings_per_token"].flag(),
+                .with_probs = body["post_sampling_probs"].flag()} {
         job.options = read_request_options(body, model);
+        job.options.scores_draws = setup.with_probs;
         job.options.sampling.penalize_reply_only = true;
         job.reply->keeps_logprobs = !setup.stream;
     }
@@ -38,7 +40,7 @@ struct JobReader {
     }
 
     void add_chat(Conversation& conversation) {
-        conversation.leave_out_unread_media(llm);
+        job.warnings = conversation.leave_out_unread_media(llm);
         try {
             job.add_chat(conversation.request);
         } catch (const Error& error) {
@@ -66,10 +68,7 @@ struct JobReader {
 };
 
 bool asks_for_probabilities(const Field& body) {
-    if (!body["n_probs"] || body["n_probs"].integer(0, max_top_logprobs) == 0) return false;
-    const Field after = body["post_sampling_probs"];
-    if (after.flag()) after.wrong("false, since probabilities here are the model's own");
-    return true;
+    return body["n_probs"] && body["n_probs"].integer(0, max_top_logprobs) > 0;
 }
 
 ApiJob llama_job(const Field& body, const Llm& model, std::vector<RawPrompt> prompts,
@@ -101,12 +100,8 @@ ApiJob responses_job(const Field& body, const Llm& model) {
     if (std::ranges::any_of(body["include"].items(), is_logprobs))
         reader.ask_for_logprobs(body["top_logprobs"]);
     Conversation conversation = read_responses_conversation(body, model.options.reasoning);
-    try {
-        reader.add_chat(conversation);
-    } catch (const Error& error) {
-        if (error.kind != ErrorKind::too_long || body["truncation"].text("") != "auto") throw;
-        throw error.within("'truncation' is 'auto', but this server drops no items");
-    }
+    if (const Field truncation = body["truncation"]) reader.job.truncates = truncation.text() == "auto";
+    reader.add_chat(conversation);
     reader.job.reply->keeps_logprobs = true;  // the last events repeat them
     return reader.finish(make_responses_writer(reader.setup, body, conversation, reader.job.options));
 }

@@ -118,7 +118,12 @@ OrderedJson settings_json(const Request& request) {
         settings[option.name] = shortest(request.sampling.*option.member);
     for (const IntegerOption& option : integer_options)
         settings[option.name] = request.sampling.*option.member;
-    settings.update({{"dry_sequence_breakers", request.sampling.dry_breakers},
+    if (request.sampling.order) {
+        OrderedJson& names = settings["samplers"] = OrderedJson::array();
+        for (const SamplerStep step : *request.sampling.order) names.push_back(name_of(step));
+    }
+    settings.update({{"repeat_last_n", request.sampling.repeat_window()},
+                     {"dry_sequence_breakers", request.sampling.dry_breakers},
                      {"stop", request.stop_strings},
                      {"ignore_eos", request.ignore_eos},
                      {"n_indent", request.line_limits.min_indent},

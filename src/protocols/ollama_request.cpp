@@ -122,58 +122,16 @@ ChatMessage read_message(const Field& field) {
     return message;
 }
 
-// Of the messages before `first`, only the system's stay.
-GenerationJob job_from(const Field& body, const Llm& model, ChatRequest chat, size_t first) {
-    std::vector<ChatMessage>& messages = chat.messages;
-    const auto end = messages.begin() + static_cast<ptrdiff_t>(first);
-    const auto is_dropped = [](const ChatMessage& message) { return message.role != Role::system; };
-    messages.erase(std::remove_if(messages.begin(), end, is_dropped), end);
-    GenerationJob job = start_job(body, model);
-    job.add_chat(chat);
-    return job;
-}
-
-// Nothing shifts the context, so the reply needs room of its own.
-bool leaves_room(const GenerationJob& job, const Llm& model) {
-    const int room = std::min(job.options.max_tokens.value_or(model.context), model.context / 4);
-    return std::ssize(job.request_for(0).prompt) + room <= model.context;
-}
-
 // Ollama's clients send all of a conversation, and count on the server to drop its oldest turns.
-GenerationJob truncated_job(const Field& body, const Llm& model, const ChatRequest& chat) {
-    std::vector<size_t> starts;
-    for (size_t index = 0; index < chat.messages.size(); ++index) {
-        if (chat.messages[index].role == Role::user) starts.push_back(index);
-    }
-    if (starts.empty()) starts.push_back(0);
-    const auto is_too_long = [&](size_t first) {
-        try {
-            return !leaves_room(job_from(body, model, chat, first), model);
-        } catch (const Error& error) {
-            return error.kind == ErrorKind::too_long;
-        }
-    };
-    GenerationJob job =
-        job_from(body, model, chat, *std::partition_point(starts.begin(), starts.end() - 1, is_too_long));
-    if (starts.size() == 1) return job;
-    job.warnings.push_back(
-        fmt::format("dropping the oldest turns of chats that fill the context of {}", model.id()));
-    return job;
-}
-
-GenerationJob chat_job(const Field& body, const Llm& model, const Conversation& conversation) {
+GenerationJob chat_job(const Field& body, const Llm& model, Conversation& conversation) {
+    GenerationJob job = start_job(body, model);
+    job.truncates = body["truncate"].flag(true);
     try {
-        GenerationJob job = job_from(body, model, conversation.request, 0);
-        if (leaves_room(job, model) || !body["truncate"].flag(true)) return job;
-    } catch (const Error& error) {
-        if (error.field.starts_with("options") || error.field.ends_with("logprobs")) throw;
-        if (error.kind != ErrorKind::too_long || !body["truncate"].flag(true)) conversation.refuse(error);
-    }
-    try {
-        return truncated_job(body, model, conversation.request);
+        job.add_chat(conversation.request);
     } catch (const Error& error) {
         conversation.refuse(error);
     }
+    return job;
 }
 
 GenerationJob prompt_job(const Field& body, const Llm& model, const std::vector<Token>& prompt) {
@@ -217,7 +175,10 @@ ApiJob ollama_chat_job(const Field& body, const Llm& model) {
         conversation.request.messages.push_back(ollama_request::read_message(message));
     for (const Field& tool : body["tools"].items())
         add_function(conversation, tool["function"], "parameters");
-    return ollama_request::finish_job(ollama_request::chat_job(body, model, conversation), body, model, true);
+    const std::vector<std::string> warnings = conversation.leave_out_unread_media(model);
+    GenerationJob job = ollama_request::chat_job(body, model, conversation);
+    job.warnings.insert(job.warnings.end(), warnings.begin(), warnings.end());
+    return ollama_request::finish_job(std::move(job), body, model, true);
 }
 
 ApiJob ollama_generate_job(const Field& body, const Llm& model) {

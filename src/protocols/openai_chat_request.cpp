@@ -32,7 +32,7 @@ ChatMessage read_message(const Field& field, DocumentReader& documents) {
 }  // namespace
 
 Conversation read_openai_conversation(const Field& body, const ReasoningOptions& reasoning) {
-    Conversation conversation{.request = {.reasoning = reasoning}, .refuses_new_media = true};
+    Conversation conversation{.request = {.reasoning = reasoning}};
     ChatRequest& request = conversation.request;
     const Field messages = body["messages"];
     if (!messages.is_list() || messages.size() == 0) messages.wrong("an array of one message or more");

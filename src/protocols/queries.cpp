@@ -98,6 +98,11 @@ std::string anthropic_count_query(const Field& body, Llm& model) {
     return json_text({{"input_tokens", count}});
 }
 
+std::string chat_count_query(const Field& body, Llm& model) {
+    const size_t count = count_tokens(read_openai_conversation(body, model.options.reasoning), body, model);
+    return json_text({{"object", "response.input_tokens"}, {"input_tokens", count}});
+}
+
 std::string responses_count_query(const Field& body, Llm& model) {
     const size_t count =
         count_tokens(read_responses_conversation(body, model.options.reasoning), body, model);

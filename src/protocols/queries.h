@@ -11,6 +11,7 @@ std::string detokenize_query(const Field& body, Llm& model);
 std::string tokenizer_query(const Field& body, Llm& model);  // vLLM's /tokenizer_info
 std::string template_query(const Field& body, Llm& model);
 std::string anthropic_count_query(const Field& body, Llm& model);
+std::string chat_count_query(const Field& body, Llm& model);
 std::string responses_count_query(const Field& body, Llm& model);
 std::string properties_query(const Field& body, Llm& model);
 std::string adapters_query(const Field& body, Llm& model);

@@ -70,10 +70,12 @@ RawPrompt make_gap_prompt(const Llm& model, const InfillTokens& marks, const std
     std::vector<Token> tokens = model.tokenizer.encode("");
     if (!tokens.empty()) tokens.resize(tokens.front() == model.tokenizer.bos() ? 1 : 0);  // never an EOS
     append(tokens, other_files);
-    tokens.push_back(marks.prefix);
-    append(tokens, prefix);
-    tokens.push_back(marks.suffix);
-    append(tokens, suffix);
+    const auto add = [&](bool is_suffix) {
+        tokens.push_back(is_suffix ? marks.suffix : marks.prefix);
+        append(tokens, is_suffix ? suffix : prefix);
+    };
+    add(model.options.suffix_first);
+    add(!model.options.suffix_first);
     tokens.push_back(marks.middle);
     return {tokens, model.tokenizer.decode(tokens, true)};
 }

@@ -11,7 +11,8 @@ namespace taruca {
 namespace {
 
 // Member by member, since a list in braces costs several times as much, and a reply may have millions.
-OrderedJson scored_json(const Tokenizer& tokenizer, const ScoredToken& scored) {
+OrderedJson scored_json(const ReplySetup& setup, const ScoredToken& scored) {
+    const Tokenizer& tokenizer = *setup.tokenizer;
     const std::string_view bytes = tokenizer.bytes(scored.token);
     OrderedJson::object_t entry;
     entry.reserve(5);
@@ -19,13 +20,14 @@ OrderedJson scored_json(const Tokenizer& tokenizer, const ScoredToken& scored) {
     entry.emplace_back("token", token_text(tokenizer, scored.token));
     entry.emplace_back("bytes", std::vector<uint8_t>(bytes.begin(), bytes.end()));
     entry.emplace_back("logprob", finite_logprob(scored.log_probability));
+    if (setup.with_probs) entry.emplace_back("prob", std::exp(scored.log_probability));
     return entry;
 }
 
-OrderedJson logprob_json(const Tokenizer& tokenizer, const Probabilities& step) {
-    OrderedJson entry = scored_json(tokenizer, step.chosen);
-    OrderedJson& top = entry["top_logprobs"] = OrderedJson::array();
-    for (const ScoredToken& candidate : step.top) top.push_back(scored_json(tokenizer, candidate));
+OrderedJson logprob_json(const ReplySetup& setup, const Probabilities& step) {
+    OrderedJson entry = scored_json(setup, step.chosen);
+    OrderedJson& top = entry[setup.with_probs ? "top_probs" : "top_logprobs"] = OrderedJson::array();
+    for (const ScoredToken& candidate : step.top) top.push_back(scored_json(setup, candidate));
     return entry;
 }
 
@@ -67,14 +69,13 @@ void ReplyWriter::emit_typed(const OrderedJson& data) {
 }
 
 OrderedJson ReplyWriter::logprobs_in_place(std::span<const Probabilities> tokens) {
-    return output_.list(tokens.size(), [this, tokens](size_t index) {
-        return logprob_json(*setup_.tokenizer, tokens[index]);
-    });
+    return output_.list(tokens.size(),
+                        [this, tokens](size_t index) { return logprob_json(setup_, tokens[index]); });
 }
 
 OrderedJson ReplyWriter::logprobs_json(std::span<const Probabilities> tokens) const {
     OrderedJson result = OrderedJson::array();
-    for (const Probabilities& step : tokens) result.push_back(logprob_json(*setup_.tokenizer, step));
+    for (const Probabilities& step : tokens) result.push_back(logprob_json(setup_, step));
     return result;
 }
 

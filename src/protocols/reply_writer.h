@@ -24,6 +24,7 @@ struct ReplySetup {
     bool with_usage = false;     // OpenAI's include_usage
     bool with_progress = false;  // llama-server's return_progress
     bool with_timings = false;   // and timings_per_token
+    bool with_probs = false;     // and post_sampling_probs, whose lists have other names
 };
 
 // Words a reply in one API's shapes: as server-sent events, or else whole at its end. One thread at a time

@@ -69,59 +69,27 @@ uint64_t read_seed(const Field& field, std::optional<uint64_t> fallback) {
     return seed == -1 || seed == UINT32_MAX ? std::random_device()() : static_cast<uint64_t>(seed);
 }
 
-// One of llama-server's, which may also be named by a letter.
-struct NamedSampler {
-    std::string_view names;  // with a space before and after each
-    float SamplingOptions::* member;
-    float off;
-};
-
-// In the order in which they apply here.
-constexpr NamedSampler named_samplers[] = {
-    {" penalties e ", &SamplingOptions::repeat_penalty, 1},
-    {" penalties e ", &SamplingOptions::presence_penalty, 0},
-    {" penalties e ", &SamplingOptions::frequency_penalty, 0},
-    {" dry d ", &SamplingOptions::dry_multiplier, 0},
-    {" typ_p typ typical typical_p y ", &SamplingOptions::typical_p, 1},
-    {" top_p nucleus p ", &SamplingOptions::top_p, 1},
-    {" min_p m ", &SamplingOptions::min_p, 0},
-    {" xtc x ", &SamplingOptions::xtc_probability, 0}};
-
-// llama-server's list of the samplers that are on.
-void read_samplers(SamplingOptions& sampling, const Field& list) {
-    std::vector<std::string> given;
-    if (!list.is_text()) given = read_texts(list, 64, 64);
-    for (const char letter : list.is_text() ? list.text().substr(0, 64) : "") given.emplace_back(1, letter);
-    for (std::string& name : given) std::ranges::replace(name, '-', '_');
-    const auto place_of = [&](std::string_view names) {
-        return std::ranges::find_if(given, [&](const std::string& name) {
-            return names.find(" " + name + " ") != std::string_view::npos;
-        });
-    };
-    auto previous = given.begin();
-    for (const auto& [names, member, off] : named_samplers) {
-        const auto place = place_of(names);
-        if (place == given.end()) sampling.*member = off;
-        if (sampling.*member == off) continue;
-        if (place < std::exchange(previous, place))
-            list.refuse("the order here is penalties, dry, typ_p, top_p, min_p, xtc, and cannot be changed");
+// A list of names, or a string of letters.
+std::vector<SamplerStep> read_order(const Field& list) {
+    std::string names;
+    for (const std::string& name : read_texts(list, 64, 64)) names += name + ";";
+    try {
+        return list.is_text() ? steps_from_letters(list.text()) : steps_from_names(names);
+    } catch (const Error& error) {
+        list.refuse(error.what());
     }
-    if (place_of(" top_k k ") == given.end()) sampling.top_k = 0;
-    if (place_of(" temperature temp t ") == given.end() && sampling.temperature > 0) sampling.temperature = 1;
-    if (place_of(" infill i ") != given.end()) sampling.temperature = 0;  // it keeps only the few likeliest
 }
 
 // Fields of other servers that would change the reply. Clients often send them switched off.
 void refuse_missing_features(const Field& body) {
     constexpr std::pair<std::string_view, std::string_view> features[] = {
-        {"mirostat dynatemp_range top_n_sigma adaptive_target use_beam_search",
-         "there is no such sampler here"},
+        {"use_beam_search", "ask for several replies with 'n' and 'logprobs', and choose"},
         {"guided_json guided_regex guided_choice guided_grammar structured_outputs grammar_lazy",
          "send 'response_format', 'regex' or 'grammar', which bind the whole answer"},
         {"bad_words allowed_token_ids", "send 'logit_bias'"},
         {"min_tokens", "send 'ignore_eos' and 'max_tokens'"},
         {"prompt_logprobs", "send 'echo' and 'logprobs' to /v1/completions"},
-        {"truncate_prompt_tokens", "no prompt is truncated here"},
+        {"truncate_prompt_tokens", "only a chat is truncated here, by turns, under --truncate"},
         {"include_stop_str_in_output", "a reply always ends before its stop string"},
         {"audio", "a reply is only text"}};
     for (const auto& [names, reason] : features) {
@@ -143,9 +111,10 @@ void read_sampling(SamplingOptions& sampling, const Field& body, const Llm& mode
             sampling.*option.member = field.number(option.min, option.max);
     }
     for (const IntegerOption& option : integer_options) {
-        if (const Field field = body[option.name]) sampling.*option.member = field.integer(option.min);
+        if (const Field field = body[option.name])
+            sampling.*option.member = field.integer(option.min, option.max);
     }
-    if (body["repeat_last_n"]) sampling.repeat_covers_all = false;
+    if (const Field window = body["repeat_last_n"]) sampling.penalty_window = window.integer(-1);
     // Other servers' ways to say "the most likely" and "all".
     sampling.temperature = std::max(sampling.temperature, 0.0F);
     sampling.top_k = std::max(sampling.top_k, 0);
@@ -153,8 +122,7 @@ void read_sampling(SamplingOptions& sampling, const Field& body, const Llm& mode
         sampling.dry_breakers = read_texts(breakers, 64, 256);
     read_biases(sampling.biases, body["logit_bias"], model);
     sampling.seed = read_seed(body["seed"], model.options.seed);
-    if (body["samplers"]) read_samplers(sampling, body["samplers"]);
-    if (body["min_keep"] && body["min_keep"].integer(0) > 1) body["min_keep"].wrong("0 or 1");
+    if (body["samplers"]) sampling.order = read_order(body["samplers"]);
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ struct IntegerOption {
     const char* name;
     int SamplingOptions::* member;
     int min;
+    int max = std::numeric_limits<int>::max();
 };
 
 inline constexpr FloatOption float_options[] = {
@@ -40,11 +41,19 @@ inline constexpr FloatOption float_options[] = {
     {"dry_multiplier", &SamplingOptions::dry_multiplier, 0, 1000},
     {"dry_base", &SamplingOptions::dry_base, 0, 1000},
     {"xtc_probability", &SamplingOptions::xtc_probability, 0, 1},
-    {"xtc_threshold", &SamplingOptions::xtc_threshold, 0, 1}};
+    {"xtc_threshold", &SamplingOptions::xtc_threshold, 0, 1},
+    {"top_n_sigma", &SamplingOptions::top_n_sigma, -1000, 1000},
+    {"dynatemp_range", &SamplingOptions::dynatemp_range, -1000, 1000},
+    {"dynatemp_exponent", &SamplingOptions::dynatemp_exponent, 0, 1000},
+    {"adaptive_target", &SamplingOptions::adaptive_target, -1000, 1},
+    {"adaptive_decay", &SamplingOptions::adaptive_decay, 0, 0.99},
+    {"mirostat_tau", &SamplingOptions::mirostat_tau, 0, 1000},
+    {"mirostat_eta", &SamplingOptions::mirostat_eta, 0, 1000}};
 
 inline constexpr IntegerOption integer_options[] = {
     {"top_k", &SamplingOptions::top_k, -1},
-    {"repeat_last_n", &SamplingOptions::penalty_window, -1},
+    {"min_keep", &SamplingOptions::min_keep, 0},
+    {"mirostat", &SamplingOptions::mirostat, 0, 2},
     {"dry_allowed_length", &SamplingOptions::dry_allowed_length, 0},
     {"dry_penalty_last_n", &SamplingOptions::dry_window, -1}};
 

@@ -48,7 +48,8 @@ OrderedJson repeated_options(const Field& body, const Request& request) {
                            {"temperature", settings["temperature"]},
                            {"text", {{"format", {{"type", "text"}}}}},
                            {"top_logprobs", 0},
-                           {"top_p", settings["top_p"]}};
+                           {"top_p", settings["top_p"]},
+                           {"truncation", "disabled"}};
     for (const auto& option : options.items()) {
         if (body[option.key()]) option.value() = body[option.key()].json();
     }
@@ -218,8 +219,7 @@ private:
                               {"incomplete_details", nullptr},
                               {"model", setup().model},
                               {"output", items_},
-                              {"store", static_cast<bool>(keeper())},
-                              {"truncation", "disabled"}};
+                              {"store", static_cast<bool>(keeper())}};
         result.update(options_);
         return result;
     }

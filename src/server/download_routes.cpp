@@ -13,6 +13,11 @@ namespace {
 
 constexpr double progress_seconds = 0.1;
 
+void answer_success(const Visit& visit) {
+    const bool is_ollamas = visit.call.dialect() == Dialect::ollama;
+    visit.answer(is_ollamas ? "{\"status\":\"success\"}\n" : R"({"success":true})");
+}
+
 // Its stream starts with the first file, so that a name that is not on the hub gets a status of its own.
 class Pull {
 public:
@@ -29,7 +34,7 @@ public:
             visit_.call.conclude(error);
             return end(error_body(error, Dialect::ollama));
         }
-        if (!has_head_) return visit_.answer(json_text({{"status", "success"}}) + "\n");
+        if (!has_head_) return answer_success(visit_);
         visit_.call.record(200, "");
         end({{"status", "success"}});
     }
@@ -93,7 +98,7 @@ void pull_route(const Visit& visit, const Field& body, ModelPool& models) {
     // Programs pull a model before they use it, whether or not it is there.
     for (const ModelStatus& status : models.statuses()) {
         if (status.entry->origin != ModelEntry::Origin::cache && status.entry->answers_to(name))
-            return visit.answer(json_text({{"status", "success"}}) + "\n");
+            return answer_success(visit);
     }
     if (!models.discovers()) refuse_fixed_models();
     if (!is_on_the_hub) {
@@ -103,7 +108,7 @@ void pull_route(const Visit& visit, const Field& body, ModelPool& models) {
                                    quote(name)),
                        "model");
     }
-    Pull(visit, body["stream"].flag(true)).run(name, models);
+    Pull(visit, visit.call.dialect() == Dialect::ollama && body["stream"].flag(true)).run(name, models);
 }
 
 void delete_route(const Visit& visit, const Field& body, ModelPool& models) {
@@ -120,7 +125,7 @@ void delete_route(const Visit& visit, const Field& body, ModelPool& models) {
     // A bare name would take the whole repository, with the files of other programs.
     remove_model(contains(entry->source, ":") ? entry->source : entry->source + ":safetensors");
     models.refresh();
-    visit.answer("{}");
+    answer_success(visit);
 }
 
 }  // namespace taruca

@@ -1,5 +1,6 @@
 #include "server/routes.h"
 
+#include "base/strings.h"
 #include "protocols/ollama_api.h"
 #include "protocols/queries.h"
 #include "server/model_routes.h"
@@ -11,6 +12,7 @@ using enum Dialect;
 
 constexpr ApiRoute routes[] = {
     {"POST", "/chat/completions", openai, openai_chat_job},
+    {"POST", "/chat/completions/input_tokens", openai, nullptr, chat_count_query},
     {"POST", "/completions", openai, openai_completion_job},
     {"POST", "/responses", openai, responses_job},
     {"POST", "/responses/input_tokens", openai, nullptr, responses_count_query},
@@ -38,6 +40,16 @@ constexpr ApiRoute routes[] = {
     {.method = "GET", .path = "/slots", .dialect = llama, .about_models = slots_route},
     {.method = "POST", .path = "/models/load", .dialect = llama, .about_models = load_route},
     {.method = "POST", .path = "/models/unload", .dialect = llama, .about_models = unload_route},
+    {.method = "POST",
+     .path = "/models",
+     .dialect = llama,
+     .about_models = pull_route,
+     .changes_files = true},
+    {.method = "DELETE",
+     .path = "/models",
+     .dialect = llama,
+     .about_models = delete_route,
+     .changes_files = true},
     {"POST", "/api/chat", ollama, ollama_chat_job},
     {"POST", "/api/generate", ollama, ollama_generate_job},
     {"POST", "/api/embed", ollama, nullptr, nullptr, ollama_embed_job},
@@ -58,6 +70,15 @@ constexpr ApiRoute routes[] = {
     {"GET", "/api/version", ollama},
 };
 
+// The starts of other servers' paths, and why they are not here.
+constexpr std::pair<std::string_view, std::string_view> missing_routes[] = {
+    {"/slots/", "there are no slots to save or restore, since --cache-dir keeps every prompt unasked"},
+    {"/models/sse", "ask /models for each model's status"},
+    {"/stream /chat/completions/control", "a reply belongs to its connection, and closing that ends it"},
+    {"/tts /audio/speech /realtime", "this server makes no speech"},
+    {"/tools /cors-proxy", "this server runs no tools, and fetches nothing for its clients"},
+    {"/api/create /api/copy /api/push /api/blobs", "this server never writes to Ollama's store"}};
+
 std::string_view method_of(const HttpRequest& request) {
     return request.method == "HEAD" ? std::string_view("GET") : request.method;
 }
@@ -75,7 +96,8 @@ std::string_view short_path(const HttpRequest& request) {
 
 const ApiRoute* find_route(const HttpRequest& request) {
     std::string_view path = short_path(request);
-    if (path.starts_with("/models/") && method_of(request) != "POST") path = "/models";
+    if (path.starts_with("/models/") && path != "/models/sse" && method_of(request) == "GET")
+        path = "/models";
     if (path.starts_with("/responses/resp_")) path = "/responses/";
     if (request.path == "/completions") path = "/completion";  // without /v1 it is llama-server's own
     if (request.path == "/embeddings") path = "/embedding";    // likewise
@@ -100,6 +122,12 @@ void require_route(const HttpRequest& request) {
     if (route != nullptr) {
         throw ApiError(405, fmt::format("{} takes {}, not {}", quote(request.path), route->method,
                                         quote(request.method)));
+    }
+    for (const auto& [starts, reason] : missing_routes) {
+        for (const std::string_view start : split(starts, " ")) {
+            if (short_path(request).starts_with(start))
+                throw ApiError(404, fmt::format("there is no route {}; {}", quote(request.path), reason));
+        }
     }
     throw ApiError(
         404,

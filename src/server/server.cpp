@@ -33,7 +33,8 @@ StaticFiles static_files_for(const ServerOptions& options) {
 }
 
 OrderedJson read_body(const HttpRequest& request, const ApiRoute& route) {
-    if (route.method == "GET") return OrderedJson::object();
+    if (route.method == "GET" || (route.method == "DELETE" && request.body.empty()))
+        return OrderedJson::object();
     // The one body that is an array. It means what a request's `lora` does.
     if (route.path != "/lora-adapters") return parse_body(request.body);
     OrderedJson body;

@@ -54,7 +54,7 @@ class Server:
         with self.log_path.open("wb") as log:
             command = [program, "serve", "--port", "0", "-t", "1", *map(str, arguments)]
             self.process = subprocess.Popen(command, stderr=log, env=os.environ | (env or {}))
-        self.port = int(self.wait_for_log(r"listening on http://\S+:(\d+)")[1])
+        self.port = int(self.wait_for_log(r"listening on https?://\S+:(\d+)")[1])
         self.url = f"http://127.0.0.1:{self.port}"
         self.status = 0 if ready else -signal.SIGTERM  # until it is ready, there is nothing to drain
         if ready:

@@ -22,6 +22,9 @@ TURNS = """{{- /* One turn for each message. */ -}}
   {{- if and $last (.Role | ne "assistant") }} it's \\ A:{{ end }}
 {{- end }}"""
 EXCHANGES = "{{ if .System }}S: {{ .System }} {{ end }}Q: {{ .Prompt }} A: {{ .Response }}; "
+DECLARING = """{{ range .Messages }}
+{{- if $asks := eq .Role "user" }}Q{{ $asks }}{{ else }}A{{ $asks }}{{ end }}
+{{- with $text := .Content }}:{{ $text }}{{ end }};{{ end }}"""
 WITH_TOOLS = "{{ range .Tools }}{{ json . }}{{ end }}{{ range .Messages }}[{{ .Content }}]{{ end }}"
 SYSTEM = {"role": "system", "content": "Rules"}
 ANSWER = {"role": "assistant", "content": "b"}
@@ -108,6 +111,7 @@ def test_which_template_writes_the_prompt(program, files, store):
         "turns": ("bare", {"template": TURNS}),
         "custom": ("plain", {"template": "{{ .Prompt }}!"}),
         "able": ("able", {"template": TURNS}),
+        "declaring": ("bare", {"template": DECLARING}),
         "coded": ("plain", {"template": "{{ .Prompt }}", "config": {"renderer": "some"}}),
         "tools": ("bare", {"template": WITH_TOOLS}),
     }
@@ -126,6 +130,9 @@ def test_which_template_writes_the_prompt(program, files, store):
 
         assert server.prompt(user("a"), ANSWER, user("c"), model="custom") == "<s>a!bc!"
         assert server.prompt(user("a"), model="able").startswith("<s><|im_start|>user\na<|im_end|>")
+        assert (
+            server.prompt(user("a"), ANSWER, user("c"), model="declaring") == "<s>Qtrue:a;Afalse:b;Qtrue:c;"
+        )
         assert server.prompt(user("a"), model="coded") == "own a"
         assert server.prompt(user("a"), model="tools") == "<s>[a]"
         body = {"model": "tools", "messages": [user("a")], "tools": TOOLS}

@@ -13,12 +13,12 @@ import taruca as package  # noqa: E402
 
 # What belongs to one front end, and is no option of a model.
 OWN = {
-    "run": "--help --prompt --file --system --system-prompt --raw --image --audio --json-schema "
-    "--json-schema-file --grammar --grammar-file --regex --draft-log --system-prompt-file --no-wrap "
-    "--nowordwrap --no-history",
+    "run": "--help --prompt --file --system --system-prompt --raw --image --audio --draft-log "
+    "--system-prompt-file --no-wrap --nowordwrap --no-history",
     "serve": "--help --alias --host --port --api-key --api-key-file --allow-host --allow-origin --no-webui "
     "--no-ui --body-limit --max-waiting --timeout --sse-ping-interval --drain-timeout --models-max "
-    "--idle-unload --path --api-prefix --no-models-autoload --models-dir --models-preset --system",
+    "--idle-unload --path --api-prefix --no-models-autoload --models-dir --models-preset --system "
+    "--ssl-key-file --ssl-cert-file --spm-infill",
 }
 QUESTION = "Name a river."
 

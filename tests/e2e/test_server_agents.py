@@ -208,6 +208,7 @@ def test_a_text_model_is_told_of_an_image(server):
     )
     earlier = user([{"type": "image_url", "image_url": {"url": url}}, ask])
     expect_prompt(server, CHAT, {"messages": [earlier, *HELLO]}, note, *HELLO)
+    expect_prompt(server, CHAT, {"messages": [earlier]}, note)
 
 
 def file_part(data):

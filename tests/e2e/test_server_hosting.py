@@ -108,7 +108,26 @@ def test_variables_a_prefix_and_a_folder_of_files(program, model, tmp_path):
 
 
 def test_a_variable_whose_loss_would_mislead_is_refused(taruca, model):
-    assert "plain HTTP" in taruca("serve", model, env={"LLAMA_ARG_SSL_KEY_FILE": "key.pem"}, status=2).stderr
+    assert "mpirun" in taruca("serve", model, env={"LLAMA_ARG_RPC": "other:50052"}, status=2).stderr
+
+
+def test_a_missing_route_of_llama_server_has_a_reason(server):
+    assert "--cache-dir" in server.error("/slots/0?action=save", {}, 404)["message"]
+    assert "no speech" in server.error("/v1/audio/speech", {}, 404)["message"]
+
+
+def test_a_default_format_and_order_of_a_gap(program, taruca, model, tmp_path):
+    (tmp_path / "schema.json").write_text('{"enum": ["yes"]}')
+    with Server(
+        program, model, "-jf", tmp_path / "schema.json", "--reasoning", "off", "--spm-infill"
+    ) as server:
+        brief = {"max_tokens": 99, "logit_bias": {ord(space): False for space in " \n\t"}}
+        assert server.chat(user("Hi"), **brief)["choices"][0]["message"]["content"] == '"yes"'
+        assert server.call("/completion", {"prompt": "Hi"} | brief)["content"] == '"yes"'
+        assert server.call("/completion", {"prompt": "Hi", "grammar": 'root ::= "no"'})["content"] == "no"
+        prompt = server.call("/infill", {"input_prefix": "a", "input_suffix": "b"} | brief)["prompt"]
+        assert prompt.endswith("<|fim_suffix|>b<|fim_prefix|>a<|fim_middle|>")
+    assert "grammar" in taruca("serve", model, "--port", 0, "--grammar", "root ::= (", status=1).stderr
 
 
 def test_a_unix_socket(program, model, tmp_path, monkeypatch):

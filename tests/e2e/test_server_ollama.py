@@ -182,7 +182,7 @@ def test_the_oldest_turns_go_when_a_chat_outgrows_the_context(server, client):
 def test_a_long_chat_leaves_room_for_its_reply(client):
     turns = [{"role": role, "content": "a"} for _ in range(20) for role in ("user", "assistant")]
     reply = client.chat("tiny", [*turns, *HELLO], options=BRIEF | {"num_predict": 60})
-    assert 256 - 60 - 40 < reply.prompt_eval_count <= 256 - 60
+    assert (256 - 60) / 2 < reply.prompt_eval_count <= 256 - 60
 
 
 def test_embeddings(server, client):
@@ -276,6 +276,11 @@ def test_pull_and_delete(server, client, hub, env, taruca):
         assert "deletes nothing else" in server.error("/api/delete", {"model": kept}, 403, method="DELETE")
     with pytest.raises(ollama.ResponseError, match="cannot find owner/other"):
         client.pull("owner/other")
+    # llama-server's routes for the same.
+    assert server.call("/models", {"model": name}) == {"success": True}
+    assert REPOSITORY in taruca("list", env=env).stdout
+    assert server.call(f"/models?model={name}", method="DELETE") == {"success": True}
+    assert REPOSITORY not in taruca("list", env=env).stdout
 
 
 def test_a_bare_name_is_one_model_and_a_removed_one_stays_so(program, taruca, folder, weights, env, tmp_path):
@@ -312,6 +317,10 @@ def test_who_may_download_and_delete(program, server, hub, env, folder):
         return {server.error(path, body, 403, headers=headers, method=method) for path, method in routes}
 
     asked = len(hub.requests)
+    for method in ("POST", "DELETE"):
+        server.call(
+            "/models", {"model": REPOSITORY}, 403, headers={"Origin": "http://localhost:1"}, method=method
+        )
     for origin in ("https://other.example", "http://localhost:1", "app://other", "null"):
         server.call("/api/tags", headers={"Origin": origin})
         assert refusals(server, {"Origin": origin}) == {"no other site's page may download or delete models"}

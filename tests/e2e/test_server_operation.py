@@ -427,7 +427,8 @@ def test_a_command_line_of_llama_server(program, model, tmp_path):
         --reasoning-budget -1 --rope-scaling yarn --rope-scale 2 --yarn-orig-ctx 4096 --spec-type ngram-mod
         --cache-ram 64 --temp 0.6 --top-k 20 --min-p 0 --jinja -fa on -fa -b 2048 -ub 512 -cb --no-mmap
         --mlock --swa-full --ctx-checkpoints 8 --cache-reuse 256 --no-warmup --metrics --fit off -fmoe
-        -mla 3 -amb 512 -rtr --no-mmproj --ignore-eos
+        -mla 3 -amb 512 -rtr --no-mmproj --ignore-eos -Cr 0-1 --no-reasoning-preserve --offline
+        -ncffn 1 --yarn-beta-fast 16 --cors-methods GET
     """
     more = ["--chat-template-file", tmp_path / "chat.jinja", "--chat-template-kwargs", '{"greeting": "Ahoy"}']
     with Server(program, *flags.split(), *more, "-m", model, "--slot-save-path", tmp_path) as server:
@@ -449,7 +450,9 @@ def test_a_command_line_of_llama_server(program, model, tmp_path):
     ("flags", "words"),
     [
         (["--pooling", "max"], "--pooling is 'max'"),
-        (["--ssl-key-file", "key.pem"], "plain HTTP"),
+        (["--ssl-key-file", "key.pem"], "needs both"),
+        (["--tools", "all"], "runs no tools"),
+        (["--samplers", "top_a"], "no sampler 'top_a'"),
         (["--api-key", ""], "--api-key is empty"),
         (["--port", 70000], "--port is 70000"),
         (["-ctk", "q3"], "-ctk is 'q3'"),

@@ -1,6 +1,7 @@
 """Where a reply ends, what it shows, and what its fields say."""
 
 import json
+import math
 import string
 
 import pytest
@@ -142,22 +143,56 @@ def test_samplers_that_are_not_listed_are_off(server):
 
     expected = text(temperature=1, top_k=0, min_p=0, repeat_penalty=1)
     assert text(samplers=["top-p"]) == text(samplers="p") == expected != text()
+    assert text(samplers="etkpm") == text() != text(samplers="ekpmt")
+    assert text(samplers="k", temperature=0) == text(temperature=0, repeat_penalty=1)
+
+
+STEERED = [
+    (
+        "--mirostat 1 --mirostat-ent 2 --mirostat-lr 0.5",
+        {"mirostat": 1, "mirostat_tau": 2, "mirostat_eta": 0.5},
+    ),
+    (
+        "--samplers top_n_sigma;temp;adaptive_p --top-nsigma 1.5 --dynatemp-range 0.5 --dynatemp-exp 2"
+        " --adaptive-target 0.25 --adaptive-decay 0.5",
+        {"samplers": ["top_n_sigma", "temperature", "adaptive_p"], "top_n_sigma": 1.5, "dynatemp_range": 0.5}
+        | {"dynatemp_exponent": 2, "adaptive_target": 0.25, "adaptive_decay": 0.5},
+    ),
+]
+
+
+@pytest.mark.parametrize(("flags", "fields"), STEERED, ids=["mirostat", "chain"])
+def test_llama_cpps_samplers_as_flags_and_as_fields(server, taruca, random, flags, fields):
+    body = {"model": "random", "prompt": "Hi", "n_predict": 30, "seed": 1, "temperature": 0.8}
+    body["grammar"] = "root ::= [a-z]{30}"
+    reply = server.call("/completion", body | fields)
+    assert reply["generation_settings"].items() >= fields.items()
+    assert reply["content"] != server.call("/completion", body)["content"]
+    same = ["--raw", "-p", "Hi", "-n", 30, "--seed", 1, "--grammar", body["grammar"], "-t", 1]
+    assert taruca("run", random, *same, *flags.split()).stdout == reply["content"] + "\n"
+
+    def ollamas(**options):
+        request = {"model": "random", "prompt": "Hi", "raw": True, "stream": False}
+        return server.call(
+            "/api/generate",
+            request | {"options": {"seed": 1, "num_predict": 30, "temperature": 0.8} | options},
+        )["response"]
+
     assert (
-        text(
-            samplers=[
-                "penalties",
-                "dry",
-                "top_n_sigma",
-                "top_k",
-                "typ_p",
-                "top_p",
-                "min_p",
-                "xtc",
-                "temperature",
-            ]
-        )
-        == text()
+        ollamas(**fields)
+        == server.call("/completion", body | fields | {"grammar": None})["content"]
+        != ollamas()
     )
+
+
+def test_probabilities_after_sampling(server):
+    body = {"model": "random", "prompt": "Hi", "n_predict": 1, "n_probs": 5, "top_k": 3, "temperature": 2}
+    own = server.call("/completion", body)["completion_probabilities"][0]["top_logprobs"][:3]
+    (step,) = server.call("/completion", body | {"post_sampling_probs": True})["completion_probabilities"]
+    weights = {entry["id"]: math.exp(entry["logprob"] / 2) for entry in own}
+    expected = {token: weight / sum(weights.values()) for token, weight in weights.items()}
+    assert {entry["id"]: entry["prob"] for entry in step["top_probs"]} == pytest.approx(expected, 1e-4)
+    assert step["prob"] == pytest.approx(expected[step["id"]], 1e-4)
 
 
 @pytest.mark.parametrize("penalty", ["presence_penalty", "frequency_penalty"])

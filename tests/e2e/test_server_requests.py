@@ -157,8 +157,9 @@ def test_a_prompt_longer_than_the_context(server):
     assert (
         f"prompt is too long: {count} tokens > {CONTEXT} maximum" in server.error(MESSAGES, body)["message"]
     )
+    assert server.call(CHAT + "/input_tokens", body)["input_tokens"] == count
     assert server.error("/completion", body)["type"] == "exceed_context_size_error"
-    assert server.error(RESPONSES, body | {"truncation": "auto"})["message"].startswith("'truncation'")
+    assert server.error(RESPONSES, body | {"truncation": "auto"})["code"] == "context_length_exceeded"
 
 
 def test_max_tokens_is_clamped(program, model):
@@ -283,10 +284,10 @@ IMAGE = {"type": "image_url", "image_url": {"url": "picture.png"}}
         (CHAT, {"n": 0}, "n"),
         (CHAT, {"stop": [1]}, "stop[0]"),
         (CHAT, {"logit_bias": {str(SIZE): 1}}, f"logit_bias['{SIZE}']"),
-        (CHAT, {"mirostat": 2}, "mirostat"),
+        (CHAT, {"mirostat": 3}, "mirostat"),
         (CHAT, {"guided_json": {"type": "object"}}, "guided_json"),
         (CHAT, {"min_tokens": 5}, "min_tokens"),
-        (CHAT, {"samplers": ["min_p", "top_p"]}, "samplers"),
+        (CHAT, {"samplers": ["min_p", "top_a"]}, "samplers"),
         (CHAT, {"cache_salt": 5}, "cache_salt"),
         (CHAT, {"stream_options": {"include_usage": 1}}, "stream_options.include_usage"),
         ("/infill", {"input_prefix": "", "input_suffix": 5}, "input_suffix"),

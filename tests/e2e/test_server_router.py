@@ -100,9 +100,12 @@ def test_presets(program, folder, tmp_path):
 version = 1
 [*]
 c = 512  ; for all
+ctk = q4_0
+ctv = q4_0
 temp = 0.25
 top-k = 7
 jinja = true
+no-mmproj = true
 [file]
 LLAMA_ARG_CTX_SIZE = 256
 top-k = 9
@@ -116,9 +119,11 @@ ignore-eos = on
 chat-template = phi3
 [absent]
 hf-repo = owner/repo
+mmproj = other.gguf
 """)
     flags = ["--models-dir", folder, "--models-preset", tmp_path / "models.ini", "--temp", 0.5]
-    with Server(program, *flags) as server:
+    flags += ["-ctk", "f16", "-ctv", "f16"]  # the heads are too small for the preset's
+    with Server(program, *flags, env={"LLAMA_ARG_TOP_K": "2"}) as server:
 
         def settings(name):
             found = server.call(f"/props?model={name}")["default_generation_settings"]

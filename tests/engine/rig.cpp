@@ -48,6 +48,12 @@ Request random_request(std::mt19937& random, const std::vector<Tokens>& texts, i
         .use_cache = below(random, 10) != 0,
         .top_logprobs = 2,
         .score_prompt = below(random, 10) == 0};
+    // These carry a state from token to token.
+    const int steering = static_cast<int>(request.prompt.size() % 7);
+    if (steering == 1 || steering == 2) request.sampling.mirostat = steering;
+    if (steering == 3) request.sampling.adaptive_target = 0.3F;
+    request.sampling.mirostat_tau = 2;
+    request.sampling.mirostat_eta = 0.5F;
     if (below(random, 6) == 0) request.make_constraint = make_fickle_constraint;
     if (below(random, 6) == 0) request.lora_scales = {{0, 0.5F * below(random, 3)}};
     if (images) {
@@ -105,6 +111,7 @@ Reply Rig::complete(Request request) {
 
 Reply Rig::expected(const Request& request) const {
     Sampler sampler;
+    SamplerState state;
     Reply reply;
     Tokens tokens = request.prompt;
     SamplingOptions sampling = request.sampling;
@@ -126,8 +133,9 @@ Reply Rig::expected(const Request& request) const {
             for (const Token token : std::span(tokens).first(tokens.size() - 1)) plain.read(token);
         }
         const std::vector<float> logits = plain.read(tokens.back());
-        const Token token = sampler.sample(logits, tokens, sampling,
-                                           constraint ? constraint->allowed() : std::span<const uint64_t>());
+        const Token token =
+            sampler.sample(logits, tokens, sampling,
+                           constraint ? constraint->allowed() : std::span<const uint64_t>(), &state);
         if (constraint) constraint->accept(token);
         if (request.top_logprobs)
             reply.probabilities.push_back(sampler.score(logits, token, *request.top_logprobs));

@@ -100,9 +100,12 @@ TEST(Sampler, PenaltiesAndBiasesFollowTheirFormulas) {
     options.presence_penalty = 0.25;
     options.frequency_penalty = 0.5;
     expect_close(distribution(logits, options, history), softmax({1 - 0.25 - 1, -2 - 0.25 - 0.5, 3, 0.5}));
-    options.repeat_covers_all = true;  // but the other two keep their window
-    expect_close(distribution(logits, options, history), softmax({1 - 0.25 - 1, -2 - 0.25 - 0.5, 1.5, 0.5}));
-    options.repeat_covers_all = false;
+    options.repeat_covers_all = true;  // which the chosen window overrides
+    expect_close(distribution(logits, options, history), softmax({1 - 0.25 - 1, -2 - 0.25 - 0.5, 3, 0.5}));
+    options.penalty_window.reset();  // the other two keep the usual one
+    std::vector<Token> longer(1 + default_penalty_window, 3);
+    longer.front() = 2;
+    expect_close(distribution(logits, options, longer), softmax({2, -1, 1.5, 0.25 - 0.25 - 32}));
     options.penalty_window = 0;
     expect_close(distribution(logits, options, history), softmax(logits));
     options.penalty_window = -1;

@@ -109,6 +109,9 @@ TEST(Speculation, AnEqualDraftModelIsAlwaysRightAtAnyTemperature) {
              }});
     const Outcome outcome = *rig.complete({{1, 2, 3}, 101, {.temperature = 2}}).outcome;
     EXPECT_EQ(std::pair(outcome.draft_n, outcome.draft_n_accepted), std::pair(80, 80));
+    const Request steered{
+        {1, 2, 3}, 101, {.temperature = 4, .mirostat = 2, .mirostat_tau = 2, .mirostat_eta = 1}};
+    EXPECT_EQ(rig.complete(steered).outcome->draft_n_accepted, 80);
 
     draft.tamper = [](const Row&, std::span<float> logits) { logits[0] = NAN; };
     const Request request{{4, 5}, 20};

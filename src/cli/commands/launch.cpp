@@ -62,7 +62,9 @@ Launch read_launch(CommandLine& line) {
 ServedModel find_served(std::string url, const std::string& name) {
     while (url.ends_with('/') || url.ends_with("/v1")) url.resize(url.rfind('/'));
     const std::string key(environment_variable("TARUCA_API_KEY"));
-    hub::HttpClient client({.endpoint = url, .token = key, .stall_seconds = 30}, 1);
+    const std::string certificates(environment_variable("SSL_CERT_FILE"));
+    hub::HttpClient client(
+        {.endpoint = url, .token = key, .certificate_file = certificates, .stall_seconds = 30}, 1);
     const std::string query = name.empty() ? "" : "?model=" + hub::escape_path(name);
     const auto get = [&](const std::string& path) {
         return parse_ordered_json(client.get_page(url + path).body, url);
@@ -127,6 +129,9 @@ int run_agent(const Launch& launch, const Agent& agent, const std::filesystem::p
     }
     std::optional<Program> server;
     if (!model) {
+        // A certificate that is meant for the user's usual server would not pass on loopback.
+        for (const char* name : {"LLAMA_ARG_SSL_KEY_FILE", "LLAMA_ARG_SSL_CERT_FILE"})
+            set_environment_variable(name, "");
         std::vector<std::string> arguments = {"serve", launch.model, "--port", "0"};
         arguments.insert(arguments.end(), launch.server_options.begin(), launch.server_options.end());
         const std::filesystem::path log = folder.path() / "server.log";

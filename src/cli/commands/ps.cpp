@@ -29,11 +29,20 @@ std::string time_until(const std::string& time) {
 }
 
 Json loaded_models(const std::string& url, const std::string& key) {
-    hub::HttpClient client({.endpoint = url, .token = key, .stall_seconds = 30, .is_hub = false}, 1);
+    const std::string certificates(environment_variable("SSL_CERT_FILE"));
+    hub::HttpClient client({.endpoint = url,
+                            .token = key,
+                            .certificate_file = certificates,
+                            .stall_seconds = 30,
+                            .is_hub = false},
+                           1);
     try {
         return parse_json(client.get_page(url + "/api/ps").body, url).at("models");
     } catch (const hub::HttpError& error) {
-        fail("{}{}", error.what(), error.status == 401 ? "; give --api-key" : "");
+        fail("{}{}", error.what(),
+             error.status == 401                               ? "; give --api-key"
+             : error.status == 400 && url.starts_with("http:") ? "; if it has TLS, give its https:// URL"
+                                                               : "");
     } catch (const Error& error) {
         fail("{}; is 'taruca serve' running there?", error.what());
     }

@@ -54,24 +54,6 @@ std::optional<std::string> gather_prompt(const std::vector<std::string>& words,
     return piped.empty() ? *text : *text + "\n\n" + piped;
 }
 
-void add_format_options(CommandLine& line, ResponseFormat& format) {
-    using Kind = ResponseFormat::Kind;
-    const auto add = [&](const char* names, Kind kind, bool is_file, const char* help) {
-        line.add(names, Arity::one, help, [&format, kind, is_file](const FlagValue& value) {
-            if (format.kind != Kind::text) fail_usage("give only one schema, grammar or regular expression");
-            format.definition = is_file ? read_text_file(value.text) : value.text;
-            format.kind = kind;
-            format.strict = true;
-        });
-    };
-    add("-j,--json-schema", Kind::json_schema, false,
-        "Make the answer JSON that fits this schema; {} is any JSON");
-    add("--json-schema-file,-jf", Kind::json_schema, true, "The same, from a file");
-    add("--grammar", Kind::gbnf, false, "Make the answer follow this GBNF grammar");
-    add("--grammar-file", Kind::gbnf, true, "The same, from a file");
-    add("--regex", Kind::regex, false, "Make the whole answer match this regular expression");
-}
-
 // `flag` is one that needs a template, or empty.
 void check_template(const Llm& llm, std::string_view flag) {
     if (has_chat_template(llm.checkpoint.settings)) return;
@@ -175,10 +157,10 @@ void run_command(CommandLine& line) {
     line.add("--no-history", Arity::none, "Keep nothing that you type on disk (or set TARUCA_NO_HISTORY=1)",
              [&](const FlagValue&) { setup.keeps_history = false; });
     add_attachment_options(line, setup.attachments);
-    add_format_options(line, setup.format);
     line.add("--draft-log", draft_log_path, "Write an MTP head's or a draft model's own logits to this file");
     add_all_options(line, options);
     parse_with_foreign_flags(line);
+    setup.format = std::exchange(options.format, {});  // so that a chat can end it
 
     // All that can be wrong with the command line shows before the model is fetched.
     const std::string_view chat_flag = system                      ? "--system"

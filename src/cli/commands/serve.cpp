@@ -44,6 +44,8 @@ void add_server_options(CommandLine& line, ServerOptions& to) {
              "The address to listen on, or a Unix socket, PATH.sock (default: 127.0.0.1)");
     line.add("--port", one, "The port, or 0 for any (default: 8080)",
              [&](Value value) { to.http.port = value.integer(0, 65535); });
+    line.add("--ssl-key-file", to.http.key_file, "Speak only TLS, with the private key in this PEM file");
+    line.add("--ssl-cert-file", to.http.certificate_file, "Its certificate, and then any intermediate ones");
     line.add("--api-key", many, "A key that requests must bring; repeatable (or set TARUCA_API_KEY)",
              [&](Value value) { add_keys(to.access.keys, value.text, value.flag); });
     line.add("--api-key-file", one, "A file with a key on each line", [&](Value value) {
@@ -123,11 +125,14 @@ void add_model_settings(CommandLine& line, ModelSettings& to) {
                  require_utf8(value.text, value.flag);
                  to.options.preamble.system = value.text;
              });
+    line.add("--spm-infill", to.options.suffix_first,
+             "To fill a gap, give the model the suffix before the prefix");
     add_all_options(line, to.options);
 }
 
-// The command line outranks a preset, as in llama-server.
-ModelSettings settings_of(const Preset& preset, const std::vector<std::string>& arguments) {
+// As in llama-server, a preset outranks the environment's flags, and the command line's outrank both.
+ModelSettings settings_of(const Preset& preset, const std::vector<std::string>& inherited,
+                          const std::vector<std::string>& given) {
     CommandLine line("serve", "", preset.flags);
     ModelChoice choice;
     ServerOptions server;
@@ -137,8 +142,11 @@ ModelSettings settings_of(const Preset& preset, const std::vector<std::string>& 
     ModelSettings settings;
     add_model_settings(line, settings);
     try {
-        translate_llama_server_flags(line);
-        line.arguments().insert(line.arguments().end(), arguments.begin(), arguments.end());
+        translate_llama_server_flags(line);  // only to log what is dropped of the preset's own
+        std::vector<std::string>& all = line.arguments() = inherited;
+        all.insert(all.end(), preset.flags.begin(), preset.flags.end());
+        all.insert(all.end(), given.begin(), given.end());
+        translate_llama_server_flags(line, false);
         line.parse();
     } catch (const Error& error) {
         throw error.within(fmt::format("the preset [{}]", preset.name));
@@ -184,6 +192,7 @@ void serve_command(CommandLine& line) {
     add_model_choice(line, choice);
     add_server_options(line, server);
     add_model_settings(line, settings);
+    const std::vector<std::string> given = line.arguments();
     const std::vector<std::string> inherited = flags_from_environment(line);
     line.arguments().insert(line.arguments().begin(), inherited.begin(), inherited.end());
     translate_llama_server_flags(line);
@@ -191,6 +200,8 @@ void serve_command(CommandLine& line) {
 
     // All that can be wrong with the command line shows before a model is fetched.
     choose_from_environment(choice);
+    if (server.http.key_file.empty() != server.http.certificate_file.empty())
+        fail_usage("TLS needs both --ssl-key-file and --ssl-cert-file");
     server.access.hosts.push_back(server.http.host);
     for (const char* name : {"TARUCA_API_KEY", "LLAMA_API_KEY"}) {
         const char* list = std::getenv(name);
@@ -206,7 +217,7 @@ void serve_command(CommandLine& line) {
     for (const Preset& preset :
          choice.presets_file ? read_presets(*choice.presets_file, line) : std::vector<Preset>{{"*"}}) {
         presets.push_back(
-            served_preset(preset, preset.flags.empty() ? settings : settings_of(preset, line.arguments()),
+            served_preset(preset, preset.flags.empty() ? settings : settings_of(preset, inherited, given),
                           choice, pool, ranks));
     }
     pool.named = named_models(choice.models, choice.aliases, presets);

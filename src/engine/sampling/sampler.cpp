@@ -9,23 +9,16 @@
 #include <utility>
 
 #include "base/error.h"
+#include "engine/sampling/chain.h"
 
 namespace taruca {
 namespace {
 
-using Candidate = Sampler::Candidate;
 using Floats = float __attribute__((vector_size(16)));
 using Masks = int32_t __attribute__((vector_size(16)));
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr size_t block_size = 32;
-
-// All the tokens below this weight, in a vocabulary of a million, add up to less than float rounding.
-constexpr float negligible_weight = 0x1p-44F;
-
-constexpr auto better = [](const Candidate& left, const Candidate& right) {
-    return left.logit != right.logit ? left.logit > right.logit : left.token < right.token;
-};
 
 // False for a block that holds a NaN. Nearly all of sampling's time goes here.
 bool block_is_at_most(const float* logits, float floor) {
@@ -85,12 +78,6 @@ void ban_others(std::span<float> logits, std::span<const uint64_t> allowed) {
             if (bit < run.size()) run[bit] = -infinity;
         }
     }
-}
-
-double total_weight(std::span<const Candidate> candidates) {
-    double total = 0;
-    for (const Candidate& candidate : candidates) total += candidate.weight;
-    return total;
 }
 
 // Output number `index` of the SplitMix64 generator.
@@ -162,30 +149,36 @@ std::vector<LogitBias> biases_after(std::span<const Token> history, const Sampli
 // The tokens that the repeat penalty covers, if it is on.
 std::span<const Token> repeated_tokens(std::span<const Token> history, const SamplingOptions& options) {
     if (options.repeat_penalty == 1) return {};
-    return latest(without_source(history, options), options.repeat_covers_all ? -1 : options.penalty_window);
+    return latest(without_source(history, options), options.repeat_window());
 }
 
 // Likewise for the presence and frequency penalties.
 std::span<const Token> counted_tokens(std::span<const Token> history, const SamplingOptions& options) {
     if (options.presence_penalty == 0 && options.frequency_penalty == 0) return {};
     return options.penalize_reply_only ? history.subspan(options.prompt_tokens)
-                                       : latest(without_source(history, options), options.penalty_window);
+                                       : latest(without_source(history, options), options.counted_window());
 }
 
-bool has_dry(const SamplingOptions& options) {
-    return options.dry_multiplier != 0 && options.dry_base >= 1;
+bool excludes_top_choices(const SamplingOptions& options, std::span<const Token> history) {
+    constexpr uint64_t no_token = uint64_t{1} << 32;
+    return random_fraction(position_key(options, history), no_token) < options.xtc_probability;
+}
+
+bool is_penalty(SamplerStep step) {
+    return step == SamplerStep::penalties || step == SamplerStep::dry;
 }
 
 }  // namespace
 
 std::optional<Draw> describe_draw(std::span<const Token> history, const SamplingOptions& options,
                                   std::vector<Draw::Adjustment>& adjustments) {
-    if (has_dry(options) || options.typical_p < 1 || options.xtc_probability > 0) return std::nullopt;
+    if (needs_chain(options) || options.has_dry() || options.typical_p < 1 || options.xtc_probability > 0)
+        return std::nullopt;
     const std::span<const Token> repeated = repeated_tokens(history, options);
     const std::span<const Token> counted = counted_tokens(history, options);
     // A draw has one count for all three penalties.
-    if ((options.penalize_reply_only || options.repeat_covers_all) && options.repeat_penalty != 1 &&
-        (options.presence_penalty != 0 || options.frequency_penalty != 0)) {
+    if ((options.penalize_reply_only || options.repeat_window() != options.counted_window()) &&
+        options.repeat_penalty != 1 && (options.presence_penalty != 0 || options.frequency_penalty != 0)) {
         return std::nullopt;
     }
     std::unordered_map<Token, Draw::Adjustment> by_token;
@@ -206,23 +199,35 @@ std::optional<Draw> describe_draw(std::span<const Token> history, const Sampling
 }
 
 Token Sampler::sample(std::span<const float> logits, std::span<const Token> history,
-                      const SamplingOptions& options, std::span<const uint64_t> allowed) {
-    return draw(candidates(logits, history, options, allowed), position_key(options, history));
+                      const SamplingOptions& options, std::span<const uint64_t> allowed,
+                      SamplerState* state) {
+    candidates(logits, history, options, allowed, state != nullptr ? *state : SamplerState());
+    const Token token = draw(candidates_, position_key(options, history));
+    if (state != nullptr) *state = state_after(candidates_, token, options, *state);
+    return token;
 }
 
 std::span<const Candidate> Sampler::candidates(std::span<const float> logits, std::span<const Token> history,
                                                const SamplingOptions& options,
-                                               std::span<const uint64_t> allowed) {
+                                               std::span<const uint64_t> allowed, SamplerState state) {
+    if (needs_chain(options)) {
+        find_chained_candidates(logits, history, options, allowed);
+        steer(candidates_, options, state, logits.size());
+    } else {
+        find_usual_candidates(logits, history, options, allowed);
+    }
+    return candidates_;
+}
+
+void Sampler::find_usual_candidates(std::span<const float> logits, std::span<const Token> history,
+                                    const SamplingOptions& options, std::span<const uint64_t> allowed) {
     logits = adjust(logits, history, options, allowed);
     const bool greedy = options.temperature == 0;
     select(logits, -infinity, greedy ? 1 : std::max(options.top_k, 1));
-    if (candidates_.empty()) {
-        fail("no token can be chosen: {}", allowed.empty() ? "all are banned; remove some logit biases"
-                                                           : "the grammar allows none that is not banned");
-    }
-    if (greedy) return candidates_;
+    require_candidates(!allowed.empty());
+    if (greedy) return;
 
-    const float best = std::ranges::min(candidates_, better).logit;
+    const float best = std::ranges::min(candidates_, is_better).logit;
     if (options.top_k == 0) {
         // These are shares of all the weight, so they need even the tokens that min-p will drop.
         const bool by_share = options.top_p < 1 || options.typical_p < 1;
@@ -232,7 +237,7 @@ std::span<const Candidate> Sampler::candidates(std::span<const float> logits, st
     for (Candidate& candidate : candidates_) {
         candidate.weight = std::exp((candidate.logit - best) / options.temperature);
     }
-    if (options.typical_p < 1) keep_typical(options.typical_p);
+    if (options.typical_p < 1) keep_typical(candidates_, options.typical_p);
     // Both filters keep a run of the best, so the cheaper one can go first. It also drops the candidates
     // that are too light to reach into the nucleus even if all were as light.
     const double total = total_weight(candidates_);
@@ -240,19 +245,97 @@ std::span<const Candidate> Sampler::candidates(std::span<const float> logits, st
     const double too_light = (total - nucleus) / static_cast<double>(candidates_.size());
     const auto min = std::max<double>({options.min_p, too_light, negligible_weight});
     std::erase_if(candidates_, [&](const Candidate& candidate) { return candidate.weight < min; });
-    if (options.top_p < 1) keep_weight(nucleus);
-    constexpr uint64_t no_token = uint64_t{1} << 32;
-    if (random_fraction(position_key(options, history), no_token) < options.xtc_probability) {
-        exclude_top_choices(options.xtc_threshold);
+    if (options.top_p < 1) keep_weight(candidates_, nucleus);
+    if (excludes_top_choices(options, history)) exclude_top_choices(candidates_, options.xtc_threshold);
+}
+
+void Sampler::find_chained_candidates(std::span<const float> logits, std::span<const Token> history,
+                                      const SamplingOptions& options, std::span<const uint64_t> allowed) {
+    // Tokens of last resort would swamp a mean or a deviation, so they count only if there is no other.
+    constexpr float last_resort = last_resort_bias / 1e5F;
+    bias(logits, biases_after(history, options), allowed);
+    const auto end =
+        std::ranges::find_if(options.end_tokens, [&](Token token) { return adjusted_[token] > last_resort; });
+
+    // Penalties and then top-k, as most lists start, need no candidate for every token.
+    const std::vector<SamplerStep> steps = active_steps(options);
+    auto step = steps.begin();
+    for (; step != steps.end() && is_penalty(*step); ++step) penalize(*step, history, options);
+    const size_t limit = step != steps.end() && *step == SamplerStep::top_k ? options.top_k : logits.size();
+    select(adjusted_, last_resort, limit);
+    if (candidates_.empty()) select(adjusted_, -infinity, limit);
+    require_candidates(!allowed.empty());
+
+    for (; step != steps.end(); ++step) {
+        take_step(*step, history, options,
+                  end != options.end_tokens.end() ? std::optional(*end) : std::nullopt);
+        // A step that is named again and again could overflow.
+        for (Candidate& candidate : candidates_) candidate.logit = std::clamp(candidate.logit, -1e37F, 1e37F);
     }
-    return candidates_;
+}
+
+void Sampler::take_step(SamplerStep step, std::span<const Token> history, const SamplingOptions& options,
+                        std::optional<Token> end) {
+    switch (step) {
+        using enum SamplerStep;
+        case penalties:
+        case dry:
+            for (const Candidate& candidate : candidates_) adjusted_[candidate.token] = candidate.logit;
+            penalize(step, history, options);
+            for (Candidate& candidate : candidates_) candidate.logit = adjusted_[candidate.token];
+            return;
+        case top_n_sigma:
+            return keep_near_best(candidates_, options.top_n_sigma);
+        case top_k:
+            return keep_best(candidates_, options.top_k);
+        case typical_p:
+            weigh(candidates_);
+            return keep_typical(candidates_, options.typical_p, options.min_keep);
+        case top_p:
+            weigh(candidates_);
+            return keep_weight(candidates_, options.top_p * total_weight(candidates_), options.min_keep);
+        case min_p:
+            return keep_min_p(candidates_, options.min_p, options.min_keep);
+        case xtc:
+            if (!excludes_top_choices(options, history)) return;
+            weigh(candidates_);
+            return exclude_top_choices(candidates_, options.xtc_threshold, options.min_keep);
+        case temperature:
+            return apply_temperature(candidates_, options);
+        case infill:
+            if (tokenizer_ != nullptr) keep_for_infill(candidates_, *tokenizer_, end);
+            return;
+        case adaptive_p:
+            return;
+    }
+}
+
+void Sampler::require_candidates(bool is_constrained) const {
+    if (!candidates_.empty()) return;
+    fail("no token can be chosen: {}", is_constrained ? "the grammar allows none that is not banned"
+                                                      : "all are banned; remove some logit biases");
+}
+
+Probabilities Sampler::score_draw(Token chosen, int top) {
+    std::erase_if(candidates_, [](const Candidate& candidate) { return candidate.weight == 0; });
+    const double total = total_weight(candidates_);
+    const auto scored = [&](const Candidate& candidate) {
+        return ScoredToken{candidate.token, static_cast<float>(std::log(candidate.weight / total))};
+    };
+    Probabilities result{scored(*std::ranges::find(candidates_, chosen, &Candidate::token))};
+    const auto end = candidates_.begin() + std::min<size_t>(top, candidates_.size());
+    std::ranges::partial_sort(candidates_, end, {}, [](const Candidate& candidate) {
+        return std::pair(-candidate.weight, candidate.token);
+    });
+    std::transform(candidates_.begin(), end, std::back_inserter(result.top), scored);
+    return result;
 }
 
 Probabilities Sampler::score(std::span<const float> logits, Token chosen, int top) {
     select(logits, -infinity, std::max(top, 1));
     if (candidates_.empty())
         fail(ErrorKind::internal, "the model gave every token the logit -inf; its file may be damaged");
-    std::ranges::sort(candidates_, better);
+    std::ranges::sort(candidates_, is_better);
     const float best = candidates_.front().logit;
     const double log_total = std::log(sum_of_exponentials(logits, best));
     const auto scored = [&](Token token) {
@@ -266,7 +349,7 @@ Probabilities Sampler::score(std::span<const float> logits, Token chosen, int to
 
 // Once for each distinct token, its logit becomes penalized(logit, occurrences).
 template <class Penalized>
-void Sampler::penalize(std::span<const Token> tokens, const Penalized& penalized) {
+void Sampler::penalize_each(std::span<const Token> tokens, const Penalized& penalized) {
     occurrences_.resize(adjusted_.size());
     for (const Token token : tokens) ++occurrences_[token];
     for (const Token token : tokens) {
@@ -278,24 +361,34 @@ void Sampler::penalize(std::span<const Token> tokens, const Penalized& penalized
 // Applies the constraint, biases and penalties, to a copy if there are any.
 std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<const Token> history,
                                        const SamplingOptions& options, std::span<const uint64_t> allowed) {
-    const std::span<const Token> repeated = repeated_tokens(history, options);
-    const std::span<const Token> counted = counted_tokens(history, options);
     const std::vector<LogitBias> biases = biases_after(history, options);
-    const bool dry = has_dry(options);
-    if (repeated.empty() && counted.empty() && !dry && biases.empty() && allowed.empty()) return logits;
+    if (repeated_tokens(history, options).empty() && counted_tokens(history, options).empty() &&
+        !options.has_dry() && biases.empty() && allowed.empty())
+        return logits;
+    bias(logits, biases, allowed);
+    penalize(SamplerStep::penalties, history, options);
+    if (options.has_dry()) penalize(SamplerStep::dry, history, options);
+    return adjusted_;
+}
+
+void Sampler::bias(std::span<const float> logits, std::span<const LogitBias> biases,
+                   std::span<const uint64_t> allowed) {
     adjusted_.assign(logits.begin(), logits.end());
     if (!allowed.empty()) ban_others(adjusted_, allowed);
-    for (const auto& [token, bias] : biases) {
-        if (token < std::ssize(adjusted_)) adjusted_[token] += bias;
+    for (const auto& [token, amount] : biases) {
+        if (token < std::ssize(adjusted_)) adjusted_[token] += amount;
     }
-    penalize(repeated, [&](float logit, int) {
+}
+
+void Sampler::penalize(SamplerStep step, std::span<const Token> history, const SamplingOptions& options) {
+    if (step == SamplerStep::dry)
+        return penalize_repetition(adjusted_, without_source(history, options), options, tokenizer_);
+    penalize_each(repeated_tokens(history, options), [&](float logit, int) {
         return logit > 0 ? logit / options.repeat_penalty : logit * options.repeat_penalty;
     });
-    penalize(counted, [&](float logit, int count) {
+    penalize_each(counted_tokens(history, options), [&](float logit, int count) {
         return logit - (options.presence_penalty + options.frequency_penalty * static_cast<float>(count));
     });
-    if (dry) penalize_repetition(adjusted_, without_source(history, options), options, tokenizer_);
-    return adjusted_;
 }
 
 // The best `limit` tokens above `floor`, in one pass. The floor rises as candidates gather, so that most
@@ -317,64 +410,11 @@ void Sampler::select(std::span<const float> logits, float floor, size_t limit) {
             candidates_.emplace_back() = {static_cast<Token>(token), logit, 1};
         }
         if (candidates_.size() >= 2 * limit) {
-            keep_best(limit);
+            keep_best(candidates_, limit);
             floor = candidates_.back().logit;
         }
     }
-    if (candidates_.size() > limit) keep_best(limit);
-}
-
-// Leaves the worst of them last.
-void Sampler::keep_best(size_t count) {
-    std::ranges::nth_element(candidates_, candidates_.begin() + count - 1, better);
-    candidates_.resize(count);
-}
-
-// Keeps the fewest best candidates whose weights reach `weight`, by halving: linear time, and no sort.
-void Sampler::keep_weight(double weight) {
-    auto first = candidates_.begin();  // those before it are kept
-    auto last = candidates_.end();     // those from it on are dropped
-    while (last - first > 1) {
-        const auto middle = first + (last - first) / 2;
-        std::ranges::nth_element(first, middle, last, better);
-        const double better_half = total_weight({first, middle});
-        if (better_half >= weight) {
-            last = middle;
-        } else {
-            weight -= better_half;
-            first = middle;
-        }
-    }
-    candidates_.erase(last, candidates_.end());
-}
-
-// The best candidate may go, so the weights are scaled anew.
-void Sampler::keep_typical(double share) {
-    std::erase_if(candidates_,
-                  [](const Candidate& candidate) { return candidate.weight < negligible_weight; });
-    const double total = total_weight(candidates_);
-    // Surprise falls in step with the logit, so the mean logit stands for the entropy.
-    double mean = 0;
-    for (const Candidate& candidate : candidates_) mean += candidate.logit * (candidate.weight / total);
-    std::ranges::sort(candidates_, {}, [&](const Candidate& candidate) {
-        return std::pair(std::abs(candidate.logit - mean), candidate.token);
-    });
-    size_t count = 0;
-    for (double kept = 0; count < candidates_.size() && kept <= share * total; ++count) {
-        kept += candidates_[count].weight;
-    }
-    candidates_.resize(count);
-    const float heaviest = std::ranges::min(candidates_, better).weight;
-    for (Candidate& candidate : candidates_) candidate.weight /= heaviest;
-}
-
-void Sampler::exclude_top_choices(double threshold) {
-    const double min = threshold * total_weight(candidates_);
-    Candidate last = std::ranges::min(candidates_, better);
-    for (const Candidate& candidate : candidates_) {
-        if (candidate.weight >= min && better(last, candidate)) last = candidate;
-    }
-    std::erase_if(candidates_, [&](const Candidate& candidate) { return better(candidate, last); });
+    keep_best(candidates_, limit);
 }
 
 }  // namespace taruca

@@ -6,12 +6,44 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/strings.h"
 
 namespace taruca {
 namespace {
 
 // Each is searched for at every token.
 constexpr size_t max_breakers = 256;
+constexpr size_t max_steps = 32;
+
+struct StepNames {
+    std::string_view name;
+    std::string_view synonyms;  // in lower case, with no hyphen or underscore
+    char letter;
+};
+
+// By SamplerStep.
+constexpr StepNames step_names[] = {{"penalties", "penalties", 'e'},
+                                    {"dry", "dry", 'd'},
+                                    {"top_n_sigma", "topnsigma", 's'},
+                                    {"top_k", "topk", 'k'},
+                                    {"typ_p", "typp typ typical typicalp", 'y'},
+                                    {"top_p", "topp nucleus", 'p'},
+                                    {"min_p", "minp", 'm'},
+                                    {"xtc", "xtc", 'x'},
+                                    {"temperature", "temperature temp", 't'},
+                                    {"infill", "infill", 'i'},
+                                    {"adaptive_p", "adaptivep", 'a'}};
+
+void add_step(std::vector<SamplerStep>& steps, const StepNames* found, std::string_view given) {
+    if (found == std::end(step_names)) {
+        std::string known;
+        for (const StepNames& step : step_names)
+            known += fmt::format("{}{} ({})", known.empty() ? "" : ", ", step.name, step.letter);
+        fail("there is no sampler '{:.40}'; there are {}", given, known);
+    }
+    if (steps.size() == max_steps) fail("there may be at most {} samplers", max_steps);
+    steps.push_back(static_cast<SamplerStep>(found - step_names));
+}
 
 template <class Number>
 void recommend(SamplingOptions& options, Number SamplingOptions::* field, const Settings& settings,
@@ -19,7 +51,7 @@ void recommend(SamplingOptions& options, Number SamplingOptions::* field, const 
     if (!settings.contains(key)) return;
     try {
         SamplingOptions changed = options;
-        if constexpr (std::is_integral_v<Number>) {
+        if constexpr (!std::is_same_v<Number, float>) {
             changed.*field = std::clamp<int64_t>(settings.integer(key), std::numeric_limits<int>::min(),
                                                  std::numeric_limits<int>::max());
         } else {
@@ -65,11 +97,46 @@ std::vector<std::vector<Token>> listed_words(const Settings& settings, std::stri
     return words;
 }
 
+std::optional<std::vector<SamplerStep>> recommended_order(const Settings& settings) {
+    constexpr std::string_view key = "general.sampling.sequence";
+    try {
+        if (!settings.text(key, "").empty()) return steps_from_names(settings.text(key));
+    } catch (const Error& error) {
+        log_warning("ignoring the model's {}: {}", key, error.what());
+    }
+    return std::nullopt;
+}
+
 void require(bool valid, std::string_view name, auto value, std::string_view expected) {
     if (!valid) fail("{} is {}, but must be {}", name, value, expected);
 }
 
 }  // namespace
+
+// Older clients still list tail-free sampling, which llama.cpp has dropped.
+std::vector<SamplerStep> steps_from_names(std::string_view names) {
+    std::vector<SamplerStep> steps;
+    for (const std::string_view name : split(names, ";, ")) {
+        std::string word = lower_case(name);
+        std::erase_if(word, [](char letter) { return letter == '-' || letter == '_'; });
+        const auto is_it = [&](const StepNames& step) { return has_word(step.synonyms, word); };
+        if (!has_word("tfs tfsz", word)) add_step(steps, std::ranges::find_if(step_names, is_it), name);
+    }
+    return steps;
+}
+
+std::vector<SamplerStep> steps_from_letters(std::string_view letters) {
+    std::vector<SamplerStep> steps;
+    for (const char letter : letters) {
+        if (letter != 'f')
+            add_step(steps, std::ranges::find(step_names, letter, &StepNames::letter), letters);
+    }
+    return steps;
+}
+
+std::string_view name_of(SamplerStep step) {
+    return step_names[static_cast<size_t>(step)].name;
+}
 
 SamplingOptions recommended_sampling(const Settings& settings) {
     SamplingOptions options;
@@ -78,11 +145,14 @@ SamplingOptions recommended_sampling(const Settings& settings) {
     recommend(options, &SamplingOptions::top_p, settings, "general.sampling.top_p");
     recommend(options, &SamplingOptions::min_p, settings, "general.sampling.min_p");
     recommend(options, &SamplingOptions::repeat_penalty, settings, "general.sampling.penalty_repeat");
-    options.repeat_covers_all = settings.contains("taruca.sampling.repeat_covers_all") &&
-                                !settings.contains("general.sampling.penalty_last_n");
+    options.repeat_covers_all = settings.contains("taruca.sampling.repeat_covers_all");
     recommend(options, &SamplingOptions::penalty_window, settings, "general.sampling.penalty_last_n");
     recommend(options, &SamplingOptions::xtc_probability, settings, "general.sampling.xtc_probability");
     recommend(options, &SamplingOptions::xtc_threshold, settings, "general.sampling.xtc_threshold");
+    recommend(options, &SamplingOptions::mirostat, settings, "general.sampling.mirostat");
+    recommend(options, &SamplingOptions::mirostat_tau, settings, "general.sampling.mirostat_tau");
+    recommend(options, &SamplingOptions::mirostat_eta, settings, "general.sampling.mirostat_eta");
+    options.order = recommended_order(settings);
     recommend(options, &SamplingOptions::typical_p, settings, "taruca.sampling.typical_p");
     recommend(options, &SamplingOptions::no_repeat_ngram, settings, "taruca.sampling.no_repeat_ngram_size");
     recommend(options, &SamplingOptions::min_length, settings, "taruca.sampling.min_length");
@@ -119,6 +189,15 @@ void validate(const SamplingOptions& options, int vocabulary_size) {
     within("the XTC threshold", options.xtc_threshold, 0, 1);
     within("the DRY multiplier", options.dry_multiplier, 0, 1000);
     within("the DRY base", options.dry_base, 0, 1000);
+    within("top-n-sigma", options.top_n_sigma, -1000, 1000);
+    within("the range of the temperature", options.dynatemp_range, -1000, 1000);
+    within("the exponent of the temperature", options.dynatemp_exponent, 0, 1000);
+    within("the adaptive target", options.adaptive_target, -1000, 1);
+    within("the adaptive decay", options.adaptive_decay, 0, 0.99F);
+    within("mirostat's target", options.mirostat_tau, 0, 1000);
+    within("mirostat's learning rate", options.mirostat_eta, 0, 1000);
+    require(options.mirostat >= 0 && options.mirostat <= 2, "mirostat", options.mirostat, "0, 1 or 2");
+    require(options.min_keep >= 0, "min-keep", options.min_keep, "0 or more");
     require(options.dry_allowed_length >= 0, "the DRY allowed length", options.dry_allowed_length,
             "0 or more");
     require(options.dry_window >= -1, "the DRY window", options.dry_window,
@@ -131,7 +210,7 @@ void validate(const SamplingOptions& options, int vocabulary_size) {
                 fmt::format("from 1 to {} bytes", max_dry_breaker_bytes));
     }
     require(options.top_k >= 0, "top-k", options.top_k, "positive, or 0 for all tokens");
-    require(options.penalty_window >= -1, "the penalty window", options.penalty_window,
+    require(options.repeat_window() >= -1, "the penalty window", options.repeat_window(),
             "0 or more, or -1 for all tokens");
     for (const auto& [token, bias] : options.biases) {
         if (token < 0 || token >= vocabulary_size) {

@@ -16,7 +16,7 @@ bool DraftSampler::sample(Generation& generation, std::span<const float> logits)
     const auto drafted = static_cast<int>(generation.draft.size());
     bool usable = true;
     try {
-        generation.draft.push_back(sampler_.sample(logits, text, generation.sampling()));
+        generation.draft.push_back(generation.sample_draft(logits, text, sampler_));
     } catch (const Error&) {
         usable = false;
         record_of(generation.id()).record(false);

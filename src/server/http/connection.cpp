@@ -1,7 +1,6 @@
 #include "server/http/connection.h"
 
 #include <boost/asio/io_context.hpp>
-#include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/beast/http/parser.hpp>
@@ -14,7 +13,6 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "os/sockets.h"
 
 namespace taruca {
 namespace {
@@ -46,23 +44,18 @@ struct Link {
 class HttpConnection : public Connection, public std::enable_shared_from_this<HttpConnection> {
 public:
     HttpConnection(StreamSocket socket, std::string peer, Connections& shared)
-        : shared_(shared), socket_(std::move(socket)), timer_(shared.events), peer_(std::move(peer)) {}
+        : shared_(shared),
+          channel_(std::move(socket), shared.tls ? &*shared.tls : nullptr),
+          timer_(shared.events),
+          peer_(std::move(peer)) {}
 
-    void start() {
-        ErrorCode ignored;
-        // Each token goes at once. A Unix socket has no such option.
-        // NOLINTNEXTLINE(bugprone-unused-return-value): it only repeats `ignored`
-        socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
-        limit_unsent_bytes(socket_.native_handle(), 128 << 10);
-        await_request();
-    }
+    void start() { await_request(); }
 
     void close() override {
         if (stage_ == Stage::closed) return;
         stage_ = Stage::closed;
         drop_parser();
-        ErrorCode ignored;
-        socket_.close(ignored);  // NOLINT(bugprone-unused-return-value): it only repeats `ignored`
+        channel_.close();
         timer_.cancel();
         if (const std::shared_ptr<Link> link = std::move(link_)) {
             link->abandoned = true;
@@ -142,17 +135,15 @@ private:
         // A client that sends far ahead of its replies has to wait.
         if (reading_ || stage_ == Stage::closed || input_.size() > 2 * head_limit) return;
         reading_ = true;
-        socket_.async_read_some(asio::buffer(block_),
-                                [self = shared_from_this()](ErrorCode error, size_t size) {
-                                    self->reading_ = false;
-                                    if (error) return self->close();
-                                    self->guard([&] {
-                                        if (self->stage_ != Stage::lingering)
-                                            self->input_.append(self->block_.data(), size);
-                                        self->parse();
-                                        self->read();
-                                    });
-                                });
+        channel_.read(asio::buffer(block_), [self = shared_from_this()](ErrorCode error, size_t size) {
+            self->reading_ = false;
+            if (error) return self->close();
+            self->guard([&] {
+                if (self->stage_ != Stage::lingering) self->input_.append(self->block_.data(), size);
+                self->parse();
+                self->read();
+            });
+        });
     }
 
     void parse() {
@@ -189,6 +180,8 @@ private:
         chunked_ = head.version() >= 11;
         if (!chunked_ || !parser_->keep_alive()) last_request_ = true;
 
+        if (shared_.tls && !channel_.is_encrypted())
+            return refuse(400, "this server speaks only TLS; use https://");
         const std::string& prefix = shared_.options.prefix;
         if (!prefix.empty() && !(request_.path + "/").starts_with(prefix + "/"))
             return refuse(404, fmt::format("every path on this server starts with {}/", prefix));
@@ -266,12 +259,12 @@ private:
         }
         writing_ = true;
         set_timer(shared_.options.timeout_seconds);
-        socket_.async_write_some(asio::buffer(sending_) + sent_,
-                                 [self = shared_from_this()](ErrorCode error, size_t size) {
-                                     self->writing_ = false;
-                                     self->sent_ += size;
-                                     self->guard([&] { error ? self->close() : self->write(); });
-                                 });
+        channel_.write(asio::buffer(sending_) + sent_,
+                       [self = shared_from_this()](ErrorCode error, size_t size) {
+                           self->writing_ = false;
+                           self->sent_ += size;
+                           self->guard([&] { error ? self->close() : self->write(); });
+                       });
     }
 
     void after_writing() {
@@ -285,9 +278,7 @@ private:
         // Closing with input unread would reset the connection, and the client could lose the reply.
         stage_ = Stage::lingering;
         input_.clear();
-        ErrorCode ignored;
-        // NOLINTNEXTLINE(bugprone-unused-return-value): it only repeats `ignored`
-        socket_.shutdown(asio::socket_base::shutdown_send, ignored);
+        channel_.end_writing(shared_from_this());
         set_timer(linger_seconds);
         read();
     }
@@ -316,7 +307,7 @@ private:
     }
 
     Connections& shared_;
-    StreamSocket socket_;
+    Channel channel_;
     asio::steady_timer timer_;
     uint64_t timers_set_ = 0;
     std::string peer_;

@@ -1,17 +1,11 @@
 #pragma once
 
-#include <utility>
-// Boost 1.74 forgets the header above.
-#include <boost/asio/generic/stream_protocol.hpp>
-
 #include <set>
 
-#include "server/http/http_server.h"
+#include "server/http/channel.h"
 
 // For http_server.cpp and connection.cpp alone. All of this belongs to the HTTP thread.
 namespace taruca {
-
-using StreamSocket = boost::asio::generic::stream_protocol::socket;  // TCP's, or a Unix one
 
 class Connection {
 public:
@@ -27,6 +21,7 @@ struct Connections {
     HttpOptions options;
     HttpHandler& handler;
     boost::asio::io_context& events;
+    std::optional<TlsContext> tls;
     std::set<std::shared_ptr<Connection>> open;
     uint64_t arriving_bytes = 0;  // in all the bodies that are being read
     std::function<void()> on_last_close;

@@ -92,7 +92,7 @@ Acceptor open_port(asio::io_context& events, const HttpOptions& options) {
 class HttpServer::Listener {
 public:
     Listener(const HttpOptions& options, HttpHandler& handler)
-        : connections_{options, handler, events_},
+        : connections_{options, handler, events_, make_tls_context(options)},
           acceptor_(open_port(events_, options)),
           endpoint_(on_network(acceptor_.local_endpoint())) {}
 
@@ -198,8 +198,9 @@ std::string HttpServer::url() const {
     const std::optional<tcp::endpoint>& endpoint = listener_->endpoint();
     if (!endpoint) return "unix://" + options.host;
     const std::string address = endpoint->address().to_string();
-    return fmt::format("http://{}:{}{}", endpoint->address().is_v6() ? "[" + address + "]" : address,
-                       endpoint->port(), options.prefix);
+    return fmt::format("{}://{}:{}{}", options.key_file.empty() ? "http" : "https",
+                       endpoint->address().is_v6() ? "[" + address + "]" : address, endpoint->port(),
+                       options.prefix);
 }
 
 bool HttpServer::is_loopback() const {

@@ -13,6 +13,8 @@ namespace taruca {
 struct HttpOptions {
     std::string host = "127.0.0.1";  // or, if it ends in ".sock", the path of a Unix socket
     std::string prefix;              // of every path, which the handler does not see
+    std::string key_file;            // with the next, in PEM format, for TLS
+    std::string certificate_file;
     int port = 8080;                 // 0 takes any free one
     uint64_t body_limit = 64 << 20;  // bytes
     double timeout_seconds = 60;     // for a client to send a head, or to make any progress
@@ -64,7 +66,7 @@ public:
 // It must outlive its exchanges.
 class HttpServer {
 public:
-    // Throws if it cannot listen.
+    // Throws if it cannot listen, or cannot use its key.
     HttpServer(const HttpOptions& options, HttpHandler& handler);
     ~HttpServer();
 
