@@ -28,8 +28,12 @@ bool is_transcription(const HttpRequest& request) {
 }
 
 StaticFiles static_files_for(const ServerOptions& options) {
-    if (!options.web_page) return {};
-    return options.web_folder ? read_static_files(*options.web_folder) : chat_page_files();
+    StaticFiles files;
+    if (options.web_page)
+        files = options.web_folder ? read_static_files(*options.web_folder) : chat_page_files();
+    // Ollama's command asks for this before all else, and gives up at an error.
+    files.try_emplace("/", HttpResponse{.content_type = "text/plain", .body = "Taruca is running\n"});
+    return files;
 }
 
 OrderedJson read_body(const HttpRequest& request, const ApiRoute& route) {

@@ -142,7 +142,9 @@ def test_keys(program, model, tmp_path):
         assert "first" not in server.log
     with Server(program, model, "--no-webui", env={"LLAMA_API_KEY": "secret"}) as server:
         server.call("/props", status=401)
-        server.call("/", status=404, headers={"x-api-key": "secret"})
+        server.call("/main.js", status=404, headers={"x-api-key": "secret"})
+        with server.open("/") as response:  # Ollama's command starts with this
+            assert (response.status, response.read()) == (200, b"Taruca is running\n")
 
 
 def test_the_log_and_metrics_count_requests_without_their_text(server):

@@ -105,7 +105,7 @@ TEST(Sampler, PenaltiesAndBiasesFollowTheirFormulas) {
     options.penalty_window.reset();  // the other two keep the usual one
     std::vector<Token> longer(1 + default_penalty_window, 3);
     longer.front() = 2;
-    expect_close(distribution(logits, options, longer), softmax({2, -1, 1.5, 0.25 - 0.25 - 32}));
+    expect_close(distribution(logits, options, longer), softmax({2, -1, 1.5, -32}));
     options.penalty_window = 0;
     expect_close(distribution(logits, options, history), softmax(logits));
     options.penalty_window = -1;
