@@ -15,6 +15,7 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "os/progress.h"
+#include "os/system.h"
 
 namespace taruca::hub {
 namespace {
@@ -178,6 +179,20 @@ std::string next_link(const std::string& links) {
     return links.substr(start + 1, links.find('>', start) - start - 1);
 }
 
+// A distribution's libcurl knows its certificates, and on Windows and macOS it asks the system. The one in a
+// release for Linux must serve every distribution, and each keeps them somewhere else.
+std::string system_certificate_file() {
+    const curl_version_info_data& curl = *curl_version_info(CURLVERSION_NOW);
+    if (curl.cainfo != nullptr || !std::string_view(curl.host).starts_with("Linux")) return {};
+    for (const char* file : {"/etc/ssl/certs/ca-certificates.crt",                 // Debian, Arch, Alpine
+                             "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Fedora, Red Hat
+                             "/etc/ssl/ca-bundle.pem",                             // SUSE
+                             "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"}) {
+        if (present(file)) return file;
+    }
+    return {};
+}
+
 }  // namespace
 
 // libcurl reads the proxy variables by itself, but not those for certificates.
@@ -198,6 +213,7 @@ HttpClient::HttpClient(Connection connection, int attempts)
     curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, static_cast<long>(connection_.stall_seconds));
     if (!connection_.is_hub) curl_easy_setopt(handle, CURLOPT_NOPROXY, "*");
+    if (connection_.certificate_file.empty()) connection_.certificate_file = system_certificate_file();
     if (!connection_.certificate_file.empty()) {
         curl_easy_setopt(handle, CURLOPT_CAINFO, connection_.certificate_file.c_str());
     }
