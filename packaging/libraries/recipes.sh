@@ -157,6 +157,7 @@ build_ncurses() {
 }
 
 build_libedit() {
+    touch -d 2000-01-01 configure.ac Makefile.am ./*/Makefile.am # or make would call autoconf, since Debian patches these
     CPPFLAGS="-I$prefix/include" LDFLAGS="-L$prefix/lib" ./configure --host="$host" --disable-{shared,examples}
     make -C src -j "$jobs"
     cp src/.libs/libedit.a "$prefix/lib"
@@ -187,7 +188,8 @@ add_headers() {
 # Vulkan's loader comes with the user's driver. To link, the names of its functions are enough.
 add_vulkan() {
     local functions
-    ln -sf /usr/include/{vulkan,vk_video} "$prefix/include"
+    mkdir -p "$prefix/vulkan" # apart from include/, so that a build may choose newer headers
+    ln -sf /usr/include/{vulkan,vk_video} "$prefix/vulkan"
     functions=$(sed -n 's/^VKAPI_ATTR .* \(vk[A-Za-z0-9]*[a-z0-9]\)($/\1/p' /usr/include/vulkan/vulkan_core.h)
     if [ $system = Windows ]; then
         printf '%s\n' EXPORTS $functions >"$prefix/lib/vulkan-1.def"
@@ -195,18 +197,4 @@ add_vulkan() {
     else
         printf 'void %s(void) {}\n' $functions | "$c" -shared -x c - -Wl,-soname,libvulkan.so.1 -o "$prefix/lib/libvulkan.so"
     fi
-}
-
-# Windows has no C++ library that g++ can use, so bin/ holds every DLL that a program needs.
-add_runtime() {
-    [ $system = Windows ] || return 0
-    for name in libgcc_s_seh-1.dll libstdc++-6.dll libwinpthread-1.dll; do
-        "$tools-strip" "$("$cxx" -print-file-name=$name)" -o "$prefix/bin/$name"
-    done
-}
-
-add_the_rest() {
-    add_headers
-    add_vulkan
-    add_runtime
 }
