@@ -8,9 +8,9 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wa,-muse-unaligned-vector-move,-m
 # Each binary holds its own C++ library, and has the stack that it would on Linux.
 add_link_options(-static LINKER:--stack,8388608)
 set(CMAKE_SHARED_MODULE_PREFIX "")
-# See src/os/windows/c_runtime.cpp.
+# See c_runtime.cpp and float_math.cpp in src/os/windows.
 set(system_libraries ws2_32 mswsock synchronization -Wl,--undefined=__wrap_mbrtowc,--undefined=fmaf
-    -Wl,--wrap=mbrtowc,--wrap=__imp__wstat64,--wrap=_wopendir,--wrap=_wreaddir,--wrap=_wclosedir)
+    -Wl,--wrap=mbrtowc,--wrap=__imp__wstat64,--wrap=_wopendir,--wrap=_wreaddir,--wrap=_wclosedir,--wrap=sincosf)
 set(program_resources src/os/windows/taruca.rc)
 set_source_files_properties(${program_resources} PROPERTIES
     OBJECT_DEPENDS ${repository}/src/os/windows/taruca.manifest)

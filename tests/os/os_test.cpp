@@ -79,7 +79,7 @@ TEST(Calendar, KnowsWhatChatTemplatesAskFor) {
 TEST(TextSearch, AgreesWithTheLibrarys) {
     std::string text = "a";
     for (std::string before = "b"; text.size() < 200;)
-        before = std::exchange(text, text + before);  // full of repeats
+        before = std::exchange(text, std::string(text).append(before));  // full of repeats
     for (size_t start = 0; start < text.size(); ++start) {
         for (const std::string& needle : {text.substr(start, start % 40), text.substr(start, 30) + "b"})
             EXPECT_EQ(find_in_linear_time(text, needle), text.find(needle)) << needle;

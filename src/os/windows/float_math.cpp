@@ -61,8 +61,9 @@ extern "C" float cosf(float angle) {
     return taruca::sine_after(angle, 1);
 }
 
-// The compiler joins a sine and a cosine into this.
-extern "C" void sincosf(float angle, float* sine, float* cosine) {
+// The compiler joins a sine and a cosine into sincosf(). The library has that in one object with sincos(), so
+// the linker must redirect it.
+extern "C" void __wrap_sincosf(float angle, float* sine, float* cosine) {
     *sine = taruca::sine_after(angle, 0);
     *cosine = taruca::sine_after(angle, 1);
 }
