@@ -118,6 +118,8 @@ void Mapping::rename_tables(std::string_view embedding, std::string_view output,
         tied && has_output && !conversion_.partial && !has(fmt::format("{}.weight", embedding));
     rename(only_output ? output : embedding, "token_embd");
     if (has_output && !only_output) rename(output, "output");
+    if (const std::string bias = fmt::format("{}.bias", output); !has_output && has(bias))
+        move(bias, "token_embd.bias");
 }
 
 void Mapping::move(std::string_view from, std::string_view to, const Transform& transform) const {
@@ -184,9 +186,9 @@ std::vector<std::string> Mapping::possible_names(std::string_view from) const {
             .possible_names(conversion_.layer_prefixes.at(*layer_) + std::string(from));
     }
     std::vector<std::string> names;
-    for (const char* prefix :
-         {"model.", "", "transformer.", "backbone.", "model.language_model.", "language_model.model.",
-          "language_model.", "bert.", "roberta.", "distilbert.", "mpnet.", "gpt_neox.", "model.llm."}) {
+    for (const char* prefix : {"model.", "", "transformer.", "backbone.", "model.language_model.",
+                               "language_model.model.", "language_model.", "bert.", "roberta.", "distilbert.",
+                               "mpnet.", "gpt_neox.", "model.llm.", "model.text_model."}) {
         for (const char* list : {"layers", "h", "blocks"}) {
             names.push_back(layer_ ? fmt::format("{}{}.{}.{}", prefix, list, *layer_, from)
                                    : fmt::format("{}{}", prefix, from));

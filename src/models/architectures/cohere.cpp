@@ -28,6 +28,8 @@ void map(const Mapping& model) {
         model,
         {.epsilon_key = "layer_norm_eps", .layer_norm = true, .norms = {{"input_layernorm", "attn_norm"}}});
     model.set_factor("logit_scale", "logit_scale");
+    if (model.holds("outer.model_type", {"cohere2_vision"}))
+        model.set("logit_scale", 1.0);  // as in transformers
     if (!is_first)
         map_sliding_window(model, {.period = model.size("sliding_window_pattern", {.fallback = 4})});
     for (const Mapping& layer : model.layers()) {

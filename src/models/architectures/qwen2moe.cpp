@@ -19,6 +19,7 @@ void map(const Mapping& model) {
     model.allow_only("use_sliding_window", {false});
     model.assume({{"num_key_value_heads", 16}, {"max_position_embeddings", 32768}});
     map_decoder(model);
+    layers_of_type(model, "full_attention", {});  // for its error
     model.set("expert_weights_norm", model.config().flag("norm_topk_prob", false));
     model.copy_size("expert_shared_feed_forward_length", {"shared_expert_intermediate_size"});
     for (const Mapping& layer : model.layers()) {

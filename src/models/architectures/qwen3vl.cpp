@@ -30,7 +30,8 @@ void map(const Mapping& model) {
     for (const Mapping& layer : model.layers()) {
         map_attention(layer, {.qk_norm = true});
         if (has_experts && is_sparse_layer(layer)) {
-            map_experts(layer, model.size("moe_intermediate_size"), {.inputs_first = true});
+            map_experts(layer, model.size("moe_intermediate_size"),
+                        {.inputs_first = true, .squares_as_usual = true});
         } else {
             map_feed_forward(layer);
         }

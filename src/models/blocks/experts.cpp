@@ -95,7 +95,8 @@ void map_fused_experts(const Mapping& layer, int hidden_width, int count, const 
     // Part `index` of the outputs, of `parts` equal ones.
     const auto take = [&](std::string_view name, int64_t inputs, int64_t outputs, int index, int parts) {
         const Tensor stored = layer.take(within(names, name));
-        if (names.inputs_first && stored.row_length() == parts * outputs) {
+        const bool stays = names.squares_as_usual && inputs == parts * outputs;
+        if (names.inputs_first && !stays && stored.row_length() == parts * outputs) {
             check_shape(stored, std::vector<int64_t>{parts * outputs, inputs, count});
             return transposed(gather_columns(stored, {index}, outputs));
         }

@@ -46,6 +46,7 @@ struct ExpertNames {
     std::string_view shared_gate;
     bool inputs_first =
         false;  // fused experts are [experts][inputs][outputs], unless their shape rules it out
+    bool squares_as_usual = false;  // or unless it allows both
 };
 
 // Maps the counts, the router and the experts, which may be stored one by one or fused.

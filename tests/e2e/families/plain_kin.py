@@ -3,6 +3,7 @@
 from random_models import BASE, YARN, Variant
 
 from families.gemma import SIGLIP, centre_norms
+from families.qwen3vl import MOE
 
 NEAR, FAR = "sliding_attention", "full_attention"
 PLAIN = {key: value for key, value in BASE.items() if key not in ("hidden_act", "rms_norm_eps")}
@@ -39,7 +40,7 @@ def kin(model_type, config, **options):
 
 VARIANTS = {
     "arcee": kin("arcee", BASE | {"hidden_act": "relu2"}),
-    "chatglm": kin("glm", HEADS | {"pad_token_id": 0}),
+    "chatglm": kin("glm", HEADS | {"pad_token_id": 0, "seq_length": 512}),
     "command-r": kin("cohere", CENTRED | {"logit_scale": 0.5}),
     "command-r-norms": kin(
         "cohere",
@@ -62,7 +63,11 @@ VARIANTS = {
     ),
     "ernie": kin("ernie4_5", HEADS),
     "ernie-moe": kin("ernie4_5_moe", BASE | {"moe_intermediate_size": 24, "moe_k": 2, "moe_num_experts": 6}),
-    "exaone": kin("exaone", EXAONE | {"num_layers": 2, "layer_norm_epsilon": 0.01}, raw_config=True),
+    "exaone": kin(
+        "exaone",
+        EXAONE | {"architectures": ["ExaoneForCausalLM"], "num_layers": 2, "layer_norm_epsilon": 0.01},
+        raw_config=True,
+    ),
     "exaone4": kin("exaone4", HEADS | {"sliding_window": None, "layer_types": [FAR, FAR]}),
     "exaone4-windows": kin(
         "exaone4", HEADS | WINDOWS, llama_cpp_differs="it gives windows only to a model of 64 layers"
@@ -102,9 +107,24 @@ VARIANTS = {
     "phi2": kin("phi", CENTRED | WHOLE_HEADS, llama_cpp_rounds_to=11),
     "qwen2moe": kin("qwen2_moe", BASE | EXPERTS | {"num_experts": 6, "shared_expert_intermediate_size": 64}),
     "qwen2vl": kin("qwen2_5_vl", {"text_config": BASE | SECTIONS, "vision_config": QWEN_EYES}),
+    "qwen3vlmoe-square": kin(
+        "qwen3_vl_moe",
+        MOE | {"text_config": MOE["text_config"] | {"moe_intermediate_size": 32}},
+        not_convertible="it expects experts with their inputs first",
+    ),
+    "phi2-tied": kin(
+        "phi",
+        CENTRED | {"tie_word_embeddings": True},
+        not_convertible="it has no tied bias",
+        llama_cpp_differs="it has no tied bias",
+    ),
     "seed-oss": kin("seed_oss", BASE | {"head_dim": 32}),
     "stablelm": kin("stablelm", CENTRED | {"use_qkv_bias": True}),
-    "stablelm-parallel": kin("stablelm", CENTRED | {"use_parallel_residual": True, "qk_layernorm": True}),
+    "stablelm-parallel": kin(
+        "stablelm",
+        CENTRED | {"use_parallel_residual": True, "qk_layernorm": True},
+        not_convertible="it leaves the norms of the heads unstacked",
+    ),
     "starcoder": kin(
         "gpt_bigcode",
         {"vocab_size": BASE["vocab_size"], "n_embd": 64, "n_layer": 2, "n_head": 4, "n_positions": 512},
@@ -113,3 +133,4 @@ VARIANTS = {
     "starcoder2": kin("starcoder2", PLAIN | {"norm_epsilon": 0.01}, llama_cpp_rounds_to=11),
 }
 REFUSALS = [("falcon", {"alibi": True}), ("phi2", {"qk_layernorm": True})]
+REFUSALS += [("qwen2moe", {"layer_types": [NEAR, FAR]})]
