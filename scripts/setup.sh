@@ -87,13 +87,18 @@ install_packages() {
     case $manager in
         apt-get) install_with_apt "${missing[@]}" ;;
         dnf) as_root dnf install -y -q "${missing[@]}" ;;
-        pacman) as_root pacman -S --needed --noconfirm "${missing[@]}" ;;
+        pacman) # refreshing its lists without upgrading the system can break Arch, so that is left to the user
+            as_root pacman -S --needed --noconfirm "${missing[@]}" || { say "Run pacman -Syu, and then this again." && exit 1; } ;;
         brew) brew install -q "${missing[@]}" ;;
     esac >&2 </dev/null
 }
 
 # What the program needs. Where the system does not package the chat page's libraries, npm puts them in build/.
 install_for_build() {
+    if [ "$(uname)" = Darwin ] && [ "$(sw_vers -productVersion | cut -d. -f1)" -lt 26 ]; then
+        say "Taruca needs macOS 26 or later: the C++ library of earlier ones lacks parts of C++20."
+        exit 1
+    fi
     install_packages "${build_packages[@]}"
     # Ubuntu 22.04's usual compiler is too old.
     if [ -z "${CXX:-}" ] && [ "$(package_manager)" = apt-get ] && [ "$(g++ -dumpversion)" = 11 ]; then
