@@ -43,6 +43,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     add_compile_options(-Wno-restrict)
     # It takes the files of a unity build for headers.
     add_compile_options(-Wno-subobject-linkage)
+    if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+        # It suspects any reference that comes through a temporary view, such as a request's Field.
+        add_compile_options(-Wno-dangling-reference)
+    endif()
 endif()
 if(TARUCA_WARNINGS_AS_ERRORS)
     add_compile_options(-Werror)
