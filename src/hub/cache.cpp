@@ -242,6 +242,7 @@ uint64_t RepositoryCache::remove(const Snapshot& snapshot, const Variant& varian
 
 uint64_t RepositoryCache::remove_all() const {
     const uint64_t bytes = bytes_under(folder_);
+    fs::remove_all(folder_ / "snapshots");  // first, since on Windows a dangling link seems absent
     fs::remove_all(folder_);
     return bytes;
 }

@@ -207,6 +207,8 @@ HttpClient::HttpClient(Connection connection, int attempts)
     curl_easy_setopt(handle, CURLOPT_PROTOCOLS, long{CURLPROTO_HTTPS | (secure ? 0 : CURLPROTO_HTTP)});
 #endif
     curl_easy_setopt(handle, CURLOPT_USERAGENT, "taruca");
+    // Windows would otherwise refuse any certificate whose revocation it cannot look up, as behind a proxy.
+    curl_easy_setopt(handle, CURLOPT_SSL_OPTIONS, long{CURLSSLOPT_REVOKE_BEST_EFFORT});
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 512L << 10);
     curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, 15L);

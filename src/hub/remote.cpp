@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "hub/checksum.h"
 #include "os/descriptor.h"
+#include "os/sparse_file.h"
 #include "os/system.h"
 
 namespace taruca::hub {
@@ -96,7 +97,7 @@ void Remote::download_start(const std::string& commit, const std::string& path, 
         };
         client_.download(url_of(commit, path), 0, file.size, path, take, min_start_bytes);
     } catch (const Enough&) {
-        std::filesystem::resize_file(output, file.size);
+        extend_sparsely(output, file.size);
     }
 }
 

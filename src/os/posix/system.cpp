@@ -1,8 +1,8 @@
 #include "os/system.h"
 
-#include <poll.h>
 #include <pwd.h>
 #include <sys/ioctl.h>
+#include <sys/select.h>
 #include <unistd.h>
 
 #include <array>
@@ -25,9 +25,12 @@ std::filesystem::path home_folder() {
     return user != nullptr ? user->pw_dir : "";
 }
 
+// macOS cannot poll() /dev/tty.
 bool input_is_waiting() {
-    pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
-    return poll(&input, 1, 0) > 0;
+    fd_set input{};
+    FD_SET(STDIN_FILENO, &input);
+    timeval no_time{};
+    return select(STDIN_FILENO + 1, &input, nullptr, nullptr, &no_time) > 0;
 }
 
 bool is_terminal(std::FILE* stream) {
