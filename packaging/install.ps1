@@ -26,6 +26,11 @@
     if ((Test-Path -LiteralPath $folder) -and -not (Test-Path -LiteralPath (Join-Path $bin 'taruca.exe'))) {
         Fail "$folder exists, and is not an earlier version."
     }
+    # An upgrade replaces the whole folder.
+    if ((Test-Path -LiteralPath $folder) -and
+        (Get-ChildItem -LiteralPath $folder -Recurse -File | Where-Object Extension -in '.gguf', '.safetensors')) {
+        Fail "$folder holds models. Move them elsewhere, and try again."
+    }
     $work = (New-Item -ItemType Directory (Join-Path $prefix "taruca-download.$(Get-Random)")).FullName
     try {
         Write-Host "Downloading $release/$archive"
@@ -47,7 +52,15 @@
             try { [IO.Directory]::Move($folder, (Join-Path $work 'earlier')) }
             catch { Fail "$folder is in use. Close Taruca, and try again." }
         }
-        [IO.Directory]::Move((Join-Path $work 'taruca'), $folder)
+        # A virus scanner may still hold the program that has just run.
+        foreach ($attempt in 1..20) {
+            try { [IO.Directory]::Move((Join-Path $work 'taruca'), $folder); break } catch { Start-Sleep 1 }
+        }
+        if (-not (Test-Path -LiteralPath $folder)) {
+            $earlier = Join-Path $work 'earlier'
+            if (Test-Path -LiteralPath $earlier) { [IO.Directory]::Move($earlier, $folder) }
+            Fail 'another program, perhaps a virus scanner, holds its files. Try again.'
+        }
     } finally {
         Remove-Item -Recurse -Force -LiteralPath $work -ErrorAction SilentlyContinue
     }

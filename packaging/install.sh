@@ -61,6 +61,9 @@ main() {
 
     mkdir -p "$prefix/bin" "$prefix/lib"
     prefix=$(cd "$prefix" && pwd)
+    # An upgrade replaces the whole folder.
+    [ -z "$(find "$prefix/lib/taruca-release" -name '*.gguf' -o -name '*.safetensors' 2>/dev/null)" ] ||
+        fail "$prefix/lib/taruca-release holds models. Move them elsewhere, and try again."
     work=$(mktemp -d "$prefix/lib/taruca-download.XXXXXX")
     trap 'rm -rf "$work"' EXIT
     trap 'exit 1' HUP INT TERM

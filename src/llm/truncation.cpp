@@ -13,6 +13,11 @@ namespace {
 
 using Messages = std::vector<ChatMessage>;
 
+// Agents put reminders after a tool's result, as the user's words. They belong to that step.
+bool is_aside(const Messages& messages, size_t index) {
+    return index > 0 && messages[index].role == Role::user && messages[index - 1].role == Role::tool;
+}
+
 // The messages from which a chat can go on: a user's, or an agent's next step after a tool's result. None
 // lies between a call and its result. The first drops nothing.
 std::vector<size_t> find_starts(const Messages& messages) {
@@ -21,9 +26,10 @@ std::vector<size_t> find_starts(const Messages& messages) {
     for (size_t index = messages.size(); index-- > 0;) {
         const ChatMessage& message = messages[index];
         awaits_call = message.role == Role::tool || (awaits_call && message.calls.empty());
-        const bool is_step =
-            message.role == Role::assistant && index > 0 && messages[index - 1].role == Role::tool;
-        if (!awaits_call && (message.role == Role::user || is_step)) starts.push_back(index);
+        const bool is_step = message.role == Role::assistant && index > 0 &&
+                             (messages[index - 1].role == Role::tool || is_aside(messages, index - 1));
+        const bool is_turn = message.role == Role::user && !is_aside(messages, index);
+        if (!awaits_call && (is_turn || is_step)) starts.push_back(index);
     }
     const auto is_instruction = [](const ChatMessage& one) {
         return one.role == Role::system || one.role == Role::developer;
@@ -35,15 +41,18 @@ std::vector<size_t> find_starts(const Messages& messages) {
     return starts;
 }
 
-// An agent's steps keep the user's message that set it to work.
+// An agent's steps keep the user's message that set it to work, and the latest aside, which may be a new
+// order.
 Messages messages_from(const Messages& messages, size_t start) {
-    size_t task = start;
-    while (task > 0 && messages[task].role != Role::user) --task;
+    size_t latest = start;
+    while (latest > 0 && messages[latest].role != Role::user) --latest;
+    size_t task = latest;
+    while (task > 0 && (messages[task].role != Role::user || is_aside(messages, task))) --task;
     Messages kept;
     for (size_t index = 0; index < messages.size(); ++index) {
         const Role role = messages[index].role;
         if (index >= start || role == Role::system || role == Role::developer ||
-            (index == task && role == Role::user))
+            ((index == task || index == latest) && role == Role::user))
             kept.push_back(messages[index]);
     }
     return kept;
@@ -76,11 +85,12 @@ bool drop_oldest_turns(ChatRequest& chat, const Llm& llm, const Request& options
     const std::vector<size_t> starts = truncation::find_starts(chat.messages);
     if (starts.size() == 1) return false;
     // Nothing shifts the context, so the reply needs room of its own.
-    const int limit =
+    int limit =
         llm.context - std::clamp(options.max_tokens.value_or(llm.context), 1, std::max(llm.context / 4, 1));
-    if (truncation::count_tokens(chat, llm, options) <= limit) return false;
+    const int whole = truncation::count_tokens(chat, llm, options);
+    if (whole <= limit) return false;
 
-    const truncation::Messages all = std::exchange(chat.messages, {});
+    truncation::Messages all = std::exchange(chat.messages, {});
     const auto tokens = [&](size_t start) {
         ChatRequest shorter = chat;
         shorter.messages = truncation::messages_from(all, start);
@@ -91,8 +101,15 @@ bool drop_oldest_turns(ChatRequest& chat, const Llm& llm, const Request& options
         return static_cast<size_t>(std::partition_point(starts.begin() + from, starts.end() - 1, is_over) -
                                    starts.begin());
     };
+    // If no cut leaves that room, the history and the reply share what there is.
+    const int shortest = tokens(starts.back());
+    if (shortest > limit) limit = std::midpoint(shortest, llm.context);
+    if (whole <= std::min(limit, llm.context - 1)) {
+        chat.messages = std::move(all);
+        return false;
+    }
     const size_t least = first_within(1, limit);
-    const size_t most = std::max(first_within(least, std::midpoint(tokens(starts.back()), limit)) - 1, least);
+    const size_t most = std::max(first_within(least, std::midpoint(shortest, limit)) - 1, least);
     chat.messages = truncation::messages_from(all, starts[truncation::roundest(least, most)]);
     return true;
 }

@@ -95,6 +95,14 @@ def test_only_a_sound_release_replaces_the_last(release):
     assert release.installed() == "second"
 
 
+def test_an_upgrade_deletes_no_model(release, tmp_path):
+    release.publish("echo first")
+    release.install()
+    (folder,) = tmp_path.rglob("taruca-release")
+    (folder / "mine.gguf").touch()
+    assert "holds models" in release.install().stderr and (folder / "mine.gguf").exists()
+
+
 @pytest.mark.parametrize(
     ("machine", "reason"),
     [

@@ -52,6 +52,24 @@ def test_an_agent_keeps_its_task_and_whole_steps(server):
     assert found in [fingerprint(server, [RULES, user("task"), *steps[-3 * count :]]) for count in (2, 3, 4)]
 
 
+def test_a_reminder_after_a_result_is_not_the_task(server):
+    steps = [message for number in range(20) for message in [*step(number), user("psst")]]
+    found = fingerprint(server, [RULES, *turns(2), user("task"), *steps])
+    assert found in [
+        fingerprint(server, [RULES, user("task"), *steps[-4 * count - 1 :]]) for count in (1, 2, 3)
+    ]
+
+
+def test_history_stays_when_no_cut_would_make_the_usual_room(server):
+    rules = RULES | {"content": "x" * (CONTEXT * 3 // 4)}
+    messages = [rules, user("a"), {"role": "assistant", "content": "b"}, user("c")]
+    lengths = [
+        server.call(CHAT, {"messages": messages, "max_tokens": most})["usage"]["prompt_tokens"]
+        for most in (1, CONTEXT // 4)
+    ]
+    assert lengths[0] == lengths[1]
+
+
 def test_a_user_who_speaks_between_a_call_and_its_result_is_no_place_to_cut(server):
     call, *results = step(0)
     body = {"messages": [user("task"), call | {"content": "x" * CONTEXT}, user("hurry"), *results]}
