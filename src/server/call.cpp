@@ -1,9 +1,9 @@
 #include "server/call.h"
 
-#include <fmt/chrono.h>
 #include <nlohmann/json.hpp>
 
 #include "base/log.h"
+#include "os/calendar.h"
 #include "server/routes.h"
 
 namespace taruca {
@@ -30,7 +30,7 @@ std::string reason_without_quotes(const ApiError& error) {
 }
 
 std::string time_of_day() {
-    return fmt::format("{:%F %T}", fmt::localtime(std::time(nullptr)));
+    return format_local_time("%F %T", std::time(nullptr));
 }
 
 }  // namespace

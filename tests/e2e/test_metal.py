@@ -1,4 +1,4 @@
-"""A Mac runs the Vulkan shaders through MoltenVK, which translates them with SPIRV-Cross. They must suit Metal."""
+"""The Vulkan shaders must suit Metal: on a Mac, MoltenVK translates them with SPIRV-Cross."""
 
 import os
 import re

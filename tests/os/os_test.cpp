@@ -61,7 +61,7 @@ TEST(PrivateFiles, ReplaceWhatWasThere) {
     }
     EXPECT_EQ(read_file(cache / "page"), "newnew");
     EXPECT_EQ(std::distance(std::filesystem::directory_iterator(cache), {}), 1);
-    EXPECT_TRUE(fails_with([&] { make_private_folder(cache / "page"); }, {"cannot make the cache folder"}));
+    EXPECT_TRUE(fails_with([&] { make_private_folder(cache / "page"); }, {"cannot make the folder"}));
 }
 
 TEST(Environment, IsInUtf8) {

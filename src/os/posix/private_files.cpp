@@ -35,8 +35,8 @@ void make_private_folder(const std::filesystem::path& folder) {
     std::error_code error;
     if (std::filesystem::create_directories(folder, error))
         std::filesystem::permissions(folder, std::filesystem::perms::owner_all, error);
-    if (error) fail("cannot make the cache folder {}: {}", folder.string(), error.message());
-    if (access(folder.c_str(), R_OK | W_OK | X_OK) != 0) fail_to("use the cache folder", folder);
+    if (error) fail("cannot make the folder {}: {}", folder.string(), error.message());
+    if (access(folder.c_str(), R_OK | W_OK | X_OK) != 0) fail_to("use the folder", folder);
 }
 
 }  // namespace taruca

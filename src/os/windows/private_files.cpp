@@ -68,13 +68,13 @@ void make_private_folder(const std::filesystem::path& folder) {
         if (!win32::succeeded(CreateDirectoryW(named.c_str(), &security.attributes))) {
             const int cause = errno;
             if (!std::filesystem::is_directory(folder, error))
-                fail("cannot make the cache folder {}: {}", folder.string(),
+                fail("cannot make the folder {}: {}", folder.string(),
                      std::generic_category().message(cause));
         }
     }
     if (!win32::open(folder, FILE_LIST_DIRECTORY | FILE_ADD_FILE, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS)
              .is_open())
-        fail_to("use the cache folder", folder);
+        fail_to("use the folder", folder);
 }
 
 }  // namespace taruca
