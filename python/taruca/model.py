@@ -106,7 +106,7 @@ class Model:
         return [flat[start : start + width.value] for start in range(0, len(flat), width.value)]
 
     def rerank(self, query: str, documents: Iterable[str], **fields: Any) -> list[float]:
-        """The score of each document, in their own order. Fields are those of /v1/rerank."""
+        """The score of each document, in their own order. Fields are those of /v1/rerank for scoring."""
         texts = [documents] if isinstance(documents, str) else [*documents]
         if not texts:
             return []

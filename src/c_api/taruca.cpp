@@ -78,10 +78,12 @@ public:
 
     Field root() { return Field(json_, &asked_); }
 
-    // Once it has been read.
-    void check_fields() {
+    // Once it has been read. The `idle` fields shape only the server's reply.
+    void check_fields(std::string_view idle = "") {
         if (!root()["strict_fields"].flag()) return;
+        std::erase_if(asked_, [&](const std::string& key) { return has_word(idle, key); });
         for (const auto& [key, value] : json_.items()) {
+            if (value.is_null()) continue;  // as if absent
             // Code that was written for OpenAI's API sends these.
             if (asked_.contains(key) || has_word("model user metadata store", key)) continue;
             const std::vector<std::string> known(asked_.begin(), asked_.end());
@@ -115,10 +117,10 @@ struct Vectors {
 };
 
 Vectors run_to_end(EmbeddingJob (*make_job)(const Field&, const Llm&), taruca_model* model,
-                   const char* request) {
+                   const char* request, std::string_view idle_fields = "") {
     Body body(request);
     EmbeddingJob job = make_job(body.root(), *required(model, "model")->llm);
-    body.check_fields();
+    body.check_fields(idle_fields);
     const auto promise = std::make_shared<std::promise<EmbeddingOutcome>>();
     std::future<EmbeddingOutcome> future = promise->get_future();
     model->loaded->embedding_service().submit(std::move(job.request), [promise](EmbeddingOutcome outcome) {
@@ -225,7 +227,8 @@ taruca_status taruca_rerank(taruca_model* model, const char* request, float** sc
     return guarded(error, [&] {
         *required(scores, "scores") = nullptr;
         *required(count, "count") = 0;
-        const Vectors result = run_to_end(rerank_job, model, request);
+        const Vectors result =
+            run_to_end(rerank_job, model, request, "top_n top_k return_documents return_text");
         *scores = copy_out(result.values);
         *count = result.values.size();
     });

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <random>
 
 #include "base/log.h"
 #include "base/suggestion.h"
@@ -81,7 +82,8 @@ void apply_one(const FlagValue& value, ReplyOptions& options) {
     if (value.flag == "num_predict") {
         request.max_tokens = value.integer(-2) < 0 ? std::nullopt : std::optional(value.integer());
     } else if (value.flag == "seed") {
-        if (value.long_integer() != -1) request.sampling.seed = value.long_integer();
+        const int64_t seed = value.long_integer();
+        request.sampling.seed = seed == -1 ? std::random_device()() : static_cast<uint64_t>(seed);
     } else if (value.flag == "num_ctx") {
         value.integer(1, max_size);
     } else if (value.flag == "think") {
@@ -141,7 +143,7 @@ std::string describe_parameters(const ReplyOptions& options, std::optional<int> 
     rows["top_k"] = std::to_string(request.sampling.top_k);
     rows["repeat_last_n"] = std::to_string(request.sampling.repeat_window());
     rows["num_predict"] = std::to_string(request.max_tokens.value_or(-1));
-    rows["seed"] = std::to_string(static_cast<int64_t>(request.sampling.seed));
+    if (rows["seed"] != "-1") rows["seed"] = std::to_string(static_cast<int64_t>(request.sampling.seed));
     if (context) rows["num_ctx"] = std::to_string(*context);
     if (!request.stop_strings.empty())
         rows["stop"] = fmt::format("\"{}\"", fmt::join(request.stop_strings, "\" \""));

@@ -366,7 +366,7 @@ std::vector<CachedModel> list_models() {
 
 uint64_t remove_model(const std::string& name) {
     if (!hub::parse_model_name(name) && find_ollama_model(name)) hub::refuse_ollamas(name);
-    const hub::ModelName parsed = hub::require_name(name);
+    const hub::ModelName parsed = hub::require_name(cached_name(name, NameMatch::only));
     const hub::RepositoryCache cache(parsed.repository);
     if (parsed.quant.empty() && cache.exists()) return cache.remove_all();
 

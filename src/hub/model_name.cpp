@@ -43,7 +43,8 @@ std::string quant_of_path(const std::string& path, bool is_folder) {
         const std::optional<ShardName> shard = parse_shard_name(path);
         return shard ? shard->sibling(1) : path;
     }
-    if (!path.ends_with(".safetensors")) return "";
+    if (!path.ends_with(".safetensors") && !path.ends_with(".safetensors.index.json"))
+        fail("the address names '{:.200}', which is not a model's weights; give owner/repo[:quant]", path);
     if (contains(path, "/"))
         fail("{:.200} is in a folder, but only a repository's top-level safetensors are read", path);
     return path.starts_with("adapter_") ? "adapter" : "safetensors";

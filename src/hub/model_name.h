@@ -12,7 +12,7 @@ struct ModelName {
 };
 
 // From owner/repo[:quant], which may follow "hf.co/" or "https://huggingface.co/". So may the path of a
-// repository's page or file; that throws unless it is on the main branch.
+// repository's page or file; that throws for a file other than weights, or a branch other than main.
 std::optional<ModelName> parse_model_name(std::string_view text);
 
 }  // namespace taruca::hub

@@ -49,7 +49,7 @@ void prefer(std::vector<std::string>& names, const Test& is_better) {
 }  // namespace
 }  // namespace short_name
 
-std::string cached_name(const std::string& name) {
+std::string cached_name(const std::string& name, NameMatch match) {
     using namespace short_name;
     const std::optional<hub::ModelName> full = hub::parse_model_name(name);
     if (full && hub::RepositoryCache(full->repository).exists()) return name;
@@ -64,10 +64,13 @@ std::string cached_name(const std::string& name) {
         return without_owner(repository) != wanted && without_format(without_owner(repository)) != wanted;
     });
     if (found.empty()) return name;
-    prefer(found, [&](const std::string& repository) { return holds(repository, quant); });
-    prefer(found, [&](const std::string& repository) { return without_owner(repository) == wanted; });
+    if (match == NameMatch::likeliest) {
+        prefer(found, [&](const std::string& repository) { return holds(repository, quant); });
+        prefer(found, [&](const std::string& repository) { return without_owner(repository) == wanted; });
+    }
+    for (std::string& repository : found) repository += quant.empty() ? "" : ":" + quant;
     if (found.size() > 1) fail("{} could be {}; give one of those names", name, fmt::join(found, " or "));
-    return quant.empty() ? found.front() : found.front() + ":" + quant;
+    return found.front();
 }
 
 std::string suggest_models(const std::string& name, std::string_view advice) {

@@ -7,6 +7,7 @@ import stat
 import unicodedata
 
 import pytest
+from ollama_store import write_manifest
 from served_models import ScriptedModel, write_random_model
 from test_run import Terminal, counts
 
@@ -215,6 +216,49 @@ def test_a_saved_chat_goes_on_where_it_was(chat, home, taruca, tiny, scripted):
     assert str(scripted) in other.say("/show")
 
 
+def test_save_asks_before_it_replaces_what_another_terminal_saved(chat, home):
+    def first_message():
+        return json.loads((home / "chats" / "both.json").read_text())["messages"][0]["content"]
+
+    first = chat()
+    assert "Saved" in first.say("/save both")
+    second = chat(model="both")
+    first.say("one")
+    second.say("two")
+    assert "Saved" in second.say("/save") and "Saved" in second.say("/save")
+    assert "Repeat" in first.say("/save")
+    first.say("/show system")  # the question lapses
+    assert "Repeat" in first.say("/save both") and first_message() == "two"
+    second.say("more")
+    second.say("/save")  # and it was not about this version
+    assert "Repeat" in first.say("/save") and first_message() == "two"
+    assert "Saved" in first.say("/save") and first_message() == "one"
+    assert [path.name for path in (home / "chats").iterdir()] == ["both.json"]
+
+
+def test_a_seed_of_minus_one_undoes_a_fixed_one(chat):
+    terminal = chat("--regex", "[a-z]{24}", "--reasoning", "off", "--temp", 5, "--seed", 3)
+
+    def reply():
+        terminal.say("/clear")
+        return reply_in(terminal.say("Hi"))
+
+    fixed = reply()
+    assert reply() == fixed
+    terminal.say("/set parameter seed -1")
+    assert len({fixed, reply(), reply()}) == 3
+    assert re.search(r"seed +-1  \(set\)", terminal.say("/show parameters"))
+
+
+def test_system_alone_says_what_is_left(chat, taruca, tiny, tmp_path):
+    assert "removed" in chat("--system", "Mine").say("/system")
+    taruca("convert", tiny, tmp_path / "tiny.gguf", "--type", "f32")
+    write_manifest(tmp_path, "library/own/latest", tmp_path / "tiny.gguf", system="Rules")
+    terminal = chat("--system", "Mine", model="own", OLLAMA_MODELS=str(tmp_path))
+    assert "model's own" in terminal.say("/system")
+    assert "Rules" in terminal.say("/show system")
+
+
 def test_a_file_of_the_first_version_opens_and_others_are_refused(taruca, tiny, tmp_path):
     turn = [{"role": "user", "content": "abc"}, {"role": "assistant", "content": "de"}]
     first = {"format": "taruca-chat", "version": 1, "model": str(tiny), "parameters": {"num_predict": ["0"]}}
@@ -243,8 +287,11 @@ def test_tab_completes_commands_and_paths(chat, tmp_path):
 
 
 def test_history_is_private_shared_and_optional(chat, home):
+    assert "will be kept" not in chat("--no-history").greeting
     first, second = chat(), chat()
+    assert f"will be kept in {home / 'history'}" in first.greeting
     length = counts(first.say("two\x1b\rlines é"))["prompt"]
+    assert "will be kept" not in chat().greeting
     second.say("/set nohistory")
     second.say("secret")
     first.say("/clear")

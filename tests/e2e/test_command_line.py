@@ -110,8 +110,21 @@ def test_a_cached_model_answers_to_short_names(taruca, cached):
         refusal = taruca(command, "tiny-1b", status=1).stderr
         assert "could be One/Tiny-1B-GGUF or two/tiny-1b-GGUF" in refusal
     assert found("tiny-1b:q4_0") == "two/tiny-1b-GGUF:q4_0"
-    assert "removed two/tiny-1b-GGUF:Q4_0" in taruca("rm", "tiny-1b:Q4_0").stderr
+    assert "or two/tiny-1b-GGUF:Q4_0;" in taruca("rm", "tiny-1b:Q4_0", status=1).stderr
+    assert "removed two/tiny-1b-GGUF:Q4_0" in taruca("rm", "TWO/tiny-1b-gguf:Q4_0").stderr
     assert [line.split()[0] for line in taruca("ls").stdout.splitlines()] == ["One/Tiny-1B-GGUF:Q8_0"]
+
+
+def test_rm_never_guesses(taruca, cached):
+    cached("one/tiny", "Q8_0")
+    cached("two/tiny-GGUF", "Q8_0")
+    assert "could be one/tiny or two/tiny-GGUF" in taruca("rm", "tiny", status=1).stderr
+    for command in ["rm", "pull"]:
+        for tail in ["/blob/main/README.md", "?show_file_info=README.md"]:
+            refusal = taruca(command, f"https://huggingface.co/one/tiny{tail}", status=1).stderr
+            assert "not a model's weights" in refusal
+    assert len(taruca("ls").stdout.splitlines()) == 2
+    assert "removed two/tiny-GGUF" in taruca("rm", "tiny-gguf").stderr
 
 
 def test_the_address_of_a_file_names_its_model(taruca, hub):  # noqa: F811

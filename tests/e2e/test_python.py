@@ -56,6 +56,10 @@ def test_an_unknown_keyword_raises(model, tiny):
     assert model.chat("Hi", max_token=3, max_tokens=0, strict_fields=False).text() == ""
 
 
+def test_a_field_that_is_none_is_absent(model):
+    assert model.complete("Hi", max_tokens=0, tools=None, no_such_field=None).text() == ""
+
+
 def test_async_calls_give_what_plain_ones_do(model, tiny):
     fields = {"max_tokens": 8, "regex": "[a-z]+", "ignore_eos": True}
 

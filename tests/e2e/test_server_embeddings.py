@@ -180,6 +180,8 @@ def test_the_python_package(program, folders, vectors, monkeypatch):
                 call()
     with package.Model(folders["bert-reranker"], threads=1) as model:
         assert np.allclose(model.rerank(QUERY, TEXTS), expected("bert-reranker"), atol=3e-5)
+        with pytest.raises(package.Error, match="'top_n'"):
+            model.rerank(QUERY, TEXTS, top_n=1)
     with (
         package.Model(folders["chat"], threads=1) as model,
         pytest.raises(package.Error, match="generates text"),

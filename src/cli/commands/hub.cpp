@@ -40,7 +40,7 @@ void rm_command(CommandLine& line) {
     std::string name;
     line.add_required("NAME", name, "owner/repo:quant for one quant, or owner/repo for all of its files");
     line.parse();
-    const std::string whole = find_ollama_model(name) ? name : cached_name(name);
+    const std::string whole = find_ollama_model(name) ? name : cached_name(name, NameMatch::only);
     const uint64_t freed = remove_model(whole);
     log_info("removed {}, freeing {}", whole, format_size(freed));
 }

@@ -26,7 +26,7 @@ constexpr std::string_view help = R"(/clear         Start a new conversation
 /retry         Answer the last message again
 /undo          Forget the last message and its reply
 /trim          Forget the older half of the conversation, to make room
-/system TEXT   Set the system message; without TEXT, remove it
+/system TEXT   Set the system message; without TEXT, remove yours
 /read FILE     Add a text file to the next message
 /image FILE    Attach an image likewise
 /audio FILE    Attach a recording likewise
@@ -70,6 +70,8 @@ void print_lines(std::string_view text) {
          suggestion(word, words_after(command), "see /help " + command.substr(1)));
 }
 
+using FileVersion = std::pair<std::filesystem::path, FileStamp>;
+
 class Chat {
 public:
     Chat(ChatModel& model, ChatSetup setup) : model_(model), setup_(std::move(setup)) {}
@@ -86,6 +88,7 @@ public:
 
     void handle(const std::string& input) {
         const auto [word, rest] = split_first_word(input);
+        if (word != "/save") asked_about_ = {};
         try {
             is_command(word) ? obey(word, std::string(trimmed(rest, " \t\n"))) : send(without_quotes(input));
         } catch (const Error& error) {
@@ -230,7 +233,10 @@ private:
         if (!responder().chats) return print_note("Without a chat template there is no system message.");
         const std::string text = without_quotes(typed);
         setup_.conversation.system = text.empty() ? std::nullopt : std::optional(text);
-        print_note(text.empty() ? "The system message is removed." : "The system message is set.");
+        if (!text.empty()) return print_note("The system message is set.");
+        print_note(model_.llm().options.preamble.system
+                       ? "The model's own system message applies; '/show system' shows it."
+                       : "The system message is removed.");
     }
 
     void set(const std::string& words) {
@@ -308,6 +314,7 @@ private:
     }
 
     void save(const std::string& typed) {
+        const FileVersion asked = std::exchange(asked_about_, {});
         if (typed.empty() && setup_.saved_at.empty()) return print_note("Give a name after the command.");
         const std::string name = typed_path(typed);
         const std::filesystem::path path = typed.empty() ? setup_.saved_at : saved_chat_path(name);
@@ -315,13 +322,19 @@ private:
             fail("{} is there already, and is not a saved chat; choose another name", path.string());
         if (!typed.empty() && !present(name) && is_local_model(name))
             fail("{} is a model's name; choose another", name);
-        if (present(path) && path != setup_.saved_at && path != std::exchange(asked_about_, path))
-            return print_note(
-                fmt::format("Another chat is saved as {}. Repeat the command to replace it.", name));
+        if (present(path)) {
+            const FileVersion found{path, stamp_of(path)};
+            if (found != FileVersion{setup_.saved_at, setup_.conversation.stamp} && found != asked) {
+                asked_about_ = found;
+                return print_note(fmt::format("{} {}. Repeat the command to replace it.",
+                                              path == setup_.saved_at ? "Something else has since written to"
+                                                                      : "Another chat is saved in",
+                                              path.string()));
+            }
+        }
         setup_.conversation.model = model_.name();
-        write_saved_chat(setup_.conversation, path);
+        setup_.conversation.stamp = write_saved_chat(setup_.conversation, path);
         setup_.saved_at = path;
-        asked_about_.clear();
         print_note(fmt::format("Saved in {}.", path.string()));
     }
 
@@ -366,7 +379,7 @@ private:
     ChatSetup setup_;
     std::string files_;  // their text, for the next message
     uint64_t retries_ = 0;
-    std::filesystem::path asked_about_;  // whether to replace it
+    FileVersion asked_about_;  // whether to replace it; only the next input can answer
 };
 
 // A history that cannot be kept is no reason to end the chat.
@@ -407,6 +420,10 @@ void hold_chat(ChatModel& model, ChatSetup setup) {
     LineEditor editor({complete_input, has_open_quotes});
     use_history(chat, [&] {
         for (const std::string& message : read_history()) editor.remember(message);
+        if (present(history_path())) return;
+        print_note(
+            fmt::format("What you type will be kept in {}. '/set nohistory' or --no-history stops that.",
+                        printable(history_path().string())));
     });
     for (;;) {
         std::fputs("\n", stderr);

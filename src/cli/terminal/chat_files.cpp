@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <random>
 
 #include "base/base64.h"
 #include "base/json.h"
@@ -37,6 +38,23 @@ fs::path own_path(const char* name) {
 
 void write_text(const fs::path& path, std::string_view text) {
     write_privately(path, {std::as_bytes(std::span(text))});
+}
+
+// It is on the disk before it takes the name, so a power cut leaves the old file or the new one.
+FileStamp write_durably(const fs::path& path, std::string_view text) {
+    const fs::path partial = fmt::format("{}.{:x}.partial", path.string(), std::random_device()());
+    write_text(partial, text);
+    std::error_code error;
+    try {
+        Descriptor::appending(partial).flush_to_disk(path);
+        const FileStamp stamp = stamp_of(partial);
+        fs::rename(partial, path, error);
+        if (error) fail("cannot write {}: {}", path.string(), error.message());
+        return stamp;
+    } catch (const Error&) {
+        fs::remove(partial, error);
+        throw;
+    }
 }
 
 std::string text_of(const OrderedJson& json, int indent = -1) {
@@ -92,6 +110,11 @@ SavedChat read_chat(const OrderedJson& json) {
 }  // namespace
 }  // namespace chat_files
 
+FileStamp stamp_of(const std::filesystem::path& path) {
+    const InputFile file(path);
+    return {file.written_at(), file.size()};
+}
+
 std::filesystem::path saved_chat_path(const std::string& name) {
     std::filesystem::path path(name);
     if (path.has_parent_path() || name.ends_with(".json")) return path;
@@ -117,9 +140,12 @@ std::vector<std::string> saved_chat_names() {
 }
 
 SavedChat read_saved_chat(const std::filesystem::path& path) {
+    const FileStamp stamp = stamp_of(path);  // first, so that a write in between counts as a change
     const OrderedJson json = parse_ordered_json(read_text_file(path), path.string());
     try {
-        return chat_files::read_chat(json);
+        SavedChat chat = chat_files::read_chat(json);
+        chat.stamp = stamp;
+        return chat;
     } catch (const OrderedJson::exception& error) {
         fail("{} is damaged: {}", path.string(), error.what());
     } catch (const Error& error) {
@@ -127,7 +153,7 @@ SavedChat read_saved_chat(const std::filesystem::path& path) {
     }
 }
 
-void write_saved_chat(const SavedChat& chat, const std::filesystem::path& path) {
+FileStamp write_saved_chat(const SavedChat& chat, const std::filesystem::path& path) {
     using namespace chat_files;
     OrderedJson json = {{"format", format_name}, {"version", format_version}, {"model", chat.model}};
     if (chat.system) json["system"] = *chat.system;
@@ -138,11 +164,15 @@ void write_saved_chat(const SavedChat& chat, const std::filesystem::path& path) 
         make_private_folder(own_folder());
         make_private_folder(path.parent_path());
     }
-    write_text(path, text_of(json, 1));
+    return write_durably(path, text_of(json, 1));
+}
+
+std::filesystem::path history_path() {
+    return chat_files::own_path("history");
 }
 
 std::vector<std::string> read_history() {
-    const std::filesystem::path path = chat_files::own_path("history");
+    const std::filesystem::path path = history_path();
     const std::string text = present(path) ? read_file(path) : "";
     std::vector<std::string> messages;
     for (const std::string_view line : split(text, "\n")) {
@@ -167,7 +197,7 @@ void add_to_history(const std::string& message) {
     std::string text;
     for (const std::string& kept : std::span(messages).subspan(first)) text += text_of(kept);
     make_private_folder(own_folder());
-    write_text(own_path("history"), text);
+    write_text(history_path(), text);
 }
 
 }  // namespace taruca
