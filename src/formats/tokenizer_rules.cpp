@@ -85,7 +85,7 @@ std::vector<TokenizerRule> make_rules() {
          {isolate(
              {contraction, lead + R"([\p{L}\p{M}]+)", digit, R"( ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*)", spaces})}},
         {"gpt-4o llama4 minimax-m2 kanana2", {}, {gpt4o}},
-        {"inkling2", {}, {gpt4o}, true},
+        {"inkling2", {}, {gpt4o}, true, false},
         {"tekken", {}, {isolate({cased_word("", ""), digit, symbols_and_slashes, spaces})}, true},
         {"deepseek-v3 hunyuan-dense joyai-llm",
          {},

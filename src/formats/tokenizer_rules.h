@@ -24,7 +24,8 @@ struct TokenizerRule {
     std::string_view names;  // separated by spaces
     Settings::Texts normalizer;
     Settings::Texts pre_tokenizer;
-    bool ignore_merges = false;  // a piece that is a whole token is not merged; BOS is then added by default
+    bool ignore_merges = false;     // a piece that is a whole token is not merged
+    bool adds_bos = ignore_merges;  // unless the file says
 };
 
 std::span<const TokenizerRule> tokenizer_rules();

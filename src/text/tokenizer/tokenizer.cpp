@@ -80,7 +80,8 @@ Recipe read_recipe(const Settings& settings) {
         const TokenizerRule& rule = named_rule(settings);
         recipe.normalizer = rule.normalizer;
         recipe.pre_tokenizer = rule.pre_tokenizer;
-        recipe.adds_bos = recipe.ignore_merges = rule.ignore_merges;
+        recipe.ignore_merges = rule.ignore_merges;
+        recipe.adds_bos = rule.adds_bos;
     } else if (model == "bert") {
         const bool lowercase = settings.flag("tokenizer.ggml.normalizer.lowercase", true);
         const bool strip_accents = settings.flag("tokenizer.ggml.normalizer.strip_accents", lowercase);
