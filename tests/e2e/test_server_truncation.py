@@ -56,7 +56,7 @@ def test_a_reminder_after_a_result_is_not_the_task(server):
     steps = [message for number in range(20) for message in [*step(number), user("psst")]]
     found = fingerprint(server, [RULES, *turns(2), user("task"), *steps])
     assert found in [
-        fingerprint(server, [RULES, user("task"), *steps[-4 * count - 1 :]]) for count in (1, 2, 3)
+        fingerprint(server, [RULES, user("task"), *steps[-4 * count - 1 :]]) for count in (2, 3, 4)
     ]
 
 

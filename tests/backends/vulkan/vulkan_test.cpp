@@ -227,7 +227,7 @@ TEST_F(Vulkan, RefusesWhatItsKernelsCannotHold) {
     const Plan plan = attention_plan(1, 0, 4096);
     EXPECT_TRUE(backend->can_run(plan, plan.operations.front()));
     EXPECT_FALSE(backend->can_run(plan, plan.operations.back()));
-    EXPECT_TRUE(testing::fails_with([&] { backend->footprint(plan, {}); }, {"attention", "too large"}));
+    EXPECT_TRUE(testing::fails_with([&] { backend->footprint(plan, {}); }, {"attention", "cannot run"}));
 }
 
 }  // namespace
