@@ -137,6 +137,7 @@ struct CommandLine::Parser : CLI::App {
 CommandLine::CommandLine(const std::string& name, const std::string& summary,
                          std::vector<std::string> arguments)
     : parser_(std::make_unique<Parser>(summary, "taruca " + name)), arguments_(std::move(arguments)) {
+    parser_->allow_windows_style_options(false);  // on Windows too, /models/x is a path
     parser_->get_formatter()->column_width(36);
 }
 
