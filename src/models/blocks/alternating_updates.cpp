@@ -114,6 +114,7 @@ void map_alternating_updates(const Mapping& model) {
     for (const auto& [from, to] : {Rename{"altup_projections", "altup_proj.weight"},
                                    {"altup_unembed_projections", "altup_unembd_proj.weight"}}) {
         std::vector<Tensor> matrices;
+        matrices.reserve(count - 1);
         for (int index = 0; index < count - 1; ++index)
             matrices.push_back(model.take(fmt::format("{}.{}.weight", from, index)));
         model.put(to, stack(std::move(matrices)));

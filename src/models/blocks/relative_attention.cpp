@@ -26,7 +26,7 @@ std::vector<int64_t> counting_down(int64_t count) {
 // The value itself is one more share of its last tap.
 void convolve_with_itself(const Scope& layer, std::string_view name, ValueId value, float scale) {
     const int taps = own_taps(layer);
-    const Tensor stored = layer.tensor(name);
+    const Tensor& stored = layer.tensor(name);
     check_shape(stored, std::vector<int64_t>{taps, layer.plan().width(value)});
     const std::string whole = fmt::format("{}_whole", name);
     layer.put(whole, computed_tensor(stored.name, stored.shape, [=](int64_t first, std::span<float> weights) {

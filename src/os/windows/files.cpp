@@ -110,8 +110,8 @@ int64_t native::read_some(const Descriptor& stream, std::span<char> bytes) {
 int64_t win32::read_some(HANDLE stream, std::span<char> bytes) {
     DWORD count = 0;
     while (ReadFile(stream, bytes.data(), in_one_call(bytes.size()), &count, nullptr)) {
-        if (count > 0 || GetFileType(stream) != FILE_TYPE_PIPE)
-            return count;  // a pipe passes on empty writes
+        // A pipe that is still open passes on empty writes.
+        if (count > 0 || !PeekNamedPipe(stream, nullptr, 0, nullptr, nullptr, nullptr)) return count;
     }
     return succeeded(GetLastError() == ERROR_BROKEN_PIPE) ? 0 : -1;
 }

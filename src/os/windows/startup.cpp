@@ -23,14 +23,14 @@ void restore_console() {
     if (code_page_at_start != 0) SetConsoleOutputCP(code_page_at_start);
 }
 
-// Ctrl-C comes here only if no one has a handler for SIGINT.
+// The C runtime has a handler for Ctrl-C too, which may come before this one or after it.
 BOOL WINAPI on_console_event(DWORD event) {
-    if (event == CTRL_C_EVENT) win32::exit_as_at_ctrl_c();
-    if (event != CTRL_BREAK_EVENT && event != CTRL_CLOSE_EVENT) return FALSE;
-    const auto handler = std::signal(SIGTERM, SIG_DFL);
+    if (event != CTRL_C_EVENT && event != CTRL_BREAK_EVENT && event != CTRL_CLOSE_EVENT) return FALSE;
+    const int number = event == CTRL_C_EVENT ? SIGINT : SIGTERM;
+    const auto handler = std::signal(number, SIG_DFL);
     if (handler == SIG_DFL) win32::exit_as_at_ctrl_c();
-    std::signal(SIGTERM, handler);
-    std::raise(SIGTERM);
+    std::signal(number, handler);
+    std::raise(number);
     if (event == CTRL_CLOSE_EVENT) Sleep(INFINITE);  // the program ends when this returns, or after 5 s
     return TRUE;
 }
