@@ -101,7 +101,9 @@ def test_the_console_edits_messages(exe, model, tmp_path):
         "one\x12!\r": "[one-é模!",
     }
     command = [exe, "run", model, "--device", "cpu", "-n", 1]
-    terminal = Terminal(command, {"XDG_DATA_HOME": f"Z:{tmp_path}", "LC_ALL": "C.UTF-8"}, columns=80)
+    terminal = Terminal(
+        command, {"XDG_DATA_HOME": f"Z:{tmp_path}", "TARUCA_NO_HISTORY": "", "LC_ALL": "C.UTF-8"}, columns=80
+    )
     try:
         terminal.expect(">")
         for keys, message in messages.items():
