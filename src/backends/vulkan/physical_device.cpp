@@ -34,6 +34,7 @@ Features features_of(VkPhysicalDevice device, VkStructureType type) {
 
 template <class Properties>
 Properties properties_of(VkPhysicalDevice device, VkStructureType type) {
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the driver fills it
     Properties properties{type};
     VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &properties};
     vkGetPhysicalDeviceProperties2(device, &all);
