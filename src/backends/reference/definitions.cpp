@@ -306,7 +306,7 @@ void Definitions::apply(const PrepareAttention& prepare, size_t row) {
     const auto keys = prepare.keys ? at(*prepare.keys, row) : std::span<float>();
     const auto values = prepare.values ? at(*prepare.values, row) : std::span<float>();
     normalize(prepare.query_norm, queries);
-    normalize(prepare.key_norm, cache.latent ? keys.first(cache.value_size) : keys);
+    normalize(prepare.key_norm, cache.latent && prepare.keys ? keys.first(cache.value_size) : keys);
     normalize(prepare.value_norm, values);
     for (const auto heads : {queries, keys}) {
         for (size_t start = 0; prepare.rope && start < heads.size(); start += cache.key_size)
