@@ -14,10 +14,12 @@ void add_attachment_options(CommandLine& line, std::vector<Attachment>& attachme
             attachments.push_back(read_attachment_file(modality, value.text));
         };
     };
-    line.add("--image", Arity::many, "A JPEG, PNG or WebP file for the model to see; repeatable",
+    line.add("--image", Arity::many, "An image file for the model to see; repeatable",
              attach(Modality::image));
     line.add("--audio", Arity::many, "An audio file for the model to hear; repeatable",
              attach(Modality::audio));
+    line.add("--video", Arity::many, "A video file for the model to watch; repeatable",
+             attach(Modality::video));
 }
 
 }  // namespace taruca

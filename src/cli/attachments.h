@@ -10,7 +10,7 @@ namespace taruca {
 
 Attachment read_attachment_file(Modality modality, const std::string& path);
 
-// --image and --audio. The images come first, and all go before a message's text.
+// --image, --audio and --video, in that order. All go before a message's text.
 void add_attachment_options(CommandLine& line, std::vector<Attachment>& attachments);
 
 }  // namespace taruca

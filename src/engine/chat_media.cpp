@@ -3,6 +3,7 @@
 #include <cassert>
 #include <utility>
 
+#include "media/image.h"
 #include "text/tokenizer/unicode.h"
 
 namespace taruca {
@@ -12,7 +13,25 @@ namespace {
 constexpr int64_t max_media_rows = 1 << 22;
 
 const char* plural_of(Modality modality) {
-    return modality == Modality::image ? "images" : "audio";
+    return modality == Modality::image ? "images" : name_of(modality);
+}
+
+MediaFile file_of(const Attachment& attachment) {
+    return {attachment.modality, *attachment.bytes, attachment.name};
+}
+
+EmbeddingSpan part_of(const EmbeddingSpan& whole, const MediaPlace& place) {
+    EmbeddingSpan part{place.start, whole.width, whole.values, whole.bidirectional};
+    if (place.rows < whole.end()) {
+        const auto first = whole.values->begin() + int64_t{place.first_row} * whole.width;
+        part.values =
+            std::make_shared<const std::vector<float>>(first, first + int64_t{place.rows} * whole.width);
+    }
+    if (!whole.coordinates.empty()) {
+        const auto first = whole.coordinates.begin() + place.first_row;
+        part.coordinates.assign(first, first + place.rows);
+    }
+    return part;
 }
 
 std::string numbered(std::string text, int number) {
@@ -24,8 +43,7 @@ std::string numbered(std::string text, int number) {
 // On a line of its own.
 void append_note(std::string& text, const Attachment& attachment, bool is_readable) {
     if (!text.empty() && !text.ends_with('\n')) text += '\n';
-    text += fmt::format("[Content of type '{}' is left out: {}.]",
-                        attachment.modality == Modality::image ? "image" : "audio",
+    text += fmt::format("[Content of type '{}' is left out: {}.]", name_of(attachment.modality),
                         is_readable ? "the file cannot be read" : "you cannot read it");
 }
 
@@ -88,14 +106,15 @@ void ChatMedia::add(const Attachment& attachment) {
     if (!reader_->reads(modality))
         fail("{} cannot be used, since this model's projector is not for {}", attachment.name,
              plural_of(modality));
-    MediaLayout layout = reader_->lay_out(modality, {*attachment.bytes, attachment.name}, cache_salt_);
-    const int number = ++(modality == Modality::image ? images_ : sounds_);
+    MediaLayout layout = reader_->lay_out(file_of(attachment), cache_salt_);
+    const int number = ++counts_[modality];
     rows_ += layout.rows;
     trims_text_ |= layout.trims_text;
-    slots_.push_back(
-        {layout.rows, numbered(layout.before, number), numbered(layout.after, number), layout.filler});
+    slots_.push_back({layout.rows, numbered(layout.before, number), numbered(layout.after, number),
+                      layout.filler, std::move(layout.breaks), layout.drops_space});
     media_.push_back({attachment,
-                      {.width = reader_->width(modality),
+                      {.start = 0,
+                       .width = reader_->width(modality),
                        .bidirectional = layout.bidirectional,
                        .coordinates = std::move(layout.coordinates)}});
 }
@@ -104,24 +123,32 @@ bool ChatMedia::recall() {
     bool has_all = true;
     for (Medium& medium : media_) {
         if (!medium.span.values)
-            medium.span.values = reader_->recall(medium.attachment.modality, medium.file(), cache_salt_);
+            medium.span.values = reader_->recall(file_of(medium.attachment), cache_salt_);
         has_all = has_all && medium.span.values;
     }
     return has_all;
 }
 
+void ChatMedia::check(const MediaWatcher& watcher) {
+    for (Medium& medium : media_) {
+        if (medium.span.values || medium.attachment.modality != Modality::image || !watcher.wants()) continue;
+        if (!std::exchange(medium.is_checked, true))
+            decode_image(*medium.attachment.bytes, medium.attachment.name);
+    }
+}
+
 std::vector<EmbeddingSpan> ChatMedia::encode(std::span<const MediaPlace> places,
-                                             const std::function<bool()>& is_wanted) {
+                                             const MediaWatcher& watcher) {
     recall();  // before new files can push the older ones out of the cache
+    check(watcher);
     std::vector<EmbeddingSpan> spans;
     for (const MediaPlace& place : places) {
         Medium& medium = media_[place.slot];
         if (!medium.span.values)
-            medium.span.values =
-                reader_->encode(medium.attachment.modality, medium.file(), cache_salt_, is_wanted);
+            medium.span.values = reader_->encode(file_of(medium.attachment), cache_salt_, watcher);
         if (!medium.span.values) return {};
-        spans.emplace_back(medium.span).start = place.start;
-        assert(spans.back().end() == place.start + slots_[place.slot].rows);
+        assert(medium.span.end() == slots_[place.slot].rows);
+        spans.push_back(part_of(medium.span, place));
     }
     return spans;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -10,8 +10,8 @@
 
 namespace taruca {
 
-// A conversation's images and sounds, on their way into a request. Measuring comes first and is cheap, so a
-// prompt that is too long is refused before anything is encoded:
+// A conversation's images, sounds and videos, on their way into a request. Measuring comes first and is
+// cheap, so a prompt that is too long is refused before anything is encoded:
 //
 //     ChatMedia media(conversation, reader);
 //     PreparedChat chat = format.prepare(conversation, media.slots());
@@ -28,16 +28,17 @@ public:
     // Takes the rows that the reader remembers, and returns whether that is all of them.
     bool recall();
 
-    // Gives up and returns nothing if `is_wanted` says no, which it asks often.
-    std::vector<EmbeddingSpan> encode(std::span<const MediaPlace> places,
-                                      const std::function<bool()>& is_wanted = {});
+    // Throws if an image that is still to be encoded is damaged past its header.
+    void check(const MediaWatcher& watcher = {});
+
+    // Checks first. Gives up and returns nothing once it is not wanted.
+    std::vector<EmbeddingSpan> encode(std::span<const MediaPlace> places, const MediaWatcher& watcher = {});
 
 private:
     struct Medium {
         Attachment attachment;
-        EmbeddingSpan span;  // at first with no start and no values
-
-        MediaFile file() const { return {*attachment.bytes, attachment.name}; }
+        EmbeddingSpan span;  // of all its rows; at first with no values
+        bool is_checked = false;
     };
 
     void add(const Attachment& attachment);
@@ -46,8 +47,7 @@ private:
     std::string cache_salt_;
     std::vector<Medium> media_;
     std::vector<MediaSlot> slots_;  // one for each
-    int images_ = 0;
-    int sounds_ = 0;
+    std::map<Modality, int> counts_;
     int64_t rows_ = 0;
     bool trims_text_ = false;
 };

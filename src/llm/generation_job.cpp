@@ -63,9 +63,9 @@ void GenerationJob::add_choices(const std::vector<Token>& tokens,
         reply->add_choice(static_cast<int>(tokens.size()), choice > 0, make_parser ? make_parser() : nullptr);
 }
 
-bool GenerationJob::encode_media(const std::function<bool()>& is_wanted) {
+bool GenerationJob::encode_media(const MediaWatcher& watcher) {
     if (!media_) return true;
-    options.embeddings = media_->encode(media_places_, is_wanted);
+    options.embeddings = media_->encode(media_places_, watcher);
     media_.reset();
     return options.embeddings.size() == media_places_.size();
 }

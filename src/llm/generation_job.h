@@ -29,9 +29,10 @@ public:
     void set_format(const ResponseFormat& format);
 
     // Images and audio that were encoded before are in the options already. The rest may take minutes.
-    // Returns false if `is_wanted` said no, and the job is then of no more use.
+    // Returns false if it ceased to be wanted, and the job is then of no more use.
     bool needs_media() const { return media_.has_value(); }
-    bool encode_media(const std::function<bool()>& is_wanted = {});
+    bool encode_media(const MediaWatcher& watcher = {});
+    void check_media(const MediaWatcher& watcher) { media_->check(watcher); }  // sooner than that would
 
     // The engine copies the prompt and the options for a choice, so only so many are with it at once.
     Request request_for(size_t choice) const;

@@ -153,7 +153,7 @@ void decode(const ByteSource& source, const std::function<const Descriptor&()>& 
     if (head.empty()) fail("{} is empty", sink.name);
     require_whole(source, sink.name);
     if (const Container* container = find_container(head)) {
-        run_ffmpeg(as_file(), *container, sink.name, [&](Descriptor stream) {
+        extract_sound(as_file(), *container, sink.name, [&](Descriptor stream) {
             if (SoundFile sound(std::move(stream)); sound.is_open()) convert(sound, sink);
         });
     } else {

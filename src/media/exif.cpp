@@ -51,7 +51,22 @@ std::string_view exif_in_webp(std::string_view bytes) {
     return {};
 }
 
-// The block is a TIFF file. Each entry of its first directory is a tag, a type, a count and a value.
+// Each entry is a tag, a type, a count and a value.
+uint64_t tiff_number(std::string_view tiff, uint64_t tag) {
+    const bool big_endian = tiff.starts_with("MM");
+    if (!big_endian && !tiff.starts_with("II")) return 0;
+    const auto number = [&](uint64_t offset, size_t length) {
+        return number_at(tiff, offset, length, big_endian);
+    };
+    const uint64_t directory = number(4, 4);
+    for (uint64_t index = 0; index < number(directory, 2); ++index) {
+        constexpr uint64_t long_type = 4;
+        const uint64_t entry = directory + 2 + 12 * index;
+        if (number(entry, 2) == tag) return number(entry + 8, number(entry + 2, 2) == long_type ? 4 : 2);
+    }
+    return 0;
+}
+
 Orientation read_orientation(std::string_view exif) {
     constexpr uint64_t orientation_tag = 0x112;
     constexpr std::array<Orientation, 9> by_value{{{},
@@ -64,20 +79,8 @@ Orientation read_orientation(std::string_view exif) {
                                                    {true, true, true},
                                                    {true, false, true}}};
     if (exif.starts_with(exif_signature)) exif.remove_prefix(exif_signature.size());
-    const bool big_endian = exif.starts_with("MM");
-    if (!big_endian && !exif.starts_with("II")) return {};
-    const auto number = [&](uint64_t offset, size_t length) {
-        return number_at(exif, offset, length, big_endian);
-    };
-    const uint64_t directory = number(4, 4);
-    for (uint64_t index = 0; index < number(directory, 2); ++index) {
-        const uint64_t entry = directory + 2 + 12 * index;
-        if (number(entry, 2) != orientation_tag) continue;
-        constexpr uint64_t long_type = 4;
-        const uint64_t value = number(entry + 8, number(entry + 2, 2) == long_type ? 4 : 2);
-        return value < by_value.size() ? by_value[value] : Orientation{};
-    }
-    return {};
+    const uint64_t value = tiff_number(exif, orientation_tag);
+    return value < by_value.size() ? by_value[value] : Orientation{};
 }
 
 }  // namespace taruca

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 namespace taruca {
@@ -15,6 +16,9 @@ struct Orientation {
 std::string_view exif_in_jpeg(std::string_view bytes);
 std::string_view exif_in_png(std::string_view bytes);
 std::string_view exif_in_webp(std::string_view bytes);
+
+// A whole number in the first directory of a TIFF file, which an EXIF block is too. 0 if it is absent.
+uint64_t tiff_number(std::string_view tiff, uint64_t tag);
 
 Orientation read_orientation(std::string_view exif);
 

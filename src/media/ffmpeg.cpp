@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/utf8.h"
-#include "os/child_process.h"
+#include "media/image.h"
 
 namespace taruca {
 namespace {
@@ -14,6 +14,7 @@ namespace {
 constexpr auto containers = std::to_array<Container>({
     {"ftyp", 4, "mov", "M4A or MP4"},
     {"\x1A\x45\xDF\xA3", 0, "matroska", "WebM or Matroska"},
+    {"AVI ", 8, "avi", "AVI"},
     {"\xFF\xF1", 0, "aac", "AAC"},
     {"\xFF\xF9", 0, "aac", "AAC"},
     {"#!AMR", 0, "amr", "AMR"},
@@ -31,31 +32,45 @@ const Container* find_container(std::string_view head) {
 }
 
 // It is told the container, so no file can pass as a playlist and have it open other files or addresses.
-void run_ffmpeg(const Descriptor& file, const Container& container, std::string_view name,
-                const std::function<void(Descriptor stream)>& read) {
-    // It must be able to seek, since an M4A file may keep its index at the end.
+std::optional<std::string> run_ffmpeg(const Descriptor& file, const FfmpegJob& job,
+                                      const std::function<void(ChildProcess& ffmpeg)>& read) {
+    // It must be able to seek, since an MP4 file may keep its index at the end.
+    const std::string pixels = std::to_string(max_image_pixels);
     // clang-format off
-    const auto arguments = std::to_array<const char*>({
-        "ffmpeg", "-nostdin", "-v", "error", "-xerror",
-        "-protocol_whitelist", "file,fd", "-f", container.demuxer, "-i", ffmpeg_input_name(),
-        "-map", "0:a:0", "-map_metadata", "-1", "-c:a", "pcm_f32be", "-f", "au", "-", nullptr});
+    std::vector<const char*> arguments{
+        "ffmpeg", "-nostdin", "-v", "error", "-xerror", "-max_pixels", pixels.c_str(),
+        "-protocol_whitelist", "file,fd", "-f", job.demuxer};
     // clang-format on
+    if (!job.turns_upright) arguments.push_back("-noautorotate");
+    arguments.insert(arguments.end(), {"-i", ffmpeg_input_name(), "-map_metadata", "-1"});
+    arguments.insert(arguments.end(), job.output.begin(), job.output.end());
+    arguments.insert(arguments.end(), {"-", nullptr});
     std::optional<ChildProcess> ffmpeg;
     try {
         ffmpeg.emplace(arguments, file);
     } catch (const Error& error) {
-        if (error.kind != ErrorKind::unsupported) throw error.within(name);
-        fail(error.kind,
-             "{} is {}, which needs ffmpeg; install that, or give the sound as WAV, FLAC, MP3 or Ogg", name,
-             container.name);
+        if (error.kind != ErrorKind::unsupported) throw;
+        fail(error.kind, "{}", job.if_absent);
     }
-    read(ffmpeg->take_output());
+    read(*ffmpeg);
     const bool succeeded = ffmpeg->wait();
     const std::string said = repair_utf8(ffmpeg->messages(500));
     // It counts a Matroska file that is cut short as a success.
-    if (succeeded && !contains(said, "ended prematurely")) return;
-    if (contains(said, "matches no streams")) fail("{} has no sound track", name);
-    fail("{} is damaged; ffmpeg says: {}", name, said.substr(0, said.find('\n')));
+    if (succeeded && !contains(said, "ended prematurely")) return std::nullopt;
+    return said.substr(0, said.find('\n'));
+}
+
+void extract_sound(const Descriptor& file, const Container& container, std::string_view name,
+                   const std::function<void(Descriptor stream)>& read) {
+    const FfmpegJob job{
+        container.demuxer,
+        {"-map", "0:a:0", "-c:a", "pcm_f32be", "-f", "au"},
+        fmt::format("{} is {}, which needs ffmpeg; install that, or give the sound as WAV, FLAC, MP3 or Ogg",
+                    name, container.name)};
+    const auto complaint = run_ffmpeg(file, job, [&](ChildProcess& ffmpeg) { read(ffmpeg.take_output()); });
+    if (!complaint) return;
+    if (contains(*complaint, "matches no streams")) fail("{} has no sound track", name);
+    fail("{} is damaged; ffmpeg says: {}", name, *complaint);
 }
 
 }  // namespace taruca

@@ -2,8 +2,9 @@
 
 #include <functional>
 #include <string_view>
+#include <vector>
 
-#include "os/descriptor.h"
+#include "os/child_process.h"
 
 namespace taruca {
 
@@ -18,9 +19,20 @@ struct Container {
 // From a file's first bytes. Null for any other kind.
 const Container* find_container(std::string_view head);
 
-// Has the `ffmpeg` on the PATH turn a file's first sound track into a stream that libsndfile reads, and gives
-// that to `read`. Throws what ffmpeg said, if it failed.
-void run_ffmpeg(const Descriptor& file, const Container& container, std::string_view name,
-                const std::function<void(Descriptor stream)>& read);
+struct FfmpegJob {
+    const char* demuxer;
+    std::vector<const char*> output;  // the options that say what to write
+    std::string if_absent;            // the error's message, where there is no ffmpeg
+    bool turns_upright = true;
+};
+
+// Runs the `ffmpeg` on the PATH, whose output `read` must take to its end. Returns the first line of its
+// complaint, if it failed.
+std::optional<std::string> run_ffmpeg(const Descriptor& file, const FfmpegJob& job,
+                                      const std::function<void(ChildProcess& ffmpeg)>& read);
+
+// Turns a file's first sound track into a stream that libsndfile reads, and gives that to `read`.
+void extract_sound(const Descriptor& file, const Container& container, std::string_view name,
+                   const std::function<void(Descriptor stream)>& read);
 
 }  // namespace taruca

@@ -3,18 +3,28 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "media/exif.h"
 #include "media/image_codecs.h"
 
 namespace taruca {
 namespace {
 
-std::string_view describe_other_file(std::string_view bytes) {
-    if (bytes.empty()) return "is empty";
-    if (bytes.starts_with("GIF8")) return "is a GIF";
-    if (bytes.starts_with("%PDF")) return "is a PDF";
-    if (bytes.size() > 8 && bytes.substr(4, 4) == "ftyp") return "is a HEIC, AVIF or video file";
-    return "is no image that Taruca knows";
+[[noreturn]] void refuse_other_file(std::string_view bytes, std::string_view name) {
+    const std::string_view brand =
+        bytes.size() >= 12 && bytes.substr(4, 4) == "ftyp" ? bytes.substr(8, 4) : "";
+    if (!brand.empty() && has_word("heic heix heim heis hevc hevx mif1 msf1 avif avis", brand)) {
+        fail(
+            "{} is a HEIC or AVIF image, which Taruca cannot read; convert it with 'magick IN OUT.jpg', or "
+            "on a "
+            "Mac with 'sips -s format jpeg IN --out OUT.jpg'",
+            name);
+    }
+    fail("{} {}; give a JPEG, PNG, WebP, GIF, BMP or TIFF file", name,
+         bytes.empty()               ? "is empty"
+         : bytes.starts_with("%PDF") ? "is a PDF"
+         : brand.empty()             ? "is no image that Taruca knows"
+                                     : "is a video or a recording");
 }
 
 // A file whose header has been checked.
@@ -22,7 +32,7 @@ class StoredImage {
 public:
     StoredImage(std::string_view bytes, std::string_view name)
         : bytes_(bytes), name_(name), codec_(find_image_codec(bytes)) {
-        if (codec_ == nullptr) fail("{} {}; give a JPEG, PNG or WebP file", name, describe_other_file(bytes));
+        if (codec_ == nullptr) refuse_other_file(bytes, name);
         const ImageSize stored = read_with(codec_->measure);
         if (stored.area() > max_image_pixels) {
             fail("{} has {} by {} pixels, but the limit is {} megapixels; scale it down", name, stored.width,

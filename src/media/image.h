@@ -28,14 +28,14 @@ struct Image {
     std::vector<uint8_t> pixels;  // [height][width][red, green, blue]
 };
 
-// A JPEG, PNG or WebP file as a viewer shows it: upright, and on white. Colour profiles are ignored.
+// A file's first picture as a viewer shows it: upright, and on white. Colour profiles are ignored.
 // Throws an Error that starts with `name` if the file is of another kind, damaged or too large.
 Image decode_image(std::string_view bytes, std::string_view name);
 
 // The size that decode_image() would give, from the header alone.
 ImageSize measure_image(std::string_view bytes, std::string_view name);
 
-enum class Filter { bilinear, bicubic };
+enum class Filter { bilinear, bicubic, lanczos };
 
 // With antialiasing. It gives the bytes that Pillow does, since that is what models were trained on.
 Image resize(Image image, ImageSize size, Filter filter);

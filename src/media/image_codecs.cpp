@@ -7,13 +7,16 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <new>
 
 #include "base/error.h"
 #include "base/strings.h"
 #include "media/exif.h"
+#include "media/ffmpeg.h"
 #include "media/framing.h"
+#include "os/program.h"
 
 namespace taruca {
 namespace {
@@ -169,6 +172,67 @@ Image decode_webp(std::string_view bytes) {
     return image;
 }
 
+constexpr const char* needs_ffmpeg = "that needs ffmpeg; install it, or give a JPEG, PNG or WebP file";
+
+// Of a file that ffmpeg is to decode.
+ImageSize stated_size(uint64_t width, uint64_t height) {
+    if (!find_program("ffmpeg")) fail(ErrorKind::unsupported, "{}", needs_ffmpeg);
+    if (std::min(width, height) == 0 || std::max(width, height) > max_image_pixels)
+        fail("its header is damaged");
+    return {static_cast<int>(width), static_cast<int>(height)};
+}
+
+ImageSize measure_gif(std::string_view bytes) {
+    return stated_size(number_at(bytes, 6, 2, false), number_at(bytes, 8, 2, false));
+}
+
+// OS/2's short header has 16-bit sizes. In the others, a negative height means that the top row comes first.
+ImageSize measure_bmp(std::string_view bytes) {
+    if (number_at(bytes, 14, 4, false) == 12)
+        return stated_size(number_at(bytes, 18, 2, false), number_at(bytes, 20, 2, false));
+    const int64_t height = static_cast<int32_t>(number_at(bytes, 22, 4, false));
+    return stated_size(number_at(bytes, 18, 4, false), std::abs(height));
+}
+
+ImageSize measure_tiff(std::string_view bytes) {
+    constexpr uint64_t width_tag = 0x100;
+    constexpr uint64_t height_tag = 0x101;
+    return stated_size(tiff_number(bytes, width_tag), tiff_number(bytes, height_tag));
+}
+
+Image decode_with_ffmpeg(std::string_view bytes, const char* demuxer, ImageSize size) {
+    Image image = with_four_channels(size);
+    const std::string extent = fmt::format("{}x{}", size.width, size.height);
+    const FfmpegJob job{
+        .demuxer = demuxer,
+        .output = {"-frames:v", "1", "-s", extent.c_str(), "-pix_fmt", "rgba", "-f", "rawvideo"},
+        .if_absent = needs_ffmpeg,
+        .turns_upright = false};
+    bool is_whole = false;
+    const auto complaint = run_ffmpeg(Descriptor::holding(bytes), job, [&](ChildProcess& ffmpeg) {
+        is_whole = ffmpeg.read({reinterpret_cast<char*>(image.pixels.data()), image.pixels.size()});
+    });
+    if (complaint) fail("ffmpeg says: {}", *complaint);
+    if (!is_whole) fail("it is damaged or cut short");
+    lay_on_white(image);
+    return image;
+}
+
+std::string_view no_exif(std::string_view /*bytes*/) {
+    return {};
+}
+
+constexpr ImageCodec gif{
+    "GIF", measure_gif,
+    [](std::string_view bytes) { return decode_with_ffmpeg(bytes, "gif", measure_gif(bytes)); }, no_exif};
+constexpr ImageCodec bmp{
+    "BMP", measure_bmp,
+    [](std::string_view bytes) { return decode_with_ffmpeg(bytes, "bmp_pipe", measure_bmp(bytes)); },
+    no_exif};
+constexpr ImageCodec tiff_file{
+    "TIFF", measure_tiff,
+    [](std::string_view bytes) { return decode_with_ffmpeg(bytes, "tiff_pipe", measure_tiff(bytes)); },
+    [](std::string_view bytes) { return bytes; }};
 constexpr ImageCodec jpeg{"JPEG", [](std::string_view bytes) { return JpegReader(bytes).size; },
                           [](std::string_view bytes) { return JpegReader(bytes).decode(); }, exif_in_jpeg};
 constexpr ImageCodec png{"PNG", [](std::string_view bytes) { return PngReader(bytes).read_header(); },
@@ -181,6 +245,9 @@ const ImageCodec* find_image_codec(std::string_view bytes) {
     if (bytes.starts_with("\xff\xd8\xff")) return &jpeg;
     if (bytes.starts_with("\x89PNG")) return &png;
     if (bytes.size() >= 12 && bytes.starts_with("RIFF") && bytes.substr(8, 4) == "WEBP") return &webp;
+    if (bytes.starts_with("GIF8")) return &gif;
+    if (bytes.starts_with("BM")) return &bmp;
+    if (bytes.starts_with("II*") || bytes.starts_with(std::string_view("MM\0*", 4))) return &tiff_file;
     return nullptr;
 }
 

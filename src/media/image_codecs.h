@@ -6,8 +6,8 @@
 
 namespace taruca {
 
-// One format, through its library. It takes the pixels as they are stored, and throws an Error with no more
-// than the reason.
+// One format, through its library or ffmpeg. It takes the pixels as they are stored, and throws an Error with
+// no more than the reason.
 struct ImageCodec {
     std::string_view name;
     ImageSize (*measure)(std::string_view bytes);

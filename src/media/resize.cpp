@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 #include "media/image.h"
@@ -16,9 +17,14 @@ uint8_t to_byte(int32_t sum) {
     return static_cast<uint8_t>(std::clamp(sum >> fraction_bits, 0, 255));
 }
 
-// A triangle, or Keys' cubic with a = -1/2.
+double sinc(double x) {
+    return x == 0 ? 1 : std::sin(x * std::numbers::pi) / (x * std::numbers::pi);
+}
+
+// A triangle, Keys' cubic with a = -1/2, or three lobes of a sinc.
 double kernel(Filter filter, double distance) {
     if (filter == Filter::bilinear) return std::max(1 - distance, 0.0);
+    if (filter == Filter::lanczos) return distance < 3 ? sinc(distance) * sinc(distance / 3) : 0;
     if (distance < 1) return (1.5 * distance - 2.5) * distance * distance + 1;
     return distance < 2 ? -0.5 * (((distance - 5) * distance + 8) * distance - 4) : 0;
 }
@@ -32,7 +38,7 @@ struct Window {
 std::vector<Window> windows_for(int old_length, int length, Filter filter) {
     const double step = static_cast<double>(old_length) / length;
     const double stretch = std::max(step, 1.0);
-    const double reach = (filter == Filter::bilinear ? 1 : 2) * stretch;
+    const double reach = (filter == Filter::bilinear ? 1 : filter == Filter::bicubic ? 2 : 3) * stretch;
     std::vector<Window> windows(length);
     std::vector<double> exact;
     for (int index = 0; Window & window : windows) {

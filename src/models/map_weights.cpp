@@ -79,8 +79,10 @@ Checkpoint map_weights(const HuggingFaceFolder& folder, const Architecture& arch
 }
 
 bool is_outside_language_model(std::string_view tensor_name) {
-    return std::ranges::any_of(std::array{"rotary_emb.inv_freq", "vision", "visual.", "audio", "_projector"},
-                               [&](const char* part) { return contains(tensor_name, part); });
+    return std::ranges::any_of(
+        std::array{"rotary_emb.inv_freq", "vision", "visual.", "audio", "_projector", "connector.",
+                   "aligner.", "vqmodel.", "model.generation_", "talker.", "token2wav."},
+        [&](const char* part) { return contains(tensor_name, part); });
 }
 
 }  // namespace taruca

@@ -57,6 +57,14 @@ std::string Mapping::first_key(const std::vector<std::string>& keys) const {
                          [&](const std::string& key) { return config().contains(key); });
 }
 
+std::optional<int> Mapping::token(std::string_view text) const {
+    const auto* tokens =
+        std::get_if<Settings::Texts>(conversion_.source.checkpoint.settings.find("tokenizer.ggml.tokens"));
+    if (tokens == nullptr) return std::nullopt;
+    const auto found = std::ranges::find(*tokens, text);
+    return found == tokens->end() ? std::nullopt : std::optional<int>(found - tokens->begin());
+}
+
 void Mapping::assume(const Settings::Map& defaults) const {
     for (const auto& [key, value] : defaults) {
         if (!config().contains(key) && !is_null(key)) conversion_.config.set(key, value);
@@ -186,9 +194,10 @@ std::vector<std::string> Mapping::possible_names(std::string_view from) const {
             .possible_names(conversion_.layer_prefixes.at(*layer_) + std::string(from));
     }
     std::vector<std::string> names;
-    for (const char* prefix : {"model.", "", "transformer.", "backbone.", "model.language_model.",
-                               "language_model.model.", "language_model.", "bert.", "roberta.", "distilbert.",
-                               "mpnet.", "gpt_neox.", "model.llm.", "model.text_model."}) {
+    for (const char* prefix :
+         {"model.", "", "transformer.", "backbone.", "model.language_model.", "language_model.model.",
+          "language_model.", "bert.", "roberta.", "distilbert.", "mpnet.", "gpt_neox.", "model.llm.",
+          "model.text_model.", "thinker.model.", "thinker."}) {
         for (const char* list : {"layers", "h", "blocks"}) {
             names.push_back(layer_ ? fmt::format("{}{}.{}.{}", prefix, list, *layer_, from)
                                    : fmt::format("{}{}", prefix, from));

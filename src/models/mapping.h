@@ -46,6 +46,8 @@ public:
     bool holds(std::string_view key, const std::vector<Settings::Value>& any_of) const;
     std::string first_key(const std::vector<std::string>& keys) const;  // that is present, or else the last
 
+    std::optional<int> token(std::string_view text) const;  // in the folder's tokenizer
+
     // The defaults of a family's config class. They fill the keys that are absent, but not those that are
     // null.
     void assume(const Settings::Map& defaults) const;

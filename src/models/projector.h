@@ -27,6 +27,8 @@ struct Projector {
     void (*map)(const Mapping& tower, const JsonField& processor);
 
     std::vector<std::string_view> architectures;  // of the language models that it serves; if empty, any
+
+    bool (*suits)(const JsonField& config) = nullptr;  // for model types that may have another tower, or none
 };
 
 }  // namespace taruca

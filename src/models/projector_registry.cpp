@@ -6,13 +6,26 @@
 
 #include "base/error.h"
 #include "formats/hf/quantized_folder.h"
+#include "models/blocks/vision_encoder.h"
 
 // One line for each file in projectors/.
 // clang-format off
 #define TARUCA_PROJECTORS(ENTRY) \
     ENTRY(gemma3_vision) \
+    ENTRY(gemma4_audio) \
+    ENTRY(gemma4_vision) \
+    ENTRY(glm4v) \
     ENTRY(glma) \
+    ENTRY(idefics3) \
+    ENTRY(internvl) \
+    ENTRY(janus_pro) \
+    ENTRY(kimi_vision) \
+    ENTRY(lfm2_vision) \
+    ENTRY(llama4_vision) \
     ENTRY(musicflamingo) \
+    ENTRY(pixtral) \
+    ENTRY(qwen2_omni_audio) \
+    ENTRY(qwen2_vision) \
     ENTRY(qwen2a) \
     ENTRY(qwen3_vision) \
     ENTRY(ultravox) \
@@ -21,7 +34,7 @@
 
 #define TARUCA_DECLARE_PROJECTOR(name) \
     namespace name {                   \
-    Projector describe();              \
+    std::vector<Projector> describe(); \
     }
 #define TARUCA_DESCRIBE_PROJECTOR(name) projectors::name::describe(),
 
@@ -47,7 +60,10 @@ constexpr std::array spellings{
     Spelling{Modality::audio, "clip.audio", "a.", "clip.has_audio_encoder", "feature_extractor"}};
 
 std::vector<Projector> all_projectors() {
-    return {TARUCA_PROJECTORS(TARUCA_DESCRIBE_PROJECTOR)};
+    std::vector<Projector> all;
+    for (const auto& family : {TARUCA_PROJECTORS(TARUCA_DESCRIBE_PROJECTOR)})
+        all.insert(all.end(), family.begin(), family.end());
+    return all;
 }
 
 Projector find_by_name(std::string_view name, Modality modality) {
@@ -70,8 +86,9 @@ Map without_prefix(const Map& tensors, std::string_view prefix) {
     return shortened;
 }
 
-// Gemma 3's first files have each layer of a feed-forward block under the other's name.
+// The first files of Gemma 3 and of Qwen2-VL have each layer of a feed-forward block under the other's name.
 void mend_swapped_layers(Network& network) {
+    if (!Scope(network).layer(0).has_tensor("ffn_up")) return;
     auto& tensors = network.weights.tensors;
     for (const Scope& layer : Scope(network).layers()) {
         if (!layer.has_tensor("ffn_up") ||
@@ -96,6 +113,7 @@ Tower build_tower(const Checkpoint& checkpoint, const Spelling& spelling, const 
                     {.tensors = without_prefix(checkpoint.tensors, spelling.tensors),
                      .unreadable_tensors = without_prefix(checkpoint.unreadable_tensors, spelling.tensors)},
                     std::string(spelling.keys)};
+    if (settings.flag("clip.use_silu", false)) network.assumed.set(tower_activation_key, "silu");
     mend_swapped_layers(network);
     std::unique_ptr<MediaEncoder> encoder = projector.build(Scope(network), bounds);
     return {spelling.modality, std::move(network.plan), std::move(encoder), projector.architectures};
@@ -107,21 +125,23 @@ JsonField processor_settings(const std::filesystem::path& folder, const Spelling
     return nested ? nested : JsonField(folder / "preprocessor_config.json");
 }
 
-Checkpoint map_with(const Projector& projector, const std::filesystem::path& path) {
+// Adds a tower to the result. With several, each has its own key for its type.
+void map_tower(const Projector& projector, const std::filesystem::path& path, const HuggingFaceFolder& folder,
+               bool is_alone, Checkpoint& mapped) {
     const Spelling& spelling = *std::ranges::find(spellings, projector.modality, &Spelling::modality);
-    const HuggingFaceFolder folder = read_huggingface_folder(path);
     const JoinedWeights joined = join_quantized_weights(folder);
     const HuggingFaceFolder source{folder.config, joined.checkpoint};
-    Conversion conversion{source, std::string(spelling.keys)};
+    Conversion conversion{source, std::string(spelling.keys), {.settings = mapped.settings}};
     Settings& settings = conversion.result.settings;
-    settings.set("general.architecture", "clip");
-    settings.set("general.type", "mmproj");
-    settings.set("clip.projector_type", std::string(projector.name));
+    settings.set(fmt::format("{}.projector_type", is_alone ? "clip" : spelling.keys),
+                 std::string(projector.name));
     settings.set(spelling.flag, true);
-    if (projector.modality == Modality::image) settings.set("clip.use_gelu", true);
     const Mapping tower(conversion);
     if (tower.config().contains("hidden_size")) tower.set("projection_dim", tower.size("hidden_size"));
     projector.map(tower, processor_settings(path, spelling));
+    // llama.cpp takes a tower with neither flag to have the quick GELU.
+    if (const std::string_view name = settings.text(tower_activation_key, "quick_gelu"); name != "quick_gelu")
+        settings.set(name == "silu" ? "clip.use_silu" : "clip.use_gelu", true);
     reject_unused_companions(source.checkpoint, conversion.used_tensors);
     for (const auto& [name, scale] : joined.scales) {
         if (conversion.used_tensors.contains(name))
@@ -129,13 +149,12 @@ Checkpoint map_with(const Projector& projector, const std::filesystem::path& pat
                  "the projector's tensor {} has a scale of its own, which Taruca does not support", name);
     }
 
-    Checkpoint mapped{.settings = std::move(settings), .files = folder.checkpoint.files};
+    mapped.settings = std::move(settings);
     for (auto& [name, tensor] : conversion.result.tensors) {
         const bool is_whole = name.starts_with("mm.") || name.starts_with("v.") || name.starts_with("a.");
         tensor.name = fmt::format("{}{}", is_whole ? "" : spelling.tensors, name);
         mapped.tensors.emplace(tensor.name, tensor);
     }
-    return mapped;
 }
 
 }  // namespace
@@ -173,12 +192,21 @@ void require_fitting_model(const Tower& tower, const Checkpoint& model) {
 }
 
 std::optional<Checkpoint> map_projector(const std::filesystem::path& folder) {
-    const JsonField type = JsonField(folder / "config.json")["model_type"];
-    for (const Projector& projector : all_projectors()) {
-        if (type.is_text() && std::ranges::count(projector.model_types, type.text()) > 0)
-            return map_with(projector, folder);
-    }
-    return std::nullopt;
+    const JsonField config(folder / "config.json");
+    std::vector<Projector> towers = all_projectors();
+    std::erase_if(towers, [&](const Projector& projector) {
+        const JsonField type = config["model_type"];
+        return !type.is_text() || std::ranges::count(projector.model_types, type.text()) == 0 ||
+               (projector.suits != nullptr && !projector.suits(config));
+    });
+    if (towers.empty()) return std::nullopt;
+    const HuggingFaceFolder source = read_huggingface_folder(folder);
+    Checkpoint mapped{.files = source.checkpoint.files};
+    mapped.settings.set("general.architecture", "clip");
+    mapped.settings.set("general.type", "mmproj");
+    for (const Projector& projector : towers)
+        map_tower(projector, folder, source, towers.size() == 1, mapped);
+    return mapped;
 }
 
 }  // namespace taruca

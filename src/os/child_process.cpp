@@ -19,6 +19,16 @@ std::optional<std::string> ChildProcess::read_output(size_t max_bytes) {
     return std::nullopt;
 }
 
+bool ChildProcess::read(std::span<char> bytes) {
+    while (!bytes.empty()) {
+        const int64_t count = native::read_some(output_, bytes);
+        if (count < 0) fail_to("read", "a pipe");
+        if (count == 0) return false;
+        bytes = bytes.subspan(count);
+    }
+    return true;
+}
+
 std::string ChildProcess::messages(size_t max_bytes) const {
     std::string bytes(max_bytes, '\0');
     bytes.resize(

@@ -31,6 +31,9 @@ public:
     // Or else all of that output, unless it is longer than `max_bytes`.
     std::optional<std::string> read_output(size_t max_bytes);
 
+    // Or else the next of it. False if it ends before `bytes` is full.
+    bool read(std::span<char> bytes);
+
     // Until it ends. True if it succeeded.
     bool wait();
 

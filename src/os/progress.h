@@ -9,11 +9,13 @@ namespace taruca {
 
 size_t terminal_columns();  // of standard error; 0 if unknown
 
-// Progress through `total` bytes, as one line on standard error that goes with this object.
+// Progress through `total` units, as one line on standard error that goes with this object.
 // It shows nothing unless that is a terminal.
 class ProgressBar {
 public:
-    ProgressBar(std::string label, uint64_t total, uint64_t already_done = 0);
+    enum class Unit { bytes, steps };
+
+    ProgressBar(std::string label, uint64_t total, uint64_t already_done = 0, Unit unit = Unit::bytes);
     ~ProgressBar();
     ProgressBar(const ProgressBar&) = delete;
     ProgressBar& operator=(const ProgressBar&) = delete;
@@ -25,6 +27,7 @@ private:
     std::string label_;
     uint64_t total_;
     uint64_t done_at_start_;
+    Unit unit_;
     bool visible_;
     Stopwatch stopwatch_;
     double next_draw_seconds_ = 0;

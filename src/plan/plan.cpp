@@ -129,7 +129,8 @@ IndexRange Plan::visible(CacheId id, const Row& row, int source_length) const {
     const Cache& cache = caches[id];
     if (cache.stride > 1) return {0, (row.last_visible + 1) / cache.stride - 1};
     return {std::max(cache.first_visible(row.index), row.index < source_length ? 0 : source_length),
-            cache.symmetric ? std::min(row.last_visible, row.index + cache.window - 1) : row.last_visible};
+            cache.symmetric ? std::min(row.last_visible, row.index + std::max(cache.window - 1, 0))
+                            : row.last_visible};
 }
 
 Kept Plan::kept(const Attend& attend, const Row& row) const {

@@ -56,7 +56,7 @@ struct Cache {
     int window = 0;          // if not 0, a row sees no index that is this far behind its own
     bool chunked = false;    // nor any before the last multiple of the window
     bool latent = false;     // only keys are kept, and a value is the start of its key
-    bool symmetric = false;  // the window also hides what is as far ahead
+    bool symmetric = false;  // the window also hides what is as far ahead; with none, all that is ahead
     // A compressed cache has one entry for so many positions. The last row of each such run writes it.
     int stride = 1;
     PageKind kind = PageKind::full;  // from Plan::finish()

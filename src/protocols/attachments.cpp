@@ -56,6 +56,7 @@ std::optional<Attachment> read_attachment(const Field& part) {
         return from(Modality::audio, part["input_audio"].object().first_of({"data", "url"}));
     if (type == "audio_url" || type == "input_audio")  // vLLM's and Codex's
         return from(Modality::audio, url_of(part["audio_url"]));
+    if (type == "video_url") return from(Modality::video, url_of(part["video_url"]));
     return std::nullopt;
 }
 
@@ -81,8 +82,7 @@ void leave_out_unread(ChatMessage& message, const Llm& model) {
         }
         if (!message.content.empty() && !message.content.ends_with('\n')) message.content += '\n';
         message.content += fmt::format("[Content of type '{}' is left out: you cannot read it.]{}",
-                                       attachment.modality == Modality::image ? "image" : "audio",
-                                       done < text.size() ? "\n" : "");
+                                       name_of(attachment.modality), done < text.size() ? "\n" : "");
     }
     message.content.append(text, done);
     message.reasoning_offset = 0;

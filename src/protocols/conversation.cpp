@@ -94,7 +94,7 @@ void add_attachment(ChatMessage& message, const Field& part, DocumentReader& doc
     if (const std::optional<std::string> text = read_document(part, documents))
         return add_text(message, *text);
     std::optional<Attachment> attachment = read_attachment(part);
-    if (!attachment) part["type"].wrong("text, an image, audio or a file");
+    if (!attachment) part["type"].wrong("text, an image, audio, a video or a file");
     attachment->offset = message.content.size();
     message.attachments.push_back(std::move(*attachment));
 }

@@ -35,11 +35,10 @@ struct Unwanted {};
 // Lets an encoder be stopped without its knowing, since a file can take minutes.
 class WatchedExecutor final : public Executor {
 public:
-    WatchedExecutor(Executor& inner, const std::function<bool()>& is_wanted)
-        : inner_(inner), is_wanted_(is_wanted) {}
+    WatchedExecutor(Executor& inner, const MediaWatcher& watcher) : inner_(inner), watcher_(watcher) {}
 
     std::span<const float> run(const Batch& batch) override {
-        if (is_wanted_ && !is_wanted_()) throw Unwanted();
+        if (!watcher_.wants()) throw Unwanted();
         return inner_.run(batch);
     }
 
@@ -56,11 +55,11 @@ public:
 
 private:
     Executor& inner_;
-    const std::function<bool()>& is_wanted_;
+    const MediaWatcher& watcher_;
 };
 
-Digest digest_of(Modality modality, const MediaFile& file, std::string_view salt) {
-    return Hasher().add(modality).add_all(salt).add_all(file.bytes).finish();
+Digest digest_of(const MediaFile& file, std::string_view salt) {
+    return Hasher().add(file.modality).add_all(salt).add_all(file.bytes).finish();
 }
 
 uint64_t bytes_of(const MediaReader::Rows& rows) {
@@ -80,6 +79,10 @@ struct MediaReader::Station {
               .pages = {static_cast<int>(divide_rounding_up(tower.encoder->max_positions(), page_positions))},
               .cache_type = cache_type},
           footprint(backend->footprint(tower.plan, capacity)) {}
+
+    bool reads(Modality modality) const {
+        return modality == Modality::video ? tower.encoder->takes_video() : tower.modality == modality;
+    }
 
     Tower tower;
     std::unique_ptr<Backend> backend;
@@ -120,37 +123,37 @@ void MediaReader::reserve_in(ModelOptions& options) const {
 }
 
 bool MediaReader::reads(Modality modality) const {
-    return std::ranges::any_of(stations_, [&](const auto& each) { return each->tower.modality == modality; });
+    return std::ranges::any_of(stations_, [&](const auto& each) { return each->reads(modality); });
 }
 
 int MediaReader::width(Modality modality) const {
     return station(modality).tower.encoder->width();
 }
 
-MediaLayout MediaReader::lay_out(Modality modality, const MediaFile& file, std::string_view salt) const {
-    const MediaEncoder& encoder = *station(modality).tower.encoder;
-    if (modality == Modality::image) return encoder.lay_out(file);
-    const Digest digest = digest_of(modality, file, salt);
+MediaLayout MediaReader::lay_out(const MediaFile& file, std::string_view salt) const {
+    const MediaEncoder& encoder = *station(file.modality).tower.encoder;
+    if (file.modality == Modality::image) return encoder.lay_out(file);
+    const Digest digest = digest_of(file, salt);
     std::unique_lock lock(mutex_);
-    if (const auto known = sound_layouts_.find(digest); known != sound_layouts_.end()) return known->second;
+    if (const auto known = layouts_.find(digest); known != layouts_.end()) return known->second;
     lock.unlock();
     const MediaLayout layout = encoder.lay_out(file);
     lock.lock();
-    constexpr size_t max_layouts = 4096;
-    if (sound_layouts_.size() == max_layouts) sound_layouts_.clear();
-    return sound_layouts_[digest] = layout;
+    constexpr size_t max_layouts = 256;  // a video's may take 200 KiB
+    if (layouts_.size() == max_layouts) layouts_.clear();
+    return layouts_[digest] = layout;
 }
 
-MediaReader::Rows MediaReader::recall(Modality modality, const MediaFile& file, std::string_view salt) {
-    return recall(digest_of(modality, file, salt));
+MediaReader::Rows MediaReader::recall(const MediaFile& file, std::string_view salt) {
+    return recall(digest_of(file, salt));
 }
 
-MediaReader::Rows MediaReader::encode(Modality modality, const MediaFile& file, std::string_view salt,
-                                      const std::function<bool()>& is_wanted) {
-    const Digest digest = digest_of(modality, file, salt);
+MediaReader::Rows MediaReader::encode(const MediaFile& file, std::string_view salt,
+                                      const MediaWatcher& watcher) {
+    const Digest digest = digest_of(file, salt);
     const std::scoped_lock lock(encoding_);
     if (Rows rows = recall(digest)) return rows;
-    Station& own = station(modality);
+    Station& own = station(file.modality);
     if (!own.executor) {
         log_info("loading the projector's {} of weights on {}", format_size(own.footprint.weights),
                  own.backend->description());
@@ -159,15 +162,21 @@ MediaReader::Rows MediaReader::encode(Modality modality, const MediaFile& file, 
     const Stopwatch stopwatch;
     Rows rows;
     try {
-        WatchedExecutor executor(*own.executor, is_wanted);
-        rows = std::make_shared<const std::vector<float>>(own.tower.encoder->encode(file, executor));
+        const Progress progress = [&](double share) {
+            if (watcher.progress) watcher.progress(file.name, share);
+            if (!watcher.wants()) throw Unwanted();
+        };
+        WatchedExecutor executor(*own.executor, watcher);
+        rows =
+            std::make_shared<const std::vector<float>>(own.tower.encoder->encode(file, executor, progress));
+        if (watcher.progress) watcher.progress(file.name, 1);
     } catch (const Unwanted&) {
         return nullptr;
     }
     if (!std::ranges::all_of(*rows, [](float value) { return std::isfinite(value); }))
         fail(ErrorKind::internal, "the projector gave no numbers for {}; its weights may be damaged",
              file.name);
-    log_info("encoded {} as {} tokens in {:.1f} s", file.name, rows->size() / width(modality),
+    log_info("encoded {} as {} tokens in {:.1f} s", file.name, rows->size() / width(file.modality),
              stopwatch.seconds());
     remember(digest, rows, stopwatch.seconds());
     return rows;
@@ -187,7 +196,7 @@ MediaStatistics MediaReader::statistics() const {
 
 MediaReader::Station& MediaReader::station(Modality modality) const {
     assert(reads(modality));
-    return **std::ranges::find(stations_, modality, [](const auto& each) { return each->tower.modality; });
+    return **std::ranges::find_if(stations_, [&](const auto& each) { return each->reads(modality); });
 }
 
 MediaReader::Rows MediaReader::recall(const Digest& digest) {

@@ -27,6 +27,14 @@ struct MediaStatistics {
     uint64_t cached_bytes = 0;
 };
 
+// Whoever waits for files to be encoded. Either function may be empty.
+struct MediaWatcher {
+    std::function<bool()> is_wanted;                                    // is asked at every step
+    std::function<void(std::string_view name, double share)> progress;  // of one file, which ends with 1
+
+    bool wants() const { return !is_wanted || is_wanted(); }
+};
+
 // A model's projector at work. Its weights are read when the first file needs them, so a chat without media
 // never pays for them. It remembers the latest files' rows by their contents. Any thread may use it.
 class MediaReader {
@@ -46,14 +54,13 @@ public:
     // These need a modality that it reads, and throw for a file that cannot be read. What is remembered
     // serves only callers with the same `salt`.
     int width(Modality modality) const;
-    MediaLayout lay_out(Modality modality, const MediaFile& file, std::string_view salt) const;
+    MediaLayout lay_out(const MediaFile& file, std::string_view salt) const;
 
     // Null if it must be encoded. This never waits.
-    Rows recall(Modality modality, const MediaFile& file, std::string_view salt);
+    Rows recall(const MediaFile& file, std::string_view salt);
 
-    // One file at a time. It asks `is_wanted` at every step, and returns null once that says no.
-    Rows encode(Modality modality, const MediaFile& file, std::string_view salt,
-                const std::function<bool()>& is_wanted = {});
+    // One file at a time. Returns null once it is not wanted.
+    Rows encode(const MediaFile& file, std::string_view salt, const MediaWatcher& watcher = {});
 
     // Frees the weights and the rows that it remembers.
     void unload();
@@ -76,8 +83,8 @@ private:
     std::mutex encoding_;  // guards the executors
 
     mutable std::mutex mutex_;
-    std::list<Entry> cache_;                               // the latest used first
-    mutable std::map<Digest, MediaLayout> sound_layouts_;  // which take decoding the whole file to find
+    std::list<Entry> cache_;                         // the latest used first
+    mutable std::map<Digest, MediaLayout> layouts_;  // of sounds and videos, which must be read to the end
     MediaStatistics statistics_;
 };
 

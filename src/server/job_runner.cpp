@@ -53,16 +53,40 @@ std::function<void()> JobRunner::next_turn() {
     return deferred(std::function([](JobRunner& /*self*/) {}));
 }
 
-void JobRunner::start(ModelPool::Lease lease) {
-    const std::scoped_lock lock(mutex_);
+bool JobRunner::announce() {
     try {
-        job_.generation.encode_media([this] { return !exchange_->abandoned(); });
-        if (exchange_->abandoned()) return call_.record(client_left, note());
+        job_.generation.check_media({[this] { return !exchange_->abandoned(); }});
+    } catch (const std::exception&) {
+        const std::scoped_lock lock(mutex_);
+        fail(current_api_error());
+        return false;
+    }
+    const std::scoped_lock lock(mutex_);
+    awaits_media_ = true;
+    begin();
+    return true;
+}
+
+void JobRunner::start(ModelPool::Lease lease) {
+    const bool is_announced = has_media();
+    std::unique_lock lock(mutex_, std::defer_lock);  // the thread of replies must not wait for an encoder
+    try {
+        job_.generation.encode_media({[this] { return awaits_media_ && !exchange_->abandoned(); }});
+        lock.lock();
+        if (is_announced && !awaits_media_) return;  // it has been ended
+        if (exchange_->abandoned()) return is_announced ? abandon() : call_.record(client_left, note());
         stream_.emplace(lease->service(), job_.generation, next_turn());
     } catch (const std::exception&) {
-        return fail(current_api_error());
+        if (!lock) lock.lock();
+        if (!is_announced || awaits_media_) fail(current_api_error());
+        return;
     }
+    awaits_media_ = false;
     lease_ = std::move(lease);
+    if (!is_announced) begin();
+}
+
+void JobRunner::begin() {
     self_ = shared_from_this();
     exchange_->when_abandoned(next_turn());
     if (!job_.writer->streams()) return;
@@ -73,11 +97,11 @@ void JobRunner::start(ModelPool::Lease lease) {
 
 void JobRunner::open_stream(std::string content_type) {
     const auto keep_alive = [](JobRunner& self) {
-        if (self.stream_) self.job_.writer->keep_alive();
+        if (self.is_generating()) self.job_.writer->keep_alive();
     };
     const auto hold = [](JobRunner& self, bool congested) { self.congested_ = congested; };
     const auto interrupt = [](JobRunner& self) {
-        if (self.stream_) self.fail(shutdown_error());
+        if (self.is_generating()) self.fail(shutdown_error());
     };
     // The header stops nginx from gathering the events.
     exchange_->start_stream(
@@ -132,7 +156,7 @@ bool JobRunner::log_progress(const Update& update) {
 // A whole reply that is too long for one turn goes in chunks, as a stream does.
 void JobRunner::send_output() {
     std::string text = job_.writer->output().take(bytes_for_a_turn);
-    const bool is_last = !stream_ && job_.writer->output().empty();
+    const bool is_last = !is_generating() && job_.writer->output().empty();
     if (is_last) self_.reset();
     if (is_last && !has_head_) return exchange_->respond(call_.dress({.body = std::move(text)}));
     if (!text.empty()) {
@@ -143,7 +167,7 @@ void JobRunner::send_output() {
 }
 
 void JobRunner::fail(const ApiError& error) {
-    const bool was_generating = stream_.has_value();
+    const bool was_generating = is_generating();
     end_generation();
     const HttpResponse response = call_.conclude(error);
     if (has_head_ && was_generating) {
@@ -155,12 +179,13 @@ void JobRunner::fail(const ApiError& error) {
 }
 
 void JobRunner::abandon() {
-    if (stream_) call_.record(client_left, note());
+    if (is_generating()) call_.record(client_left, note());
     end_generation();
     self_.reset();
 }
 
 void JobRunner::end_generation() {
+    awaits_media_ = false;
     stream_.reset();
     lease_.reset();
 }

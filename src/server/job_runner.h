@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 
@@ -21,9 +22,15 @@ public:
     // start() then takes long, since it first encodes images or audio.
     bool has_media() const { return job_.generation.needs_media(); }
 
+    // For such a job, before start(): checks its files, while a fault can still have a status of its own, and
+    // then begins any stream. Returns whether the job goes on.
+    bool announce();
+
     void start(ModelPool::Lease lease);
 
 private:
+    void begin();
+    bool is_generating() const { return awaits_media_ || stream_; }
     void open_stream(std::string content_type);
     void advance();
     void take_events();
@@ -53,10 +60,11 @@ private:
     std::shared_ptr<JobRunner> self_;  // until the job is over
     ModelPool::Lease lease_;
     std::optional<ReplyStream> stream_;  // until the reply is generated
-    bool has_head_ = false;              // the client has been sent a status
-    bool congested_ = false;             // the client is behind
-    bool lagging_ = false;               // the wording is
-    bool reports_progress_;              // to the client
+    std::atomic<bool> awaits_media_ = false;
+    bool has_head_ = false;   // the client has been sent a status
+    bool congested_ = false;  // the client is behind
+    bool lagging_ = false;    // the wording is
+    bool reports_progress_;   // to the client
     Stopwatch since_progress_line_;
     std::optional<double> first_token_seconds_;
 };

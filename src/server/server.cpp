@@ -78,6 +78,7 @@ public:
         transcribers_.stop();
         downloaders_.stop();
         if (models_) models_->close();
+        checker_.stop();
         media_.stop();
         replies_.stop();
     }
@@ -232,7 +233,9 @@ private:
                                                         visit.call, visit.exchange, replies_);
         const auto start = [this, runner, ticket = visit.ticket](const ModelPool::Lease& lease) {
             if (!runner->has_media()) return runner->start(lease);
-            media_.post([runner, lease, ticket] { runner->start(lease); });
+            checker_.post([this, runner, lease, ticket] {
+                if (runner->announce()) media_.post([runner, lease, ticket] { runner->start(lease); });
+            });
         };
         models_->borrow(model, visit.borrower(body, start));
     }
@@ -248,7 +251,8 @@ private:
     std::optional<ModelPool> models_;
     std::atomic<bool> ready_ = false;
     Workers workers_{worker_threads};
-    Workers media_{1};  // an encoder uses every core, and must not hold up the requests that need none
+    Workers checker_{1};  // of files, which then wait for the encoder with their streams begun
+    Workers media_{1};    // an encoder uses every core, and must not hold up the requests that need none
     Workers transcribers_{max_transcriptions};
     Workers downloaders_{max_downloads};
     Workers replies_{1};

@@ -8,13 +8,13 @@ namespace {
 
 // llama.cpp needs vectors, tables and convolutions as f32.
 bool is_matrix(const std::string& name, const Tensor& tensor) {
-    return name.ends_with(".weight") && !contains(name, "embd") && tensor.shape.size() == 2 &&
-           tensor.row_length() > 1 && tensor.row_count() > 1;
+    return name.ends_with(".weight") && !contains(name, "embd") && !contains(name, "conv_dw") &&
+           tensor.shape.size() == 2 && tensor.row_length() > 1 && tensor.row_count() > 1;
 }
 
-// But it convolves audio only with f16 kernels.
-TensorType plain_type(const std::string& name) {
-    return name.starts_with("a.conv1d.") && name.ends_with(".weight") ? TensorType::f16 : TensorType::f32;
+// But it convolves along one axis only with f16 kernels.
+TensorType plain_type(const std::string& name, const Tensor& tensor) {
+    return name.starts_with("a.conv1d.") && tensor.shape.size() == 3 ? TensorType::f16 : TensorType::f32;
 }
 
 TensorType matrix_type(const std::string& name, const Tensor& tensor, const std::string& mix) {
@@ -38,7 +38,7 @@ Checkpoint prepare_projector(const Checkpoint& projector, const std::string& mix
     result.settings.set("general.quantization_version", 2);
     for (auto& [name, tensor] : result.tensors)
         tensor = quantizer.convert(
-            tensor, is_matrix(name, tensor) ? matrix_type(name, tensor, mix) : plain_type(name));
+            tensor, is_matrix(name, tensor) ? matrix_type(name, tensor, mix) : plain_type(name, tensor));
     return result;
 }
 

@@ -115,8 +115,8 @@ def layer_shapes(config, layer):
 def random_tensor(name, shape):
     # Unlike numpy's newer generators, RandomState gives the same numbers in every version.
     noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
-    if len(shape) == 1:
-        return (0.3 * noise + name.endswith(".weight")).astype(np.float32)
+    if len(shape) <= 1:
+        return np.asarray(0.3 * noise + name.endswith(".weight"), np.float32)
     return (noise / np.sqrt(4 if "embed" in name else shape[-1])).astype(np.float32)
 
 

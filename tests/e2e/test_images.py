@@ -178,7 +178,9 @@ def test_a_chat_attaches_files_and_encodes_each_once(program, folders, photo, tm
     chat = Terminal([program, "run", folders["gemma3"], "--image", photo, "-n", 2, "-t", 1], {})
     try:
         chat.until_prompt()
-        assert f"as {GEMMA_ROWS} tokens" in chat.say("What is this?")
+        first = chat.say("What is this?")
+        assert f"as {GEMMA_ROWS} tokens" in first
+        assert re.search(r"0% \[ +\]  encoding .*my phöto.jpg", first)
         follow_up = chat.say("And why?")
         assert "encoded" not in follow_up
         assert int(re.search(r"(\d+) reused", follow_up)[1]) > GEMMA_ROWS

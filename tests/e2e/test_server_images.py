@@ -13,7 +13,7 @@ import pytest
 from image_models import GEMMA_ROWS, GEMMA_SIDE, data_url, image_part, picture, saved, write_model
 from PIL import Image, ImageOps
 from served_models import write_random_model
-from serving import CHAT, MESSAGES, RESPONSES, Server, cached, user
+from serving import CHAT, MESSAGES, RESPONSES, Server, cached, read_events, user
 
 PHOTO = saved(picture(80, 72), "JPEG")
 ASK = {"type": "text", "text": "What is it?"}
@@ -157,7 +157,10 @@ def test_the_longest_shapes_fit_the_tower(qwen):
     [
         (b"", "is empty"),
         (b"Hello, world", "is no image"),
-        (saved(picture(9, 9), "GIF"), "is a GIF"),
+        (
+            b"\0\0\0\x18ftypheic\0\0\0\0mif1heic",
+            "HEIC or AVIF image, which Taruca cannot read; convert it with",
+        ),
         (PHOTO[:60], "as a JPEG image"),
         (PHOTO[:-300], "as a JPEG image"),
         (PHOTO.replace(b"JFIF\0\1", b"JFIF\0\7")[:-300], "as a JPEG image"),  # its first warning is harmless
@@ -314,6 +317,22 @@ def test_encoding_holds_up_no_other_request_and_ends_when_its_client_leaves(prog
             assert server.chat(user("Hi"), max_tokens=1)["choices"]
         server.wait_for_log(" 499 ")
         assert encoded(server) == 0
+
+
+def test_a_stream_is_kept_alive_while_its_files_wait_and_are_encoded(program, folders):
+    flags = ["--image-min-tokens", 65536, "-c", 70000, "--sse-ping-interval", 1, "-t", 1]
+    body = {"messages": [user([image_part(PHOTO)])], "stream": True}
+    with Server(program, folders["qwen35"], *flags) as server:
+        with server.open(CHAT, body) as first, server.open(CHAT, body) as waiting:
+            assert all(":" in read_events(response) for response in (first, waiting))
+        server.wait_for_log(r"(?s) 499 .* 499 ")
+        assert encoded(server) == 0
+
+
+def test_a_damaged_image_is_refused_before_another_is_encoded(gemma):
+    parts, before = [image_part(saved(picture(9, 9, 77))), image_part(PHOTO[:-300])], encoded(gemma)
+    assert "content[1]" in gemma.error(CHAT, {"messages": [user(parts)], "stream": True})["message"]
+    assert encoded(gemma) == before
 
 
 def test_small_files_cannot_claim_endless_rows(program, folders):

@@ -150,7 +150,7 @@ void logits_command(CommandLine& line) {
         OutputFile file(path);
         return write_reply_logits(llm, {.content = *prompt, .attachments = attachments}, chunk, file);
     }
-    if (!attachments.empty()) fail_usage("--image and --audio need -p");
+    if (!attachments.empty()) fail_usage("--image, --audio and --video need -p");
     std::vector<Token> tokens = parse_tokens(token_text == "-" ? read_input_text() : *token_text);
     chunk = static_cast<int>(std::min<size_t>(chunk, tokens.size()));
     const std::vector<Token> source = source_text.empty() ? std::vector<Token>() : parse_tokens(source_text);

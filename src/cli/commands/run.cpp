@@ -165,7 +165,7 @@ void run_command(CommandLine& line) {
     // All that can be wrong with the command line shows before the model is fetched.
     const std::string_view chat_flag = system                      ? "--system"
                                        : setup.attachments.empty() ? ""
-                                                                   : "--image or --audio";
+                                                                   : "--image, --audio or --video";
     if (setup.raw && !chat_flag.empty())
         fail_usage("{} needs the chat template, which --raw skips; drop one of them", chat_flag);
     if (setup.raw && options.settings.chat_template)

@@ -30,6 +30,7 @@ constexpr std::string_view help = R"(/clear         Start a new conversation
 /read FILE     Add a text file to the next message
 /image FILE    Attach an image likewise
 /audio FILE    Attach a recording likewise
+/video FILE    Attach a video likewise
 /set           Change the temperature and other settings
 /show          Show the model, its parameters or its template
 /save NAME     Save this chat
@@ -94,7 +95,8 @@ public:
         } catch (const Error& error) {
             // The device or the output failed, not this one message. A full or faulty disk must not end the
             // chat.
-            if (error.kind == ErrorKind::internal && !has_word("/save /read /image /audio", word)) throw;
+            if (error.kind == ErrorKind::internal && !has_word("/save /read /image /audio /video", word))
+                throw;
             log_line("error: ", error.what());
         }
     }
@@ -105,6 +107,7 @@ private:
             return print_lines(rest.ends_with("set") ? set_help : rest.ends_with("show") ? show_help : help);
         if (word == "/image") return attach(Modality::image, rest);
         if (word == "/audio") return attach(Modality::audio, rest);
+        if (word == "/video") return attach(Modality::video, rest);
         if (word == "/read") return read(rest);
         if (word == "/system") return set_system(rest);
         if (word == "/set") return set(rest);

@@ -66,7 +66,7 @@ OrderedJson message_json(const ChatMessage& message) {
                         {"content", message.content}};
     if (!message.reasoning.empty()) json["reasoning"] = message.reasoning;
     for (const Attachment& attachment : message.attachments) {
-        json["attachments"].push_back({{"kind", attachment.modality == Modality::image ? "image" : "audio"},
+        json["attachments"].push_back({{"kind", name_of(attachment.modality)},
                                        {"name", attachment.name},
                                        {"data", encode_base64(*attachment.bytes)}});
     }
@@ -80,13 +80,14 @@ ChatMessage read_message(const OrderedJson& json, size_t index) {
     message.content = json.at("content").get<std::string>();
     message.reasoning = json.value("reasoning", "");
     for (const OrderedJson& attachment : json.value("attachments", OrderedJson::array())) {
-        const OrderedJson& kind = attachment.at("kind");
+        constexpr std::array kinds{Modality::image, Modality::audio, Modality::video};
+        const auto kind =
+            std::ranges::find_if(kinds, [&](Modality one) { return attachment.at("kind") == name_of(one); });
         std::optional<std::string> bytes = decode_base64(attachment.at("data").get<std::string>());
-        if (!bytes || (kind != "image" && kind != "audio") || message.role != Role::user)
+        if (!bytes || kind == kinds.end() || message.role != Role::user)
             fail("message {} has a damaged attachment", index + 1);
         const std::string name = attachment.at("name");
-        message.attachments.push_back({kind == "image" ? Modality::image : Modality::audio,
-                                       std::make_shared<const std::string>(std::move(*bytes)), name});
+        message.attachments.push_back({*kind, std::make_shared<const std::string>(std::move(*bytes)), name});
     }
     return message;
 }

@@ -23,7 +23,8 @@ constexpr std::string_view spaces = " \t\n";
 constexpr size_t max_listed = 100;
 
 constexpr std::pair<std::string_view, std::string_view> vocabulary[] = {
-    {"", "/audio /clear /exit /help /image /list /load /read /retry /save /set /show /system /trim /undo"},
+    {"",
+     "/audio /clear /exit /help /image /list /load /read /retry /save /set /show /system /trim /undo /video"},
     {"/help", "set show"},
     {"/set",
      "format history noformat nohistory nothink nowordwrap parameter quiet system think verbose wordwrap"},
@@ -72,7 +73,8 @@ LineEditor::Completion choose(const std::string& typed, std::vector<std::string>
 LineEditor::Completion complete_command(std::string_view input) {
     const auto [command, rest] = split_first_word(input);
     const bool has_argument = input.size() > command.size();
-    if (has_argument && has_word("/read /image /audio", command)) return choose(rest, paths_like(rest));
+    if (has_argument && has_word("/read /image /audio /video", command))
+        return choose(rest, paths_like(rest));
     if (has_argument && has_word("/save /load", command)) {
         std::vector<std::string> choices = words_after(command);
         if (!rest.empty()) std::ranges::copy(paths_like(rest), std::back_inserter(choices));

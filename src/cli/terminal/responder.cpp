@@ -47,6 +47,17 @@ private:
     WordWrap wrap_;
 };
 
+bool encode_with_progress(GenerationJob& job, const std::function<bool()>& is_wanted) {
+    constexpr int steps = 1000;
+    std::optional<ProgressBar> bar;
+    const auto show = [&](std::string_view name, double share) {
+        if (share == 1) return bar.reset();
+        if (!bar) bar.emplace(fmt::format("encoding {}", name), steps, 0, ProgressBar::Unit::steps);
+        bar->update(static_cast<uint64_t>(share * steps));
+    };
+    return job.encode_media({is_wanted, show});
+}
+
 std::string format_rate(int tokens, double seconds) {
     return tokens > 0 && seconds > 0 ? fmt::format(", {:.1f}/s", tokens / seconds) : "";
 }
@@ -86,7 +97,7 @@ GenerationJob Responder::prepare(std::vector<ChatMessage> messages) const {
 
 Choice Responder::respond(Service& service, GenerationJob job) const {
     const auto is_wanted = [this] { return !style.interruptible || !Interrupts::take(); };
-    if (!job.encode_media(is_wanted)) {
+    if (!encode_with_progress(job, is_wanted)) {
         write_output("\n");
         print_note("interrupted");
         return {.outcome = Outcome{Finish::cancelled}};

@@ -211,7 +211,9 @@ HuggingFaceConfig read_huggingface_config(const fs::path& folder) {
         fail("{} is an adapter, not a model; give it with --lora, after the model that it was trained on",
              folder.string());
     }
-    const Json object = read_json_object(path);
+    Json object = read_json_object(path);
+    // Qwen's Omni models keep what reads and writes text apart from what speaks.
+    if (Json thinker = object.value("thinker_config", Json()); thinker.is_object()) object.update(thinker);
     HuggingFaceConfig config;
     // A multimodal model keeps its language model's settings apart, and they win. What they displace
     // moves under "outer".

@@ -35,6 +35,7 @@ ValueId build(const Scope& model) {
     Residual x = embed(model);
     const int width = model.size("embedding_length_per_layer_input", {.min = 0, .fallback = 0});
     const ValueId embeddings = width > 0 ? embed_for_layers(model, x) : ValueId{};
+    if (width > 0) pad_given_rows(model, embeddings);
     for (const Scope& layer : model.layers()) {
         x += normed(layer, "post_attention_norm",
                     attention(layer, rms_norm(layer, "attn_norm", x),
@@ -42,7 +43,8 @@ ValueId build(const Scope& model) {
                                .qk_norm = QkNorm::each_head,
                                .value_norm = true,
                                .keys_as_values = !is_windowed(layer) && !layer.has_tensor("attn_v") &&
-                                                 !layer.has_tensor("attn_qkv")}));
+                                                 !layer.has_tensor("attn_qkv"),
+                               .causal_in_images = true}));
         x += normed(layer, "post_ffw_norm", dense_and_experts(layer, x));
         if (width > 0) x += layer_embedding(layer, x.value, embeddings);
         if (!layer.has_tensor("layer_output_scale")) continue;

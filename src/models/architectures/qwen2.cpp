@@ -34,7 +34,7 @@ void map_with_vision(const Mapping& model) {
 std::vector<Architecture> describe() {
     return {{"qwen2", {"qwen2"}, build_dense<QkNorm::none>, map},
             {"qwen2vl",
-             {"qwen2_vl", "qwen2_vl_text", "qwen2_5_vl", "qwen2_5_vl_text"},
+             {"qwen2_vl", "qwen2_vl_text", "qwen2_5_vl", "qwen2_5_vl_text", "qwen2_5_omni_text"},
              build_dense<QkNorm::none>,
              map_with_vision}};
 }

@@ -157,6 +157,7 @@ Branch attention(const Scope& layer, const Input& input, const AttentionOptions&
     const int heads = layer.size("attention.head_count");
     Cache cache = describe_cache(layer, heads, options.chunked);
     cache.gathered = options.selection.has_value();
+    if (options.causal_in_images && !is_windowed(layer) && !is_bidirectional(layer)) cache.symmetric = true;
     if (options.rope) check_rope_fits(layer, *options.rope, cache.key_size);
     split_fused_matrices(layer, heads, cache, options.gate);
 

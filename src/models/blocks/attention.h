@@ -29,6 +29,7 @@ struct AttentionOptions {
     bool sinks = false;
     bool chunked = false;                // windows start at multiples of their size, and do not slide
     std::optional<Selection> selection;  // see indexer.h
+    bool causal_in_images = false;       // in a layer with no window, even if their rows are bidirectional
 };
 
 // Grouped-query attention, causal but in an encoder. The layer's settings give its heads and its window, and

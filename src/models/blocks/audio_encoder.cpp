@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "media/spectrogram.h"
 #include "tensor/tensor_transforms.h"
 
@@ -29,7 +32,7 @@ int mel_bins(const Scope& tower) {
 
 // Each row works out the first convolution at all three of the second's taps. That does a third of it twice,
 // which costs under 1% of an encoder, and lets no row depend on another.
-Residual convolve_frames(const Scope& tower) {
+Residual convolve_frames(const Scope& tower, bool marks_end) {
     const int bins = mel_bins(tower);
     const int width = tower.size("embedding_length");
     const Linear first = unrolled(tower, "conv1d.1", bins, width);
@@ -41,9 +44,24 @@ Residual convolve_frames(const Scope& tower) {
                       .columns = Combine::Columns{0, tap * width, width}};
         // The first row's first tap lies in the padding.
         if (tap == 0) place.gate = {given_rows(tower, 1, row_width(bins) - 1), Function::identity};
+        if (tap == 2 && marks_end) place.gate = {given_rows(tower, 1, row_width(bins)), Function::identity};
         tower.append(place);
     }
     return {project(tower, {tapped}, unrolled(tower, "conv1d.2", width, width), Function::gelu)};
+}
+
+Tensor sinusoids(int width, int positions) {
+    return computed_tensor("sinusoids", {width, positions}, [=](int64_t position, std::span<float> values) {
+        std::ranges::fill(values, 0);
+        for (; !values.empty(); values = values.subspan(width), ++position) {
+            for (int pair = 0; pair < width / 2; ++pair) {
+                const double angle =
+                    static_cast<double>(position) * std::pow(1e4, -1.0 * pair / std::max(width / 2 - 1, 1));
+                values[pair] = static_cast<float>(std::sin(angle));
+                values[width / 2 + pair] = static_cast<float>(std::cos(angle));
+            }
+        }
+    });
 }
 
 void map_convolutions(const Mapping& tower, std::string_view prefix) {

@@ -32,7 +32,8 @@ public:
         return layout;
     }
 
-    std::vector<float> encode(const MediaFile& file, Executor& executor) const override {
+    std::vector<float> encode(const MediaFile& file, Executor& executor,
+                              const Progress& progress) const override {
         const std::vector<float> samples = decode_audio(file.bytes, file.name);
         const int64_t windows = divide_rounding_up(std::ssize(samples), window_samples);
         const bool as_whole = options_.silence == Silence::kept || options_.silence == Silence::absent;
@@ -44,6 +45,7 @@ public:
         }
         std::vector<float> result;
         for (int window = 0; window < windows; ++window) {
+            progress(1.0 * window / windows);
             auto own = std::span(samples).subspan(static_cast<size_t>(window) * window_samples);
             own = own.first(std::min<size_t>(own.size(), window_samples));
             const int given = rows_given(std::ssize(own));
@@ -132,11 +134,12 @@ void map_gelu_projection(const Mapping& tower) {
     tower.rename("multi_modal_projector.linear_2", "mm.a.mlp.2");
 }
 
-void map_audio_frame(const Mapping& tower, const JsonField& processor) {
+void map_audio_frame(const Mapping& tower, const JsonField& processor, bool has_windows) {
     for (const auto& [key, value] : {std::pair{"sampling_rate", sample_rate},
                                      {"hop_length", frame_step},
                                      {"n_fft", 400},
                                      {"chunk_length", window_seconds}}) {
+        if (!has_windows && value == window_seconds) continue;
         if (processor[key] && processor[key].number() != value)
             processor[key].unsupported(std::to_string(value));
     }

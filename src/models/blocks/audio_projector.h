@@ -38,7 +38,7 @@ ValueId gelu_projection(const Scope& tower, ValueId rows);
 void map_gelu_projection(const Mapping& tower);
 
 // The sizes in audio_config, the convolutions, and where the layers are.
-void map_audio_frame(const Mapping& tower, const JsonField& processor);
+void map_audio_frame(const Mapping& tower, const JsonField& processor, bool has_windows = true);
 
 // That, and all the rest of an encoder that keeps Whisper's names.
 void map_whisper_tower(const Mapping& tower, const JsonField& processor);

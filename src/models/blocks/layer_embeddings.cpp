@@ -2,6 +2,9 @@
 
 #include <cmath>
 
+#include "models/blocks/row_arithmetic.h"
+#include "tensor/tensor_transforms.h"
+
 namespace taruca {
 
 ValueId embed_for_layers(const Scope& model, const Residual& stream) {
@@ -17,6 +20,23 @@ ValueId embed_for_layers(const Scope& model, const Residual& stream) {
         model.matrix("per_layer_token_embd", {total, model.tensor("token_embd").row_count()});
     model.append(Embed{.table = table, .output = all, .scale = std::sqrt(0.5F * width), .accumulate = true});
     return all;
+}
+
+void pad_given_rows(const Scope& model, ValueId all) {
+    const Tensor& table = model.tensor("per_layer_token_embd");
+    const float scale = std::sqrt(0.5F * model.size("embedding_length_per_layer_input"));
+    Plan& plan = model.plan();
+    const VectorId padding =
+        plan.vectors.add(map_values(slice_rows(table, 0, 1), [=](float value) { return scale * value; }));
+    const Tensor ones = computed_tensor("ones", {1, table.row_count()}, [](int64_t, std::span<float> values) {
+        std::ranges::fill(values, 1);
+    });
+    const ValueId is_given = plan.add_value(1);
+    model.append(Embed{.table = plan.matrices.add(ones), .output = is_given, .scale = -1});
+    model.append(Combine{.input = constant_rows(model, is_given, filled_vector(model, 1, 1)),
+                         .output = is_given,
+                         .accumulate = true});
+    multiply_into(model, {all, true}, constant_rows(model, all, padding), is_given);
 }
 
 Branch layer_embedding(const Scope& layer, ValueId input, ValueId all) {

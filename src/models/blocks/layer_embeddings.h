@@ -8,6 +8,9 @@ namespace taruca {
 // [layers][width]: the mean, at unit variance, of a projection of the embedding and a second look-up.
 ValueId embed_for_layers(const Scope& model, const Residual& stream);
 
+// Has a ready-made row, which has no token to look up, take the embeddings of token 0.
+void pad_given_rows(const Scope& model, ValueId all);
+
 // The layer's own part of `all`, gated by a projection of `input`.
 Branch layer_embedding(const Scope& layer, ValueId input, ValueId all);
 

@@ -1,81 +1,76 @@
 #include "models/blocks/patches.h"
 
-#include <cmath>
+#include <algorithm>
 
 #include "tensor/tensor_transforms.h"
 
 namespace taruca {
 namespace {
 
-constexpr const char* filter_key = "taruca.image_filter";
-constexpr int max_patch_side = 256;
-
-std::vector<double> by_channel(const Scope& tower, std::string_view key, double min) {
-    std::vector<double> values;
-    values.reserve(Image::channels);
-    for (int channel = 0; channel < Image::channels; ++channel)
-        values.push_back(tower.layer(channel).number(key, {.min = min, .max = 1e3}));
-    return values;
-}
-
-Settings::Numbers read_by_channel(const JsonField& field) {
-    if (!field.is_list()) return Settings::Numbers(Image::channels, field ? field.number() : 0.5);
-    Settings::Numbers values;
-    for (const JsonField& item : field.items()) values.push_back(item.number());
-    if (values.size() != Image::channels) field.wrong("three numbers");
-    return values;
+Filter chosen_filter(const Scope& tower, Filter usual) {
+    const std::string_view name = tower.text(image_filter_key, tower.text("image_resize_algo", ""));
+    return name == "bilinear"  ? Filter::bilinear
+           : name == "bicubic" ? Filter::bicubic
+           : name == "lanczos" ? Filter::lanczos
+                               : usual;
 }
 
 }  // namespace
 
-Patcher::Patcher(const Scope& tower, Filter usual_filter)
-    : side_(tower.size("patch_size", {.max = max_patch_side})), filter_(usual_filter) {
-    if (tower.has_setting(filter_key))
-        filter_ = tower.text(filter_key, "") == "bicubic" ? Filter::bicubic : Filter::bilinear;
-    const std::vector<double> means = by_channel(tower, "image_mean", -1e3);
-    const std::vector<double> deviations = by_channel(tower, "image_std", 1e-3);
+Patcher::Patcher(const Scope& tower, int side, Filter usual_filter, bool signed_levels)
+    : side_(side), filter_(chosen_filter(tower, usual_filter)) {
     for (int channel = 0; channel < Image::channels; ++channel) {
-        for (int byte = 0; byte < 256; ++byte)
-            levels_[channel][byte] =
-                static_cast<float>((byte / 255.0 - means[channel]) / deviations[channel]);
+        const double mean = tower.layer(channel).number("image_mean", {.min = -1e3, .max = 1e3});
+        const double deviation = tower.layer(channel).number("image_std", {.min = 1e-3, .max = 1e3});
+        mean_colour_[channel] = static_cast<uint8_t>(std::clamp(mean, 0.0, 1.0) * 255);
+        for (int byte = 0; byte < 256; ++byte) {
+            const double level = (byte / 255.0 - mean) / deviation;
+            levels_[channel][byte] = static_cast<float>(signed_levels ? 2 * level - 1 : level);
+        }
     }
 }
 
-Image Patcher::read(std::string_view bytes, std::string_view name, ImageSize patches) const {
-    return resize(decode_image(bytes, name), {patches.width * side_, patches.height * side_}, filter_);
+Image Patcher::scale(Image image, const View& view) const {
+    for (const ImageSize size : view.scalings) image = resize(std::move(image), size, filter_);
+    if (image.size == view.size()) return image;
+    Image canvas(view.size());
+    for (size_t index = 0; view.centred && index < canvas.pixels.size(); ++index)
+        canvas.pixels[index] = mean_colour_[index % Image::channels];
+    const int left = view.centred ? (canvas.size.width - image.size.width) / 2 : 0;
+    const int top = view.centred ? (canvas.size.height - image.size.height) / 2 : 0;
+    for (int y = 0; y < image.size.height; ++y)
+        std::copy_n(image.at(0, y), image.size.width * Image::channels, canvas.at(left, top + y));
+    return canvas;
 }
 
-void Patcher::copy(const Image& image, int column, int row, std::span<float> values) const {
+void Patcher::copy(const Image& image, int left, int top, std::span<float> values) const {
     float* next = values.data();
     for (int channel = 0; channel < Image::channels; ++channel) {
         const float* levels = levels_[channel].data();
         for (int y = 0; y < side_; ++y) {
-            const uint8_t* line = image.at(column * side_, row * side_ + y) + channel;
+            const uint8_t* line = image.at(left, top + y) + channel;
             for (int x = 0; x < side_; ++x) *next++ = levels[line[x * Image::channels]];
         }
     }
 }
 
-Linear patch_embedding(const Scope& tower, std::string_view name, const Tensor& kernel, int side) {
-    const int64_t width = tower.size("embedding_length");
-    check_shape(kernel, std::array<int64_t, 4>{side, side, Image::channels, width});
-    const int64_t inputs = Image::channels * side * side;
-    tower.put(name, reshaped(kernel, {inputs, width}));
-    return tower.linear(name, inputs, width);
+int patch_side(const Scope& tower) {
+    return tower.size("patch_size", {.max = max_patch_side});
 }
 
-void map_image_processor(const Mapping& tower, const JsonField& processor) {
-    for (const char* key : {"do_resize", "do_rescale", "do_normalize"}) {
-        if (!processor[key].flag(true)) processor[key].unsupported("true");
-    }
-    if (const JsonField factor = processor["rescale_factor"];
-        factor && std::abs(factor.number() * 255 - 1) > 1e-6)
-        factor.unsupported("1/255");
-    for (const char* key : {"image_mean", "image_std"}) tower.set(key, read_by_channel(processor[key]));
-    if (const JsonField filter = processor["resample"]) {
-        if (filter.integer() != 2 && filter.integer() != 3) filter.unsupported("2 (bilinear), 3 (bicubic)");
-        tower.set(filter_key, filter.integer() == 2 ? "bilinear" : "bicubic");
-    }
+Branch patch_embedding(const Scope& tower, std::span<const Input> frames) {
+    const int width = tower.size("embedding_length");
+    const auto embed_frame = [&](std::string_view name, std::string_view stored,
+                                 const Input& patches) -> Branch {
+        const int inputs = tower.plan().width(patches.value);
+        tower.put(name, reshaped(tower.exact_tensor(stored), {inputs, width}));
+        return [=, linear = tower.linear(name, inputs, width)](Destination to) {
+            tower.append(Project{patches, {{linear, to.value, to.accumulate}}});
+        };
+    };
+    Branch first = embed_frame("patch_embd", "patch_embd.weight", frames.front());
+    if (frames.size() == 1) return first;
+    return sum(first, embed_frame("second_frame", "patch_embd.weight.1", frames.back()));
 }
 
 }  // namespace taruca

@@ -4,36 +4,38 @@
 #include <span>
 #include <string_view>
 
-#include "formats/hf/json_field.h"
-#include "media/image.h"
 #include "models/blocks/decoder.h"
+#include "models/blocks/image_cuts.h"
 
 // An image as rows: square patches of normalised pixels.
 namespace taruca {
 
+constexpr const char* image_filter_key = "taruca.image_filter";
+constexpr int max_patch_side = 256;
+
 class Patcher {
 public:
-    Patcher(const Scope& tower, Filter usual_filter);
+    // With `signed_levels`, normalised levels from 0 to 1 go on to span -1 to 1.
+    Patcher(const Scope& tower, int side, Filter usual_filter, bool signed_levels);
 
     int side() const { return side_; }  // in pixels
     int width() const { return Image::channels * side_ * side_; }
 
-    // Decodes a file, and scales it to so many patches.
-    Image read(std::string_view bytes, std::string_view name, ImageSize patches) const;
+    Image scale(Image image, const View& view) const;
 
-    // Fills [channel][y][x] from the patch at a place in the grid.
-    void copy(const Image& image, int column, int row, std::span<float> values) const;
+    // Fills [channel][y][x] from the patch whose corner is at this pixel.
+    void copy(const Image& image, int left, int top, std::span<float> values) const;
 
 private:
     int side_;
     Filter filter_;
+    std::array<uint8_t, Image::channels> mean_colour_{};
     std::array<std::array<float, 256>, Image::channels> levels_{};  // each byte, normalised
 };
 
-// A convolution whose stride is its size, as a linear layer of a patch.
-Linear patch_embedding(const Scope& tower, std::string_view name, const Tensor& kernel, int side);
+int patch_side(const Scope& tower);
 
-// The settings that a Patcher reads, but for patch_size.
-void map_image_processor(const Mapping& tower, const JsonField& processor);
+// patch_embd, a convolution whose stride is its size, as a linear layer of the patches of one frame or two.
+Branch patch_embedding(const Scope& tower, std::span<const Input> frames);
 
 }  // namespace taruca

@@ -26,6 +26,14 @@ ValueId copy_of(const Scope& scope, const Input& input, float scale) {
     return copy;
 }
 
+ValueId function_of(const Scope& scope, ValueId value, Function function) {
+    const int width = scope.plan().width(value);
+    const ValueId result = scope.plan().add_value(width);
+    multiply_into(scope, {result, false}, constant_rows(scope, value, filled_vector(scope, width, 1)), value,
+                  function);
+    return result;
+}
+
 Input standardized(const Scope& scope, ValueId value, bool centered) {
     return {value, Norm{.size = scope.plan().width(value), .epsilon = 1e-30F, .centered = centered}};
 }

@@ -16,6 +16,8 @@ void multiply_into(const Scope& scope, Destination output, const Input& value, V
 
 ValueId copy_of(const Scope& scope, const Input& input, float scale = 1);
 
+ValueId function_of(const Scope& scope, ValueId value, Function function);
+
 // The value at unit variance, about its mean if `centered`, with no epsilon to speak of.
 Input standardized(const Scope& scope, ValueId value, bool centered = false);
 

@@ -1,66 +1,113 @@
 #include "models/blocks/stepped_tower.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
 #include <numeric>
 
 #include "base/units.h"
+#include "models/blocks/clipped_linear.h"
 #include "models/blocks/feed_forward.h"
+#include "models/blocks/row_arithmetic.h"
 #include "plan/backend.h"
 
 namespace taruca {
 namespace {
 
-std::vector<float> feed(Executor& executor, int pass, const TowerRows& rows, bool wants_results) {
-    const int count = rows.count();
-    std::vector<Page> pages(divide_rounding_up(count, page_positions));
+// Feeds the rows of some windows, from row `first` on, as a sequence for each. Appends any results.
+void feed(Executor& executor, int pass, const TowerRows& rows, int first, std::span<const int> windows,
+          std::vector<float>* results) {
+    std::vector<Page> pages;
+    for (const int length : windows) pages.resize(pages.size() + divide_rounding_up(length, page_positions));
     std::iota(pages.begin(), pages.end(), 0);
-    Batch batch{.sequences = {{.tables = {.full = pages}}}, .pass = pass};
-    std::vector<float> results;
-    for (int first = 0; first < count; first += tower_step_rows) {
-        batch.rows.clear();
-        for (int index = first; index < std::min(first + tower_step_rows, count); ++index) {
-            Row& row = batch.rows.emplace_back(text_row(-1, 0, index, wants_results));
-            if (!rows.positions.empty()) row.position = rows.positions[index];
-            if (wants_results) row.last_visible = count - 1;
-            row.embedding = std::span(rows.values).subspan(int64_t{index} * rows.width, rows.width);
-        }
+    Batch batch{.pass = pass};
+    const auto run_batch = [&] {
         const std::span<const float> step = executor.run(batch);
-        if (first == 0) results.reserve(step.size() / batch.rows.size() * count);
-        results.insert(results.end(), step.begin(), step.end());
+        if (results != nullptr) {
+            results->reserve(step.size() / batch.rows.size() * rows.count());
+            results->insert(results->end(), step.begin(), step.end());
+        }
+        batch.rows.clear();
+        batch.sequences.clear();
+    };
+    for (std::span<const Page> unused = pages; const int length : windows) {
+        const auto own = unused.first(divide_rounding_up(length, page_positions));
+        unused = unused.subspan(own.size());
+        for (int index = 0; index < length; ++index, ++first) {
+            if (index == 0 || batch.rows.empty()) batch.sequences.push_back({.tables = {.full = own}});
+            const int sequence = static_cast<int>(batch.sequences.size()) - 1;
+            Row& row = batch.rows.emplace_back(text_row(-1, sequence, index, results != nullptr));
+            if (!rows.positions.empty()) row.position = rows.positions[first];
+            if (results != nullptr) row.last_visible = length - 1;
+            row.embedding = std::span(rows.values).subspan(int64_t{first} * rows.width, rows.width);
+            if (std::ssize(batch.rows) == tower_step_rows) run_batch();
+        }
     }
-    return results;
+    if (!batch.rows.empty()) run_batch();
 }
 
-int add_fill_pass(const Scope& layer, const TowerOptions& options) {
+std::optional<Norm> optional_qk_norm(const Scope& layer, std::string_view name,
+                                     const SteppedOptions& options) {
+    if (!layer.has_tensor(name)) return std::nullopt;
+    const int head_size = layer.plan().caches[options.cache].key_size;
+    return layer.norm(
+        name, layer.tensor(name).row_length() == head_size ? head_size : layer.size("embedding_length"));
+}
+
+// A block's result, through its norm or its scales if the layer has those.
+Branch finished(const Scope& layer, const Branch& block, std::string_view norm, std::string_view scales) {
+    if (layer.has_tensor(norm)) return normed(layer, norm, block);
+    if (!layer.has_tensor(scales)) return block;
+    const ValueId result = evaluate(layer, block);
+    const VectorId factors = layer.vector(fmt::format("{}.weight", scales), {layer.plan().width(result)});
+    return [=](Destination to) { multiply_into(layer, to, constant_rows(layer, result, factors), result); };
+}
+
+Branch tower_feed_forward(const Scope& layer, const Input& input, const Activation& activation) {
+    if (!is_clipped(layer, "ffn_down"))
+        return feed_forward(layer, input, {.activation = activation, .gated = layer.has_tensor("ffn_gate")});
+    const int64_t hidden_width = layer.tensor("ffn_down").row_length();
+    const ValueId gate = clipped_dense(layer, "ffn_gate", input, hidden_width);
+    const ValueId hidden = clipped_dense(layer, "ffn_up", input, hidden_width);
+    multiply_into(layer, {hidden, false}, {hidden}, gate, activation.function);
+    return clipped_linear(layer, "ffn_down", {hidden}, layer.plan().width(input.value));
+}
+
+int add_fill_pass(const Scope& layer, const SteppedOptions& options) {
     const int width = layer.size("embedding_length");
     layer.split("attn_qkv", {{"attn_q", width}, {"attn_k", width}, {"attn_v", width}});
-    const Residual x{given_rows(layer, width)};
-    Project projections{layer_norm(layer, "ln1", x)};
+    const Input input = tower_norm(layer, "ln1", given_rows(layer, width), options.rms);
     // The operation needs queries, which nothing here will read. The stream has their shape.
-    const PrepareAttention prepare{.queries = x.value,
-                                   .keys = add_projection(layer, projections, "attn_k", width),
-                                   .values = add_projection(layer, projections, "attn_v", width),
-                                   .rope = options.rope,
-                                   .cache = options.cache};
-    layer.append(projections);
+    PrepareAttention prepare{.queries = input.value,
+                             .keys = clipped_dense(layer, "attn_k", input, width),
+                             .values = clipped_dense(layer, "attn_v", input, width),
+                             .key_norm = optional_qk_norm(layer, "attn_k_norm", options),
+                             .rope = options.rope,
+                             .cache = options.cache};
+    if (options.value_norm)
+        prepare.value_norm = layer.unweighted_norm(layer.plan().caches[options.cache].value_size);
     layer.append(prepare);
     return finish_pass(layer, given_rows(layer, 1));  // nor does any row want a result
 }
 
-int add_attend_pass(const Scope& layer, const TowerOptions& options) {
+int add_attend_pass(const Scope& layer, const SteppedOptions& options) {
     const int width = layer.size("embedding_length");
     const Residual x{given_rows(layer, width)};
-    const ValueId queries = project(layer, layer_norm(layer, "ln1", x), layer.linear("attn_q", width, width));
-    const Attend attend{
-        .queries = queries,
-        .cache = options.cache,
-        .scale = static_cast<float>(1 / std::sqrt(layer.plan().caches[options.cache].key_size)),
-        .output = layer.plan().add_value(width)};
-    layer.append(PrepareAttention{.queries = queries, .rope = options.rope, .cache = options.cache});
+    const ValueId queries =
+        clipped_dense(layer, "attn_q", tower_norm(layer, "ln1", x.value, options.rms), width);
+    const auto usual_scale = static_cast<float>(1 / std::sqrt(layer.plan().caches[options.cache].key_size));
+    const Attend attend{.queries = queries,
+                        .cache = options.cache,
+                        .scale = options.scale.value_or(usual_scale),
+                        .output = layer.plan().add_value(width)};
+    layer.append(PrepareAttention{.queries = queries,
+                                  .query_norm = optional_qk_norm(layer, "attn_q_norm", options),
+                                  .rope = options.rope,
+                                  .cache = options.cache});
     layer.append(attend);
-    x += project_to_stream(layer, "attn_out", attend.output);
-    x += feed_forward(layer, layer_norm(layer, "ln2", x),
-                      {.activation = {options.activation}, .gated = false});
+    x += finished(layer, clipped_linear(layer, "attn_out", {attend.output}, width), "attn_post_norm", "ls1");
+    const Input input = tower_norm(layer, "ln2", x.value, options.rms);
+    x += finished(layer, tower_feed_forward(layer, input, options.activation), "ffn_post_norm", "ls2");
     return finish_pass(layer, x.value);
 }
 
@@ -72,15 +119,36 @@ int finish_pass(const Scope& scope, ValueId result) {
 }
 
 std::vector<float> run_in_steps(Executor& executor, int pass, const TowerRows& rows) {
-    return feed(executor, pass, rows, true);
+    std::vector<float> results;
+    feed(executor, pass, rows, 0, std::array{rows.count()}, &results);
+    return results;
 }
 
-SteppedLayer::SteppedLayer(const Scope& layer, const TowerOptions& options)
+Input tower_norm(const Scope& scope, std::string_view name, ValueId value, bool rms) {
+    return rms ? rms_norm(scope, name, {value}) : layer_norm(scope, name, {value});
+}
+
+SteppedLayer::SteppedLayer(const Scope& layer, const SteppedOptions& options)
     : fill_pass_(add_fill_pass(layer, options)), attend_pass_(add_attend_pass(layer, options)) {}
 
-void SteppedLayer::run(Executor& executor, TowerRows& stream) const {
-    feed(executor, fill_pass_, stream, false);
-    stream.values = feed(executor, attend_pass_, stream, true);
+void SteppedLayer::run(Executor& executor, TowerRows& stream, std::span<const int> windows) const {
+    const std::array all{stream.count()};
+    if (windows.empty()) windows = all;
+    std::vector<float> results;
+    for (int first = 0; !windows.empty();) {
+        // As many as a step's pages hold, or one.
+        size_t count = 0;
+        for (int64_t positions = 0; count < windows.size(); ++count) {
+            positions += round_up(windows[count], page_positions);
+            if (count > 0 && positions > tower_step_rows) break;
+        }
+        const std::span<const int> together = windows.first(count);
+        feed(executor, fill_pass_, stream, first, together, nullptr);
+        feed(executor, attend_pass_, stream, first, together, &results);
+        first = std::accumulate(together.begin(), together.end(), first);
+        windows = windows.subspan(count);
+    }
+    stream.values = std::move(results);
 }
 
 }  // namespace taruca

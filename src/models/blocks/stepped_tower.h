@@ -21,6 +21,9 @@ struct TowerRows {
 
     int count() const { return static_cast<int>(values.size() / width); }
     std::span<float> row(int index) { return std::span(values).subspan(int64_t{index} * width, width); }
+    std::span<const float> row(int index) const {
+        return std::span(values).subspan(int64_t{index} * width, width);
+    }
 };
 
 // Ends a pass, and returns its number.
@@ -29,12 +32,28 @@ int finish_pass(const Scope& scope, ValueId result);
 // [rows][the width of the pass's result]. The pass must not attend.
 std::vector<float> run_in_steps(Executor& executor, int pass, const TowerRows& rows);
 
+struct SteppedOptions {
+    CacheId cache;
+    Activation activation;
+    std::optional<RopeId> rope;
+    bool rms = false;            // its norms are RMS norms
+    bool value_norm = false;     // of each head, without weights
+    std::optional<float> scale;  // of scores; by default 1 / sqrt(the head's size)
+};
+
+Input tower_norm(const Scope& scope, std::string_view name, ValueId value, bool rms);
+
+// Beyond tower_layer()'s tensors, it applies any of these that a layer has: ffn_gate, attn_q_norm and
+// attn_k_norm (of a head or of all), attn_post_norm and ffn_post_norm, the scales ls1 and ls2, and
+// clipped_linear.h's.
 class SteppedLayer {
 public:
     // Appends the two passes.
-    SteppedLayer(const Scope& layer, const TowerOptions& options);
+    SteppedLayer(const Scope& layer, const SteppedOptions& options);
 
-    void run(Executor& executor, TowerRows& stream) const;
+    // `windows` are the lengths of the runs of rows that see only each other. By default all see all. The
+    // executor must have the pages for the longest, and for a step.
+    void run(Executor& executor, TowerRows& stream, std::span<const int> windows = {}) const;
 
 private:
     int fill_pass_;

@@ -67,8 +67,8 @@ void map(const Mapping& tower, const JsonField& processor) {
 
 }  // namespace
 
-Projector describe() {
-    return {"glma", Modality::audio, {"glmasr"}, build, map};
+std::vector<Projector> describe() {
+    return {{"glma", Modality::audio, {"glmasr"}, build, map}};
 }
 
 }  // namespace taruca::projectors::glma

@@ -71,8 +71,8 @@ void map(const Mapping& tower, const JsonField& processor) {
 
 }  // namespace
 
-Projector describe() {
-    return {"musicflamingo", Modality::audio, {"audioflamingo3", "musicflamingo"}, build, map};
+std::vector<Projector> describe() {
+    return {{"musicflamingo", Modality::audio, {"audioflamingo3", "musicflamingo"}, build, map}};
 }
 
 }  // namespace taruca::projectors::musicflamingo

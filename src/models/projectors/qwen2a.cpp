@@ -23,8 +23,8 @@ void map(const Mapping& tower, const JsonField& processor) {
 
 }  // namespace
 
-Projector describe() {
-    return {"qwen2a", Modality::audio, {"qwen2_audio"}, build, map};
+std::vector<Projector> describe() {
+    return {{"qwen2a", Modality::audio, {"qwen2_audio"}, build, map}};
 }
 
 }  // namespace taruca::projectors::qwen2a

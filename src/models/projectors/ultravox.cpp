@@ -43,8 +43,8 @@ void map(const Mapping& tower, const JsonField& processor) {
 
 }  // namespace
 
-Projector describe() {
-    return {"ultravox", Modality::audio, {"ultravox"}, build, map};
+std::vector<Projector> describe() {
+    return {{"ultravox", Modality::audio, {"ultravox"}, build, map}};
 }
 
 }  // namespace taruca::projectors::ultravox

@@ -22,8 +22,8 @@ void map(const Mapping& tower, const JsonField& processor) {
 
 }  // namespace
 
-Projector describe() {
-    return {"voxtral", Modality::audio, {"voxtral"}, build, map};
+std::vector<Projector> describe() {
+    return {{"voxtral", Modality::audio, {"voxtral"}, build, map}};
 }
 
 }  // namespace taruca::projectors::voxtral

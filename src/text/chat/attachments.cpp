@@ -12,12 +12,34 @@ namespace {
 constexpr std::string_view mark_start = "QMedia";
 constexpr char mark_end = 'Q';
 
-// The text between two slots' rows, with their markers.
+// The text between two runs of rows, with their markers.
 struct Stretch {
     Prompt text;
-    std::optional<size_t> next_slot;
-    std::vector<size_t> offsets;  // in `text`
+    std::optional<MediaPlace> next;  // as yet with no start
+    std::vector<size_t> offsets;     // in `text`
 };
+
+void drop_last_space(Stretch& stretch, size_t size) {
+    if (stretch.text.empty() || stretch.text.back().origin != Origin::template_text ||
+        !stretch.text.back().text.ends_with(' '))
+        return;
+    stretch.text.back().text.pop_back();
+    for (size_t& offset : stretch.offsets) offset = std::min(offset, size - 1);
+}
+
+// Ends the last stretch before the slot's rows, and starts one after each run of them.
+void add_slot(std::vector<Stretch>& stretches, const MediaSlot& slot, size_t number, Origin origin) {
+    append_text(stretches.back().text, slot.before, origin);
+    int first = 0;
+    const auto end_run = [&](int end, std::string_view text) {
+        stretches.back().next =
+            MediaPlace{.slot = number, .start = 0, .first_row = first, .rows = end - first};
+        append_text(stretches.emplace_back().text, text, origin);
+        first = end;
+    };
+    for (const auto& [row, text] : slot.breaks) end_run(row, text);
+    end_run(slot.rows, slot.after);
+}
 
 std::vector<Stretch> cut_at_marks(const Prompt& prompt, std::span<const MediaSlot> slots,
                                   std::span<const size_t> offsets = {}) {
@@ -42,9 +64,8 @@ std::vector<Stretch> cut_at_marks(const Prompt& prompt, std::span<const MediaSlo
             if (error != std::errc() || end == text.end() || *end != mark_end || number >= slots.size())
                 continue;
             copy(text.substr(0, start), span.origin);
-            append_text(stretches.back().text, slots[number].before, span.origin);
-            stretches.back().next_slot = number;
-            append_text(stretches.emplace_back().text, slots[number].after, span.origin);
+            if (slots[number].drops_space) drop_last_space(stretches.back(), size);
+            add_slot(stretches, slots[number], number, span.origin);
             size = slots[number].after.size();
             done += end + 1 - (text.begin() + start);
             text = {end + 1, text.end()};
@@ -86,8 +107,8 @@ Prompt spell_slots(const Prompt& prompt, std::span<const MediaSlot> slots) {
     Prompt spelled;
     for (const Stretch& stretch : cut_at_marks(prompt, slots)) {
         append_prompt(spelled, stretch.text);
-        if (!stretch.next_slot) continue;
-        const std::string& filler = slots[*stretch.next_slot].filler;
+        if (!stretch.next) continue;
+        const std::string& filler = slots[stretch.next->slot].filler;
         append_text(spelled, filler.empty() ? "<media>" : filler, Origin::template_text);
     }
     return spelled;
@@ -107,11 +128,10 @@ SlottedTokens encode_slots(const Prompt& prompt, std::span<const MediaSlot> slot
         const auto skipped = found == tokens.end() ? 0 : found + 1 - tokens.begin();
         for (const int count : counts) result.counts.push_back(std::ssize(result.tokens) + count - skipped);
         result.tokens.insert(result.tokens.end(), tokens.begin() + skipped, tokens.end());
-        if (!stretch.next_slot) break;
-        const MediaSlot& slot = slots[*stretch.next_slot];
-        filler = choose_filler(slot, tokenizer);
-        result.places.push_back({*stretch.next_slot, static_cast<int>(result.tokens.size())});
-        result.tokens.insert(result.tokens.end(), slot.rows, *filler);
+        if (!stretch.next) break;
+        if (stretch.next->first_row == 0) filler = choose_filler(slots[stretch.next->slot], tokenizer);
+        result.places.emplace_back(*stretch.next).start = static_cast<int>(result.tokens.size());
+        result.tokens.insert(result.tokens.end(), stretch.next->rows, *filler);
     }
     return result;
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -22,7 +23,7 @@ struct ToolCall {
     bool free_text = false;  // `arguments` is the plain input of a free-text tool
 };
 
-// An image or a sound in a message.
+// An image, a sound or a video in a message.
 struct Attachment {
     Modality modality;
     std::shared_ptr<const std::string> bytes;  // of its file
@@ -35,12 +36,17 @@ struct MediaSlot {
     int rows;
     std::string before;  // template text
     std::string after;
-    std::string filler;  // a token to stand for each row, or empty
+    std::string filler;                               // a token to stand for each row, or empty
+    std::vector<std::pair<int, std::string>> breaks;  // more template text, each before a row but the first
+    bool drops_space = false;                         // that the template puts before the message
 };
 
+// A slot's rows from one break to the next.
 struct MediaPlace {
     size_t slot;
-    int start;  // of its rows, among the prompt's tokens
+    int start;      // among the prompt's tokens
+    int first_row;  // among the slot's
+    int rows;
 };
 
 // Neighbouring assistant messages make one turn, so a reply that an API splits into items needs no joining.

@@ -20,7 +20,7 @@ TARUCA_DEVICE Visible visible_to(const AttendArguments& the, const RowEntry& row
     if (the.window > 0)
         range.first =
             larger(range.first, row.index - (the.chunked != 0 ? row.index % the.window : the.window - 1));
-    if (the.symmetric != 0) range.last = smaller(range.last, row.index + the.window - 1);
+    if (the.symmetric != 0) range.last = smaller(range.last, row.index + larger(the.window - 1, 0));
     return range;
 }
 

@@ -12,7 +12,7 @@ ivec2 visible_to(int row) {
     ivec2 range = ivec2(index < source_length ? 0 : source_length, rows.at[row].last_visible);
     if (the.window > 0)
         range.x = max(range.x, the.chunked != 0 ? index - index % the.window : index - the.window + 1);
-    if (the.symmetric != 0) range.y = min(range.y, index + the.window - 1);
+    if (the.symmetric != 0) range.y = min(range.y, index + max(the.window - 1, 0));
     return range;
 }
 
