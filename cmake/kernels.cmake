@@ -20,3 +20,8 @@ endif()
 
 # Transposing a model's blocks as it loads needs the vectoriser.
 set_source_files_properties(${repository}/src/backends/cpu/packing.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+if(TARGET test_cpu)
+    # Its emulation of AMX passes wide vectors, but only to itself.
+    target_compile_options(test_cpu PRIVATE -Wno-psabi)
+endif()

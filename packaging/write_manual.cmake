@@ -25,7 +25,7 @@ string(APPEND page [[
 .SH ENVIRONMENT
 .TP
 .B TARUCA_ISA
-Caps the instruction set: avx512, avxvnni, avx2, neon or scalar.
+Caps the instruction set: amx, avx512, avxvnni, avx2, i8mm, neon, armv8 or scalar.
 .TP
 .B HF_TOKEN, HF_HOME, HF_ENDPOINT, HF_HUB_OFFLINE
 As for other clients of the Hugging Face hub, whose cache folder Taruca shares.

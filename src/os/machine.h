@@ -26,9 +26,6 @@ struct HybridCores {
 
 HybridCores hybrid_cores(std::span<const int> cpus = allowed_cpus(), const std::filesystem::path& root = "/");
 
-// The NUMA nodes that those CPUs belong to.
-std::set<int> numa_nodes(std::span<const int> cpus = allowed_cpus(), const std::filesystem::path& root = "/");
-
 // Bytes that can be used without swapping, within the container's limits. The file cache counts as free.
 uint64_t available_memory(const std::filesystem::path& root = "/");
 

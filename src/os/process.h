@@ -18,4 +18,7 @@ void keep_freed_memory();
 
 bool has_arm_dot_product();
 
+// Whether this process may now use AMX's integer instructions, or Arm's i8mm. Only Linux is asked.
+bool enable_matrix_unit();
+
 }  // namespace taruca

@@ -1,5 +1,6 @@
 #include "os/thread_pool.h"
 
+#include <algorithm>
 #include <cassert>
 #include <utility>
 
@@ -47,10 +48,11 @@ bool has_task(uint64_t tasks) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads, HybridCores cores)
+ThreadPool::ThreadPool(int threads, HybridCores cores, std::vector<NumaNode> nodes)
     : shares_(threads),
       spin_seconds_(threads > default_thread_count() ? short_spin_seconds : long_spin_seconds),
-      cores_(std::move(cores)) {
+      cores_(std::move(cores)),
+      nodes_(std::move(nodes)) {
     assert(threads >= 1);
     try {
         for (int thread = 1; thread < threads; ++thread)
@@ -72,6 +74,13 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(int64_t count, const void* context, Call call) {
+    if (log_ == nullptr || count <= 1) return share_out(count, context, call);
+    const Stopwatch stopwatch;
+    share_out(count, context, call);
+    log_->push_back({count, stopwatch.seconds()});
+}
+
+void ThreadPool::share_out(int64_t count, const void* context, Call call) {
     if (count <= 1 || size() == 1) {
         for (int64_t index = 0; index < count; ++index) call(context, index, 0);
         return;
@@ -99,6 +108,7 @@ void ThreadPool::run(int64_t count, const void* context, Call call) {
 
 void ThreadPool::serve(int thread) {
     native::prepare_to_compute(thread);
+    if (!nodes_.empty()) keep_this_thread_on(nodes_[thread * nodes_.size() / size()]);
     for (uint32_t last = 0; !stopping_;) {
         last = wait_until(job_number_, spin_seconds_, [last](uint32_t number) { return number != last; });
         if (!fast_cores_suffice_ || !cores_.efficiency_cpus.contains(current_cpu())) work(thread);
@@ -108,9 +118,15 @@ void ThreadPool::serve(int thread) {
 // A late thread may claim a task of the next job. That is harmless, since it reads the job's function
 // only while it holds a task, which keeps the job from ending.
 void ThreadPool::work(int thread) {
+    const int nodes = std::max(static_cast<int>(nodes_.size()), 1);
+    const int node = thread * nodes / size();
+    const auto first = static_cast<int>(divide_rounding_up(node * size(), nodes));
+    const auto neighbours = static_cast<int>(divide_rounding_up((node + 1) * size(), nodes)) - first;
     for (int offset = 0; offset < size() && unfinished_.load(std::memory_order_relaxed) != 0; ++offset) {
         uint32_t done = 0;
-        std::atomic<uint64_t>& share = shares_[(thread + offset) % size()].tasks;
+        const int owner =
+            offset < neighbours ? first + (thread - first + offset) % neighbours : (first + offset) % size();
+        std::atomic<uint64_t>& share = shares_[owner].tasks;
         while (has_task(share.load(std::memory_order_relaxed))) {
             const uint64_t claim = share.fetch_add(1, std::memory_order_acquire);
             if (!has_task(claim)) break;

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "os/machine.h"
+#include "os/numa.h"
 
 namespace taruca {
 
@@ -17,14 +17,27 @@ namespace taruca {
 // then helps the others. A job ends when its tasks are done, not when every thread has shown up, so a
 // thread without a core delays a job only if it holds a task. Idle threads spin briefly and then sleep.
 // A thread on an efficiency core sits out a job that has no more tasks than there are fast cores.
+//
+// With NUMA nodes, each has an equal run of the threads, and so starts on an equal run of the tasks. Its
+// threads stay on it, and help one another first. The caller counts as the first node's, but is not held
+// there.
 class ThreadPool {
 public:
-    explicit ThreadPool(int threads, HybridCores cores = hybrid_cores());
+    struct Job {
+        int64_t tasks;
+        double seconds;
+    };
+
+    explicit ThreadPool(int threads, HybridCores cores = hybrid_cores(), std::vector<NumaNode> nodes = {});
     ~ThreadPool();
     ThreadPool(const ThreadPool&) = delete;
     ThreadPool& operator=(const ThreadPool&) = delete;
 
     int size() const { return static_cast<int>(shares_.size()); }
+    std::span<const NumaNode> nodes() const { return nodes_; }
+
+    // From now on, adds each job of several tasks to `log`, unless that is null.
+    void log_jobs(std::vector<Job>* log) { log_ = log; }
 
     // Calls task(index, thread) for each index below `count`, with thread < size(), and rethrows the
     // first exception. One job at a time: a task may not start another.
@@ -44,6 +57,7 @@ private:
     };
 
     void run(int64_t count, const void* context, Call call);
+    void share_out(int64_t count, const void* context, Call call);
     void serve(int thread);
     void work(int thread);
     void stop();
@@ -51,6 +65,8 @@ private:
     std::vector<Share> shares_;
     double spin_seconds_;
     HybridCores cores_;
+    std::vector<NumaNode> nodes_;
+    std::vector<Job>* log_ = nullptr;
     alignas(128) std::atomic<uint32_t> job_number_ = 0;
     std::atomic<bool> stopping_ = false;
     std::atomic<bool> fast_cores_suffice_ = false;

@@ -61,7 +61,7 @@ auto* fastest_search() {
 #ifdef __x86_64__
     const char* const variable = std::getenv("TARUCA_ISA");
     const std::string_view cap = variable != nullptr && *variable != 0 ? variable : "avx512";
-    if (cap == "avx512" && __builtin_cpu_supports("avx512dq")) return avx512::search;
+    if ((cap == "avx512" || cap == "amx") && __builtin_cpu_supports("avx512dq")) return avx512::search;
     if (cap != "scalar" && __builtin_cpu_supports("avx2")) return avx2::search;
 #endif
     return plain::search;

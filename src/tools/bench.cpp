@@ -8,6 +8,7 @@
 
 #include "base/units.h"
 #include "engine/engine.h"
+#include "os/thread_pool.h"
 
 namespace taruca {
 namespace {
@@ -39,6 +40,8 @@ public:
         while (!engine_.idle()) engine_.step();
     }
 
+    int64_t steps() const { return steps_; }
+
     // Returns the seconds spent in steps, and adds their work to `work`.
     double run(int tokens, std::span<Work> work) {
         for (const std::vector<Token>& context : contexts_) {
@@ -56,6 +59,7 @@ public:
             const Stopwatch stopwatch;
             const std::span<const Update> updates = engine_.step();
             seconds += stopwatch.seconds();
+            ++steps_;
             count_work(model_.plan(), model_.capacity().cache_type, engine_.last_rows(), work);
             for (const Update& update : updates) {
                 if (update.outcome) check(*update.outcome);
@@ -88,6 +92,42 @@ private:
     std::vector<std::vector<Token>> contexts_;
     std::mt19937 random_;
     int runs_ = 0;
+    int64_t steps_ = 0;
+};
+
+// Records a pool's jobs while it lives.
+class JobLog {
+public:
+    explicit JobLog(ThreadPool* pool) : pool_(pool) {
+        if (pool_ != nullptr) pool_->log_jobs(&jobs_);
+    }
+    ~JobLog() {
+        if (pool_ != nullptr) pool_->log_jobs(nullptr);
+    }
+    JobLog(const JobLog&) = delete;
+    JobLog& operator=(const JobLog&) = delete;
+
+    // Of so many steps, which took so long in all.
+    std::optional<Scaling> scaling(int64_t steps, double seconds) const {
+        if (jobs_.empty()) return std::nullopt;
+        double serial = seconds;
+        double shared = 0;
+        double longest_tasks = 0;
+        for (const auto& [tasks, own] : jobs_) {
+            const double work = own * std::min<int64_t>(tasks, pool_->size());
+            serial -= own;
+            shared += work;
+            longest_tasks += work / tasks;
+        }
+        return Scaling{.serial_share = serial / (serial + shared),
+                       .barriers = static_cast<double>(jobs_.size()) / steps,
+                       .least_tasks = std::ranges::min(jobs_, {}, &ThreadPool::Job::tasks).tasks,
+                       .max_speed_up = (serial + shared) / (serial + longest_tasks)};
+    }
+
+private:
+    ThreadPool* pool_;
+    std::vector<ThreadPool::Job> jobs_;
 };
 
 double median(std::vector<double> values) {
@@ -149,13 +189,17 @@ BenchResult run_bench_case(Model& model, const BenchCase& bench_case, int repeti
     const std::span<const double> warm = model.executor().operation_seconds();
     const std::vector<double> before(warm.begin(), warm.end());
     BenchResult result{};
+    const JobLog log(model.executor().threads());
+    const int64_t warm_steps = workload.steps();
     for (int index = 0; index < repetitions; ++index) {
         result.repetitions.push_back(workload.run(bench_case.tokens, work));
     }
     result.seconds = median(result.repetitions);
+    const double seconds = std::reduce(result.repetitions.begin(), result.repetitions.end());
+    result.scaling = log.scaling(workload.steps() - warm_steps, seconds);
 
     const std::span<const double> after = model.executor().operation_seconds();
-    double unaccounted = std::reduce(result.repetitions.begin(), result.repetitions.end()) / repetitions;
+    double unaccounted = seconds / repetitions;
     for (size_t index = 0; index < plan.operations.size(); ++index) {
         const ProfileEntry entry{std::string(name_of(plan.operations[index])),
                                  describe_matrices(plan, plan.operations[index]),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -35,11 +36,20 @@ struct ProfileEntry {
     Work work;
 };
 
+// How a step of the CPU would spread over any number of threads.
+struct Scaling {
+    double serial_share;  // of its time on one thread
+    double barriers;
+    int64_t least_tasks;  // between two barriers
+    double max_speed_up;  // with a thread for each task, if barriers and memory cost nothing
+};
+
 struct BenchResult {
     std::vector<double> repetitions;    // seconds
     double seconds;                     // their median
     Work work;                          // of one repetition
     std::vector<ProfileEntry> profile;  // the mean of the repetitions, slowest first; sums to their mean
+    std::optional<Scaling> scaling;
 };
 
 // Times the engine's steps on random tokens, after a warm-up. The depth is filled once, untimed.

@@ -128,6 +128,13 @@ def test_the_profile_groups_layers_and_counts_only_the_experts_used(bench, mixtu
     assert sum(entry["seconds"] for entry in result["profile"]) == pytest.approx(result["seconds"])
 
 
+def test_the_profile_tells_how_a_step_would_spread_over_threads(bench, mixture):
+    [few], [many] = (bench(mixture, "g4", "--profile", "-r", 1, "-t", threads) for threads in (2, 64))
+    assert 0 < few["serial_share"] < 1
+    assert few["least_tasks"] >= 2 and few["max_speed_up"] > 1
+    assert LAYERS <= few["barriers"] <= many["barriers"] < 20 * LAYERS
+
+
 def test_the_table_has_the_default_cases_and_the_log_stays_apart(taruca, dense):
     result = taruca("bench", dense, "-r", 1, "--no-ceilings")
     assert [line.split()[0] for line in result.stdout.splitlines()] == ["case", "p512", "g128"]

@@ -7,6 +7,7 @@
 #include "backends/page_end_check.h"
 #include "backends/reference/reference_backend.h"
 #include "support/support.h"
+#include "tensor/quantize.h"
 #include "tools/cases/operation_cases.h"
 #include "tools/cases/random_tensors.h"
 
@@ -22,7 +23,10 @@ class Operations : public ::testing::TestWithParam<OperationCase> {};
 TEST_P(Operations, AgreeWithTheReferenceAndKeepTheirBits) {
     const OperationCase& check = GetParam();
     const Plan plan = check.build();
-    const auto expected = run_case(check, plan, *make_reference_backend(), 600, true);
+    const Standard standard = standard_for(plan, check.type, *make_cpu_backend(1));
+    OperationCase exact = check;
+    exact.type = standard.type;
+    const auto expected = run_case(exact, plan, *make_reference_backend(), 600, true);
     std::vector<float> first;
     for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
         SCOPED_TRACE(set.name);
@@ -30,7 +34,7 @@ TEST_P(Operations, AgreeWithTheReferenceAndKeepTheirBits) {
             return run_case(check, plan, *make_cpu_backend(threads, set), chunk, together);
         };
         const auto actual = run(1, 600, true);
-        EXPECT_LE(relative_error(actual, expected, plan.width(plan.result())), operation_tolerance);
+        EXPECT_LE(relative_error(actual, expected, plan.width(plan.result())), standard.tolerance);
         if (first.empty()) first = actual;
         EXPECT_TRUE(same_bits(actual, first)) << "differs from the scalar kernels";
         EXPECT_TRUE(same_bits(actual, run(2, 1, false))) << "one row at a time";
@@ -55,6 +59,19 @@ TEST(Tasks, ManyRowsSplitIntoTasksKeepTheirBits) {
             EXPECT_TRUE(same_bits(alone, run_case(check, plan, *make_cpu_backend(threads), 515, true)))
                 << check.operation << " on " << threads << " threads";
         }
+    }
+}
+
+// Five threads on three nodes, which get unequal numbers of threads and of tiles.
+TEST(Tasks, SharedAmongNumaNodesKeepTheirBits) {
+    const std::vector<NumaNode> nodes(3, {0, allowed_cpus()});
+    const auto shared = make_cpu_backend(5, cpu::usable_instruction_sets().back(), nodes);
+    for (const OperationCase& check : operation_cases()) {
+        if (check.type != TensorType::q4_k && check.type != TensorType::bf16) continue;
+        const Plan plan = check.build();
+        const auto alone = run_case(check, plan, *make_cpu_backend(1), 600, true);
+        for (const int chunk : {1, 600})
+            EXPECT_TRUE(same_bits(alone, run_case(check, plan, *shared, chunk, true))) << check.operation;
     }
 }
 
@@ -118,6 +135,53 @@ TEST(Matmuls, RoundInputsToTheNearestLevel) {
     }
 }
 
+double rms_error(std::span<const float> actual, std::span<const float> expected) {
+    double errors = 0;
+    double squares = 0;
+    for (size_t index = 0; index < expected.size(); ++index) {
+        errors += std::pow(double{actual[index]} - expected[index], 2);
+        squares += std::pow(expected[index], 2);
+    }
+    return std::sqrt(errors / squares);
+}
+
+// Rows of inputs times a 16-bit matrix, as the CPU and as the reference work them out.
+double matmul_error(const Tensor& inputs, const Tensor& weights) {
+    Plan plan;
+    const ValueId input = plan.add_value(inputs.row_length());
+    const ValueId output = plan.add_value(weights.row_count());
+    plan.operations.emplace_back(Embed{plan.matrices.add(inputs), input});
+    plan.operations.emplace_back(Project{{input}, {{{plan.matrices.add(weights)}, output}}});
+    plan.finish(output);
+    Batch batch{.sequences = {{}}};
+    for (int row = 0; row < inputs.row_count(); ++row) batch.rows.push_back(text_row(row, 0, row, true));
+    return rms_error(run_once(plan, *make_cpu_backend(1), batch),
+                     run_once(plan, *make_reference_backend(), batch));
+}
+
+// Rounding the inputs to bf16, as a bf16 run does, would cost 1.7e-3.
+TEST(Matmuls, OfHalvesLoseLessThanAnEighthOfWhatBf16Would) {
+    RandomTensors random;
+    for (const TensorType type : {TensorType::f16, TensorType::bf16}) {
+        for (const float size : {1e-20F, 1.0F, 1e20F}) {
+            EXPECT_LT(matmul_error(random.normal({1000, 9}, 0, size),
+                                   converted(random.normal({1000, 70}, 0, 0.02F), type)),
+                      1.7e-3 / 8);
+        }
+    }
+}
+
+// Equal values are the worst case for a sum, and these sizes go once round a power of two.
+TEST(Matmuls, OfHalvesNeverOverflow) {
+    for (const int width : {1, 2, 3, 100, 256}) {
+        std::vector<float> values;
+        for (int row = 0; row < 64; ++row)
+            values.insert(values.end(), width, (row % 2 - 0.5F) * (1 + row / 64.0F));
+        const Tensor rows = tensor_from_floats("", {width, 64}, values);
+        EXPECT_LT(matmul_error(rows, converted(rows, TensorType::f16)), operation_tolerance) << width;
+    }
+}
+
 // Token 0's keys and values are NaN.
 Plan attention_plan(int group, int window) {
     RandomTensors random;
@@ -155,12 +219,68 @@ TEST(Attention, IgnoresWhatAReusedPageHeldAndTakesSparseRowsThatSeeAhead) {
         for (const int window : {0, 9}) {
             const Plan plan = attention_plan(2, window);
             const Capacity capacity{640, 64, {20, 20}, type};
-            const auto expected = run_once(plan, *make_reference_backend(), batch, capacity);
+            const Standard standard = standard_for(plan, type, *make_cpu_backend(1));
+            const auto expected =
+                run_once(plan, *make_reference_backend(), batch, {640, 64, {20, 20}, standard.type});
             const auto executor = make_cpu_backend(2)->load(plan, capacity);
             executor->run(poison);
-            EXPECT_LE(relative_error(executor->run(batch), expected, 64), operation_tolerance)
+            EXPECT_LE(relative_error(executor->run(batch), expected, 64), standard.tolerance)
                 << type_info(type).name;
         }
+    }
+}
+
+TEST(Attention, LosesNoMoreInItsSixteenBitCacheThanF16Would) {
+    const auto cases = operation_cases();
+    for (const char* name : {"attend, wide heads", "attend, biased by row"}) {
+        OperationCase check = *std::ranges::find(cases, name, &OperationCase::operation);
+        const Plan plan = check.build();
+        const auto halves = run_case(check, plan, *make_reference_backend(), 600, true);
+        const auto actual = run_case(check, plan, *make_cpu_backend(1), 600, true);
+        check.type = TensorType::f32;
+        const auto exact = run_case(check, plan, *make_reference_backend(), 600, true);
+        EXPECT_LT(rms_error(actual, exact), 1.01 * rms_error(halves, exact)) << name;
+    }
+}
+
+// As in DeepSeek's models, the part of a key that is no value is far larger than the rest.
+TEST(Attention, KeepsTheValuesOfALatentCacheBesideOutliers) {
+    RandomTensors random;
+    Plan plan;
+    const auto embed = [&](float last_scale) {
+        std::vector<float> values = read_floats(random.normal({48, 50}, 0, 1));
+        for (int row = 0; row < 50; ++row) values[48 * row + 47] *= last_scale;
+        const ValueId output = plan.add_value(48);
+        plan.operations.emplace_back(
+            Embed{plan.matrices.add(tensor_from_floats("", {48, 50}, values)), output});
+        return output;
+    };
+    const PrepareAttention prepare{
+        .queries = embed(0), .keys = embed(1000), .cache = plan.caches.add({1, 48, 32, 0, false, true})};
+    const ValueId output = plan.add_value(32);
+    plan.operations.emplace_back(prepare);
+    plan.operations.emplace_back(Attend{prepare.queries, prepare.cache, 0.2F, output});
+    plan.finish(output);
+    const OperationCase halves{.type = TensorType::f16, .sequence_lengths = {7}};
+    const OperationCase floats{.type = TensorType::f32, .sequence_lengths = {7}};
+    EXPECT_LE(relative_error(run_case(halves, plan, *make_cpu_backend(1), 7, true),
+                             run_case(floats, plan, *make_reference_backend(), 7, true), 32),
+              int16_tolerance);
+}
+
+// One token over and over gives equal weights and equal values, which is the worst case for their sum.
+TEST(Attention, NeverOverflows) {
+    const Plan plan = attention_plan(1, 0);
+    std::vector<Page> pages(9);
+    std::iota(pages.begin(), pages.end(), 0);
+    for (Token token = 1; token < 50; token += 4) {
+        Batch batch{.sequences = {{{pages}}}};
+        for (int index = 0; index < 288; ++index)
+            batch.rows.push_back(text_row(token, 0, index, index % 8 == 7));
+        EXPECT_LE(relative_error(
+                      run_once(plan, *make_cpu_backend(1), batch, {288, 64, {9}}),
+                      run_once(plan, *make_reference_backend(), batch, {288, 64, {9}, TensorType::f32}), 32),
+                  int16_tolerance);
     }
 }
 

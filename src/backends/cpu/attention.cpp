@@ -8,7 +8,8 @@
 namespace taruca::cpu {
 namespace {
 
-constexpr int segment_pages = segment_positions / page_positions;
+// A segment stays in the second-level cache while so many queries pass.
+constexpr int max_run_queries = 4 * max_segment_queries;
 constexpr int attention_tasks_by_thread = 4;
 constexpr int64_t split_floats = 1 << 20;  // room for the partial results of segments taken in parallel
 
@@ -25,8 +26,13 @@ int64_t partial_floats(const Cache& shape) {
     return round_up(shape.value_size, value_size_multiple) + partial_tail;
 }
 
+int64_t query_floats(const Cache& shape) {
+    return max_run_queries *
+           std::max<int64_t>(round_up(shape.key_size, 16), sizeof(Int16Query) / sizeof(float));
+}
+
 int64_t floats_by_thread(const Cache& shape) {
-    return max_segment_queries * (round_up(shape.key_size, 16) + 2 * partial_floats(shape));
+    return query_floats(shape) + 2 * max_run_queries * partial_floats(shape);
 }
 
 // Each task merges a run's segments in order. With too few runs to fill the threads, as in decoding,
@@ -46,7 +52,14 @@ public:
           partial_floats_(partial_floats(shape_)),
           runs_(workspace_.scratch.take<QueryRun>(int64_t{queries_.count} * group_)),
           thread_scratch_(workspace_.thread_rows(floats_by_thread(shape_))) {
-        find_runs();
+        // Long runs would leave threads idle at the end if there were few. Short ones read the keys again.
+        const int threads = workspace_.pool.size();
+        const int long_runs = queries_.count * group_ * shape_.heads / max_run_queries;
+        int max_queries = long_runs >= 16 * threads ? max_run_queries : max_segment_queries;
+        do {
+            find_runs(max_queries);
+            max_queries /= 2;
+        } while (max_queries > 0 && run_count_ * shape_.heads * max_segments_ < threads);
     }
 
     void run() {
@@ -71,19 +84,20 @@ private:
         return {first, last};
     }
 
-    bool can_join(const QueryRun& run, int query) const {
+    bool can_join(const QueryRun& run, int query, int max_queries) const {
         const int row = query / group_;
         const int first_row = run.first / group_;
-        if (shape_.gathered) return run.count < max_gathered_queries && row == first_row;
-        return run.count < max_segment_queries &&
-               batch_.rows[row].sequence == batch_.rows[first_row].sequence;
+        if (shape_.gathered)
+            return run.count < std::min(max_queries, max_gathered_queries) && row == first_row;
+        return run.count < max_queries && batch_.rows[row].sequence == batch_.rows[first_row].sequence;
     }
 
-    void find_runs() {
+    void find_runs(int max_queries) {
+        run_count_ = 0;
         const int total = queries_.count * group_;
         for (int query = 0; query < total;) {
             QueryRun run{query, 0, INT32_MAX, 0};
-            for (; query < total && can_join(run, query); ++query) {
+            for (; query < total && can_join(run, query, max_queries); ++query) {
                 const Visible visible = visible_to(query);
                 run.first_segment = std::min(run.first_segment, visible.first / segment_positions);
                 run.end_segment = std::max(run.end_segment, visible.last / segment_positions + 1);
@@ -116,9 +130,15 @@ private:
         float* gathered = thread_scratch_[thread];
         if (shape_.gathered) return transpose_queries(run, head, gathered);
         for (int query = 0; query < run.count; ++query) {
+            const float* own = place_of(queries_, run.first + query, head, shape_.key_size);
+            if (layout_.int16) {
+                Int16Query& rounded = reinterpret_cast<Int16Query*>(gathered)[query];
+                rounded.scale = operation_.scale * workspace_.kernels.round_to_int16(
+                                                       own, shape_.key_size, INT16_MAX, rounded.levels);
+                continue;
+            }
             float* scaled = gathered + query * shape_.key_size;
-            std::copy_n(place_of(queries_, run.first + query, head, shape_.key_size), shape_.key_size,
-                        scaled);
+            std::copy_n(own, shape_.key_size, scaled);
             workspace_.kernels.scale(scaled, operation_.scale, shape_.key_size);
         }
         return gathered;
@@ -178,10 +198,9 @@ private:
         workspace_.kernels.attend_gathered({layout_, entries.data(), count, queries, run.count, partials});
     }
 
-    void attend_segment(const QueryRun& run, int head, int segment, const float* queries,
-                        float* partials) const {
-        const int start = segment * segment_positions;
-        if (shape_.gathered) return attend_gathered(run, head, start, queries, partials);
+    // For up to max_segment_queries.
+    void attend_pages(const QueryRun& run, int head, int start, const std::byte* queries, float* partials,
+                      bool warm) const {
         std::array<Visible, max_segment_queries> visible;
         std::array<DistanceTerms, max_segment_queries> distances;
         std::array<std::array<float, segment_positions>, max_segment_queries> biases;
@@ -197,15 +216,27 @@ private:
                 operation_.profiles ? profile_terms(query, head, start, biases[query - run.first].data())
                                     : distance_terms(query, head, start);
         }
-        std::array<const std::byte*, segment_pages + 1> pages;
-        for (int page = 0; page <= segment_pages; ++page) {
+        std::array<const std::byte*, 2 * segment_pages> pages;
+        for (int page = 0; page < 2 * segment_pages; ++page) {
             const int index = std::clamp(start + page * page_positions, seen.first, seen.last);
             pages[page] = step_.cache_head(
                 operation_.cache, batch_.page_of(shape_.kind, batch_.rows[run.first / group_], index), head);
         }
         workspace_.kernels.attend_segment({layout_, pages.data(), queries, visible.data(), run.count,
                                            operation_.soft_cap, by_distance ? distances.data() : nullptr,
-                                           partials});
+                                           partials, warm});
+    }
+
+    void attend_segment(const QueryRun& run, int head, int segment, const float* queries,
+                        float* partials) const {
+        const int start = segment * segment_positions;
+        if (shape_.gathered) return attend_gathered(run, head, start, queries, partials);
+        const int64_t query_bytes = layout_.int16 ? sizeof(Int16Query) : shape_.key_size * sizeof(float);
+        for (int first = 0; first < run.count; first += max_segment_queries) {
+            attend_pages({run.first + first, std::min(run.count - first, max_segment_queries)}, head, start,
+                         reinterpret_cast<const std::byte*>(queries) + first * query_bytes,
+                         partials + first * partial_floats_, first > 0);
+        }
     }
 
     void merge(const QueryRun& run, const float* later, float* earlier) const {
@@ -249,8 +280,8 @@ private:
             const QueryRun& run = runs_[task % run_count_];
             const auto head = static_cast<int>(task / run_count_);
             float* queries = gather_queries(run, head, thread);
-            float* merged = queries + max_segment_queries * round_up(shape_.key_size, 16);
-            float* later = merged + max_segment_queries * partial_floats_;
+            float* merged = queries + query_floats(shape_);
+            float* later = merged + max_run_queries * partial_floats_;
             attend_segment(run, head, run.first_segment, queries, merged);
             for (int segment = run.first_segment + 1; segment < run.end_segment; ++segment) {
                 attend_segment(run, head, segment, queries, later);

@@ -1,6 +1,7 @@
 #include "backends/cpu/cpu_executor.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "backends/cpu/expert_cache.h"
 #include "backends/cpu/expert_prefetcher.h"
@@ -9,7 +10,8 @@
 namespace taruca::cpu {
 namespace {
 
-int64_t max_scratch_bytes(const Sizes& sizes) {
+int64_t max_scratch_bytes(const Plan& plan, const Capacity& capacity, const Processor& processor) {
+    const Sizes sizes{plan, processor.kernels, capacity.rows, processor.threads, processor.node_count()};
     int64_t max = 0;
     for (const Operation& operation : sizes.plan.operations) {
         max =
@@ -26,17 +28,17 @@ int64_t buffer_bytes(const Plan& plan, const Capacity& capacity) {
 
 class CpuExecutor final : public HostExecutor {
 public:
-    CpuExecutor(const Plan& plan, const Capacity& capacity, const Kernels& kernels, int threads,
-                PageLayout layout)
+    CpuExecutor(const Plan& plan, const Capacity& capacity, const Processor& processor, PageLayout layout)
         : HostExecutor(layout.bytes(), capacity.pages),
           capacity_(capacity),
           layout_(std::move(layout)),
-          workspace_{kernels, ThreadPool(threads),
-                     Arena(max_scratch_bytes({plan, kernels, capacity.rows, threads}))},
+          workspace_{processor.kernels, ThreadPool(processor.threads, hybrid_cores(), processor.nodes),
+                     Arena(max_scratch_bytes(plan, capacity, processor))},
           expert_cache_(capacity.expert_cache
-                            ? std::make_unique<ExpertCache>(plan, kernels, threads, *capacity.expert_cache)
+                            ? std::make_unique<ExpertCache>(plan, processor.kernels, processor.threads,
+                                                            *capacity.expert_cache)
                             : nullptr),
-          weights_(plan, kernels, workspace_.pool,
+          weights_(plan, processor.kernels, workspace_.pool,
                    expert_cache_ ? expert_cache_->matrices() : Weights::Matrices{}),
           buffer_memory_(buffer_bytes(plan, capacity)),
           step_{plan, weights_, layout_, pages(), workspace_},
@@ -106,21 +108,22 @@ private:
 
 }  // namespace
 
-Footprint footprint_of(const Plan& plan, const Capacity& capacity, const Kernels& kernels, int threads) {
-    int64_t scratch =
-        max_scratch_bytes({plan, kernels, capacity.rows, threads}) + buffer_bytes(plan, capacity);
+Footprint footprint_of(const Plan& plan, const Capacity& capacity, const Processor& processor) {
+    const Kernels& kernels = processor.kernels;
+    const std::vector<int64_t> weights = Weights::bytes_needed(plan, kernels, processor.node_count());
+    int64_t scratch = max_scratch_bytes(plan, capacity, processor) + buffer_bytes(plan, capacity);
     for (const Rope& rope : plan.ropes) scratch += Rotation::bytes_needed(rope, capacity.rows);
-    return {.weights = static_cast<uint64_t>(Weights::bytes_needed(plan, kernels)),
-            .scratch = static_cast<uint64_t>(scratch),
-            .page = PageLayout(plan, capacity.cache_type).bytes(),
-            .experts = static_cast<uint64_t>(ExpertCache::expert_bytes(plan, kernels)),
-            .min_expert_cache = static_cast<uint64_t>(ExpertCache::min_bytes(plan, kernels, threads))};
+    return {
+        .weights = static_cast<uint64_t>(std::reduce(weights.begin(), weights.end())),
+        .scratch = static_cast<uint64_t>(scratch),
+        .page = PageLayout(plan, capacity.cache_type).bytes(),
+        .experts = static_cast<uint64_t>(ExpertCache::expert_bytes(plan, kernels)),
+        .min_expert_cache = static_cast<uint64_t>(ExpertCache::min_bytes(plan, kernels, processor.threads))};
 }
 
-std::unique_ptr<Executor> make_executor(const Plan& plan, const Capacity& capacity, const Kernels& kernels,
-                                        int threads) {
-    return std::make_unique<CpuExecutor>(plan, capacity, kernels, threads,
-                                         PageLayout(plan, capacity.cache_type));
+std::unique_ptr<Executor> make_executor(const Plan& plan, const Capacity& capacity,
+                                        const Processor& processor) {
+    return std::make_unique<CpuExecutor>(plan, capacity, processor, PageLayout(plan, capacity.cache_type));
 }
 
 }  // namespace taruca::cpu

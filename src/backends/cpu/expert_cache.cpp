@@ -51,7 +51,7 @@ int expert_count(const Plan& plan, const Stacks& stacks) {
 int64_t layer_bytes(const Plan& plan, const Kernels& kernels, const Stacks& stacks, int slots) {
     int64_t bytes = 0;
     for (const MatrixId id : stacks)
-        bytes += Arena::bytes_for<std::byte>(Matrix(plan.matrices[id], kernels, slots).bytes());
+        bytes += Arena::bytes_for<std::byte>(Matrix(plan.matrices[id], kernels, 1, slots).shards[0].bytes());
     return bytes;
 }
 
@@ -130,8 +130,8 @@ ExpertCache::ExpertCache(const Plan& plan, const Kernels& kernels, int threads, 
         layers_.push_back({layers[index], ExpertSlots(experts, slots[index]), std::vector<bool>(experts),
                            std::vector<bool>(experts)});
         for (const MatrixId id : layers[index]) {
-            Matrix matrix(plan.matrices[id], kernels, slots[index]);
-            matrix.data = memory_.take<std::byte>(matrix.bytes());
+            Matrix matrix(plan.matrices[id], kernels, 1, slots[index]);
+            matrix.shards[0].data = memory_.take<std::byte>(matrix.shards[0].bytes());
             matrix.slot_of = layers_.back().slots.table().data();
             matrices_.emplace(id, matrix);
         }

@@ -186,12 +186,12 @@ void run(Step& step, const Experts& experts) {
     }
 
     const Rows output = step.rows(experts.output);
-    workspace.for_each_row(output.count, [&](int row, int) {
-        if (!experts.accumulate) std::ranges::fill(output.whole(row), 0.0F);
+    workspace.for_each_part(output.count, output.width, [&](int row, int first, int count) {
+        if (!experts.accumulate) std::fill_n(output[row] + first, count, 0.0F);
         for (int rank = 0; rank < weights.width; ++rank) {
-            workspace.kernels.add_scaled(results[grouping.places[row * weights.width + rank]],
-                                         experts.weigh_input ? 1 : weights[row][rank], output.width,
-                                         output[row]);
+            workspace.kernels.add_scaled(results[grouping.places[row * weights.width + rank]] + first,
+                                         experts.weigh_input ? 1 : weights[row][rank], count,
+                                         output[row] + first);
         }
     });
 }

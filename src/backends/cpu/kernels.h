@@ -4,14 +4,36 @@
 #include <cstdint>
 
 #include "plan/activation.h"
+#include "plan/pages.h"
 #include "tensor/tensor_type.h"
 
 // What kernels/kernels.cpp provides, once for each instruction set. Kernels are single-threaded and
-// allocate nothing. Every instruction set gives the same bits.
+// allocate nothing. Every instruction set of one architecture gives the same bits.
 namespace taruca::cpu {
 
 // A matmul's summed axis is walked in chunks of this many inputs; the last may be shorter.
 constexpr int chunk_values = 256;
+
+// Whether weights or a cache of this type become 16-bit integers with a scale, which x86 multiplies at up to
+// twice the rate of floats. Arm's cores multiply them no faster, and most at half the rate.
+constexpr bool is_int16([[maybe_unused]] TensorType type) {
+#if defined(__x86_64__)
+    return type == TensorType::f16 || type == TensorType::bf16;
+#else
+    return false;
+#endif
+}
+
+constexpr int int16_multiple = 16;  // lists of them are padded to this with zeros
+[[gnu::always_inline]] constexpr int int16_padded(int count) {
+    return (count + int16_multiple - 1) / int16_multiple * int16_multiple;
+}
+
+template <int size>
+struct Int16Row {
+    int16_t levels[size];
+    float scale;
+};
 
 // Rows in the form that one type of weights is multiplied with: [chunks][rows][chunk_bytes].
 struct PreparedRows {
@@ -22,7 +44,7 @@ struct PreparedRows {
 // See packing.h.
 struct Tile {
     const std::byte* first_strip;
-    int64_t strip_stride;  // bytes
+    int64_t strip_stride;  // bytes; 0 if only the first strip's sums are wanted
 };
 
 struct TileMatmul {
@@ -39,6 +61,8 @@ struct MatmulKernels {
     void (*prepare)(const float* values, int count, PreparedRows row);
     void (*multiply)(const TileMatmul& matmul);
     void (*read_column)(const std::byte* strip, int inputs, int column, float* values);
+    // If null, pack_strip() does it.
+    void (*pack)(const std::byte* rows, int inputs, std::byte* strip);
 };
 
 struct TileOutput {
@@ -52,12 +76,13 @@ struct TileOutput {
 
 // Attention takes its softmax over segments that start at multiples of this, and merges them in order.
 constexpr int segment_positions = 256;
+constexpr int segment_pages = segment_positions / page_positions;
 constexpr int max_segment_queries = 24;
 constexpr int max_head_size = 1024;
 constexpr int value_size_multiple = 16;  // a cache pads its values to this
 
 // One head's part of a page: keys as [key_size][page_positions], then values as [page_positions][padded
-// size]. pages.h has the quantized forms. A gathered cache has [page_positions]{padded key, padded value}.
+// size]. pages.h has the other forms. A gathered cache has [page_positions]{padded key, padded value}.
 struct HeadLayout {
     TensorType type;
     int key_size;
@@ -66,7 +91,13 @@ struct HeadLayout {
     int64_t values_offset;  // if gathered, within an entry
     int64_t bytes;
     bool gathered;
+    bool int16;
 };
+
+using Int16Query = Int16Row<max_head_size>;
+constexpr int int16_scales_bytes = page_positions * sizeof(float);
+// A value's largest level. What it leaves of 32 bits goes to a segment's weights.
+constexpr int max_int16_value = 8191;
 
 struct Visible {
     int first;
@@ -90,15 +121,16 @@ constexpr int partial_tail = 16;  // floats; keeps the sums aligned
 
 struct SegmentAttention {
     HeadLayout layout;
-    // The head's part of each page of the segment and of the next page. Pages that no query sees
+    // The head's part of each page of the segment and of the next one. Pages that no query sees
     // may be any valid page.
     const std::byte* const* pages;
-    const float* queries;    // [query_count][key_size], already scaled
-    const Visible* visible;  // [query_count], counted from the segment's start; may reach outside it
+    const std::byte* queries;  // [query_count] of Int16Query or [key_size] floats, already scaled
+    const Visible* visible;    // [query_count], counted from the segment's start; may reach outside it
     int query_count;
     float soft_cap;                  // none if 0
     const DistanceTerms* distances;  // [query_count], or null
     float* partials;                 // [query_count][value_size + partial_tail]
+    bool warm;                       // other queries have just read these pages
 };
 
 // Entries of a gathered cache meet so many queries at once.
@@ -179,6 +211,7 @@ struct Kernels {
     void (*rotate_adjacent)(float* head, const float* cosines, const float* sines, int pairs);
     void (*rotate_halves)(float* head, const float* cosines, const float* sines, int pairs);
     void (*to_halves)(const float* values, int count, uint16_t* halves);  // clamped to the finite range
+    float (*round_to_int16)(const float* values, int count, int max_level, int16_t* levels);  // the scale
     void (*add_scaled)(const float* values, float scale, int count, float* sums);
     void (*softmax)(float* values, int count);
     float (*dot_product)(const float* left, const float* right, int count);

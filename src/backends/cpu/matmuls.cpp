@@ -8,8 +8,9 @@ namespace {
 
 // A task unpacks its tile once, so more rows spread that cost, and fewer keep their inputs in the cache.
 constexpr int max_task_rows = 256;
-constexpr int min_split_rows = 32;
 constexpr int tasks_wanted_by_thread = 4;
+constexpr int min_split_rows = 32;  // to even out the threads
+constexpr int min_shared_rows = 8;  // to give each any work
 
 // A matrix, the slots that it multiplies, and what then happens to the sums, in this order.
 struct Factor {
@@ -25,13 +26,15 @@ struct Factor {
     }
 };
 
-// A matmul's share for one matrix of a stack.
+// A matmul's share for one matrix of a stack, or for one shard of that.
 struct MatrixTask {
     const Matmul* matmul;
     const Factor* factor;  // followed by the matmul's `up`, if it has one
     int layer;
     int first_slot;
     Rows output;
+    int first_tile;
+    int tiles;
     int64_t end_task;  // counted over all jobs
 };
 
@@ -49,15 +52,19 @@ const Factor& first_alike(std::span<const Factor> factors, const Factor& factor)
                               [](const Factor& other) { return other.matrix->kernels.prepare; });
 }
 
-void prepare_row(const Factor& factor, const float* values, std::span<const int> places) {
+// `count` values from `first` on, which starts a chunk.
+void prepare_row(const Factor& factor, const float* values, int first, int count,
+                 std::span<const int> places) {
     const Matrix& matrix = *factor.matrix;
-    const PreparedRows first = factor.from(places.front());
-    matrix.kernels.prepare(values, matrix.inputs, first);
+    count = std::min(count, matrix.inputs - first);
+    const int64_t stride = factor.prepared.chunk_stride;
+    const auto start_of = [&](int place) { return factor.from(place).data + first / chunk_values * stride; };
+    const std::byte* const original = start_of(places.front());
+    matrix.kernels.prepare(values + first, count, {start_of(places.front()), stride});
     for (const int place : places.subspan(1)) {
-        for (int64_t chunk = 0; chunk < chunks_of(matrix); ++chunk) {
-            std::memcpy(factor.from(place).data + chunk * first.chunk_stride,
-                        first.data + chunk * first.chunk_stride, matrix.kernels.chunk_bytes);
-        }
+        for (int64_t chunk = 0; chunk * chunk_values < count; ++chunk)
+            std::memcpy(start_of(place) + chunk * stride, original + chunk * stride,
+                        matrix.kernels.chunk_bytes);
     }
 }
 
@@ -74,30 +81,39 @@ void prepare(Step& step, const Source& source, std::span<Factor> factors, std::s
                 ? alike.prepared
                 : PreparedRows{workspace.scratch.take<std::byte>(chunks_of(*factor.matrix) * stride), stride};
     }
-    const Rows normalized = workspace.thread_rows(source.norm ? source.rows.width : 0);
-    workspace.for_each_row(source.rows.count, [&](int row, int thread) {
-        if (source.norm) normalize(step, *source.norm, source.rows.whole(row), normalized[thread]);
+    const auto prepare_all = [&](int row, const float* values, int first, int count) {
         for (const Factor& factor : factors) {
             if (&first_alike(factors, factor) != &factor) continue;
             prepare_row(
-                factor, source.norm ? normalized[thread] : source.rows[row],
+                factor, values, first, count,
                 places.empty() ? std::span<const int>(&row, 1) : places.subspan(row * copies, copies));
         }
+    };
+    if (!source.norm) {
+        return workspace.for_each_part(
+            source.rows.count, source.rows.width,
+            [&](int row, int first, int count) { prepare_all(row, source.rows[row], first, count); });
+    }
+    const Rows normalized = workspace.thread_rows(source.rows.width);
+    workspace.for_each_row(source.rows.count, [&](int row, int thread) {
+        normalize(step, *source.norm, source.rows.whole(row), normalized[thread]);
+        prepare_all(row, normalized[thread], 0, source.rows.width);
     });
 }
 
-// One tile of one matrix, for some of its slots.
+// One tile or one strip of one matrix, for some of its slots.
 struct Task {
     int layer;
-    int tile;
+    int strip;
+    bool alone;
     int first_slot;
     int rows;
 };
 
 void add_matmul(const Factor& factor, const Task& task, float* sums) {
     const Matrix& matrix = *factor.matrix;
-    matrix.kernels.multiply(
-        {matrix.tile(task.layer, task.tile), matrix.inputs, factor.from(task.first_slot), task.rows, sums});
+    matrix.kernels.multiply({matrix.tile(task.layer, task.strip, task.alone), matrix.inputs,
+                             factor.from(task.first_slot), task.rows, sums});
 }
 
 void find_sums(const Kernels& kernels, const Factor& factor, const Task& task, float* sums) {
@@ -110,70 +126,91 @@ void find_sums(const Kernels& kernels, const Factor& factor, const Task& task, f
         kernels.scale(sums + row * columns, factor.slot_scales[task.first_slot + row], columns);
     if (factor.bias == nullptr) return;
     kernels.add_bias(sums, task.rows,
-                     factor.bias + int64_t{task.layer} * factor.matrix->outputs + task.tile * columns);
+                     factor.bias + int64_t{task.layer} * factor.matrix->outputs +
+                         task.strip * factor.matrix->strip_columns);
 }
 
 // `sums` has room for twice max_task_rows.
 void run_task(const Kernels& kernels, const MatrixTask& job, const Task& task, float* sums) {
+    const Matrix& matrix = *job.factor->matrix;
+    const int first_column = task.strip * matrix.strip_columns;
+    if (first_column >= matrix.outputs) return;  // a strip of padding
     const Matmul& matmul = *job.matmul;
     const int count = task.rows * kernels.tile_columns;
     float* const ups = matmul.up != nullptr ? sums + count : nullptr;
     find_sums(kernels, job.factor[0], task, sums);
     if (ups != nullptr) find_sums(kernels, job.factor[1], task, ups);
     if (matmul.activation != nullptr) kernels.activate(*matmul.activation, sums, ups, count, sums);
-    const int first_column = task.tile * kernels.tile_columns;
+    const int columns = task.alone ? matrix.strip_columns : kernels.tile_columns;
     kernels.store_tile({.sums = sums,
                         .rows = task.rows,
-                        .columns = std::min(kernels.tile_columns, job.factor->matrix->outputs - first_column),
+                        .columns = std::min(columns, matrix.outputs - first_column),
                         .output = job.output[task.first_slot - job.first_slot] + first_column,
                         .output_stride = job.output.width,
                         .accumulate = matmul.accumulate});
 }
 
-// Only matrices that have slots get a job.
+// Only matrices that have slots get jobs: one for each shard, node by node.
 std::span<MatrixTask> list_jobs(Arena& scratch, std::span<const Matmul> matmuls, const Factor* factor,
                                 const Grouping& grouping) {
     const int layers = factor->matrix->experts;
-    const std::span<MatrixTask> jobs = scratch.make<MatrixTask>(std::ssize(matmuls) * layers);
+    const auto nodes = std::ssize(factor->matrix->shards);
+    MatrixTask* const jobs = scratch.take<MatrixTask>(std::ssize(matmuls) * layers * nodes);
     size_t count = 0;
     for (const Matmul& matmul : matmuls) {
         for (int layer = 0; layer < layers; ++layer) {
-            MatrixTask job{&matmul, factor, layer, 0, matmul.output};
-            if (!grouping.firsts.empty()) {
-                job.first_slot = grouping.firsts[layer];
-                job.output.count = grouping.firsts[layer + 1] - job.first_slot;
-                job.output.data = grouping.side_by_side ? matmul.output.part(0, layer, layers).data()
-                                                        : matmul.output[job.first_slot];
+            if (grouping.firsts.empty()) {
+                jobs[count++] = {&matmul, factor, layer, 0, matmul.output};
+            } else if (const int first = grouping.firsts[layer]; grouping.firsts[layer + 1] > first) {
+                float* const output = grouping.side_by_side ? matmul.output.part(0, layer, layers).data()
+                                                            : matmul.output[first];
+                jobs[count++] = {&matmul,
+                                 factor,
+                                 layer,
+                                 first,
+                                 {output, grouping.firsts[layer + 1] - first, matmul.output.width}};
             }
-            if (job.output.count > 0) jobs[count++] = job;
         }
         factor += matmul.up != nullptr ? 2 : 1;
     }
-    return jobs.first(count);
+    for (size_t index = 0; index < count * nodes; ++index) {
+        jobs[index] = jobs[index % count];
+        const Matrix::Shard& shard = jobs[index].factor->matrix->shards[index / count];
+        jobs[index].first_tile = shard.first_tile;
+        jobs[index].tiles = shard.tiles;
+    }
+    return {jobs, count * nodes};
 }
 
 void run_jobs(Workspace& workspace, std::span<MatrixTask> jobs) {
     const Rows sums = workspace.thread_rows(sums_by_thread(workspace.kernels));
-    int task_rows = 2 * max_task_rows;
-    do {
-        task_rows /= 2;
-        for (int64_t tasks = 0; MatrixTask & job : jobs) {
-            tasks += job.factor->matrix->tiles * divide_rounding_up(job.output.count, task_rows);
-            job.end_task = tasks;
-        }
-    } while (jobs.back().end_task < tasks_wanted_by_thread * workspace.pool.size() &&
-             task_rows > min_split_rows);
+    const int threads = workspace.pool.size();
+    int task_rows = max_task_rows;
+    int tile_parts = 1;
+    const auto count_tasks = [&] {
+        int64_t tasks = 0;
+        for (MatrixTask& job : jobs)
+            job.end_task = tasks += job.tiles * tile_parts * divide_rounding_up(job.output.count, task_rows);
+        return tasks;
+    };
+    while (count_tasks() < tasks_wanted_by_thread * threads && task_rows > min_split_rows) task_rows /= 2;
+    while (count_tasks() < threads && task_rows > min_shared_rows) task_rows /= 2;
+    if (count_tasks() < threads) tile_parts = tile_vectors;
 
-    workspace.pool.for_each(jobs.back().end_task, [&](int64_t task, int thread) {
+    workspace.pool.for_each(count_tasks(), [&](int64_t task, int thread) {
         const MatrixTask& job = *std::ranges::upper_bound(jobs, task, {}, &MatrixTask::end_task);
-        const int tiles = job.factor->matrix->tiles;
+        const int parts = job.tiles * tile_parts;
         // Equal runs of rows, in whole register tiles.
         const int64_t runs = divide_rounding_up(job.output.count, task_rows);
         const auto run = static_cast<int>(round_up(divide_rounding_up(job.output.count, runs), 4));
-        const auto own = static_cast<int>(task - (job.end_task - runs * tiles));
-        const int first_row = own / tiles * run;
-        const int rows = std::min(run, job.output.count - first_row);
-        run_task(workspace.kernels, job, {job.layer, own % tiles, job.first_slot + first_row, rows},
+        const auto own = static_cast<int>(task - (job.end_task - runs * parts));
+        const int first_row = own / parts * run;
+        run_task(workspace.kernels, job,
+                 {.layer = job.layer,
+                  .strip = job.first_tile * tile_vectors + own % parts * (tile_vectors / tile_parts),
+                  .alone = tile_parts > 1,
+                  .first_slot = job.first_slot + first_row,
+                  .rows = std::min(run, job.output.count - first_row)},
                  sums[thread]);
     });
 }
@@ -233,7 +270,7 @@ int64_t matrix_scratch_bytes(const Sizes& sizes, MatrixId id, int64_t slots) {
     const Matrix matrix(sizes.plan.matrices[id], sizes.kernels);
     return Arena::bytes_for<std::byte>(chunks_of(matrix) * slots * matrix.kernels.chunk_bytes) +
            sizes.thread_rows_bytes(matrix.inputs) + sizes.thread_rows_bytes(sums_by_thread(sizes.kernels)) +
-           Arena::bytes_for<Factor>(2) + Arena::bytes_for<MatrixTask>(matrix.experts);
+           Arena::bytes_for<Factor>(2) + Arena::bytes_for<MatrixTask>(matrix.experts * sizes.nodes);
 }
 
 }  // namespace

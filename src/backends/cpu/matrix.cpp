@@ -7,16 +7,22 @@
 
 namespace taruca::cpu {
 
-Matrix::Matrix(const Tensor& tensor, const Kernels& all_kernels, std::optional<int> slots)
+Matrix::Matrix(const Tensor& tensor, const Kernels& all_kernels, int nodes, std::optional<int> slots)
     : kernels(all_kernels.matmul(tensor.type)),
       inputs(static_cast<int>(tensor.shape[0])),
       outputs(static_cast<int>(tensor.shape[1])),
       experts(static_cast<int>(tensor.row_count() / outputs)),
       tiles(static_cast<int>(divide_rounding_up(outputs, all_kernels.tile_columns))),
       strip_columns(all_kernels.tile_columns / tile_vectors),
-      strip_bytes(packed_column_bytes(tensor.type, inputs) * strip_columns),
-      // An odd number of kibibytes, so that the four streams fall into different cache sets.
-      strip_stride(round_up(strip_bytes * tiles * slots.value_or(experts), 2048) + 1024) {}
+      strip_bytes(packed_column_bytes(tensor.type, inputs) * strip_columns) {
+    for (int node = 0; node < nodes; ++node) {
+        const int first = tiles * node / nodes;
+        const int count = tiles * (node + 1) / nodes - first;
+        // An odd number of kibibytes, so that the four streams fall into different cache sets.
+        shards.push_back(
+            {first, count, round_up(strip_bytes * count * slots.value_or(experts), 2048) + 1024});
+    }
+}
 
 void Piece::load(DirectReads& reads) const {
     load(reads.stage(tensor, first_row() * tensor->row_bytes(), staging_bytes()));
@@ -28,8 +34,13 @@ void Piece::load(std::span<std::byte> staging) const {
     tensor->read(first_row(), staging.first(stored_bytes));
     std::fill(staging.begin() + stored_bytes, staging.begin() + staging_bytes(), std::byte{0});
     for (int strip = 0; strip < tiles * tile_vectors; ++strip) {
-        pack_strip(tensor->type, &staging[strip * matrix->strip_columns * row_bytes], matrix->inputs,
-                   matrix->strip_columns, matrix->strip(slot, first_tile * tile_vectors + strip));
+        const std::byte* rows = &staging[strip * matrix->strip_columns * row_bytes];
+        std::byte* const packed = matrix->strip(slot, first_tile * tile_vectors + strip);
+        if (matrix->kernels.pack != nullptr) {
+            matrix->kernels.pack(rows, matrix->inputs, packed);
+        } else {
+            pack_strip(tensor->type, rows, matrix->inputs, matrix->strip_columns, packed);
+        }
     }
 }
 

@@ -15,18 +15,32 @@ namespace taruca::cpu {
 
 // A matrix in the layout of packing.h. The last tile of each expert is padded with zero rows.
 struct Matrix {
-    // With `slots`, it has room for only so many of its experts.
-    Matrix(const Tensor& tensor, const Kernels& all_kernels, std::optional<int> slots = {});
+    // What one NUMA node holds: the same run of each expert's tiles.
+    struct Shard {
+        int first_tile;
+        int tiles;
+        int64_t strip_stride;
+        std::byte* data = nullptr;  // set once loaded
 
-    int64_t bytes() const { return strip_stride * tile_vectors; }
+        int64_t bytes() const { return strip_stride * tile_vectors; }
+    };
+
+    // With `slots`, it has room for only so many of its experts.
+    Matrix(const Tensor& tensor, const Kernels& all_kernels, int nodes = 1, std::optional<int> slots = {});
+
     // `index` counts the strips of one expert.
-    std::byte* strip(int64_t slot, int64_t index) const {
-        return data + index % tile_vectors * strip_stride +
-               (slot * tiles + index / tile_vectors) * strip_bytes;
+    std::byte* strip(int64_t slot, int index) const {
+        const int tile = index / tile_vectors;
+        const Shard& shard = shard_of(tile);
+        return shard.data + index % tile_vectors * shard.strip_stride +
+               (slot * shard.tiles + tile - shard.first_tile) * strip_bytes;
     }
-    Tile tile(int64_t expert, int64_t index) const {
-        return {strip(slot_of != nullptr ? slot_of[expert] : expert, index * tile_vectors), strip_stride};
+    // From a strip on, which starts a tile unless it is `alone`.
+    Tile tile(int expert, int index, bool alone) const {
+        return {strip(slot_of != nullptr ? slot_of[expert] : expert, index),
+                alone ? 0 : shard_of(index / tile_vectors).strip_stride};
     }
+    const Shard& shard_of(int tile) const { return shards[((tile + 1) * shards.size() - 1) / tiles]; }
 
     MatmulKernels kernels;
     int inputs;
@@ -35,8 +49,7 @@ struct Matrix {
     int tiles;
     int strip_columns;
     int64_t strip_bytes;
-    int64_t strip_stride;
-    std::byte* data = nullptr;     // set once loaded
+    std::vector<Shard> shards;
     const int* slot_of = nullptr;  // by expert, if it has room for only some
 };
 

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstring>
 
+#include "backends/cpu/kernels.h"
+#include "base/units.h"
 #include "tensor/blocks.h"
 
 namespace taruca::cpu {
@@ -200,6 +202,9 @@ void transpose(const std::byte* rows, int64_t inputs, int columns, std::byte* st
 }  // namespace
 
 int64_t packed_column_bytes(TensorType type, int64_t inputs) {
+    if (is_int16(type))
+        return sizeof(float) * divide_rounding_up(inputs, chunk_values) +
+               2 * round_up(inputs, int16_multiple);
     if (!is_quantized(type)) return byte_count(type, inputs);
     const Scheme scheme = scheme_of(type);
     return inputs / scheme.block_values * BlockLayout(scheme).column_bytes();

@@ -12,7 +12,10 @@
 // keeps all its tiles' first strips together, then their second ones, and so on. A thread that walks
 // through tiles thus reads four long streams, which draws more bandwidth than one does.
 //
-// A float strip is [inputs][columns]. A quantized strip is a list of blocks. A block holds each column's
+// A float strip is [inputs][columns]. A strip of 16-bit integers has, for each chunk of inputs, [columns]
+// float scales and then [inputs / 2][columns][2] levels.
+//
+// A quantized strip is a list of blocks. A block holds each column's
 // scale, then each column's offset, then "lines" of one 32-bit word for each column. A word carries
 // bits of four consecutive inputs, one in each byte: those four are a "step".
 namespace taruca::cpu {

@@ -10,6 +10,10 @@ namespace taruca::cpu {
 //
 // Quantized values are ordinary blocks. Quantized keys are transposed like the others: for each block,
 // [positions] scales and then [the block's other bytes][positions].
+//
+// As 16-bit integers, keys and values each start with [positions] float scales. Keys go on with
+// [2][size / 2][16 positions][2], and values with [size / 16][16][16 values][2], which pairs position i with
+// i + 16. Two numbers that lie side by side are summed in one instruction.
 class PageLayout {
 public:
     PageLayout(const Plan& plan, TensorType type);

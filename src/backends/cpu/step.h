@@ -46,6 +46,7 @@ struct Sizes {
     const Kernels& kernels;
     int rows;
     int threads;
+    int nodes;
 
     int64_t thread_rows_bytes(int64_t width) const { return Arena::bytes_for<float>(threads * width); }
 };

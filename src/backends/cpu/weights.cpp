@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <numeric>
 #include <set>
 
 #include "os/machine.h"
@@ -83,28 +84,36 @@ void load_directly(std::span<const Piece> pieces, int threads) {
 
 }  // namespace
 
-int64_t Weights::bytes_needed(const Plan& plan, const Kernels& kernels, const Matrices& cached) {
+std::vector<int64_t> Weights::bytes_needed(const Plan& plan, const Kernels& kernels, int nodes,
+                                           const Matrices& cached) {
     const std::set<MatrixId> left = tables_left_in_files(plan);
-    int64_t bytes = 0;
-    for (int id = 0; const Tensor& matrix : plan.matrices) {
-        if (const MatrixId own{id++}; !cached.contains(own) && !left.contains(own))
-            bytes += Arena::bytes_for<std::byte>(Matrix(matrix, kernels).bytes());
+    std::vector<int64_t> bytes(nodes);
+    for (int id = 0; const Tensor& tensor : plan.matrices) {
+        if (const MatrixId own{id++}; cached.contains(own) || left.contains(own)) continue;
+        const Matrix matrix(tensor, kernels, nodes);
+        for (int node = 0; node < nodes; ++node)
+            bytes[node] += Arena::bytes_for<std::byte>(matrix.shards[node].bytes());
     }
     for (const Tensor& vector : plan.vectors)
-        bytes += Arena::bytes_for<float>(padded_length(vector, kernels));
+        bytes[0] += Arena::bytes_for<float>(padded_length(vector, kernels));
     return bytes;
 }
 
-Weights::Weights(const Plan& plan, const Kernels& kernels, ThreadPool& pool, const Matrices& cached)
-    : memory_(bytes_needed(plan, kernels, cached)) {
+Weights::Weights(const Plan& plan, const Kernels& kernels, ThreadPool& pool, const Matrices& cached) {
+    const int nodes = std::max(static_cast<int>(pool.nodes().size()), 1);
+    const std::vector<int64_t> bytes = bytes_needed(plan, kernels, nodes, cached);
+    for (int node = 0; node < nodes; ++node) {
+        const Arena& own = memory_.emplace_back(bytes[node]);
+        if (nodes > 1) place_on(pool.nodes()[node], own.bytes());
+    }
     for (const Tensor& tensor : plan.vectors) {
-        const std::span values(memory_.take<float>(padded_length(tensor, kernels)), tensor.value_count());
+        const std::span values(memory_[0].take<float>(padded_length(tensor, kernels)), tensor.value_count());
         read_floats(tensor, 0, values);
         vectors_.add(values);
     }
 
     const bool direct =
-        !cached.empty() || direct_reads_win(plan, bytes_needed(plan, kernels, cached), pool.size());
+        !cached.empty() || direct_reads_win(plan, std::reduce(bytes.begin(), bytes.end()), pool.size());
     const std::set<MatrixId> left = tables_left_in_files(plan);
     std::vector<Piece> pieces;
     matrices_.reserve(plan.matrices.size());  // pieces point into it
@@ -114,9 +123,10 @@ Weights::Weights(const Plan& plan, const Kernels& kernels, ThreadPool& pool, con
             matrices_.push_back(found->second);
             continue;
         }
-        Matrix& matrix = matrices_.emplace_back(tensor, kernels);
+        Matrix& matrix = matrices_.emplace_back(tensor, kernels, nodes);
         if (left.contains(own)) continue;
-        matrix.data = memory_.take<std::byte>(matrix.bytes());
+        for (int node = 0; Matrix::Shard & shard : matrix.shards)
+            shard.data = memory_[node++].take<std::byte>(shard.bytes());
         for (int expert = 0; expert < matrix.experts; ++expert) {
             std::ranges::copy(cut_into_pieces(tensor, matrix, expert, expert,
                                               direct ? direct_piece_bytes : cached_piece_bytes),

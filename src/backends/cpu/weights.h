@@ -9,6 +9,7 @@
 namespace taruca::cpu {
 
 // A plan's matrices and vectors, read in parallel and packed on the way, so that they are held once.
+// Each NUMA node of the pool holds the tiles that its threads start on.
 class Weights {
 public:
     using Matrices = std::map<MatrixId, Matrix>;
@@ -16,7 +17,9 @@ public:
     // `cached` are an expert cache's matrices, which it holds and fills itself.
     Weights(const Plan& plan, const Kernels& kernels, ThreadPool& pool, const Matrices& cached = {});
 
-    static int64_t bytes_needed(const Plan& plan, const Kernels& kernels, const Matrices& cached = {});
+    // On each of so many NUMA nodes.
+    static std::vector<int64_t> bytes_needed(const Plan& plan, const Kernels& kernels, int nodes,
+                                             const Matrices& cached = {});
 
     const Matrix& operator[](MatrixId id) const { return matrices_[id]; }
     // Followed by a tile's width of zeros.
@@ -24,7 +27,7 @@ public:
     size_t length(VectorId id) const { return vectors_[id].size(); }
 
 private:
-    Arena memory_;
+    std::vector<Arena> memory_;  // by node
     Table<MatrixId, Matrix> matrices_;
     Table<VectorId, std::span<const float>> vectors_;
 };

@@ -55,6 +55,7 @@ public:
         return {elements, static_cast<size_t>(count)};
     }
 
+    std::span<std::byte> bytes() const { return {memory_.data(), static_cast<size_t>(size_)}; }
     int64_t used() const { return used_; }
     // Of all that was taken since used() was `mark`.
     void release_since(int64_t mark) { used_ = mark; }
@@ -84,6 +85,18 @@ struct Workspace {
         pool.for_each(divide_rounding_up(rows, run), [&](int64_t task, int thread) {
             const int first = static_cast<int>(task) * run;
             for (int row = first; row < std::min(first + run, rows); ++row) action(row, thread);
+        });
+    }
+
+    // Calls action(row, first column, columns). With fewer rows than threads, a wide row is several tasks.
+    template <class Action>
+    void for_each_part(int rows, int width, const Action& action) {
+        constexpr int part = 2 * chunk_values;
+        if (rows >= pool.size()) return for_each_row(rows, [&](int row, int) { action(row, 0, width); });
+        const int64_t parts = divide_rounding_up(width, part);
+        pool.for_each(rows * parts, [&](int64_t task, int) {
+            const auto first = static_cast<int>(task % parts * part);
+            action(static_cast<int>(task / parts), first, std::min(part, width - first));
         });
     }
 };

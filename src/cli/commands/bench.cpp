@@ -93,6 +93,12 @@ void print_profile(const Measurement& measurement, const std::optional<Ceilings>
                    100 * entry.seconds / total, format_rates(entry.work, entry.seconds, ceilings),
                    entry.matrices);
     }
+    if (const auto& scaling = measurement.result.scaling) {
+        fmt::print(
+            "a step is {:.2f}% serial, with {:.0f} barriers and at least {} tasks between two; "
+            "threads could speed it up {:.0f} times\n",
+            100 * scaling->serial_share, scaling->barriers, scaling->least_tasks, scaling->max_speed_up);
+    }
 }
 
 void print_tables(const Report& report, bool profile) {
@@ -135,6 +141,12 @@ void print_json(const Report& report, bool profile) {
         object["load_seconds"] = report.load_seconds;
         object["peak_memory_bytes"] = report.peak_bytes;
         if (!profile) continue;
+        if (const auto& scaling = result.scaling) {
+            object["serial_share"] = scaling->serial_share;
+            object["barriers"] = scaling->barriers;
+            object["least_tasks"] = scaling->least_tasks;
+            object["max_speed_up"] = scaling->max_speed_up;
+        }
         for (const ProfileEntry& entry : result.profile) {
             OrderedJson& line = object["profile"].emplace_back();
             line["operation"] = entry.operation;

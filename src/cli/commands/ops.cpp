@@ -43,10 +43,13 @@ void check_operations(const Backend& backend, const std::vector<OperationCase>& 
             log_info("'{}' is left to the CPU", check.operation);
             continue;
         }
+        const Standard standard = standard_for(plan, check.type, backend);
+        OperationCase exact = check;
+        exact.type = standard.type;
         const double error =
             relative_error(run_case(check, plan, backend, check_chunk, true),
-                           run_case(check, plan, *reference, check_chunk, true), plan.width(plan.result()));
-        report(check.operation, check.type, error, operation_tolerance);
+                           run_case(exact, plan, *reference, check_chunk, true), plan.width(plan.result()));
+        report(check.operation, check.type, error, standard.tolerance);
     }
     if (const std::optional<double> wrong = share_of_wrong_draws(backend)) {
         report("draw", TensorType::f32, *wrong, 0);

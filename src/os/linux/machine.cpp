@@ -1,6 +1,7 @@
 #include "os/machine.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <fstream>
@@ -10,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "os/memory.h"
 
 namespace taruca {
 namespace {
@@ -137,19 +139,6 @@ HybridCores hybrid_cores(std::span<const int> cpus, const path& root) {
     return cores;
 }
 
-std::set<int> numa_nodes(std::span<const int> cpus, const path& root) {
-    std::set<int> nodes;
-    std::error_code absent;
-    for (const int cpu : cpus) {
-        for (const auto& entry : std::filesystem::directory_iterator(folder_of_cpu(cpu, root), absent)) {
-            const std::string name = entry.path().filename();
-            if (!name.starts_with("node")) continue;
-            if (const auto node = parse_number<int>(name.substr(4))) nodes.insert(*node);
-        }
-    }
-    return nodes;
-}
-
 uint64_t available_memory(const path& root) {
     const auto kibibytes = number_after(words_of(root / "proc/meminfo"), "MemAvailable:");
     if (!kibibytes)
@@ -170,6 +159,12 @@ uint64_t available_memory(const path& root) {
         obey("memory.limit_in_bytes", "memory.usage_in_bytes", "total_");
     }
     return available;
+}
+
+uint64_t peak_memory() {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return static_cast<uint64_t>(usage.ru_maxrss) * 1024;
 }
 
 }  // namespace taruca

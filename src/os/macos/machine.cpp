@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "os/macos/sysctl.h"
+#include "os/numa.h"
 
 namespace taruca {
 
@@ -40,9 +41,13 @@ HybridCores hybrid_cores(std::span<const int> cpus, const std::filesystem::path&
     return {default_thread_count(cpus, root)};
 }
 
-std::set<int> numa_nodes(std::span<const int> /*cpus*/, const std::filesystem::path& /*root*/) {
+std::vector<NumaNode> numa_nodes(std::span<const int> /*cpus*/, const std::filesystem::path& /*root*/) {
     return {};
 }
+
+void keep_this_thread_on(const NumaNode& /*node*/) {}
+
+void place_on(const NumaNode& /*node*/, std::span<std::byte> /*untouched_pages*/) {}
 
 uint64_t available_memory(const std::filesystem::path& /*root*/) {
     vm_statistics64 pages{};

@@ -25,6 +25,10 @@ bool has_arm_dot_product() {
     return macos::system_number("hw.optional.arm.FEAT_DotProd") != 0;
 }
 
+bool enable_matrix_unit() {
+    return false;
+}
+
 uint64_t native::thread_number() {
     uint64_t number = 0;
     pthread_threadid_np(nullptr, &number);

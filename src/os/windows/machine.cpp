@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "os/native.h"
+#include "os/numa.h"
 #include "os/process.h"
 #include "os/windows/win32.h"
 
@@ -128,13 +129,13 @@ HybridCores hybrid_cores(std::span<const int> cpus, const std::filesystem::path&
     return hybrid;
 }
 
-std::set<int> numa_nodes(std::span<const int> cpus, const std::filesystem::path& /*root*/) {
-    std::set<int> nodes;
-    for_each_relation(RelationNumaNode, [&](const Relation& node) {
-        if (overlap(cpus_in(node.NumaNode.GroupMask), cpus)) nodes.insert(node.NumaNode.NodeNumber);
-    });
-    return nodes;
+std::vector<NumaNode> numa_nodes(std::span<const int> /*cpus*/, const std::filesystem::path& /*root*/) {
+    return {};
 }
+
+void keep_this_thread_on(const NumaNode& /*node*/) {}
+
+void place_on(const NumaNode& /*node*/, std::span<std::byte> /*untouched_pages*/) {}
 
 // Before Windows 11, a process's threads all stay in one group unless they ask for another.
 void native::prepare_to_compute(int thread) {

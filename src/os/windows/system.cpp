@@ -50,6 +50,10 @@ bool has_arm_dot_product() {
     return IsProcessorFeaturePresent(dot_product);
 }
 
+bool enable_matrix_unit() {
+    return false;
+}
+
 uint64_t native::thread_number() {
     return GetCurrentThreadId();
 }

@@ -77,7 +77,8 @@ public:
 
     Plan adapted_experts() {
         Experts operation = random_experts();
-        for (Linear* linear : {&operation.gate, &*operation.up, &operation.down}) *linear = adapted(*linear);
+        for (Linear* linear : {&operation.gate, &*operation.up}) *linear = adapted(*linear);
+        operation.down = adapted(operation.down, TensorType::f32);  // its inputs are not exact
         operation.activation = {.slope = 1.702F, .gate_limit = 2, .up_limit = 3, .up_offset = 1};
         operation.weigh_input = true;
         operation.accumulate = false;
@@ -129,13 +130,12 @@ private:
     }
 
     // With a bias, a scale and two LoRAs.
-    Linear adapted(Linear result) {
+    Linear adapted(Linear result, TensorType down_type = TensorType::f16) {
         const std::vector<int64_t> shape = plan.matrices[result.matrix].shape;
         const int64_t count = shape.size() > 2 ? shape[2] : 1;
         result.scale = vector(static_cast<int>(count), 0.7F, 0.1F);
         for (const int rank : {3, 16}) {
-            result.updates.push_back({AdapterId{rank / 16},
-                                      linear(TensorType::f16, {shape[0], rank, count}).matrix,
+            result.updates.push_back({AdapterId{rank / 16}, linear(down_type, {shape[0], rank, count}).matrix,
                                       linear(TensorType::f32, {rank, shape[1], count}).matrix, 0.3F});
         }
         return biased(result);

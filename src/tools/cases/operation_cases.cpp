@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "backends/cpu/pages.h"
 #include "base/units.h"
 #include "tools/cases/case_builder.h"
 
@@ -69,6 +70,14 @@ std::vector<OperationCase> operation_cases() {
     cases::add_row_cases(all);
     cases::add_stream_cases(all);
     return all;
+}
+
+Standard standard_for(const Plan& plan, TensorType type, const Backend& backend) {
+    for (int cache = 0; backend.facts().family == "cpu" && cache < std::ssize(plan.caches); ++cache) {
+        if (cpu::PageLayout(plan, type).head_layout(CacheId{cache}).int16)
+            return {TensorType::f32, int16_tolerance};
+    }
+    return {type, operation_tolerance};
 }
 
 bool can_run_case(const Plan& plan, const Backend& backend) {

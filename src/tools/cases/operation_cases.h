@@ -10,10 +10,14 @@
 // both run them.
 namespace taruca {
 
-// For relative_error(): float32 sums of some hundred terms, in another order. Back ends may round a quantized
-// matmul's inputs to 8 bits, so those inputs are always multiples of exact ones, which rounding leaves
+// For relative_error(): float32 sums of some hundred terms, in another order. Back ends may round a
+// matmul's inputs to 8 or 16 bits, so those inputs are always multiples of exact ones, which rounding leaves
 // alone.
 constexpr double operation_tolerance = 2e-5;
+
+// The CPU's f16 cache holds 16-bit integers, and its attention rounds queries and weights to those too. So it
+// is held to the result of an f32 cache, within two last places of an f16.
+constexpr double int16_tolerance = 0x1p-9;
 
 struct OperationCase {
     std::string operation;
@@ -29,6 +33,14 @@ std::vector<OperationCase> operation_cases();
 
 // Whether the back end takes the whole plan. A GPU leaves some operations and options to the CPU.
 bool can_run_case(const Plan& plan, const Backend& backend);
+
+// What a back end's results must match.
+struct Standard {
+    TensorType type;  // for the reference's run
+    double tolerance;
+};
+
+Standard standard_for(const Plan& plan, TensorType type, const Backend& backend);
 
 // The result for every row of every sequence, with zeros for those that want none, and then any hidden value,
 // which must be as wide. A step takes up to `chunk` rows from each sequence, or, when not `together`, from

@@ -38,7 +38,13 @@ std::vector<std::byte> RandomTensors::random_block(TensorType type) {
 }
 
 Tensor RandomTensors::weights(TensorType type, std::vector<int64_t> shape) {
-    if (!is_quantized(type)) return converted(normal(std::move(shape), 0, 1), type);
+    if (type == TensorType::f32) return normal(std::move(shape), 0, 1);
+    if (!is_quantized(type)) {
+        // With no finer steps than these, they stay exact as 16-bit integers.
+        std::vector<float> values = read_floats(normal(shape, 0, 1));
+        for (float& value : values) value = std::round(value * 1024) / 1024;
+        return converted(tensor_from_floats("random", std::move(shape), values), type);
+    }
 
     constexpr std::array<uint8_t, 6> fillers{0x00, 0xFF, 0x7F, 0x80, 0x77, 0xAA};
     std::vector<std::vector<std::byte>> blocks(61);
@@ -70,7 +76,8 @@ Tensor RandomTensors::exact_inputs(int64_t width, int64_t rows, int block, float
         for (int64_t index = 0; index < width; ++index) {
             float level = static_cast<float>(generator_() % 253) - 126;
             level += blur * (static_cast<float>(generator_() % 3) - 1);
-            if (index % block == row * 13 % block) level = level < 0 ? -127 : 127;
+            const int64_t length = std::min<int64_t>(block, width - index / block * block);
+            if (index % block == row * 13 % length) level = level < 0 ? -127 : 127;
             if (row < 2) level = row == 0 ? 127 : -127;
             values.push_back(std::ldexp(level, -10 - static_cast<int>((row + index / block) % 3)));
         }

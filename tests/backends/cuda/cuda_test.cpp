@@ -161,6 +161,7 @@ TEST_F(Cuda, EveryCaseAgreesWithTheReferenceAndWithTheArithmeticVersion) {
     add_quantizers(hasher);
     const uint64_t library = digest_of_c_library();
     const uint64_t found = start_of(hasher.finish());
+    if (!cpu::is_int16(TensorType::f16)) GTEST_SKIP() << "the version was recorded on x86";
     if (library != 0xcb191aa4cf50895c) GTEST_SKIP() << "the version was recorded with another C library";
     EXPECT_EQ(found, arithmetic_version) << fmt::format(
         "some bits have changed; if they were meant to, set arithmetic_version to {:#x}", found);

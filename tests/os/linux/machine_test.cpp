@@ -1,7 +1,15 @@
 #include "os/machine.h"
 
+#include <linux/mempolicy.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <latch>
 #include <numeric>
 
+#include "os/memory.h"
+#include "os/thread_pool.h"
 #include "support/support.h"
 
 namespace taruca::testing {
@@ -79,7 +87,40 @@ TEST(Machine, OnlyTheNodesOfAllowedCpusCount) {
     const TemporaryFolder root;
     for (int cpu = 0; cpu < 6; ++cpu)
         root.write(fmt::format("sys/devices/system/cpu/cpu{}/node{}", cpu, cpu / 2 * 5), "");
-    EXPECT_EQ(numa_nodes(std::vector{0, 1, 5, 9}, root.path()), (std::set{0, 10}));
+    EXPECT_EQ(numa_nodes(std::vector{0, 1, 5, 9}, root.path()),
+              (std::vector<NumaNode>{{0, {0, 1}}, {10, {5}}}));
+
+    const std::vector<NumaNode> all = numa_nodes(std::vector{0, 1, 2, 3, 4, 5}, root.path());
+    EXPECT_EQ(nodes_to_share(3, all).size(), 3U);
+    EXPECT_TRUE(nodes_to_share(2, all).empty());
+    EXPECT_TRUE(nodes_to_share(6, numa_nodes(std::vector{0, 1}, root.path())).empty());
+    EXPECT_TRUE(nodes_to_share(6, numa_nodes(std::vector{0, 1, 2}, root.path())).empty());
+}
+
+TEST(Machine, EachNodesThreadsStayOnItAndStartOnItsTasks) {
+    const std::vector<int> cpus = allowed_cpus();
+    const std::vector<NumaNode> nodes{{0, {cpus.front()}}, {1, {cpus.back()}}};
+    ThreadPool pool(4, {}, nodes);
+    std::latch all_hold_one(4);
+    std::vector<std::vector<int>> cpus_by_task(4);
+    pool.for_each(4, [&](int64_t task, int) {
+        cpus_by_task[task] = allowed_cpus();
+        all_hold_one.arrive_and_wait();
+    });
+    EXPECT_EQ(cpus_by_task, (std::vector{cpus, nodes[0].cpus, nodes[1].cpus, nodes[1].cpus}));
+}
+
+TEST(Machine, MemoryIsPlacedOnTheNodeAskedFor) {
+    const std::vector<NumaNode> nodes = numa_nodes();
+    if (nodes.empty()) GTEST_SKIP() << "the system has no NUMA nodes, or will not tell";
+    const Memory memory(1 << 22);
+    place_on(nodes.back(), {memory.data(), 1 << 22});
+    int policy = 0;
+    std::array<uint64_t, 16> mask{};
+    ASSERT_EQ(syscall(SYS_get_mempolicy, &policy, mask.data(), 1024, memory.data() + (3 << 20), MPOL_F_ADDR),
+              0);
+    EXPECT_EQ(policy, MPOL_PREFERRED);
+    EXPECT_EQ(mask[nodes.back().id / 64], uint64_t{1} << nodes.back().id % 64);
 }
 
 TEST(Machine, MemoryFollowsTheContainerAndCountsItsFileCacheAsFree) {

@@ -26,7 +26,7 @@ struct FloatMatmul {
     int64_t strip_stride;  // bytes, if `right` is a tile's strips
     int rows;
     int depth;
-    int width;  // a multiple of 16
+    int width;  // a multiple of 16, or one strip's
     float* sums;
     int64_t sums_stride;
     bool from_zero;             // ignore what `sums` holds
@@ -103,11 +103,11 @@ TARUCA_INLINE void multiply_columns(const FloatMatmul& matmul, int first_row, in
     }
 }
 
-template <TensorType type, Order order>
+template <TensorType type, Order order, int vectors = tile_vectors>
 [[gnu::noinline]] void multiply_floats(const FloatMatmul& given) {
     const FloatMatmul matmul = given;  // a copy cannot be changed by stores, so it stays in registers
     for_each_run<max_float_rows>(matmul.rows, [&]<int rows>(int first) TARUCA_INLINE_LAMBDA {
-        multiply_columns<type, order, rows>(matmul, first);
+        multiply_columns<type, order, rows, vectors>(matmul, first);
     });
 }
 
@@ -120,22 +120,24 @@ inline void prepare_floats(const float* values, int count, PreparedRows row) {
 template <TensorType type>
 void multiply_float_tile(const TileMatmul& matmul) {
     constexpr int line_bytes = lanes * element_bytes<type>;
+    const bool one_strip = matmul.tile.strip_stride == 0;
+    const auto multiply =
+        one_strip ? multiply_floats<type, Order::strips, 1> : multiply_floats<type, Order::strips>;
     for (int64_t first = 0; first < matmul.inputs; first += chunk_values) {
         const std::byte* right = matmul.tile.first_strip + first * line_bytes;
         const std::byte* prepared =
             matmul.prepared.data + first / chunk_values * matmul.prepared.chunk_stride;
-        multiply_floats<type, Order::strips>(
-            {.left = reinterpret_cast<const float*>(prepared),
-             .left_stride = chunk_values,
-             .right = right,
-             .strip_stride = matmul.tile.strip_stride,
-             .rows = matmul.rows,
-             .depth = smaller<int>(matmul.inputs - first, chunk_values),
-             .width = tile_columns,
-             .sums = matmul.sums,
-             .sums_stride = tile_columns,
-             .from_zero = false,
-             .upcoming = right + (matmul.rows <= 2 ? 1024 : chunk_values * line_bytes)});
+        multiply({.left = reinterpret_cast<const float*>(prepared),
+                  .left_stride = chunk_values,
+                  .right = right,
+                  .strip_stride = matmul.tile.strip_stride,
+                  .rows = matmul.rows,
+                  .depth = smaller<int>(matmul.inputs - first, chunk_values),
+                  .width = one_strip ? lanes : tile_columns,
+                  .sums = matmul.sums,
+                  .sums_stride = tile_columns,
+                  .from_zero = false,
+                  .upcoming = right + (matmul.rows <= 2 ? 1024 : chunk_values * line_bytes)});
     }
 }
 

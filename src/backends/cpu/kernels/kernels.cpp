@@ -1,9 +1,11 @@
 // Compiled once for each instruction set; cmake/kernels.cmake has the list.
 #include "backends/cpu/kernels.h"
 
-#include "backends/cpu/kernels/attention.h"
 #include "backends/cpu/kernels/ceilings.h"
+#include "backends/cpu/kernels/float_attention.h"
 #include "backends/cpu/kernels/float_matmul.h"
+#include "backends/cpu/kernels/int16_attention.h"
+#include "backends/cpu/kernels/int16_matmul.h"
 #include "backends/cpu/kernels/quantized_matmul.h"
 #include "backends/cpu/kernels/recurrences.h"
 #include "backends/cpu/kernels/rows.h"
@@ -12,12 +14,17 @@
 namespace taruca::cpu::TARUCA_ISA {
 namespace {
 
+template <bool has_matrix_unit>
 MatmulKernels matmul_kernels(TensorType weights) {
     return with_type(weights, []<TensorType type>() -> MatmulKernels {
         if constexpr (is_quantized(type)) {
             constexpr Arithmetic arithmetic = PackedChunk<type>::arithmetic;
-            return {sizeof(InputChunk<arithmetic>), prepare_quantized<arithmetic>, multiply_quantized<type>,
+            return {sizeof(InputChunk<arithmetic>), prepare_quantized<arithmetic>,
+                    [](const TileMatmul& matmul) { multiply_quantized<type>(matmul, has_matrix_unit); },
                     read_quantized_column<type>};
+        } else if constexpr (is_int16(type)) {
+            return {sizeof(Int16Chunk), prepare_int16, multiply_int16_tile, read_int16_column,
+                    pack_int16_strip<type>};
         } else {
             return {chunk_values * sizeof(float), prepare_floats, multiply_float_tile<type>,
                     read_float_column<type>};
@@ -25,13 +32,27 @@ MatmulKernels matmul_kernels(TensorType weights) {
     });
 }
 
-}  // namespace
+void attend_segment(const SegmentAttention& attention) {
+    if constexpr (is_int16(TensorType::f16)) {
+        if (attention.layout.int16) return Int16Segment(attention).attend();
+    }
+    switch (attention.layout.type) {
+        case TensorType::f32:
+            return FloatSegment<TensorType::f32>(attention).attend();
+        case TensorType::q8_0:
+            return FloatSegment<TensorType::q8_0>(attention).attend();
+        case TensorType::q4_0:
+            return FloatSegment<TensorType::q4_0>(attention).attend();
+        default:
+            return FloatSegment<TensorType::f16>(attention).attend();
+    }
+}
 
-extern const Kernels kernels{
+template <bool has_matrix_unit>
+constexpr Kernels table{
     .tile_columns = tile_columns,
-    .matmul = matmul_kernels,
+    .matmul = matmul_kernels<has_matrix_unit>,
     .add_bias = add_bias,
-
     .store_tile = store_tile,
     .normalize = normalize,
     .activate = activate,
@@ -40,6 +61,7 @@ extern const Kernels kernels{
     .rotate_adjacent = rotate_adjacent,
     .rotate_halves = rotate_halves,
     .to_halves = to_halves,
+    .round_to_int16 = round_to_int16<Exact::nothing>,
     .add_scaled = add_scaled,
     .softmax = softmax,
     .dot_product = dot_product,
@@ -52,5 +74,12 @@ extern const Kernels kernels{
     .read_memory = read_memory,
     .run_multiply_adds = run_multiply_adds,
 };
+
+}  // namespace
+
+extern const Kernels kernels = table<false>;
+#ifdef TARUCA_MATRIX_UNIT
+extern const Kernels matrix_kernels = table<true>;
+#endif
 
 }  // namespace taruca::cpu::TARUCA_ISA

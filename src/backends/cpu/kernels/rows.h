@@ -14,7 +14,14 @@ inline void add_bias(float* sums, int rows, const float* bias) {
 
 inline void store_tile(const TileOutput& given) {
     const TileOutput tile = given;
-    for (int row = 0; row < tile.rows; ++row) {
+    // Rows lie too far apart for the processor's prefetcher, and stores alone wait for them one by one.
+    constexpr int rows_ahead = 8;
+    for (int row = -rows_ahead; row < tile.rows; ++row) {
+        if (const int later = row + rows_ahead; later < tile.rows) {
+            for (int column = 0; column < tile.columns; column += cache_line_bytes / sizeof(float))
+                __builtin_prefetch(tile.output + later * tile.output_stride + column, 1);
+        }
+        if (row < 0) continue;
         float* output = tile.output + row * tile.output_stride;
         for (int column = 0; column < tile.columns; column += lanes) {
             auto sums = load<Floats>(tile.sums + row * tile_columns + column);

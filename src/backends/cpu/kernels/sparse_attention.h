@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/float_attention.h"
 
 // An indexer's scores, and attention over entries that may lie anywhere.
 namespace taruca::cpu::TARUCA_ISA {

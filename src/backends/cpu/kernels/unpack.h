@@ -36,7 +36,7 @@ public:
     // Whether levels() exists. The others unpack several steps at once, so they need a Panel.
     static constexpr bool unpacks_by_step = !scheme.has_codebook() && !scheme.ternary;
 
-    explicit PackedChunk(Tile start) : start_(start) {}
+    explicit PackedChunk(Tile start) : start_(start), strips_(start.strip_stride == 0 ? 1 : tile_vectors) {}
 
     TARUCA_INLINE Words levels(int group, int step, int vector, int digit) const {
         return to_levels(read<layout.codes>(group / groups_in_block, group % groups_in_block, step, vector),
@@ -44,16 +44,14 @@ public:
     }
 
     TARUCA_INLINE void unpack_scales(int length, ChunkScales<arithmetic>& result) const {
-        for (int block = 0; block < length / scheme.block_values; ++block) {
-            TARUCA_UNROLL for (int vector = 0; vector < tile_vectors; ++vector) {
+        for (int vector = 0; vector < strips_; ++vector) {
+            for (int block = 0; block < length / scheme.block_values; ++block) {
                 const std::byte* scales = start_of(block, vector);
                 result.scales[block][vector] = read_scales(scales);
                 if (scheme.has_offset)
                     result.offsets[block][vector] = load_halves(scales + layout.scale_bytes * lanes);
             }
-        }
-        if constexpr (scheme.has_sub_scales()) {
-            for (int vector = 0; vector < tile_vectors; ++vector) unpack_sub_scales(vector, result);
+            if constexpr (scheme.has_sub_scales()) unpack_sub_scales(vector, result);
         }
     }
 
@@ -64,7 +62,7 @@ public:
             unpack_codebook(panel);
         } else {
             for (int group = 0; group < length / arithmetic.group_values(); ++group) {
-                for (int vector = 0; vector < tile_vectors; ++vector) unpack_group(group, vector, panel);
+                for (int vector = 0; vector < strips_; ++vector) unpack_group(group, vector, panel);
             }
         }
     }
@@ -170,7 +168,7 @@ private:
     }
 
     TARUCA_INLINE void unpack_ternary(Panel<arithmetic>& __restrict panel) const {
-        for (int vector = 0; vector < tile_vectors; ++vector) {
+        for (int vector = 0; vector < strips_; ++vector) {
             TARUCA_UNROLL for (int number = 0; number < layout.lines; ++number) {
                 // Less 128, for signed comparisons. Tripling keeps that so, since 3 * 128 wraps to 128.
                 auto fractions = as<Bytes>(line(0, number, vector) ^ in_each_byte(0x80));
@@ -189,7 +187,7 @@ private:
         constexpr int entry_steps = scheme.codebook.entry_values / step_values;
         constexpr int group_entries = group_steps / entry_steps;
         alignas(vector_bytes) uint16_t indices[groups_in_block * group_entries / 2][lanes][2];
-        for (int vector = 0; vector < tile_vectors; ++vector) {
+        for (int vector = 0; vector < strips_; ++vector) {
             TARUCA_UNROLL for (int step = 0; step < layout.low_indices.steps; ++step) {
                 const Words low = read<layout.low_indices>(0, 0, step, vector);
                 const Words high = read<layout.high_indices>(0, 0, step, vector);
@@ -221,6 +219,7 @@ private:
     }
 
     Tile start_;
+    int strips_;
 };
 
 }  // namespace taruca::cpu::TARUCA_ISA

@@ -124,6 +124,23 @@ TARUCA_INLINE Vector swap_lanes(Vector values, std::index_sequence<lane...>) {
     return __builtin_shufflevector(values, values, (lane ^ distance)...);
 }
 
+// Lanes alternate between the two, taken from the start of their first or second `half`.
+template <int half, size_t... lane>
+TARUCA_INLINE Floats interleave(Floats even, Floats odd, std::index_sequence<lane...>) {
+    return __builtin_shufflevector(even, odd, (lane % 2 * lanes + half * lanes / 2 + lane / 2)...);
+}
+
+TARUCA_INLINE void transpose(Floats (&square)[lanes]) {
+    TARUCA_UNROLL for (int round = 1; round < lanes; round *= 2) {
+        Floats next[lanes];
+        TARUCA_UNROLL for (int row = 0; row < lanes / 2; ++row) {
+            next[2 * row] = interleave<0>(square[row], square[row + lanes / 2], LaneSequence());
+            next[2 * row + 1] = interleave<1>(square[row], square[row + lanes / 2], LaneSequence());
+        }
+        TARUCA_UNROLL for (int row = 0; row < lanes; ++row) square[row] = next[row];
+    }
+}
+
 // Lane i gets table[indices[2 * i]]. Zen 3's gather instruction takes three times as long.
 template <size_t... lane>
 TARUCA_INLINE Words gather(const uint32_t* table, const uint16_t* indices, std::index_sequence<lane...>) {

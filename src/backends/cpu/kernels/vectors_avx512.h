@@ -30,6 +30,11 @@ TARUCA_INLINE Words dot_halves(Words left, Words right) {
     return as<Words>(_mm512_madd_epi16(as<__m512i>(left), as<__m512i>(right)));
 }
 
+TARUCA_INLINE Words add_dot_halves(Words sums, Words left, Words right) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right));
+    return sums;
+}
+
 TARUCA_INLINE Words shuffle_bytes(Words source, Words indices) {
     return as<Words>(_mm512_shuffle_epi8(as<__m512i>(source), as<__m512i>(indices)));
 }
@@ -44,6 +49,10 @@ TARUCA_INLINE Words load_shorts(const void* source) {
 
 TARUCA_INLINE void store_low_bytes(void* destination, Words words) {
     store(destination, _mm512_maskz_cvtepi32_epi8(all_lanes, as<__m512i>(words)));
+}
+
+TARUCA_INLINE void store_low_shorts(void* destination, Words words) {
+    store(destination, _mm512_maskz_cvtepi32_epi16(all_lanes, as<__m512i>(words)));
 }
 
 TARUCA_INLINE Floats load_halves(const void* source) {

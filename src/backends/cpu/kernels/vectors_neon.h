@@ -42,6 +42,10 @@ TARUCA_INLINE Words dot_halves(Words left, Words right) {
                                 vmull_high_s16(left_halves, right_halves)));
 }
 
+TARUCA_INLINE Words add_dot_halves(Words sums, Words left, Words right) {
+    return sums + dot_halves(left, right);
+}
+
 TARUCA_INLINE Words shuffle_bytes(Words source, Words indices) {
     return as<Words>(vqtbl1q_u8(as<uint8x16_t>(source), as<uint8x16_t>(indices)));
 }
@@ -56,6 +60,10 @@ TARUCA_INLINE Words load_shorts(const void* source) {
 
 TARUCA_INLINE void store_low_bytes(void* destination, Words words) {
     store(destination, shuffle_bytes(words, Words{} + 0x0C080400)[0]);
+}
+
+TARUCA_INLINE void store_low_shorts(void* destination, Words words) {
+    store(destination, vmovn_u32(as<uint32x4_t>(words)));
 }
 
 TARUCA_INLINE Floats load_halves(const void* source) {

@@ -35,12 +35,16 @@ inline Words dot_halves(Words left, Words right) {
     return low(left) * low(right) + high(left) * high(right);
 }
 
+inline Words add_dot_halves(Words sums, Words left, Words right) {
+    return sums + dot_halves(left, right);
+}
+
 // Within each 16 bytes, byte i becomes source[indices[i]]. An index is below 16, or from 128 for zero.
 inline Words shuffle_bytes(Words source, Words indices) {
     Bytes result;
     for (int byte = 0; byte < vector_bytes; ++byte) {
         const int index = as<Bytes>(indices)[byte];
-        result[byte] = index < 16 ? as<Bytes>(source)[index] : 0;
+        result[byte] = index < 16 ? as<Bytes>(source)[byte / 16 * 16 + index] : 0;
     }
     return as<Words>(result);
 }
@@ -59,6 +63,10 @@ inline Words load_shorts(const void* source) {
 
 inline void store_low_bytes(void* destination, Words words) {
     for (int lane = 0; lane < lanes; ++lane) static_cast<uint8_t*>(destination)[lane] = words[lane];
+}
+
+inline void store_low_shorts(void* destination, Words words) {
+    for (int lane = 0; lane < lanes; ++lane) static_cast<uint16_t*>(destination)[lane] = words[lane];
 }
 
 inline Floats load_halves(const void* source) {
