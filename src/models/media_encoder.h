@@ -57,6 +57,9 @@ public:
 
     virtual bool takes_video() const { return false; }  // as well as images
 
+    // The most rows that the language model must read in one step, since they see each other.
+    virtual int max_joined_rows() const { return 0; }
+
     // Cheap beside encode(): prompts are counted and checked with it.
     virtual MediaLayout lay_out(const MediaFile& file) const = 0;
 

@@ -102,6 +102,20 @@ void mend_swapped_layers(Network& network) {
     }
 }
 
+// llama.cpp's newer converter gives Llama 4's second norm the name of one that Gemma 4 has besides.
+void mend_second_norms(Network& network) {
+    auto& tensors = network.weights.tensors;
+    if (tensors.contains("blk.0.ln2.weight") || !tensors.contains("blk.0.attn_post_norm.bias")) return;
+    for (const Scope& layer : Scope(network).layers()) {
+        for (const char* kind : {"weight", "bias"}) {
+            auto norm = tensors.extract(fmt::format("blk.{}.attn_post_norm.{}", layer.layer_index(), kind));
+            if (norm)
+                tensors.emplace(fmt::format("blk.{}.ln2.{}", layer.layer_index(), kind),
+                                std::move(norm.mapped()));
+        }
+    }
+}
+
 Tower build_tower(const Checkpoint& checkpoint, const Spelling& spelling, const ImageRows& bounds) {
     const std::string own_type = fmt::format("{}.projector_type", spelling.keys);
     const Settings& settings = checkpoint.settings;
@@ -115,6 +129,7 @@ Tower build_tower(const Checkpoint& checkpoint, const Spelling& spelling, const 
                     std::string(spelling.keys)};
     if (settings.flag("clip.use_silu", false)) network.assumed.set(tower_activation_key, "silu");
     mend_swapped_layers(network);
+    mend_second_norms(network);
     std::unique_ptr<MediaEncoder> encoder = projector.build(Scope(network), bounds);
     return {spelling.modality, std::move(network.plan), std::move(encoder), projector.architectures};
 }

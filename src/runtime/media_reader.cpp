@@ -110,6 +110,7 @@ MediaReader::~MediaReader() = default;
 void MediaReader::reserve_in(ModelOptions& options) const {
     options.projector_bytes = cache_bytes_;
     for (const auto& station : stations_) {
+        options.rows = std::max(options.rows, station->tower.encoder->max_joined_rows());
         const Footprint& footprint = station->footprint;
         const uint64_t pages = station->capacity.pages.full;
         const uint64_t on_device =

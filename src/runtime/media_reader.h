@@ -46,7 +46,7 @@ public:
                 const MediaOptions& options = {});
     ~MediaReader();
 
-    // Has the model's placement leave the memory that this will take.
+    // Has the model's placement leave the memory that this will take, and make its steps long enough.
     void reserve_in(ModelOptions& options) const;
 
     bool reads(Modality modality) const;

@@ -101,3 +101,12 @@ def test_smolvlm_writes_no_space_before_a_picture_that_starts_a_message(program,
     with Server(program, folder, "--chat-template-file", tmp_path / "chat.jinja") as server:
         assert "user:<fake_token_around_image><global-img>" in server.prompt(user([part]))
         assert "user: A <fake" in server.prompt(user([{"type": "text", "text": "A "}, part]))
+
+
+def test_rows_that_see_each_other_get_a_step_that_holds_them(taruca, tmp_path):
+    family = FAMILIES["gemma4-unified"]
+    weights = family.variant.weights()
+    weights["model.vision_embedder.pos_embedding"] = np.zeros((1120, 2, 40), np.float32)
+    folder = write_folder(family.write(tmp_path / "model"), family.variant.config, weights)
+    flags = [*picture_flags(tmp_path)[:2], "--image-max-tokens", 560, "-n", 1, "-t", 1]
+    assert "as 532 tokens" in taruca("run", folder, "-p", QUESTION, *flags).stderr

@@ -160,7 +160,6 @@ OMNI["audio_config"] = {
     "encoder_ffn_dim": 40,
 }
 OMNI["audio_config"] |= {"output_dim": 64}
-OMNI["position_id_per_seconds"] = 25
 QWEN3_VL = MODELS["qwen3vl"].config
 
 FAMILIES = {

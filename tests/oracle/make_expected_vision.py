@@ -126,9 +126,9 @@ def prepare(processor, marks, **media):
     return processor(text=[text], return_tensors="pt", **media)
 
 
-def token_counts(family, processor, count):
+def token_counts(family, processor, chosen):
     """Of the whole prompt."""
-    images = (Image.new("RGB", size) for size in sizes(count))
+    images = (Image.new("RGB", size) for size in chosen)
     return [prepare(processor, family.mark, images=[[image]])["input_ids"].numel() for image in images]
 
 
@@ -178,7 +178,9 @@ def record(family, scratch):
         inputs = prepare(processor, 2 * family.audio_mark, audio=[samples_of(file) for file in files])
         np.save(DATA / "logits" / f"{variant.name}-audio.npy", last_logits(load(folder), inputs))
     path = DATA / "image_tokens.json"
-    counts = json.loads(path.read_text()) | {family.name: token_counts(family, processor, STORED_SIZES)}
+    counts = json.loads(path.read_text()) | {
+        family.name: token_counts(family, processor, sizes(STORED_SIZES))
+    }
     path.write_text("{\n" + ",\n".join(f'"{name}": {counts[name]}' for name in sorted(counts)) + "\n}\n")
 
 

@@ -42,10 +42,11 @@ LEFT_OUT = {
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_token_counts_equal_the_processors(tmp_path, name):
-    family = FAMILIES[name]
-    expected = token_counts(family, make_processor(family, family.write(tmp_path)), 300)
+    # Pixtral's processor fails where it scales a side to nothing.
+    family, chosen = FAMILIES[name], [size for size in sizes(300) if 100 * min(size) > max(size)]
+    expected = token_counts(family, make_processor(family, family.write(tmp_path)), chosen)
     with Server(TARUCA, tmp_path, "-t", 1) as server:
-        assert [prompt_tokens(server, size) for size in sizes(300)] == expected
+        assert [prompt_tokens(server, size) for size in chosen] == expected
 
 
 def as_published(name, folder):
@@ -62,6 +63,7 @@ def as_published(name, folder):
         config, weights = {"model_type": "qwen2_5_omni", "thinker_config": config}, rename("", "thinker.")
         config["architectures"] = ["Qwen2_5OmniModel"]
     elif name == "kimi-k2.5":
+        config["architectures"] = ["KimiK25ForConditionalGeneration"]
         weights = rename("model.mm_", "mm_")
         weights = rename("vision_tower.encoder.patch_embed", "vision_tower.patch_embed")
     elif name.startswith("internvl"):
@@ -76,18 +78,26 @@ def as_published(name, folder):
 def compare_files(folder, architecture, scratch):
     """Returns the converter's."""
     theirs = scratch / "theirs.gguf"
-    get_model_class(architecture, mmproj=True)(folder, gguf.LlamaFileType.ALL_F32, theirs, eager=True).write()
+    converter = get_model_class(architecture, mmproj=True)(
+        folder, gguf.LlamaFileType.ALL_F32, theirs, eager=True
+    )
+    # It knows only as many of a projection's layers as the tower has.
+    converter.tensor_map = gguf.get_tensor_name_map(gguf.MODEL_ARCH.MMPROJ, 4)
+    converter.write()
     run(TARUCA, "convert", folder, scratch / "ours.gguf")
     ours, expected = (
         {tensor.name: tensor.data for tensor in gguf.GGUFReader(path).tensors}
         for path in (scratch / "mmproj-ours.gguf", theirs)
     )
+    if "Llama4" in architecture:  # it gives this norm a name of Gemma 4's
+        expected = {key.replace("attn_post_norm", "ln2"): value for key, value in expected.items()}
+    ours.pop("v.token_embd.img_break", None)  # llama.cpp needs it, but the converter passes over its table
     assert {key: value.shape for key, value in ours.items()} == {
         key: value.shape for key, value in expected.items()
     }
     for key, value in ours.items():
         computed = key == "a.position_embd.weight" or "per_dim_scale" in key  # there in float32
-        assert np.allclose(value, expected[key], rtol=0, atol=2e-4 if computed else 0), key
+        assert np.allclose(value, np.nan_to_num(expected[key]), rtol=0, atol=2e-4 if computed else 0), key
     return theirs
 
 

@@ -66,6 +66,10 @@ public:
     int max_positions() const override { return std::max(preprocessor_.max_patches + 1, tower_step_rows); }
     bool takes_video() const override { return preprocessor_.sample != nullptr; }
 
+    int max_joined_rows() const override {
+        return preprocessor_.manner.bidirectional ? preprocessor_.max_patches / (merge_ * merge_) : 0;
+    }
+
     uint64_t host_bytes() const override {
         return sizeof(float) * max_positions() *
                (frames_ * patcher_.width() + 3 * tower_width_ + (width() + model_width_) / (merge_ * merge_));

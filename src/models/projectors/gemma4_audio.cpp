@@ -114,7 +114,7 @@ void map(const Mapping& tower, const JsonField& processor) {
                                      {"hop_length", frame_step},
                                      {"fft_length", 512},
                                      {"min_frequency", 0},
-                                     {"max_frequency", sample_rate / 2},
+                                     {"max_frequency", sample_rate / 2.0},
                                      {"preemphasis", 0},
                                      {"input_scale_factor", 1},
                                      {"mel_floor", 1e-3}}) {

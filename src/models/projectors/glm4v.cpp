@@ -1,6 +1,8 @@
 // The images of GLM-4.1V and later: Qwen2.5-VL's tower with no windows but a table of positions, a
 // convolution that merges, and a gated projection.
 
+#include <fmt/format.h>
+
 #include "models/blocks/qwen_tower.h"
 #include "models/blocks/row_arithmetic.h"
 #include "tensor/tensor_transforms.h"
@@ -69,8 +71,8 @@ void map(const Mapping& tower, const JsonField& processor) {
     tower.rename("visual.downsample", "mm.patch_merger");
     tower.rename("visual.merger.proj", "mm.model.fc");
     tower.rename("visual.merger.post_projection_norm", "mm.post_norm");
-    for (const std::string name : {"gate", "up", "down"})
-        tower.rename("visual.merger." + name + "_proj", "mm." + name);
+    for (const char* name : {"gate", "up", "down"})
+        tower.rename(fmt::format("visual.merger.{}_proj", name), fmt::format("mm.{}", name));
 }
 
 }  // namespace

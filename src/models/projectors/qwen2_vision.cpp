@@ -106,6 +106,11 @@ void map_second(const Mapping& tower, const JsonField& processor) {
                {{"mlp.gate_proj", "ffn_gate"}, {"mlp.up_proj", "ffn_up"}, {"mlp.down_proj", "ffn_down"}});
 }
 
+void map_omni(const Mapping& tower, const JsonField& processor) {
+    tower.assume({{"position_id_per_seconds", 25}});
+    map_second(tower, processor);
+}
+
 }  // namespace
 
 std::vector<Projector> describe() {
@@ -120,7 +125,7 @@ std::vector<Projector> describe() {
              Modality::image,
              {"qwen2_5_omni", "qwen2_5_omni_thinker"},
              build<Version::omni>,
-             map_second,
+             map_omni,
              {"qwen2vl"}}};
 }
 
