@@ -7,6 +7,7 @@ import embedding_models
 import image_models
 import numpy as np
 import pytest
+import vision_families
 import t5_models
 from families import VARIANTS
 from random_models import LLAMA, TOKENS, relative_error, write_folder
@@ -88,6 +89,14 @@ def test_vision_towers_match_transformers(taruca, validated, tmp_path, name):
     command += [*image_models.picture_flags(tmp_path), "-o", tmp_path / "out.npy"]
     assert taruca(*command, *DEVICE, env=validated).stdout == ""
     assert relative_error(np.load(tmp_path / "out.npy"), image_models.MODELS[name].expected_logits()) < 1e-4
+
+
+def test_layers_that_stay_causal_within_an_image_match_transformers(taruca, validated, tmp_path):
+    family = vision_families.FAMILIES["gemma4-unified"]
+    command = ["logits", family.write(tmp_path), "-p", image_models.QUESTION, "--kv", "f32"]
+    command += [*image_models.picture_flags(tmp_path), "-o", tmp_path / "out.npy"]
+    assert taruca(*command, *DEVICE, env=validated).stdout == ""
+    assert relative_error(np.load(tmp_path / "out.npy"), family.variant.expected_logits()) < 1e-4
 
 
 def test_an_encoder_and_its_decoder_agree_with_the_cpus(logits, tmp_path):
