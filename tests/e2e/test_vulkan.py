@@ -7,8 +7,8 @@ import embedding_models
 import image_models
 import numpy as np
 import pytest
-import vision_families
 import t5_models
+import vision_families
 from families import VARIANTS
 from random_models import LLAMA, TOKENS, relative_error, write_folder
 from vulkan_drivers import CARD
