@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "formats/hf/huggingface_folder.h"
 #include "formats/hf/tokenizer_json.h"
 #include "formats/model_path.h"
 #include "hub/hub.h"
 #include "hub/ollama_store.h"
 #include "llm/ollama_model.h"
+#include "models/chat_templates.h"
 #include "models/registry.h"
 #include "os/system.h"
 #include "runtime/cluster.h"
@@ -20,6 +22,8 @@ namespace {
 Settings read_folder_vocabulary(const std::filesystem::path& folder) {
     Settings settings;
     read_huggingface_tokenizer(folder, settings);
+    if (present(folder / "config.json"))
+        supply_chat_template(settings, read_huggingface_config(folder).values.text("model_type", ""));
     return settings;
 }
 

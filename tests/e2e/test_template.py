@@ -9,6 +9,8 @@ import jinja2.ext
 import jinja2.sandbox
 import pytest
 from conversations import CONVERSATIONS
+from families import VARIANTS
+from test_convert import add_tokenizer
 
 SNIPPETS = [
     line
@@ -161,6 +163,39 @@ def test_missing_file_and_wrong_usage(taruca, render):
     assert "is empty" in render("", {}, status=1).stderr
     assert "absent.jinja" in taruca("template", "absent.jinja", status=1).stderr
     assert "MODEL" in taruca("template", status=2).stderr
+
+
+PARAMETER = '<｜DSML｜parameter name="a" string="false">[1]</｜DSML｜parameter>'
+CALL = f'<｜DSML｜invoke name="f">\n{PARAMETER}\n</｜DSML｜invoke>'
+DEEPSEEK_TURNS = {
+    "deepseek-v32": "</think>B<｜end▁of▁sentence｜><｜User｜>C<｜Assistant｜><think>Hm</think>\n\n"
+    f"<｜DSML｜function_calls>\n{CALL}\n</｜DSML｜function_calls><｜end▁of▁sentence｜>\n\n"
+    "<function_results>\n<result>D</result>\n</function_results>\n\n<think>",
+    "deepseek-v4": "<think>So</think>B<｜end▁of▁sentence｜><｜User｜>C<｜Assistant｜><think>Hm</think>\n\n"
+    f"<｜DSML｜tool_calls>\n{CALL}\n</｜DSML｜tool_calls><｜end▁of▁sentence｜>"
+    "<｜User｜><tool_result>D</tool_result><｜Assistant｜><think>",
+}
+
+
+@pytest.mark.parametrize("name", DEEPSEEK_TURNS)
+def test_deepseek_needs_no_template(taruca, tmp_path, name):
+    call = {"type": "function", "function": {"name": "f", "arguments": {"a": [1]}}}
+    messages = [
+        {"role": "user", "content": "A"},
+        {"role": "assistant", "content": "B", "reasoning_content": "So"},
+        {"role": "user", "content": "C"},
+        {"role": "assistant", "reasoning_content": "Hm", "tool_calls": [call]},
+        {"role": "tool", "content": "D"},
+    ]
+    tools = [{"type": "function", "function": {"name": "f"}}]
+    variables = {"messages": messages, "tools": tools, "enable_thinking": True, "add_generation_prompt": True}
+    folder = add_tokenizer(VARIANTS[name].write(tmp_path / "model"))
+    system, _, turns = taruca("template", folder, stdin=json.dumps(variables)).stdout.partition(
+        "<｜User｜>A<｜Assistant｜>"
+    )
+    assert '\n{"name": "f"}\n' in system and turns == DEEPSEEK_TURNS[name]
+    (folder / "chat_template.jinja").write_text("{{ 'its own' }}")
+    assert taruca("template", folder, stdin=json.dumps(variables)).stdout == "its own"
 
 
 def test_a_models_own_template(taruca, chat_model):

@@ -58,6 +58,9 @@ private:
         options_.tools = {&tool_, 1};
         dialect_.lists_tools = true;
         dialect_.lists_tools = in_order(render({question_}), {tool_.name});
+        const std::string without_user = render({text_turn(Role::system, "QRules")});
+        dialect_.tools_need_user =
+            dialect_.lists_tools && !without_user.empty() && !contains(without_user, tool_.name);
         study_content(Role::tool, {question_, calling(1), result(0)}, "QResult0");
         if (!find_family_by_calls() && !find_family_by_sign()) {
             dialect_.calls = &generic_call_syntax();

@@ -25,6 +25,7 @@ struct Dialect {
 
     const CallSyntax* calls = &generic_call_syntax();
     bool lists_tools = false;
+    bool tools_need_user = false;  // it lists them in a user's turn
     bool writes_calls = false;
     bool writes_parallel_calls = true;
     bool writes_results = false;

@@ -43,15 +43,17 @@ Prompt render_fitted(const Dialect& dialect, std::vector<Turn> turns, const Rend
     return put_back(render_turns(dialect, turns, options), texts, dialect.calls->openers.front().trigger);
 }
 
-// Compacting a conversation can leave it with no user's turn, which some templates refuse.
+// Compacting a conversation can leave it with no user's turn, which some templates refuse, and others need
+// for their list of tools.
 Prompt render(const Dialect& dialect, std::vector<Turn> turns, const RenderOptions& options) {
     if (std::ranges::count(turns, Role::user, &Turn::role) == 0) {
         try {
-            return render_fitted(dialect, turns, options);
-        } catch (const Error&) {
-            const bool has_system = !turns.empty() && turns.front().role == Role::system;
-            turns.insert(turns.begin() + (has_system ? 1 : 0), text_turn(Role::user, "Continue."));
+            if (options.tools.empty() || !dialect.tools_need_user)
+                return render_fitted(dialect, turns, options);
+        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is given a user's turn next
         }
+        const bool has_system = !turns.empty() && turns.front().role == Role::system;
+        turns.insert(turns.begin() + (has_system ? 1 : 0), text_turn(Role::user, "Continue."));
     }
     return render_fitted(dialect, std::move(turns), options);
 }

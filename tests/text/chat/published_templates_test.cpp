@@ -4,7 +4,9 @@
 #include <random>
 #include <set>
 
+#include "models/chat_templates.h"
 #include "os/file.h"
+#include "text/chat/chat_template.h"
 #include "text/chat/test_model.h"
 
 namespace taruca {
@@ -48,16 +50,39 @@ const Case cases[] = {
     {"mistralai-Mistral-Nemo-Instruct-2407", "mistral-list"},
     {"openai-gpt-oss-120b", "harmony"},
     {"stepfun-ai-Step-3.5-Flash", "qwen-xml"},
+    // Taruca's own, by architecture.
+    {"deepseek32", "deepseek-dsml"},
+    {"deepseek4", "deepseek-dsml"},
+    // These are only among TRL's.
+    {"glm5", "glm"},
+    {"glm5_1", "glm"},
+    {"glm5_3_v2", "glm"},
+    {"glm5_3_flash_v3", "glm"},
+    {"laguna_v4", "glm"},
+    {"lfm3_v2", "qwen-xml"},
+    {"mistral_medium_3_5_v2", "mistral"},
+    {"muse_glimmer_v2", "atem"},
+    {"nemotron_3_5_lightning", "qwen-xml"},
+    {"nemotron_3_super", "qwen-xml"},
+    {"nemotron_3_ultra", "qwen-xml"},
+    {"qwen3_8_v2", "qwen-xml"},
     // These are only among llama.cpp's.
     {"ByteDance-Seed-OSS", "seed"},
     {"Kimi-K2-Instruct", "kimi"},
     {"LFM2-8B-A1B", "lfm"},
+    {"LFM3", "qwen-xml"},
     {"MiniMax-M2", "minimax"},
+    {"NVIDIA-Nemotron-Nano-v2", "nemotron", false},
     {"deepseek-ai-DeepSeek-V3.2", "deepseek-dsml"},
     {"deepseek-ai-DeepSeek-V4", "deepseek-dsml"},
+    {"deepseek-ai-DeepSeek-V4-Flash-0731", "deepseek-dsml"},
     {"ibm-granite-granite-4.0", "hermes"},
+    {"ibm-granite-granite-4.1", "hermes"},
     {"meta-llama-Llama-3.3-70B-Instruct", "llama"},
     {"muse-glimmer", "atem"},
+    {"poolside-Laguna-S-2.1", "glm"},
+    {"poolside-Laguna-XS-2.1", "glm"},
+    {"poolside-Laguna-XS.2", "glm"},
     {"thinkingmachines-Inkling-2-Small", "inkling"},
     {"unsloth-mistral-Devstral-Small-2507", "mistral"},
 };
@@ -80,7 +105,7 @@ const std::string arguments = R"({"zip": "00731", "code": "\treturn \"é🦙\" +
 std::vector<std::string> control_tokens(const std::string& source) {
     std::set<std::string> tokens = {
         "<|constrain|>", "<|tool_call_start|>", "<|tool_call_end|>", "<end_of_turn>", "｜DSML｜",
-        "[e~[",          "<seed:eos>"};
+        "[e~[",          "<seed:eos>",          "</assistant>",      "<SPECIAL_12>"};
     for (size_t start = source.find_first_of("<["); start != std::string::npos;
          start = source.find_first_of("<[", start + 1)) {
         const std::string text = source.substr(start, source.find_first_of(">] \n", start) + 1 - start);
@@ -95,11 +120,16 @@ std::vector<std::string> control_tokens(const std::string& source) {
 
 // Nothing if the template is not on this machine.
 std::optional<std::string> find_template(const std::string& name) {
-    std::vector<std::string> folders = {"../shared/data"};
+    Settings own;
+    supply_chat_template(own, name);
+    if (has_chat_template(own)) return std::string(own.text("tokenizer.chat_template"));
+    std::vector<std::string> folders = {"../shared/data/templates"};
+    if (const char* checkout = std::getenv("TRL_SOURCE"))
+        folders.push_back(fmt::format("{}/trl/chat_templates", checkout));
     if (const char* checkout = std::getenv("LLAMA_CPP_SOURCE"))
-        folders.push_back(fmt::format("{}/models", checkout));
+        folders.push_back(fmt::format("{}/models/templates", checkout));
     for (const std::string& folder : folders) {
-        const std::string path = fmt::format("{}/templates/{}.jinja", folder, name);
+        const std::string path = fmt::format("{}/{}.jinja", folder, name);
         if (std::filesystem::exists(path)) return read_text_file(path);
     }
     return std::nullopt;
@@ -109,7 +139,7 @@ class PublishedTemplate : public ::testing::TestWithParam<Case> {
 protected:
     void SetUp() override {
         const std::optional<std::string> source = find_template(GetParam().file);
-        if (!source) GTEST_SKIP() << "neither ../shared nor $LLAMA_CPP_SOURCE has this template";
+        if (!source) GTEST_SKIP() << "none of ../shared, $LLAMA_CPP_SOURCE and $TRL_SOURCE has this template";
         model_.emplace(*source, control_tokens(*source));
         // Its template sorts a call's arguments, where a strict tool's keep their order.
         if (GetParam().family == "gemma" || GetParam().family == "inkling") request_.tools[0].strict = false;

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/strings.h"
 #include "formats/hf/tokenizer_json.h"
 #include "formats/tokenizer_rules.h"
 #include "support/support.h"
@@ -80,7 +81,7 @@ private:
             if (token == texts.size()) texts.push_back(control);
             types.resize(texts.size());
             types[token] = static_cast<int64_t>(TokenType::control);
-            if (control == "[e~[" || control == "<seed:eos>" || control == "<|content_model_end_sampling|>")
+            if (has_word("[e~[ <seed:eos> <|content_model_end_sampling|> </assistant> <SPECIAL_12>", control))
                 ends.push_back(static_cast<int64_t>(token));
         }
         settings.set("tokenizer.ggml.tokens", texts);
