@@ -7,20 +7,12 @@
 
 #include "base/log.h"
 #include "base/suggestion.h"
+#include "llm/ollama_model.h"
 #include "models/checks.h"
 
 namespace taruca {
 namespace parameters_table {
 namespace {
-
-constexpr std::pair<std::string_view, float SamplingOptions::*> numbers[] = {
-    {"temperature", &SamplingOptions::temperature},
-    {"top_p", &SamplingOptions::top_p},
-    {"min_p", &SamplingOptions::min_p},
-    {"typical_p", &SamplingOptions::typical_p},
-    {"repeat_penalty", &SamplingOptions::repeat_penalty},
-    {"presence_penalty", &SamplingOptions::presence_penalty},
-    {"frequency_penalty", &SamplingOptions::frequency_penalty}};
 
 // Flags that set a parameter, besides the one with its name.
 constexpr std::pair<std::string_view, std::string_view> spellings[] = {
@@ -100,7 +92,7 @@ void apply_one(const FlagValue& value, ReplyOptions& options) {
 
 std::vector<std::string> parameter_names() {
     std::vector<std::string> names{"num_ctx", "num_predict", "seed", "stop", "top_k", "repeat_last_n"};
-    for (const auto& [name, member] : parameters_table::numbers) names.emplace_back(name);
+    for (const auto& [name, member] : ollama_numbers) names.emplace_back(name);
     return names;
 }
 
@@ -138,7 +130,7 @@ std::string describe_parameters(const ReplyOptions& options, std::optional<int> 
     const Request& request = options.request;
     std::map<std::string, std::string> rows;
     for (const auto& [name, values] : changed) rows[name] = fmt::format("{}", fmt::join(values, " "));
-    for (const auto& [name, member] : parameters_table::numbers)
+    for (const auto& [name, member] : ollama_numbers)
         rows[std::string(name)] = fmt::format("{}", request.sampling.*member);
     rows["top_k"] = std::to_string(request.sampling.top_k);
     rows["repeat_last_n"] = std::to_string(request.sampling.repeat_window());

@@ -17,17 +17,6 @@ namespace {
 constexpr const char* template_key = "tokenizer.chat_template";
 constexpr const char* tools_template_key = "tokenizer.chat_template.tool_use";
 
-constexpr std::pair<const char*, float SamplingOptions::*> numbers[] = {
-    {"temperature", &SamplingOptions::temperature},
-    {"top_p", &SamplingOptions::top_p},
-    {"min_p", &SamplingOptions::min_p},
-    {"typical_p", &SamplingOptions::typical_p},
-    {"repeat_penalty", &SamplingOptions::repeat_penalty},
-    {"presence_penalty", &SamplingOptions::presence_penalty},
-    {"frequency_penalty", &SamplingOptions::frequency_penalty},
-    {"mirostat_tau", &SamplingOptions::mirostat_tau},
-    {"mirostat_eta", &SamplingOptions::mirostat_eta}};
-
 std::string text_of(const std::filesystem::path& blob) {
     return blob.empty() ? "" : read_file(blob);
 }
@@ -91,16 +80,20 @@ void adopt_template(const OllamaModel& model, Settings& settings) {
 
 void adopt_sampling(const Json& parameters, LlmOptions& options) {
     SamplingOptions theirs{.top_p = 0.9F, .min_p = 0};  // Ollama's defaults, where they differ
-    for (const auto& [name, member] : numbers) theirs.*member = parameters.value(name, theirs.*member);
+    for (const auto& [name, member] : ollama_numbers) theirs.*member = parameters.value(name, theirs.*member);
     theirs.temperature = std::max(theirs.temperature, 0.0F);
     theirs.top_k = std::max(parameters.value("top_k", theirs.top_k), 0);
     theirs.penalty_window = parameters.value("repeat_last_n", default_penalty_window);
     theirs.mirostat = parameters.value("mirostat", 0);
+    theirs.mirostat_tau = parameters.value("mirostat_tau", theirs.mirostat_tau);
+    theirs.mirostat_eta = parameters.value("mirostat_eta", theirs.mirostat_eta);
     validate(theirs, 0);
     options.sampling.insert(options.sampling.begin(), [theirs](SamplingOptions& own) {
-        for (const auto& [name, member] : numbers) own.*member = theirs.*member;
+        for (const auto& [name, member] : ollama_numbers) own.*member = theirs.*member;
         own.top_k = theirs.top_k;
         own.mirostat = theirs.mirostat;
+        own.mirostat_tau = theirs.mirostat_tau;
+        own.mirostat_eta = theirs.mirostat_eta;
         own.penalty_window = theirs.penalty_window;
     });
     if (const int64_t seed = parameters.value("seed", int64_t{-1}); seed >= 0 && !options.seed)
