@@ -76,8 +76,9 @@ std::vector<TokenizerRule> make_rules() {
         {"smollm starcoder refact command-r codeshell exaone minerva-7b mellum2",
          {},
          {isolate({digit}), gpt2}},
+        {"glm4 glm5", {}, {llama3}, true, false},  // a folder takes the last name that fits
         {"llama-bpe llama3 llama-v3 falcon3 falcon-h1 pixtral lfm2 midm-2.0", {}, {llama3}, true},
-        {"dbrx smaug-bpe glm4 chatglm-bpe", {}, {llama3}},
+        {"dbrx smaug-bpe chatglm-bpe", {}, {llama3}},
         {"qwen2 deepseek-r1-qwen", {"nfc"}, {qwen2}},
         {"stablelm2 hunyuan solar-open grok-2 megrez kormo f2llmv2", {}, {qwen2}},
         {"qwen35",

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "tensor/tensor_transforms.h"
 
 namespace taruca {
@@ -67,9 +69,12 @@ const Tensor& find_tensor(const Checkpoint& checkpoint, std::string_view name) {
     const auto entry = checkpoint.tensors.find(name);
     if (entry == checkpoint.tensors.end()) fail("the model lacks the tensor {}", name);
     const Tensor& tensor = entry->second;
-    if (std::ranges::any_of(tensor.shape, [](int64_t size) { return size < 1 || size > max_size; })) {
+    // Qwen3.8-Flash-Next's table of n-grams has 320 million rows.
+    const bool is_table = name == "per_layer_token_embd.weight" || contains(name, ".ngram_embedding.");
+    const int limit = is_table ? std::numeric_limits<int>::max() : max_size;
+    if (std::ranges::any_of(tensor.shape, [&](int64_t size) { return size < 1 || size > limit; })) {
         fail("the tensor {} has the shape {}, but each size must be from 1 to {}", name,
-             format_shape(tensor.shape), max_size);
+             format_shape(tensor.shape), limit);
     }
     return tensor;
 }

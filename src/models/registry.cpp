@@ -15,6 +15,7 @@
 // clang-format off
 #define TARUCA_ARCHITECTURES(ENTRY) \
     ENTRY(arcee) \
+    ENTRY(bailingmoe2) \
     ENTRY(bert) \
     ENTRY(bloom) \
     ENTRY(chatglm) \
@@ -25,6 +26,7 @@
     ENTRY(dots1) \
     ENTRY(ernie4_5) \
     ENTRY(exaone) \
+    ENTRY(exaone_moe) \
     ENTRY(falcon) \
     ENTRY(gemma) \
     ENTRY(gemma2) \
@@ -38,6 +40,8 @@
     ENTRY(gpt_oss) \
     ENTRY(gptneox) \
     ENTRY(granite) \
+    ENTRY(hy_v3) \
+    ENTRY(hyperclovax) \
     ENTRY(inkling2) \
     ENTRY(jais2) \
     ENTRY(kimi_linear) \
@@ -48,6 +52,7 @@
     ENTRY(llama4) \
     ENTRY(mamba2) \
     ENTRY(mellum) \
+    ENTRY(minicpm5_moe) \
     ENTRY(minimax_m2) \
     ENTRY(mistral3) \
     ENTRY(mistral4) \
@@ -57,6 +62,7 @@
     ENTRY(nemotron) \
     ENTRY(nemotron_h) \
     ENTRY(nomic_bert) \
+    ENTRY(olmo) \
     ENTRY(olmo2) \
     ENTRY(olmoe) \
     ENTRY(openelm) \

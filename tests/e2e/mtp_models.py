@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 
 import numpy as np
-from families import VARIANTS
+from families import ALL_VARIANTS
 from random_models import DATA, VOCABULARY, random_tensor, write_folder
 
 DRAFTS = 4
@@ -38,11 +38,12 @@ class Head:
     norm_offset: float = 0.0  # added to a norm's stored weights
     state_is_normed: bool = True
     depth: int = 1  # how many layers make up a block
+    one_stream: bool = False  # though the model's layers have several
     by_layer: list = field(default_factory=list)  # the config's lists that go on for the head
 
     @property
     def model(self):
-        return VARIANTS[self.variant]
+        return ALL_VARIANTS[self.variant]
 
     @property
     def text_config(self):
@@ -63,7 +64,7 @@ class Head:
         names, held = {}, self.model.weights()
         for part in range(self.depth):
             old, new = self.layer_prefix(self.like[block] + part), self.prefix(block, part)
-            names |= {name: name.replace(old, new) for name in held if old in name}
+            names |= {name: name.replace(old, new) for name in held if old in name and ".hc_" not in name}
         return names
 
     def name(self, block, role):
@@ -157,6 +158,9 @@ HEADS = {
         Head("glm-flash", [1], NUMBERED),
         Head("deepseek-v3", [1], OWN_TABLES),
         Head("deepseek-v32", [1], OWN_TABLES),
+        Head("glm-dsa", [2], NUMBERED),
+        Head("glm5-next", [2], NUMBERED, one_stream=True),
+        Head("mellum", [0], QWEN),
         FLASH_HEAD,
         V4_HEAD,
         Head("nemotron-h-moe", [1], NEMOTRON, depth=2),

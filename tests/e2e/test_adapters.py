@@ -57,6 +57,30 @@ def test_a_peft_adapter_suits_every_architecture(logits, tmp_path, name, pattern
     assert_as_merged(logits, tmp_path, VARIANTS[name], pattern)
 
 
+def test_deepseek_v4_takes_the_names_of_a_loaded_model(logits, tmp_path):
+    variant = VARIANTS["deepseek-v4-saved"]
+    settings, tensors, merged = random_lora(variant.config, variant.weights(), r"\.attn\.|shared_experts")
+    loaded = {
+        "attn.indexer.compressor": "attn.compressor.indexer",
+        "attn.indexer.wq_b": "attn.compressor.indexer.q_b_proj",
+        "attn.indexer.weights_proj": "attn.compressor.indexer.scorer.weights_proj",
+    }
+    loaded |= {
+        "wq_a": "q_a_proj",
+        "wq_b": "q_b_proj",
+        "wkv": "kv_proj",
+        "wgate": "gate_proj",
+        "wo_b": "o_b_proj",
+    }
+    loaded |= {"w1": "gate_proj", "w2": "down_proj", "w3": "up_proj", "attn": "self_attn", "ffn": "mlp"}
+    for old, new in loaded.items():
+        tensors = {name.replace(f".{old}.", f".{new}."): tensor for name, tensor in tensors.items()}
+    model, adapter = variant.write(tmp_path / "model"), write_peft(tmp_path / "lora", settings, tensors)
+    expected = logits(write_folder(tmp_path / "merged", variant.config, merged))
+    assert relative_error(logits(model), expected) > 0.1
+    assert relative_error(logits(model, "--lora", adapter), expected) < 1e-4
+
+
 @pytest.mark.parametrize(
     ("name", "pattern"),
     [

@@ -258,7 +258,8 @@ def test_a_mtp_head_is_converted_and_calibrated(taruca, logits, text, tmp_path, 
     rows = stored.get(f"{block}.embed_tokens.weight", stored["token_embd.weight"])[TOKENS[:100]]
     rows = rows / np.sqrt(np.square(rows).mean(axis=1) + head.text_config["rms_norm_eps"])[:, None]
     expected = np.square(rows * stored[f"{block}.enorm.weight"]).sum(axis=0)
-    expected *= head.text_config.get("hc_count", head.text_config.get("hc_mult", 1))  # once for each stream
+    if not head.one_stream:  # once for each stream
+        expected *= head.text_config.get("hc_count", head.text_config.get("hc_mult", 1))
     sums = read(data)[f"{block}.eh_proj.weight.in_sum2"].data.reshape(2, -1)
     assert np.allclose(sums[0], expected, rtol=1e-4) and (sums[1] > 0).all()
     result = taruca("quantize", out, tmp_path / "small.gguf", "q4_0", "--imatrix", data, "-t", 1)

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 
+import gguf
 import numpy as np
 import pytest
 from families import ALL_VARIANTS, REFUSALS, VARIANTS
@@ -70,6 +71,41 @@ def test_logits_match_their_reference(taruca, logits, tmp_path, name):
             assert relative_error(found, expected) < 1e-4, device
         else:
             assert (found - expected).std() / expected.std() < 2**-8 * 8
+
+
+def test_a_table_of_ngrams_may_have_as_many_rows_as_the_published_one(logits, tmp_path):
+    variant, skipped = VARIANTS["qwen4exp"], 320_000_000
+    prefix = "model.language_model.layers.1.ple.ple_embedding."
+    weights = variant.weights()
+    weights[prefix + "ngram_heads_offsets"] += skipped
+    table = np.concatenate([weights.pop(f"{prefix}ngram_embedding.shard_{part}.weight") for part in range(3)])
+    folder = write_folder(tmp_path / "model", variant.config, weights, shards=2)
+    # The skipped rows are a hole in their file.
+    name, shape = prefix + "ngram_embedding.weight", [skipped + len(table), table.shape[1]]
+    size = 4 * shape[0] * shape[1]
+    header = json.dumps({name: {"dtype": "F32", "shape": shape, "data_offsets": [0, size]}}).encode()
+    with (folder / "table.safetensors").open("wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        file.seek(size - table.nbytes, 1)
+        file.write(table.tobytes())
+    index = json.loads((folder / "model.safetensors.index.json").read_text())
+    index["weight_map"][name] = "table.safetensors"
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    found = logits(folder, "--kv", "f32", "--device", "cpu", "-t", 1)[KEPT]
+    (folder / "table.safetensors").unlink()
+    assert relative_error(found, variant.expected_logits()) < 1e-4
+
+
+def test_gemma3n_takes_rows_of_zeros_for_absent_ones(taruca, logits, tmp_path):
+    """llama.cpp's converter pads the layers' table so."""
+    variant, path = VARIANTS["gemma3n"], tmp_path / "model.gguf"
+    taruca("convert", variant.write(tmp_path / "model"), path, "--type", "f32", "-t", 1)
+    (table,) = (
+        t.data for t in gguf.GGUFReader(path, "r+").tensors if t.name == "per_layer_token_embd.weight"
+    )
+    table[variant.config["vocab_size_per_layer_input"] :] = 0
+    found = logits(path, "--kv", "f32", "--device", "cpu", "-t", 1)[KEPT]
+    assert relative_error(found, variant.expected_logits()) < 1e-4
 
 
 @pytest.mark.parametrize("name", [name for name in ALL_VARIANTS if name not in VARIANTS])

@@ -8,6 +8,7 @@ import gguf
 import numpy as np
 import pytest
 from families import VARIANTS
+from random_adapters import write_gguf
 from random_models import TOKENS, relative_error, write_folder
 
 Q8_0 = gguf.GGMLQuantizationType.Q8_0
@@ -97,7 +98,7 @@ def write_quantized(folder, variant, form, change=None):
     stored, weights = {}, variant.weights()
     for name, weight in weights.items():
         is_projection = (
-            re.search(r"(_proj|\.w[123]|\.w[qo]_a)\.weight", name)
+            re.search(r"((?<!weights)_proj|\.w[123]|\.w[qo]_a)\.weight", name)
             and weight.shape[1] % (64 if "nvfp4" in form else 1) == 0
         )
         kind = "I64" if weight.dtype == np.int64 else "F32"
@@ -119,7 +120,7 @@ def write_quantized(folder, variant, form, change=None):
 
 
 def logits(taruca, model, *flags):
-    tokens, path = ",".join(map(str, TOKENS[:20])), model / "logits.npy"
+    tokens, path = ",".join(map(str, TOKENS[:20])), model.with_suffix(".npy")
     taruca("logits", model, "--tokens", tokens, "-o", path, "--kv", "f32", "--device", "reference", *flags)
     return np.load(path)
 
@@ -134,6 +135,25 @@ def test_a_quantized_folder_matches_its_dequantized_weights(taruca, tmp_path, na
     assert relative_error(logits(taruca, folder), expected) < 1e-4
     types = {tensor["type"] for tensor in json.loads(taruca("inspect", folder, "--json").stdout)["tensors"]}
     assert types == {"f32", "q8_0" if "fp8" in form else "nvfp4"}
+
+
+def test_a_gguf_file_may_keep_fp8(taruca, tmp_path):
+    """As llama.cpp's converter leaves a weight that has one scale."""
+    plain, name = tmp_path / "plain.gguf", "blk.1.ffn_up.weight"
+    taruca("convert", VARIANTS["llama"].write(tmp_path / "model"), plain, "--type", "f32", "-t", 1)
+    reader = gguf.GGUFReader(plain)
+    settings = {key: field.contents() for key, field in reader.fields.items() if key.startswith("llama.")}
+    tensors = {tensor.name: tensor.data for tensor in reader.tensors}
+    scale = np.float32([np.abs(tensors[name]).max() / 448])
+    codes, values = round_to(E4M3, tensors[name] / scale, 128)
+    write_gguf(
+        tmp_path / "wide.gguf", "llama", settings, tensors | {name: as_q8_0(np.float32(values)) * scale}
+    )
+    tensors |= {name: codes.view(np.int8), "blk.1.ffn_up.scale": scale}
+    narrow = write_gguf(tmp_path / "narrow.gguf", "llama", settings, tensors)
+    (stored,) = (tensor for tensor in gguf.GGUFReader(narrow, "r+").tensors if tensor.name == name)
+    stored.field.parts[4][0] = 43  # the type, which the gguf package may not know yet
+    assert relative_error(logits(taruca, narrow), logits(taruca, tmp_path / "wide.gguf")) < 1e-4
 
 
 def test_deepseek_v4_as_it_is_published(taruca, tmp_path):

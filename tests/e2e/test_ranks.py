@@ -109,7 +109,7 @@ def test_every_architecture_splits_both_ways(program, tmp_path):
     shares = probe(program, cases)
     # Half, and what is replicated: a latent or a single key head, routers, and tables of positions.
     halves = {name: share for (name, *split), share in shares.items() if split == ["tensor", 2]}
-    assert halves.pop("qwen4") < 0.77  # its indexer and stream mixers too, with no experts to outweigh them
+    assert halves.pop("qwen4") < 0.77  # its indexer and stream mixers too, which are 53% of its matrices
     assert {name: share for name, share in halves.items() if share > 0.75} == {}
 
 

@@ -48,23 +48,29 @@ def write_vocabulary(writer):
 
 def convert(variant, folder, **options):
     """Returns the variant's folder and its GGUF file."""
-    architecture = class_name(variant.config)
-    source = variant.write(folder / "source", {"architectures": [architecture]})
+    source = variant.write(folder / "source")
+    return source, convert_folder(variant, source, gguf.LlamaFileType.ALL_F32, **options)
+
+
+def convert_folder(variant, source, file_type, **options):
+    """Returns the GGUF file, which lies beside the folder."""
+    architecture, config = class_name(variant.config), source / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"architectures": [architecture]}))
     # Some converters count the tokens in here.
     tokenizer = {"model": {"vocab": dict.fromkeys(WORDS, 0)}, "added_tokens": []}
     (source / "tokenizer.json").write_text(json.dumps(tokenizer))
-    path = folder / "model.gguf"
+    path = source.parent / "model.gguf"
     if variant.raw_config:
         options["hparams"] = json.loads((source / "config.json").read_text())
     kind = get_model_class(architecture)
     if variant.converter:
         kind = type(kind.__name__, (kind,), {"model_arch": kind.model_arch} | variant.converter)
-    converter = kind(source, gguf.LlamaFileType.ALL_F32, path, eager=True, **options)
+    converter = kind(source, file_type, path, eager=True, **options)
     converter = getattr(converter, "impl", converter)
     converter.set_vocab = lambda: write_vocabulary(converter.gguf_writer)
     converter.write()
     (source / "tokenizer.json").unlink()
-    return source, path
+    return path
 
 
 def logits_for_text(model, text, folder, *flags):

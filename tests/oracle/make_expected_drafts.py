@@ -17,6 +17,10 @@ from random_models import VOCABULARY, write_folder
 ROUNDS = 13
 
 
+def states_in(output):
+    return output[0] if isinstance(output, tuple) else output
+
+
 def run_layer(model, index, tokens, replacement=None, depth=1):
     """The output of `depth` layers, whose input may be replaced. The model supplies masks and rotations."""
     layers, outputs = model.get_decoder().layers, []
@@ -27,7 +31,23 @@ def run_layer(model, index, tokens, replacement=None, depth=1):
     model(input_ids=torch.tensor([tokens]), use_cache=False)
     for hook in hooks:
         hook.remove()
-    return outputs[0][0]
+    return states_in(outputs[0])[0]
+
+
+def run_on_one_stream(model, index, tokens, x):
+    """As run_layer(), with plain sums in place of the layer's mixing of streams."""
+    layer, sums = model.get_decoder().layers[index], [x[None]]
+
+    def add(_, __, output):
+        sums.append(sums[-1] + states_in(output))
+
+    norms = [layer.input_layernorm, layer.post_attention_layernorm]
+    hooks = [norm.register_forward_pre_hook(lambda *_: (sums[-1],)) for norm in norms]
+    hooks += [block.register_forward_hook(add) for block in (layer.self_attn, layer.mlp)]
+    model(input_ids=torch.tensor([tokens]), use_cache=False)
+    for hook in hooks:
+        hook.remove()
+    return sums[-1][0]
 
 
 class Rendering:
@@ -65,7 +85,8 @@ class Rendering:
         earlier = torch.cat([torch.zeros_like(states[:1]), states])
         both = [self.norm(block, "token_norm", embedded), self.norm(block, "state_norm", earlier)]
         joined = torch.cat(both, dim=-1) @ self.tensor(block, "join").T
-        x = run_layer(self.hosts[block], self.head.like[block], tokens, joined, self.head.depth)
+        where = self.hosts[block], self.head.like[block], tokens, joined
+        x = run_on_one_stream(*where) if self.head.one_stream else run_layer(*where, self.head.depth)
         normed = self.norm(block, "norm", x)
         logits = self.tensor(block, "output", self.model.lm_head.weight) @ normed[-1]
         return normed if self.head.state_is_normed else x, logits

@@ -47,6 +47,7 @@ def save_adapter(source, folder, experts=True, **options):
         if type(module).__name__.endswith(("Linear", "Conv1D", "Embedding")) and hasattr(module, "weight")
         if not any(word in name for word in ("vision", "visual", "audio", "projector"))
         if not ("mamba" in model.config.model_type and name.endswith("out_proj"))  # PEFT refuses it
+        if not name.endswith("o_a_proj")  # DeepSeek V4's is in groups, which PEFT knows nothing of
     ]
     stacks = [name for name, p in model.named_parameters() if p.ndim == 3 and "experts." in name and experts]
     options = {"target_modules": modules, "target_parameters": stacks or None} | options

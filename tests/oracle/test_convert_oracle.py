@@ -15,7 +15,7 @@ import gguf
 import llama_cpp
 from families import ALL_VARIANTS as VARIANTS
 from llama_cpp import PROGRAMS, SOURCE, WORDS, run
-from mtp_models import HEADS
+from mtp_models import HEADS, V4_HEAD
 from random_adapters import random_lora, write_peft
 from random_models import LLAMA, TOKENS, relative_error, write_folder
 from test_adapters_oracle import llama_cpp_logits, taruca_logits
@@ -52,7 +52,26 @@ def test_llama_cpp_runs_a_converted_model(name, tmp_path):
         )
 
 
-@pytest.mark.parametrize("name", HEADS)
+def test_llama_cpp_runs_a_looped_model_with_the_epsilon_that_it_knows(tmp_path):
+    variant = VARIANTS["inkling2-loop"]
+    folder = variant.write(tmp_path / "model", {"rms_norm_eps": 1e-6})
+    model = convert(folder, tmp_path / "model.gguf", "--type", "f32")
+    found = llama_cpp.logits_for_variant(variant, model, tmp_path)
+    assert relative_error(found, taruca_logits(model, tmp_path)) < llama_cpp.tolerance(variant)
+
+
+def test_llama_cpp_runs_deepseek_v4_with_its_mtp_head(tmp_path):
+    """The model of that head's other tests has runs which llama.cpp refuses."""
+    variant = VARIANTS["deepseek-v4"]
+    head = {name: weight for name, weight in V4_HEAD.weights().items() if name.startswith("mtp.")}
+    folder = write_folder(tmp_path / "model", variant.config, variant.weights() | head)
+    model = convert(folder, tmp_path / "model.gguf", "--type", "f32")
+    assert "blk.3.nextn.eh_proj.weight" in read(model)
+    found = llama_cpp.logits_for_variant(variant, model, tmp_path)
+    assert relative_error(found, taruca_logits(model, tmp_path)) < llama_cpp.tolerance(variant)
+
+
+@pytest.mark.parametrize("name", [name for name in HEADS if HEADS[name] is not V4_HEAD])
 def test_llama_cpp_runs_a_model_with_its_mtp_head(name, tmp_path):
     variant = HEADS[name].model
     model = convert(HEADS[name].write(tmp_path / "model"), tmp_path / "model.gguf", "--type", "f32")

@@ -17,7 +17,18 @@ from transformers import AutoTokenizer
 if not {"LLAMA_CPP_SOURCE", "LLAMA_CPP_BIN"} <= os.environ.keys():
     pytest.skip("set LLAMA_CPP_SOURCE and LLAMA_CPP_BIN", allow_module_level=True)
 
-from llama_cpp import PROGRAMS, SOURCE, convert, logits_for_text, logits_for_variant, run, tolerance
+from llama_cpp import (
+    PROGRAMS,
+    SOURCE,
+    convert,
+    convert_folder,
+    gguf,
+    logits_for_text,
+    logits_for_variant,
+    run,
+    tolerance,
+)
+from test_quantized_folders import write_quantized  # after llama_cpp, which chooses the gguf package
 
 TARUCA = os.environ.get("TARUCA", TESTS.parent / "build" / "taruca")
 DEVICES = ["reference", "cpu"]
@@ -67,6 +78,8 @@ def same_setting(ours, theirs):
     """One value stands for a list of it, and a list may go on for an MTP head."""
     if isinstance(ours, str):
         return ours == theirs
+    if np.ndim(ours) and None in ours:  # an infinity
+        return np.allclose(np.float64(ours), np.float64(theirs), equal_nan=True)
     return np.allclose(ours, theirs[: len(ours)] if np.ndim(ours) and np.ndim(theirs) else theirs)
 
 
@@ -112,6 +125,26 @@ def test_a_fused_qkv_matches_transformers(name, fused, tmp_path):
     _, model = convert(VARIANTS[name], tmp_path, fuse_qkv=True)
     assert fused in run(TARUCA, "inspect", model)
     assert worst_error(VARIANTS[name], model, tmp_path, VARIANTS[name].expected_logits()) < 1e-4
+
+
+def test_qwen4exp_with_its_merged_matrices(tmp_path):
+    variant = dataclasses.replace(VARIANTS["qwen4exp"], converter={"no_mtp": True})
+    _, model = convert(variant, tmp_path)
+    assert "attn_qkv_gate" in run(TARUCA, "inspect", model, "--json")
+    assert worst_error(variant, model, tmp_path, variant.expected_logits()) < 1e-4
+
+
+@pytest.mark.parametrize(("name", "form"), [("deepseek-v4", "deepseek-v4"), ("llama", "fp8-tensor")])
+def test_a_quantized_folder_converts(name, form, tmp_path):
+    """The converter needs DeepSeek V4's experts in MXFP4, and by default keeps FP8 that has one scale."""
+    source, _ = write_quantized(tmp_path / "source", VARIANTS[name], form)
+    model = convert_folder(VARIANTS[name], source, gguf.LlamaFileType.GUESSED)
+    assert {tensor.tensor_type.name for tensor in gguf.GGUFReader(model).tensors} & {"MXFP4", "F8_E4M3"}
+    found, expected = (
+        taruca_logits(one, TOKENS, tmp_path, "--device", "reference") for one in (model, source)
+    )
+    print(f"\n{name}: {relative_error(found, expected):.1e}")
+    assert relative_error(found, expected) < 2**-8 * 8  # each side rounds its own way to q8_0
 
 
 def test_llama4_past_the_chunk_that_its_files_leave_unsaid(tmp_path):

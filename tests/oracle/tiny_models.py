@@ -40,6 +40,12 @@ SECTIONS = {"rope_parameters": {"rope_type": "default", "rope_theta": 500.0, "mr
 # What the sizes above do not settle, by the start of the text model's type.
 OWN_SETTINGS: dict[str, dict[str, Any]] = {
     "deepseek_v2": {"num_experts_per_tok": 2},
+    "deepseek_v4": {"num_key_value_heads": 1, "head_dim": 32, "partial_rotary_factor": 0.5}
+    | {"o_groups": 2, "o_lora_rank": 32, "index_n_heads": 16, "index_head_dim": 32, "index_topk": 6},
+    "qwen4_exp": {"indexer_n_heads": 16, "indexer_kv_heads": 1, "indexer_head_dim": 32, "indexer_budget": 12}
+    | {"indexer_compress_ratio": 4, "ple_layer_ids": [2], "ngram_vocab_size_base": 50, "split_ngram_parts": 3}
+    | {"eos_token_id": 1},
+    "axk1": {"n_group": 2},
     "lfm2_moe": {"layer_types": ["conv", "full_attention"] * 3},
     "ministral": {"head_dim": 16},
     "nemotron": {"num_key_value_heads": 2},
@@ -54,6 +60,7 @@ OWN_SETTINGS: dict[str, dict[str, Any]] = {
     "qwen2_vl": SECTIONS,
     "qwen2_5_vl": SECTIONS,
     "glm4v": SECTIONS,
+    "glm_ocr": SECTIONS,
     "glm4v_moe": {"rope_parameters": SECTIONS["rope_parameters"] | {"mrope_section": [2, 1, 1]}},
 }
 # Settings that only training, generation or loading reads.

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/model_file_name.h"
 #include "base/units.h"
+#include "formats/hf/quantized_folder.h"
 #include "formats/stored_tensor.h"
 #include "formats/wrong_file.h"
 #include "os/system.h"
@@ -21,6 +22,7 @@ static_assert(std::endian::native == std::endian::little);
 // The largest real headers have some tens of megabytes. Without a limit, one wrong count in a huge file
 // would pass the check against its size and exhaust memory.
 constexpr uint64_t max_header_bytes = uint64_t{1} << 30;
+constexpr uint32_t fp8_type = 43;  // E4M3
 constexpr uint32_t max_dimensions = 8;
 constexpr int max_array_depth = 16;
 
@@ -201,6 +203,9 @@ StoredTensor read_tensor(const InputFile& file, HeaderReader& reader, int64_t al
                           fmt::format("{} needs a multiple of {}", tensor.type_name, block));
         }
         tensor.bytes = byte_count(*tensor.type, values);
+    } else if (type_id == fp8_type) {
+        tensor.byte_format = ByteTensor::Format::e4m3;
+        tensor.bytes = values;
     }
     tensor.offset = reader.number<uint64_t>("offset");
     if (tensor.offset % alignment != 0) {
@@ -241,6 +246,10 @@ Checkpoint read_one_file(const std::filesystem::path& path, GgufValueTypes& type
     Header header = read_header(*file, types);
     Checkpoint checkpoint{.settings = std::move(header.settings)};
     add_stored_tensors(file, header.data_start, std::move(header.tensors), checkpoint);
+    for (const auto& [name, stored] : std::exchange(checkpoint.byte_tensors, {})) {
+        checkpoint.tensors.emplace(name, tensor_from_fp8(name, stored));
+        checkpoint.unreadable_tensors.erase(name);
+    }
     return checkpoint;
 }
 

@@ -28,6 +28,7 @@ constexpr auto llama_cpp_types = std::to_array<NamedId>({
     {38, "iq4_nl_8_8"},
     {41, "q1_0"},
     {42, "q2_0"},
+    {43, "f8_e4m3"},
 });
 constexpr auto ik_llama_cpp_types = std::to_array<NamedId>({
     {36, "i2_s"},       {97, "q8_0_x4"},     {98, "q8_1_x4"},    {99, "q8_2_x4"},     {133, "q6_0"},

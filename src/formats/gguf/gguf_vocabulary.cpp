@@ -44,7 +44,9 @@ void name_affixes(Settings& settings) {
 
 void complete_vocabulary(Settings& settings, int64_t size) {
     if (settings.contains(tokenizer_error_key)) fail("{}", settings.text(tokenizer_error_key));
-    settings.set(settings.own_key("vocab_size"), size);
+    // Inkling 2's counts the rows of its tables, which are more than its tokens.
+    if (const std::string key = settings.own_key("vocab_size"); !settings.contains(key))
+        settings.set(key, size);
     if (!settings.contains("tokenizer.ggml.tokens")) {
         log_warning("the folder has no tokenizer, so the file will take only token ids");
         return settings.set("tokenizer.ggml.model", "none");

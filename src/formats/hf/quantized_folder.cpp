@@ -55,6 +55,11 @@ Tensor widened(const std::string& name, const ByteTensor& tensor) {
             }};
 }
 
+Tensor narrowed(const Tensor& weight) {
+    const bool fills_blocks = weight.shape.size() > 1 && weight.row_length() % 32 == 0;
+    return fills_blocks ? converted(weight, TensorType::q8_0) : weight;
+}
+
 // How one axis of a weight divides among the scales.
 struct Blocks {
     int64_t count;
@@ -168,7 +173,7 @@ public:
             if (tensor.format == Format::integer) {
                 join_four_bit(name, tensor);
             } else {
-                join_eight_bit(name, tensor);
+                join_eight_bit(name);
             }
         }
         std::erase_if(result_.checkpoint.tensors, [&](const auto& entry) {
@@ -194,7 +199,7 @@ private:
         return found;
     }
 
-    void join_eight_bit(const std::string& name, const ByteTensor& stored) {
+    void join_eight_bit(const std::string& name) {
         Tensor weight = *take_floats(name);
         // Whatever its name says, "_scale_inv" multiplies too.
         for (const char* suffix : {"_scale_inv", "_scale", "_weight_scale"}) {
@@ -203,8 +208,7 @@ private:
         }
         if (const auto scales = take_floats(scale_beside(name)))
             weight = scaled(weight, *scales, folder_.config.values);
-        const bool fills_blocks = stored.shape.size() > 1 && weight.row_length() % 32 == 0;
-        result_.checkpoint.tensors[name] = fills_blocks ? converted(weight, TensorType::q8_0) : weight;
+        result_.checkpoint.tensors[name] = narrowed(weight);
     }
 
     void join_four_bit(const std::string& stored_name, const ByteTensor& codes) {
@@ -293,6 +297,10 @@ void require_supported_quantization(const HuggingFaceConfig& config) {
         !settings.contains("quantization_config.quant_algo")) {
         refuse("of an unnamed method");
     }
+}
+
+Tensor tensor_from_fp8(const std::string& name, const ByteTensor& stored) {
+    return narrowed(widened(name, stored));
 }
 
 JoinedWeights join_quantized_weights(const HuggingFaceFolder& folder) {

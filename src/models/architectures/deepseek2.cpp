@@ -1,4 +1,5 @@
-// DeepSeek V2 and V3, Kimi K2 and GLM-4.7 Flash: latent attention, and experts after the first layers.
+// DeepSeek V2 and V3, Kimi K2, GLM-4.7 Flash and their kin: latent attention, and experts after the first
+// layers. A.X K1 has a norm after its experts.
 
 #include "models/architecture.h"
 #include "models/blocks/latent_attention.h"
@@ -14,8 +15,9 @@ ValueId build(const Scope& model) {
         x += latent_attention(layer, rms_norm(layer, "attn_norm", x), options);
         // Some files name no gating function. Only the models that use sigmoid have a selection bias.
         const int function = layer.has_exact_tensor("exp_probs_b.bias") ? gating::sigmoid : gating::softmax;
-        x += feed_forward_or_experts(layer, rms_norm(layer, "ffn_norm", x),
-                                     {.renormalize = false, .gating = function});
+        const Branch fed = feed_forward_or_experts(layer, rms_norm(layer, "ffn_norm", x),
+                                                   {.renormalize = false, .gating = function});
+        x += layer.has_tensor("post_ffw_norm") ? normed(layer, "post_ffw_norm", fed) : fed;
     };
     Residual x = embed(model);
     for (const Scope& layer : model.layers()) build_layer(layer, x);
@@ -33,6 +35,17 @@ void assume_defaults(const Mapping& model, std::string_view type) {
                       {"qk_nope_head_dim", 192},
                       {"v_head_dim", 256}});
     }
+    if (type == "youtu") {
+        const int layers = model.size("num_hidden_layers");
+        model.assume({{"first_k_dense_replace", layers},
+                      {"n_group", 0},
+                      {"topk_group", 0},
+                      {"n_shared_experts", 0},
+                      {"tie_word_embeddings", true}});
+        model.copy_size("expert_feed_forward_length", {"intermediate_size"});  // llama.cpp insists
+    }
+    if (type == "sarvam_mla") model.assume({{"n_group", 1}, {"topk_group", 1}});
+    if (type == "sarvam_mla" || type == "axk1") model.assume({{"first_k_dense_replace", 1}});
     if (type != "deepseek_v2") {
         model.assume({{"first_k_dense_replace", 3},
                       {"routed_scaling_factor", 2.5},
@@ -41,7 +54,8 @@ void assume_defaults(const Mapping& model, std::string_view type) {
                       {"norm_topk_prob", true},
                       {"n_shared_experts", 1}});
     }
-    model.assume({{"q_lora_rank", 1536}, {"qk_rope_head_dim", 64}, {"n_shared_experts", 2}});
+    if (type != "sarvam_mla") model.assume({{"q_lora_rank", 1536}});
+    model.assume({{"qk_rope_head_dim", 64}, {"n_shared_experts", 2}});
 }
 
 void map(const Mapping& model) {
@@ -64,20 +78,21 @@ void map(const Mapping& model) {
     if (is_v2 && model.config().text("topk_method", "greedy") == "greedy") model.set("expert_group_count", 1);
     for (const Mapping& layer : model.layers()) {
         map_latent_attention(layer);
-        if (is_leading_dense_layer(layer)) {
-            map_feed_forward(layer);
-        } else {
-            map_experts(
-                layer, model.size("moe_intermediate_size"),
-                {.selection_bias = is_v2 ? "" : "gate.e_score_correction_bias", .shared = "shared_experts"});
-        }
+        map_feed_forward_or_experts(layer, {.selection_bias = is_v2 ? "" : "gate.e_score_correction_bias",
+                                            .shared = "shared_experts"});
+        if (type == "axk1" && !is_leading_dense_layer(layer))
+            layer.rename("post_mlp_layernorm", "post_ffw_norm");
     }
 }
 
 }  // namespace
 
 std::vector<Architecture> describe() {
-    return {{"deepseek2", {"deepseek_v2", "deepseek_v3", "kimi_k2", "glm4_moe_lite"}, build, map}};
+    return {{"deepseek2",
+             {"deepseek_v2", "deepseek_v3", "kimi_k2", "glm4_moe_lite", "sarvam_mla", "youtu"},
+             build,
+             map},
+            {"axk1", {"axk1"}, build, map}};
 }
 
 }  // namespace taruca::architectures::deepseek2

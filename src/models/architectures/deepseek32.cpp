@@ -46,7 +46,7 @@ void map_layers(const Mapping& model, const Settings::Integers& indexers) {
     model.allow_only("scoring_func", {"sigmoid"});
     model.allow_only("topk_method", {"noaux_tc"});
     map_decoder(model, {.rope = {.head_size = model.size("qk_rope_head_dim", {.max = max_head_size})}});
-    layers_of_type(model, "indexed_attention", {}, "deepseek_sparse_attention");
+    layers_of_type(model, "indexed_attention", {});  // for its error
     map_mtp_head(model);
     map_latent_sizes(model);
     model.set("attention.value_length", model.size_set("attention.kv_lora_rank"));
@@ -57,12 +57,7 @@ void map_layers(const Mapping& model, const Settings::Integers& indexers) {
         map_latent_attention(layer);
         if (layer.layer_index() >= std::ssize(indexers) || indexers[layer.layer_index()] != 0)
             map_indexer(layer);
-        if (is_leading_dense_layer(layer)) {
-            map_feed_forward(layer);
-        } else {
-            map_experts(layer, model.size("moe_intermediate_size"),
-                        {.selection_bias = "gate.e_score_correction_bias", .shared = "shared_experts"});
-        }
+        map_feed_forward_or_experts(layer, deepseek_experts);
     }
 }
 

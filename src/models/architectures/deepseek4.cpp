@@ -31,6 +31,29 @@ ValueId look_up_experts(const Scope& model, const Scope& layer) {
     return choices;
 }
 
+// An MTP block reads its streams by weights of its own. llama.cpp has no name for those beside the model's,
+// and refuses a file with a tensor that it does not know, so they are stored as settings.
+constexpr std::array reader_parts{"fn", "base", "scale"};
+
+std::string reader_key(int block, std::string_view part) {
+    return fmt::format("taruca.blk.{}.output_hc_{}", block, part);
+}
+
+bool has_own_reader(const Scope& block) {
+    if (block.has_tensor("nextn.output_hc_fn")) return true;
+    if (!block.has_setting(reader_key(block.layer_index(), "fn"))) return false;
+    const int64_t streams = block.size("hyper_connection.count");
+    for (const std::string part : reader_parts) {
+        const std::string key = reader_key(block.layer_index(), part);
+        const std::vector<double> numbers = block.numbers(key);
+        const Tensor flat = tensor_from_floats(key, {std::ssize(numbers)},
+                                               std::vector<float>(numbers.begin(), numbers.end()));
+        block.put("nextn.output_hc_" + part,
+                  part == "fn" ? reshaped(flat, {streams * block.size("embedding_length"), streams}) : flat);
+    }
+    return true;
+}
+
 ValueId build(const Scope& model) {
     model.assume({{"rope.freq_base_swa", model.number("rope.freq_base", {.min = 1, .max = 1e12})},
                   {"rope.dimension_count_swa", model.size("rope.dimension_count")}});
@@ -65,7 +88,7 @@ ValueId build(const Scope& model) {
     for (const Scope& layer : model.layers()) build_layer(layer, streams);
     return logits_of_streams(
         model, streams, build_layer, [model](const Scope& owner, bool is_block, const Residual& all) {
-            const Residual x = is_block && owner.has_tensor("nextn.output_hc_fn")
+            const Residual x = is_block && has_own_reader(owner)
                                    ? read_balanced_streams(owner, "nextn.output_hc", all)
                                    : read_balanced_streams(model, "output_hc", all);
             return rms_norm(owner, is_block ? "nextn.shared_head_norm" : "output_norm", x);
@@ -136,7 +159,12 @@ bool map_head(const Mapping& model, int index, const std::string& from) {
     block.rename("enorm", "nextn.enorm");
     block.rename("hnorm", "nextn.hnorm");
     block.rename("norm", "nextn.shared_head_norm");
-    map_balanced_streams(block, "hc_head_", "nextn.output_hc_");
+    for (const std::string part : reader_parts) {
+        const Tensor weights = block.take("hc_head_" + part);
+        if (is_stand_in(weights)) continue;
+        const std::vector<float> values = read_floats(weights);
+        model.set(reader_key(index, part), Settings::Numbers(values.begin(), values.end()));
+    }
     return true;
 }
 
@@ -167,6 +195,8 @@ void map(const Mapping& model) {
     map_balanced_streams(model, model.has("hc_head.hc_fn") ? "hc_head.hc_" : "hc_head_", "output_hc_");
     int blocks = layers;
     while (map_head(model, blocks, fmt::format("mtp.{}.", blocks - layers))) ++blocks;
+    for (const char* other : {"mtp.", "aligner.", "image_"})
+        model.ignore(other);  // DSpark's drafter, and vision
     model.set("block_count", blocks);
     if (blocks > layers) model.set("nextn_predict_layers", blocks - layers);
 

@@ -34,6 +34,13 @@ void map_fourth(const Mapping& model) {
     }
 }
 
+// Some of llama.cpp's converters give the epsilon a LayerNorm's key.
+ValueId build_third(const Scope& model) {
+    if (const char* key = "attention.layer_norm_epsilon"; model.has_setting(key))
+        model.assume({{"attention.layer_norm_rms_epsilon", model.number(key, {.min = 0, .max = 1})}});
+    return build_dense<QkNorm::none>(model);
+}
+
 void map_third(const Mapping& model) {
     if (model.config().contains("num_layers"))
         model.assume({{"num_hidden_layers", model.size("num_layers")}});
@@ -57,7 +64,7 @@ void map_third(const Mapping& model) {
 }  // namespace
 
 std::vector<Architecture> describe() {
-    return {{"exaone", {"exaone"}, build_dense<QkNorm::none>, map_third},
+    return {{"exaone", {"exaone"}, build_third, map_third},
             {"exaone4", {"exaone4"}, build_fourth, map_fourth}};
 }
 

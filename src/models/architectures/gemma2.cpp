@@ -1,5 +1,5 @@
 // Gemma 2: a norm on each side of both blocks, a window in every other layer, and soft caps on the scores and
-// the logits.
+// the logits. VaultGemma has no norms after the blocks.
 
 #include <cmath>
 
@@ -8,6 +8,7 @@
 namespace taruca::architectures::gemma2 {
 namespace {
 
+template <bool NormsAfter>
 ValueId build(const Scope& model) {
     const int width = model.size("embedding_length");
     model.assume({{"attention.sliding_window", 4096},
@@ -22,10 +23,11 @@ ValueId build(const Scope& model) {
     const RopeId rope = rotary_embedding(model, Rope::Pairing::half);
     Residual x = embed(model);
     for (const Scope& layer : model.layers()) {
-        x += normed(layer, "post_attention_norm",
-                    attention(layer, rms_norm(layer, "attn_norm", x), {.rope = rope}));
-        x += normed(
-            layer, "post_ffw_norm",
+        const auto add = [&](const char* norm, const Branch& branch) {
+            x += NormsAfter ? normed(layer, norm, branch) : branch;
+        };
+        add("post_attention_norm", attention(layer, rms_norm(layer, "attn_norm", x), {.rope = rope}));
+        add("post_ffw_norm",
             feed_forward(layer, rms_norm(layer, "ffn_norm", x), {.activation = {Function::gelu_tanh}}));
     }
     return logits(model, rms_norm(model, "output_norm", x));
@@ -42,13 +44,10 @@ void map(const Mapping& model) {
                   {"attn_logit_softcapping", 50},
                   {"final_logit_softcapping", 30},
                   {"tie_word_embeddings", true}});
-    map_decoder(model, {.activation_key = "hidden_activation",
-                        .activations = {"gelu_pytorch_tanh", "gelu_new"},
-                        .norms = {{"input_layernorm", "attn_norm"},
-                                  {"post_attention_layernorm", "post_attention_norm"},
-                                  {"pre_feedforward_layernorm", "ffn_norm"},
-                                  {"post_feedforward_layernorm", "post_ffw_norm"}},
-                        .norm_transform = plus_one});
+    DecoderMapping frame = gemma_decoder({}, plus_one);
+    if (model.holds("model_type", {"vaultgemma"}))
+        frame.norms = {{"input_layernorm", "attn_norm"}, {"pre_feedforward_layernorm", "ffn_norm"}};
+    map_decoder(model, frame);
     // A null becomes 0, since an absent key would stand for the usual value.
     model.set("attention.sliding_window", 0);
     map_sliding_window(model, {.period = 2});
@@ -64,7 +63,7 @@ void map(const Mapping& model) {
 }  // namespace
 
 std::vector<Architecture> describe() {
-    return {{"gemma2", {"gemma2"}, build, map}};
+    return {{"gemma2", {"gemma2"}, build<true>, map}, {"vaultgemma", {"vaultgemma"}, build<false>, map}};
 }
 
 }  // namespace taruca::architectures::gemma2

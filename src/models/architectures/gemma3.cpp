@@ -57,14 +57,7 @@ void map(const Mapping& model) {
                   {"rope_local_base_freq", 1e4},
                   {"sliding_window_pattern", 6},
                   {"tie_word_embeddings", true}});
-    map_decoder(model, {.activation_key = "hidden_activation",
-                        .activations = {"gelu_pytorch_tanh", "gelu_new"},
-                        .rope = {.by_layer_type = true},
-                        .norms = {{"input_layernorm", "attn_norm"},
-                                  {"post_attention_layernorm", "post_attention_norm"},
-                                  {"pre_feedforward_layernorm", "ffn_norm"},
-                                  {"post_feedforward_layernorm", "post_ffw_norm"}},
-                        .norm_transform = plus_one});
+    map_decoder(model, gemma_decoder({.by_layer_type = true}, plus_one));
     map_sliding_window(model, {.period = model.size("sliding_window_pattern")});
     model.set("attention.scale", 1 / std::sqrt(model.number("query_pre_attn_scalar", {})));
     model.set_factor("final_logit_softcapping", "final_logit_softcapping");

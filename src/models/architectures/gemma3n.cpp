@@ -1,6 +1,7 @@
 // Gemma 3n: Gemma 3 with alternating updates, a low-rank path beside attention (LAuReL), per-layer
 // embeddings, shared caches, and first layers that keep only their largest activations.
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -8,6 +9,7 @@
 #include "models/blocks/alternating_updates.h"
 #include "models/blocks/layer_embeddings.h"
 #include "models/blocks/row_arithmetic.h"
+#include "tensor/tensor_transforms.h"
 
 namespace taruca::architectures::gemma3n {
 namespace {
@@ -67,6 +69,26 @@ void steer_streams(const Scope& model, const Scope& layer, const Streams& stream
         model.append(Combine{.input = {direction}, .output = stream.value, .accumulate = true});
 }
 
+// The last tokens, those of images and audio, have no row of their own, and take the first. A folder leaves
+// their rows out, and llama.cpp's converter fills them with zeros.
+Tensor with_all_tokens(const Tensor& table, int64_t tokens) {
+    constexpr int64_t media_tokens = 256;
+    if (is_stand_in(table) || table.row_count() > tokens) return table;
+    const auto read = [=](int64_t first, std::span<std::byte> bytes) {
+        const int64_t size = table.row_bytes();
+        const int64_t end = first + std::ssize(bytes) / size;
+        const int64_t stored_end = std::clamp(table.row_count(), first, end);
+        if (stored_end > first) table.read(first, bytes.first((stored_end - first) * size));
+        for (int64_t row = std::max(first, std::min(stored_end, tokens - media_tokens)); row < end; ++row) {
+            std::vector<float> values(table.row_length());
+            if (row < stored_end) read_floats(table, row, values);
+            if (std::ranges::count(values, 0.0F) == table.row_length())
+                table.read(0, bytes.subspan((row - first) * size, size));
+        }
+    };
+    return {table.name, table.type, {table.row_length(), tokens}, read};
+}
+
 ValueId build(const Scope& model) {
     model.assume({{"attention.scale", 1},
                   {"attention.sliding_window_pattern", 5},
@@ -75,6 +97,8 @@ ValueId build(const Scope& model) {
     const RopeId far = rotary_embedding(model, Rope::Pairing::half);
     const RopeId near = rotary_embedding(model, Rope::Pairing::half, {.windowed = true});
     const Residual embedding = embed(model);
+    const char* table = "per_layer_token_embd";
+    model.put(table, with_all_tokens(model.tensor(table), model.tensor("token_embd").row_count()));
     const ValueId embeddings = embed_for_layers(model, embedding);
     Streams streams = widen_stream(model, embedding);
     for (const Scope& layer : model.layers()) {
@@ -95,20 +119,6 @@ double cutoff_for(double share) {
     return cutoff;
 }
 
-// The tokens of images and audio have no row of their own, and take the first.
-Tensor with_all_tokens(const Tensor& table, int64_t tokens) {
-    const int64_t rows = table.row_count();
-    if (rows >= tokens || table.row_length() == 0) return table;
-    return {
-        table.name, table.type, {table.row_length(), tokens}, [=](int64_t first, std::span<std::byte> bytes) {
-            const int64_t stored =
-                std::clamp<int64_t>((rows - first) * table.row_bytes(), 0, std::ssize(bytes));
-            if (stored > 0) table.read(first, bytes.first(stored));
-            for (int64_t offset = stored; offset < std::ssize(bytes); offset += table.row_bytes())
-                table.read(0, bytes.subspan(offset, table.row_bytes()));
-        }};
-}
-
 void map(const Mapping& model) {
     model.allow_only("altup_correct_scale", {true});
     model.assume({{"num_key_value_heads", 2},
@@ -119,14 +129,7 @@ void map(const Mapping& model) {
                   {"rope_local_base_freq", 1e4},
                   {"final_logit_softcapping", 30},
                   {"tie_word_embeddings", true}});
-    map_decoder(model, {.activation_key = "hidden_activation",
-                        .activations = {"gelu_pytorch_tanh", "gelu_new"},
-                        .rope = {.by_layer_type = true},
-                        .norms = {{"input_layernorm", "attn_norm"},
-                                  {"post_attention_layernorm", "post_attention_norm"},
-                                  {"pre_feedforward_layernorm", "ffn_norm"},
-                                  {"post_feedforward_layernorm", "post_ffw_norm"},
-                                  {"laurel.post_laurel_norm", "laurel_post_norm"}}});
+    map_decoder(model, gemma_decoder({.by_layer_type = true}));
     map_sliding_window(model, {.period = 5});
     model.set("final_logit_softcapping", model.number("final_logit_softcapping", {.min = 0, .fallback = 0}));
     const int count = model.size_set("block_count");
@@ -151,6 +154,7 @@ void map(const Mapping& model) {
         layer.move("altup.correct_output_scale", "altup_correct_scale.weight");
         layer.rename("laurel.linear_left", "laurel_l");
         layer.rename("laurel.linear_right", "laurel_r");
+        layer.rename("laurel.post_laurel_norm", "laurel_post_norm");
     }
     model.set("activation_sparsity_scale", cutoffs);
 }

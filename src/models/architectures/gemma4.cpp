@@ -100,14 +100,9 @@ void map(const Mapping& model) {
                         {"full_attention.rope_theta", 1e6}});
     const int count = model.size("num_hidden_layers", {.max = max_layers});
     const int head_size = full_size(model.layer(count - 1), "head_dim", "global_head_dim");
-    map_decoder(model, {.activation_key = "hidden_activation",
-                        .activations = {"gelu_pytorch_tanh", "gelu_new"},
-                        .rope = {.by_layer_type = true, .head_size = head_size},
-                        .norms = {{"input_layernorm", "attn_norm"},
-                                  {"post_attention_layernorm", "post_attention_norm"},
-                                  {"pre_feedforward_layernorm", "ffn_norm"},
-                                  {"post_feedforward_layernorm", "post_ffw_norm"}},
-                        .per_layer_config = true});
+    DecoderMapping frame = gemma_decoder({.by_layer_type = true, .head_size = head_size});
+    frame.per_layer_config = true;
+    map_decoder(model, frame);
     Settings::Integers windowed = layers_of_type(model, "sliding_attention", {.period = 6});
     windowed.back() = 0;  // as transformers insists
     model.copy_size("attention.sliding_window", {"sliding_window"});

@@ -1,4 +1,5 @@
-// GLM-4, GLM-Z1 and the text of GLM-4.1V: a norm on each side of both blocks, and RoPE on half of each head.
+// GLM-4, GLM-Z1, and the text of GLM-4.1V and GLM-OCR: a norm on each side of both blocks, and RoPE on half
+// of each head.
 
 #include "models/architecture.h"
 
@@ -19,6 +20,8 @@ ValueId build(const Scope& model) {
 
 void map(const Mapping& model) {
     const bool has_vision = model.config().text("model_type") != "glm4";
+    if (model.config().text("model_type").starts_with("glm_ocr"))
+        model.assume({{"attention_bias", false}, {"num_key_value_heads", 8}});
     if (has_vision) {
         model.assume({{"rms_norm_eps", 1e-5}, {"mrope_section", Settings::Integers{8, 12, 12}}});
     } else {
@@ -40,7 +43,7 @@ void map(const Mapping& model) {
 }  // namespace
 
 std::vector<Architecture> describe() {
-    return {{"glm4", {"glm4", "glm4v", "glm4v_text"}, build, map}};
+    return {{"glm4", {"glm4", "glm4v", "glm4v_text", "glm_ocr", "glm_ocr_text"}, build, map}};
 }
 
 }  // namespace taruca::architectures::glm4

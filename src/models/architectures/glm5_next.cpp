@@ -100,7 +100,9 @@ void map(const Mapping& model) {
     const Settings::Integers indexers = layers_with_indexers(model);
     map_indexer_sizes(model);
     model.set("attention.indexer.types", indexers);
-    model.copy_size("attention.indexer.kpool", {"index_kpool"}, {.fallback = 16});
+    // Without the tail, the positions before the first whole run would have nothing to attend to.
+    if (model.copy_size("attention.indexer.kpool", {"index_kpool"}, {.fallback = 16}) > 1)
+        model.allow_only("index_kpool_always_select_tail", {true});
     model.set("attention.indexer.kpool_select_tail",
               model.config().flag("index_kpool_always_select_tail", true));
     model.set("attention.layer_norm_epsilon", 1e-6);  // of the indexer's keys
@@ -117,12 +119,7 @@ void map(const Mapping& model) {
                 layer.move("self_attn.indexer.index_kpool_compress_" + part,
                            "indexer_compressor_" + part + ".weight");
         }
-        if (is_leading_dense_layer(layer)) {
-            map_feed_forward(layer);
-        } else {
-            map_experts(layer, model.size("moe_intermediate_size"),
-                        {.selection_bias = "gate.e_score_correction_bias", .shared = "shared_experts"});
-        }
+        map_feed_forward_or_experts(layer, deepseek_experts);
     }
 }
 

@@ -1,5 +1,5 @@
 // Granite 3 and 4, with and without experts: Llama with factors on the embedding, the scores, the branches
-// and the logits. Granite 4 may have Mamba-2 in most layers.
+// and the logits. Granite 4 may have Mamba-2 in most layers, or windows and sinks.
 
 #include "models/architecture.h"
 #include "models/blocks/recurrent.h"
@@ -15,16 +15,18 @@ ValueId build(const Scope& model) {
     Residual x = embed(model);
     for (const Scope& layer : model.layers()) {
         const Input normed = rms_norm(layer, "attn_norm", x);
-        x += scaled(
-            layer, share,
-            lacks_attention(layer) ? state_space(layer, normed) : attention(layer, normed, {.rope = rope}));
+        AttentionOptions heads{.sinks = layer.has_tensor("attn_sinks")};
+        if (follows_pattern(layer, "attention.rope_pattern")) heads.rope = rope;
+        x += scaled(layer, share,
+                    lacks_attention(layer) ? state_space(layer, normed) : attention(layer, normed, heads));
         x += scaled(layer, share,
                     feed_forward_or_experts(layer, rms_norm(layer, "ffn_norm", x), {.renormalize = true}));
     }
     return logits(model, rms_norm(model, "output_norm", x), 1.0 / model.factor("logit_scale"));
 }
 
-void map_stacked_experts(const Mapping& layer, int width) {
+// llama.cpp wants the shared expert's gate and up fused in one architecture, and apart in the others.
+void map_stacked_experts(const Mapping& layer, int width, bool fuses_shared = false) {
     if (layer.has("block_sparse_moe.experts.gate_up_proj")) {
         map_experts(layer, width, {.block = "block_sparse_moe", .router = "router"});
     } else {
@@ -35,7 +37,11 @@ void map_stacked_experts(const Mapping& layer, int width) {
     }
     if (const int shared = layer.size("shared_intermediate_size", {.min = 0, .fallback = 0}); shared > 0) {
         layer.set("expert_shared_feed_forward_length", shared);
-        map_gate_and_up(layer, "shared_mlp.input_linear", shared, "_shexp");
+        if (fuses_shared) {
+            layer.rename("shared_mlp.input_linear", "ffn_up_shexp");
+        } else {
+            map_gate_and_up(layer, "shared_mlp.input_linear", shared, "_shexp");
+        }
         layer.rename("shared_mlp.output_linear", "ffn_down_shexp");
     }
 }
@@ -57,6 +63,33 @@ void map(const Mapping& model) {
             map_feed_forward(layer);
         } else {
             map_stacked_experts(layer, model.size("intermediate_size"));
+        }
+    }
+}
+
+void map_windowed(const Mapping& model) {
+    const bool is_dense = model.config().text("model_type") == "granite_swa";
+    if (is_dense)
+        model.assume({{"rms_norm_eps", 1e-5}, {"num_key_value_heads", 4}, {"tie_word_embeddings", true}});
+    model.assume({{"sliding_window", 128}});
+    map_granite_frame(model);
+    map_sliding_window(model);
+    if (!model.config().contains("layer_types"))
+        model.set_by_layer("attention.sliding_window_pattern",
+                           [](const Mapping& layer) { return layer.layer_index() % 4 != 0 ? 1 : 0; });
+    const double base = model.number_set("rope.freq_base", 0);
+    model.set_by_layer("attention.rope_pattern", [&](const Mapping& layer) {
+        const double own = layer.number("layer_rope_theta", {.min = 0, .max = 1e12, .fallback = base});
+        if (own != 0 && own != base) model.forbid("layer_rope_theta");
+        return own != 0 ? 1 : 0;
+    });
+    for (const Mapping& layer : model.layers()) {
+        map_attention(layer, {.reorder_for = Rope::Pairing::adjacent});
+        layer.move("self_attn.sinks", "attn_sinks.weight");
+        if (is_dense) {
+            map_feed_forward(layer);
+        } else {
+            map_stacked_experts(layer, model.size("intermediate_size"), true);
         }
     }
 }
@@ -101,6 +134,7 @@ void map_hybrid(const Mapping& model) {
 std::vector<Architecture> describe() {
     return {{"granite", {"granite"}, build, map},
             {"granitemoe", {"granitemoe", "granitemoeshared"}, build, map},
+            {"granite_swa", {"granite_swa", "granitemoe_swa"}, build, map_windowed},
             {"granitehybrid", {"granitemoehybrid"}, build, map_hybrid}};
 }
 

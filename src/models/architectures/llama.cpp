@@ -22,6 +22,18 @@ void assume_defaults(const Mapping& model, std::string_view type) {
     if (type == "helium") model.assume({{"rms_norm_eps", 1e-8}, {"rope_theta", 1e5}, {"head_dim", 128}});
     if (type == "internlm3")
         model.assume({{"rms_norm_eps", 1e-5}, {"num_key_value_heads", 2}, {"head_dim", 128}});
+    if (type == "cwm") {
+        Settings::Texts types(model.size("num_hidden_layers", {.max = max_layers}), "sliding_attention");
+        for (size_t layer = 0; layer < types.size(); layer += 4) types[layer] = "full_attention";
+        model.assume({{"rms_norm_eps", 1e-5},
+                      {"num_key_value_heads", 8},
+                      {"head_dim", 128},
+                      {"rope_theta", 1e6},
+                      {"sliding_window", 8192},
+                      {"layer_types", types}});
+        assume_rope(model,
+                    {{"rope_type", "llama3"}, {"factor", 16}, {"original_max_position_embeddings", 8192}});
+    }
     if (type == "iquestcoder") {
         model.forbid("clip_qkv");
         model.assume({{"rms_norm_eps", 1e-5}, {"num_key_value_heads", 8}, {"head_dim", 128}});
@@ -32,7 +44,7 @@ void map(const Mapping& model) {
     const std::string_view type = model.config().text("model_type");
     assume_defaults(model, type);
     map_decoder(model);
-    if (type == "mistral" || type == "ministral" ||
+    if (type == "mistral" || type == "ministral" || type == "cwm" ||
         (type == "mixtral" && model.config().contains("sliding_window")))
         map_sliding_window(model);
     for (const Mapping& layer : model.layers()) {
@@ -51,7 +63,7 @@ void map(const Mapping& model) {
 
 std::vector<Architecture> describe() {
     return {{"llama",
-             {"llama", "mistral", "ministral", "mixtral", "helium", "internlm3", "iquestcoder"},
+             {"llama", "mistral", "ministral", "mixtral", "helium", "internlm3", "iquestcoder", "cwm"},
              build,
              map}};
 }

@@ -53,11 +53,7 @@ void map(const Mapping& model) {
     map_routing(model, gating::softmax);
     for (const Mapping& layer : model.layers()) {
         map_latent_attention(layer);
-        if (is_leading_dense_layer(layer)) {
-            map_feed_forward(layer);
-        } else {
-            map_experts(layer, model.size("moe_intermediate_size"), {.shared = "shared_experts"});
-        }
+        map_feed_forward_or_experts(layer, {.shared = "shared_experts"});
     }
 }
 

@@ -57,11 +57,7 @@ void map(const Mapping& model) {
         return tensor_from_floats("", {head_size}, std::vector(head_size, static_cast<float>(value)));
     };
     for (const Mapping& layer : model.layers()) {
-        map_norms(layer, {.norms = {{"input_layernorm", "attn_norm"},
-                                    {"post_attention_layernorm", "post_attention_norm"},
-                                    {"pre_feedforward_layernorm", "ffn_norm"},
-                                    {"post_feedforward_layernorm", "post_ffw_norm"}},
-                          .norm_transform = plus_one});
+        map_norms(layer, {.norms = sandwich_norms(), .norm_transform = plus_one});
         map_attention(layer, {.reorder_for = Rope::Pairing::adjacent});
         layer.rename("self_attn.gate_proj", "attn_gate");
         layer.put("attn_q_norm.weight",

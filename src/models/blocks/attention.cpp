@@ -126,6 +126,7 @@ Tensor separate_pairs(const Tensor& tensor, int head_size, int rotated) {
 
 // The first hybrid models have other names.
 std::string_view current_layer_type(std::string_view type) {
+    if (type == "deepseek_sparse_attention" || type == "qwen_sparse_attention") return "indexed_attention";
     return type == "mamba" ? "linear_attention" : type == "attention" ? "full_attention" : type;
 }
 

@@ -84,6 +84,20 @@ Branch compressed_attention(const Scope& layer, const Input& input, RopeId rope)
 }
 
 void map_compressed_attention(const Mapping& layer, bool compressed, bool indexed) {
+    // A PEFT adapter has the names of a loaded model.
+    for (const auto& [from, to] : {Rename{"q_a_proj", "attn_q_a"},
+                                   {"q_b_proj", "attn_q_b"},
+                                   {"kv_proj", "attn_kv"},
+                                   {"o_b_proj", "attn_output_b"},
+                                   {"compressor.kv_proj", "attn_compressor_kv"},
+                                   {"compressor.gate_proj", "attn_compressor_gate"},
+                                   {"compressor.indexer.kv_proj", "indexer_compressor_kv"},
+                                   {"compressor.indexer.gate_proj", "indexer_compressor_gate"},
+                                   {"compressor.indexer.q_b_proj", "indexer.attn_q_b"},
+                                   {"compressor.indexer.scorer.weights_proj", "indexer.proj"}}) {
+        const std::string name = fmt::format("self_attn.{}", from);
+        if (layer.has(name + ".weight")) layer.rename(name, to);
+    }
     layer.rename("attn.wq_a", "attn_q_a");
     layer.rename("attn.q_norm", "attn_q_a_norm");
     layer.rename("attn.wq_b", "attn_q_b");

@@ -159,6 +159,21 @@ Tensor plus_one(const Tensor& weights) {
     return map_values(weights, [](float weight) { return weight + 1; });
 }
 
+std::vector<Rename> sandwich_norms() {
+    return {{"input_layernorm", "attn_norm"},
+            {"post_attention_layernorm", "post_attention_norm"},
+            {"pre_feedforward_layernorm", "ffn_norm"},
+            {"post_feedforward_layernorm", "post_ffw_norm"}};
+}
+
+DecoderMapping gemma_decoder(const RopeMapping& rope, Mapping::Transform norm_transform) {
+    return {.activation_key = "hidden_activation",
+            .activations = {"gelu_pytorch_tanh", "gelu_new"},
+            .rope = rope,
+            .norms = sandwich_norms(),
+            .norm_transform = std::move(norm_transform)};
+}
+
 void map_decoder(const Mapping& model, const DecoderMapping& options) {
     map_sizes(model);
     map_rope(model, options.rope);

@@ -95,6 +95,12 @@ struct DecoderMapping {
     bool per_layer_config = false;  // the architecture reads it itself
 };
 
+// For a norm on each side of both blocks.
+std::vector<Rename> sandwich_norms();
+
+// Gemma's since the second: those norms, and GELU.
+DecoderMapping gemma_decoder(const RopeMapping& rope, Mapping::Transform norm_transform = {});
+
 // Maps all that lies outside a model's blocks: sizes, RoPE, and then what map_frame() does.
 void map_decoder(const Mapping& model, const DecoderMapping& options = {});
 

@@ -41,7 +41,9 @@ Route route(const Scope& layer, const Input& input, int count, const ExpertsOpti
                                                                 : Route::Score::softmax,
                 .scale = layer.factor("expert_weights_scale"),
                 .given = options.choices.has_value()};
-    if (layer.has_exact_tensor("exp_probs_b.bias")) route.bias = layer.vector("exp_probs_b.bias", {count});
+    for (const char* bias : {"exp_probs_b.bias", "exp_probs_b"}) {  // Hy3's files have the second
+        if (layer.has_exact_tensor(bias)) route.bias = layer.vector(bias, {count});
+    }
     route.groups = expert_groups(layer, count, used, route.score);
     layer.append(route);
     return route;
@@ -194,9 +196,15 @@ void map_routing(const Mapping& model, int gating) {
     for (const Rename& key : {Rename{"n_group", "expert_group_count"},
                               {"topk_group", "expert_group_used_count"},
                               {"first_k_dense_replace", "leading_dense_block_count"},
-                              {"n_shared_experts", "expert_shared_count"}}) {
+                              {"n_shared_experts", "expert_shared_count"},
+                              {"num_shared_experts", "expert_shared_count"}}) {
         if (config.contains(key.from)) model.set(key.to, model.size(key.from, {.min = 0}));
     }
+}
+
+void map_feed_forward_or_experts(const Mapping& layer, const ExpertNames& names) {
+    if (is_leading_dense_layer(layer)) return map_feed_forward(layer);
+    map_experts(layer, layer.size("moe_intermediate_size"), names);
 }
 
 bool is_leading_dense_layer(const Mapping& layer) {

@@ -52,11 +52,17 @@ struct ExpertNames {
 // Maps the counts, the router and the experts, which may be stored one by one or fused.
 void map_experts(const Mapping& layer, int hidden_width, ExpertNames names = {});
 
+constexpr ExpertNames deepseek_experts{.selection_bias = "gate.e_score_correction_bias",
+                                       .shared = "shared_experts"};
+
+// A plain block if is_leading_dense_layer(), and otherwise experts of moe_intermediate_size.
+void map_feed_forward_or_experts(const Mapping& layer, const ExpertNames& names = {});
+
 // The counts alone, for a family that stores its experts in another way. Returns how many there are.
 int map_expert_counts(const Mapping& layer, int hidden_width);
 
 // Maps those that the config has of norm_topk_prob, routed_scaling_factor, n_group, topk_group,
-// first_k_dense_replace and n_shared_experts.
+// first_k_dense_replace and the count of shared experts.
 void map_routing(const Mapping& model, int gating);
 
 // Whether the config's mlp_layer_types, or else its first_k_dense_replace, leave this layer without experts.

@@ -154,7 +154,7 @@ void map_latent_positions(const Mapping& model) {
     const std::string key = rope_key(model, "mscale_all_dim");
     if (model.config().number(key, 0) == 0) return;
     model.allow_only(model.first_key({rope_key(model, "rope_type"), rope_key(model, "type")}),
-                     {"yarn", "default"});
+                     {"yarn", "deepseek_yarn", "default"});
     model.set(yarn_key, model.number(key, {.min = 0}) / 10);
     const double factor = model.number_set("rope.scaling.factor", 1);
     model.set("rope.scaling.attn_factor",

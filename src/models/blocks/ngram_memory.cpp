@@ -1,7 +1,6 @@
 #include "models/blocks/ngram_memory.h"
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
 
 #include "base/error.h"
@@ -105,8 +104,7 @@ std::optional<ValueId> embed_ngrams(const Scope& model) {
     list_of(model, "ple.layers", 1);  // a file has room for one layer's hashes
     Plan& plan = model.plan();
     const int longest = model.size("ple.ngram_size", {.min = 2, .max = max_ngram});
-    const int64_t rows =
-        std::min<int64_t>(model.tensor("per_layer_token_embd").row_count(), std::numeric_limits<int>::max());
+    const int64_t rows = model.tensor("per_layer_token_embd").row_count();
     const int size = model.size("embedding_length_per_layer_input", {.max = max_head_size});
     const Token separator = model.size("ple.eos_token_id", {.min = 0});
     EmbedNgrams embed{.numbers = token_numbers(model, model.tensor("token_embd").row_count()),

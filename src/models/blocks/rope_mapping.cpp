@@ -139,8 +139,8 @@ void map_rope(const Mapping& model, const RopeMapping& options) {
         }
     }
     const std::string type_key = model.first_key({rope_key(model, "rope_type"), rope_key(model, "type")});
-    model.allow_only(type_key,
-                     {"default", "linear", "yarn", "llama3", "longrope", "su", "proportional", "mrope"});
+    model.allow_only(type_key, {"default", "linear", "yarn", "deepseek_yarn", "llama3", "longrope", "su",
+                                "proportional", "mrope"});
     const std::string_view type = model.config().text(type_key, "default");
 
     const double base = model.number(either("rope_theta"), allowed_base(10000));
@@ -162,7 +162,7 @@ void map_rope(const Mapping& model, const RopeMapping& options) {
     } else if (type == "linear") {
         model.set("rope.scaling.type", "linear");
         model.set("rope.scaling.factor", rope_number(model, "factor", positive()));
-    } else if (type == "yarn") {
+    } else if (type == "yarn" || type == "deepseek_yarn") {
         map_yarn(model, context);
     } else if (type == "llama3") {
         map_llama3(model, base, context, head_size);

@@ -38,7 +38,7 @@ TEXTS = [
 RULES = (
     "gpt-2 olmo smollm llama-bpe dbrx qwen2 stablelm2 qwen35 gpt-4o tekken deepseek-v3 bloom deepseek-llm "
     "deepseek-coder falcon kimi-k2 jais-2 bailingmoe laguna afmoe exaone-moe minicpm5 tiny_aya "
-    "viking seed-coder inkling2"
+    "viking seed-coder inkling2 glm4"
 )
 LLAMA3 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
@@ -61,6 +61,7 @@ AFMOE = [
 PUBLISHED_SPLITS = {
     **{rule: [(CASED, "isolated")] for rule in ["gpt-4o", "llama4", "minimax-m2", "kanana2", "inkling2"]},
     "tekken": [(CASED.replace("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", "").replace("{1,3}", ""), "isolated")],
+    "glm4": [(LLAMA3, "isolated")],
     "afmoe": [(pattern, "isolated") for pattern in AFMOE],
     "kimi-k2": [(r"\p{Han}+|" + CASED.replace("{M}]", r"{M}&&[^\p{Han}]]").replace("/", ""), "isolated")],
     "laguna": [(r"(?:\r?\n)+(?!\r?\n)", "merged_with_next"), (LLAMA3.replace("{1,3}", ""), "isolated")],
@@ -238,7 +239,7 @@ def rule_ids(model: Path, tokenizer: Any, rule: str, text: str) -> Any:
     copy = Tokenizer.from_str(tokenizer.to_str())
     splits = [pre.Split(Regex(pattern), behavior) for pattern, behavior in PUBLISHED_SPLITS[rule]]
     copy.pre_tokenizer = pre.Sequence([*splits, pre.ByteLevel(add_prefix_space=False, use_regex=False)])
-    copy.model.ignore_merges = rule in ("tekken", "inkling2")
+    copy.model.ignore_merges = rule in ("tekken", "inkling2", "glm4")
     return [1] * (rule == "tekken") + copy.encode(text).ids
 
 

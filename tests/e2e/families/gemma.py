@@ -62,7 +62,6 @@ VARIANTS = {
     "gemma3n": Variant(
         GEMMA3N,
         adjust=strengthen_routers,
-        lost_in_conversion="the row that tokens past the layers' table take",
         llama_cpp_differs="it has the published sizes built in",
     ),
     "gemma3-vision": Variant(

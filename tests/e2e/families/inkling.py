@@ -33,6 +33,8 @@ def sharpen(weights):
 
 VARIANTS = {
     "inkling2": Variant(INKLING, adjust=sharpen, no_peft=True),
-    "inkling2-loop": Variant(LOOPED, adjust=sharpen, no_peft=True),
+    "inkling2-loop": Variant(
+        LOOPED, adjust=sharpen, no_peft=True, llama_cpp_differs="its loop's epsilon is always 1e-6"
+    ),
 }
 REFUSALS = [("inkling2", {"scoring_func": "softmax"}), ("inkling2", {"n_shared_experts": 2})]

@@ -36,7 +36,6 @@ VARIANTS = {
     "nemotron-h": Variant(
         NEMOTRON | {"hybrid_override_pattern": "M*-"},
         adjust=remember_long,
-        llama_cpp_differs="b9222 needs an epsilon that the converter leaves out",
         raw_config=True,
     ),
 }

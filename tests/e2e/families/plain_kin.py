@@ -22,6 +22,38 @@ FALCON = {"vocab_size": BASE["vocab_size"], "hidden_size": 64, "num_hidden_layer
 FALCON |= {"model_type": "falcon", "num_attention_heads": 4, "layer_norm_epsilon": 0.01}
 EXAONE = {key: value for key, value in BASE.items() if key not in ("num_hidden_layers", "rms_norm_eps")}
 MELLUM_ROPES = {FAR: YARN | {"rope_theta": 5000.0}, NEAR: {"rope_type": "default", "rope_theta": 5000.0}}
+LATENT = BASE | {"num_key_value_heads": 4, "kv_lora_rank": 32, "q_lora_rank": 32}
+LATENT |= {"qk_rope_head_dim": 8, "qk_nope_head_dim": 16, "v_head_dim": 16, "rms_norm_eps": 1e-6}
+ROUTED = EXPERTS | {"n_routed_experts": 8, "n_group": 2, "topk_group": 1}
+FACTORS = {
+    "embedding_multiplier": 2.0,
+    "attention_multiplier": 0.2,
+    "residual_multiplier": 0.5,
+    "logits_scaling": 3.0,
+}
+PLAIN_IDS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 1}
+OCR = {
+    "model_type": "glm_ocr_text",
+    "rope_parameters": {"rope_type": "default", "mrope_section": [2, 3, 3], "partial_rotary_factor": 1.0},
+}
+OCR_EYES = QWEN_EYES | {"patch_size": 2}
+SARVAM = {
+    "architectures": ["SarvamMoEForCausalLM"],
+    "first_k_dense_replace": 1,
+    "routed_scaling_factor": 2.0,
+    "norm_topk_prob": True,
+    "score_function": "sigmoid",
+    "rope_theta": 500.0,
+}
+SARVAM_YARN = {
+    "type": "deepseek_yarn",
+    "factor": 4.0,
+    "original_max_position_embeddings": 128,
+    "mscale": 1.0,
+    "mscale_all_dim": 1.0,
+}
+UNKNOWN = {"not_convertible": "it lacks the type", "llama_cpp_differs": "it lacks the architecture"}
+NO_WINDOWS = UNKNOWN | {"llama_cpp_differs": "its llama has no windows"}
 GELU = {"llama_cpp_differs": "it approximates GELU"}
 
 
@@ -39,8 +71,53 @@ def kin(model_type, config, **options):
 
 
 VARIANTS = {
+    "axk1": kin("axk1", LATENT | ROUTED, **UNKNOWN),
+    "cwm": kin("cwm", HEADS | WINDOWS | {"eos_token_id": 1, "bos_token_id": 1}, **NO_WINDOWS),
+    "exaone-moe": kin(
+        "exaone_moe",
+        HEADS
+        | WINDOWS
+        | EXPERTS
+        | {"num_experts": 6, "num_shared_experts": 2, "scoring_func": "sigmoid"}
+        | PLAIN_IDS,
+    ),
+    "flex-olmo": kin("flex_olmo", BASE | PLAIN_IDS | {"num_experts": 6, "num_experts_per_tok": 2}, **UNKNOWN),
+    "glm-ocr": kin(
+        "glm_ocr",
+        {"text_config": HEADS | OCR, "vision_config": OCR_EYES},
+    ),
+    "granite-swa": kin("granite_swa", BASE | WINDOWS | FACTORS | PLAIN_IDS),
+    "granite-swa-experts": kin(
+        "granitemoe_swa",
+        BASE
+        | WINDOWS
+        | FACTORS
+        | {"num_local_experts": 4, "num_experts_per_tok": 2, "shared_intermediate_size": 32}
+        | {"layer_rope_theta": [0, 1e4, 1e4, 1e4]},
+        lost_in_conversion="the layers that have no RoPE",
+    ),
+    "hy-v3": kin("hy_v3", HEADS | EXPERTS | {"num_experts": 6}),
+    "hyperclovax": kin("hyperclovax", BASE | FACTORS, **UNKNOWN),
+    "minicpm5-moe": kin("minicpm5_moe", HEADS | ROUTED | PLAIN_IDS, **UNKNOWN),
+    "olmo": kin("olmo", PLAIN | PLAIN_IDS | {"num_key_value_heads": 4}),
+    "sarvam-mla": kin(
+        "sarvam_mla",
+        LATENT | ROUTED | {"q_lora_rank": None, "rope_scaling": SARVAM_YARN},
+        not_convertible="it lacks the type",
+        llama_cpp_differs="it knows a model without q_lora_rank by its 27 layers",
+    ),
+    "sarvam-moe": kin(
+        "sarvam_moe", HEADS | EXPERTS | {"num_experts": 6, "num_shared_experts": 1} | SARVAM, raw_config=True
+    ),
+    "vaultgemma": kin(
+        "vaultgemma",
+        PLAIN | WINDOWS | {"head_dim": 16, "query_pre_attn_scalar": 20, "attn_logit_softcapping": 2.0},
+        adjust=centre_norms,
+        **UNKNOWN,
+    ),
+    "youtu": kin("youtu", LATENT | {"bos_token_id": 1, "eos_token_id": 1}),
     "arcee": kin("arcee", BASE | {"hidden_act": "relu2"}),
-    "chatglm": kin("glm", HEADS | {"pad_token_id": 0, "seq_length": 512}),
+    "chatglm": kin("glm", HEADS | {"pad_token_id": 0, "seq_length": 512, "layernorm_epsilon": 0.01}),
     "command-r": kin("cohere", CENTRED | {"logit_scale": 0.5}),
     "command-r-norms": kin(
         "cohere",
@@ -65,8 +142,11 @@ VARIANTS = {
     "ernie-moe": kin("ernie4_5_moe", BASE | {"moe_intermediate_size": 24, "moe_k": 2, "moe_num_experts": 6}),
     "exaone": kin(
         "exaone",
-        EXAONE | {"architectures": ["ExaoneForCausalLM"], "num_layers": 2, "layer_norm_epsilon": 0.01},
+        EXAONE
+        | {"architectures": ["ExaoneForCausalLM"], "num_layers": 2, "layer_norm_epsilon": 0.01}
+        | {"activation_function": "silu", "rope_theta": 5e5},
         raw_config=True,
+        llama_cpp_differs="it needs an epsilon that its converter gives another key",
     ),
     "exaone4": kin("exaone4", HEADS | {"sliding_window": None, "layer_types": [FAR, FAR]}),
     "exaone4-windows": kin(

@@ -117,12 +117,10 @@ VARIANTS = {
         lost_in_conversion="norm_topk_prob and routed_scaling_factor",
         llama_cpp_differs="llama.cpp needs the selection bias",
     ),
-    "lfm3": Variant(
-        LFM3 | {"layer_types": ["conv", FULL, "sliding_attention"]}, llama_cpp_differs="b9222 lacks it"
-    ),
+    "lfm3": Variant(LFM3 | {"layer_types": ["conv", FULL, "sliding_attention"]}),
     "lfm3-plain": Variant(
         LFM3 | {"num_hidden_layers": 5, "use_sandwich_norm": False, "use_attention_gate": False},
-        llama_cpp_differs="b9222 lacks it",
+        llama_cpp_differs="llama.cpp needs the gate",
     ),
     "kimi-linear": Variant(KIMI | {"linear_attn_config": KIMI_DELTA}, adjust=as_published),
     "kimi-linear-options": Variant(

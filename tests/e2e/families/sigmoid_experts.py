@@ -25,10 +25,8 @@ WINDOWS["rope_parameters"] = {
 
 VARIANTS = {
     "minimax-m2": Variant(MINIMAX),
-    "laguna": Variant(LAGUNA | WINDOWS, llama_cpp_differs="b9222 lacks it"),
-    "laguna-full": Variant(
-        LAGUNA | {"gating": "per-element", "sliding_window": 0}, llama_cpp_differs="b9222 lacks it"
-    ),
+    "laguna": Variant(LAGUNA | WINDOWS),
+    "laguna-full": Variant(LAGUNA | {"gating": "per-element", "sliding_window": 0}),
 }
 REFUSALS = [
     ("minimax-m2", {"scoring_func": "softmax"}),

@@ -10,14 +10,18 @@ from families.recurrent import AXES, DELTA, EXPERTS, FULL, QWEN, SHARED, VISION,
 INDEXER = {"index_n_heads": 16, "index_head_dim": 32, "index_topk": 12}
 STREAMS = {"hc_mult": 4, "hc_sinkhorn_iters": 3, "hc_eps": 0.01}
 
-V32 = V3 | INDEXER | {"model_type": "deepseek_v32"}
+# llama.cpp rotates these indexers' keys in blocks of 64.
+WIDE_INDEXER = INDEXER | {"index_n_heads": 8, "index_head_dim": 64}
+
+V32 = V3 | WIDE_INDEXER | {"model_type": "deepseek_v32"}
 V32 |= {"rope_scaling": YARN | {"mscale": 1.0, "mscale_all_dim": 1.0}}
-GLM = COMMON | INDEXER | {"model_type": "glm_moe_dsa", "rope_theta": 500.0, "num_hidden_layers": 3}
+GLM = COMMON | WIDE_INDEXER | {"model_type": "glm_moe_dsa", "rope_theta": 500.0, "num_hidden_layers": 3}
 
 KDA = {"head_dim": 32, "num_heads": 4, "short_conv_kernel_size": 4, "gate_lower_bound": -2.0}
 NEXT = COMMON | INDEXER | STREAMS | {"model_type": "glm5_next_text", "num_hidden_layers": 3}
 NEXT |= {"qk_rope_head_dim": 0, "mla_use_nope": True, "index_kpool": 4, "swiglu_limit": 1.5}
-NEXT |= {"layer_types": [DELTA, FULL, FULL], "mlp_layer_types": ["dense", "sparse", "sparse"]}
+NEXT |= {"layer_types": [DELTA, "deepseek_sparse_attention", FULL]}  # the first of those two is as published
+NEXT |= {"mlp_layer_types": ["dense", "sparse", "sparse"]}
 NEXT |= {"linear_attn_config": KDA, "norm_topk_prob": True, "rms_norm_eps": 1e-6}
 GLM_VISION = {"depth": 1, "hidden_size": 8, "num_heads": 1, "intermediate_size": 8, "out_hidden_size": 8}
 GLM_VISION |= {"patch_size": 2, "projection_intermediate_size": 8}
@@ -30,7 +34,7 @@ FLASH = DENSE | EXPERTS | SHARED | {"model_type": "qwen4_exp_text"}
 FLASH |= {"ple_layer_ids": [2], "ngram_size": 3, "heads_per_ngram": 1, "ple_conv_kernel_size": 4}
 FLASH |= {"ngram_vocab_size_base": 50, "split_ngram_parts": 3, "eos_token_id": TOKENS[9]}
 
-V4 = {key: value for key, value in BASE.items() if key != "intermediate_size"} | INDEXER | STREAMS
+V4 = {key: value for key, value in BASE.items() if key != "intermediate_size"} | WIDE_INDEXER | STREAMS
 V4 |= {"model_type": "deepseek_v4", "num_hidden_layers": 3, "num_key_value_heads": 1, "head_dim": 32}
 V4 |= {"q_lora_rank": 64, "o_groups": 2, "o_lora_rank": 32, "sliding_window": 19, "index_topk": 6}
 V4 |= {"n_routed_experts": 8, "num_experts_per_tok": 3, "moe_intermediate_size": 64, "n_shared_experts": 1}
@@ -108,7 +112,7 @@ VARIANTS = {
     "qwen4exp": Variant(
         {"model_type": "qwen4_exp", "text_config": FLASH, "vision_config": VISION},
         adjust=adjust_flash,
-        converter={"no_mtp": True},
+        converter={"no_mtp": True, "_SHARED_INPUT_MERGES": ()},
         raw_config=True,
     ),
     "qwen4exp-options": Variant(
@@ -153,6 +157,7 @@ REFUSALS = [
     ("glm-dsa", {"indexer_types": ["shared", "full", "full"]}),
     ("glm-dsa", {"indexer_rope_interleave": False}),
     ("glm5-next", {"mhc": False}),
+    ("glm5-next", {"index_kpool_always_select_tail": False}),
     ("qwen4exp-options", {"ple_layer_ids": [1, 2]}),
     ("qwen4exp-options", {"indexer_kv_heads": 2}),
     ("qwen4exp-options", {"output_gate_type": "tanh"}),
