@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "media/spectrogram.h"
+#include "tensor/quantize.h"
 #include "tensor/tensor_transforms.h"
 
 namespace taruca {
@@ -20,7 +21,9 @@ Linear unrolled(const Scope& tower, const std::string& name, int channels, int o
     std::vector<int64_t> order(stem_taps * channels);
     for (int column = 0; column < stem_taps * channels; ++column)
         order[column] = column % channels * stem_taps + column / channels;
-    tower.put(name, gather_columns(reshaped(kernel, {stem_taps * channels, outputs}), order));
+    // An mmproj file must hold it as f16, whose inputs would be rounded.
+    const Tensor floats = converted(kernel, TensorType::f32);
+    tower.put(name, gather_columns(reshaped(floats, {stem_taps * channels, outputs}), order));
     return {tower.matrix(name, {stem_taps * channels, outputs}), tower.vector(name + ".bias", {1, outputs})};
 }
 
