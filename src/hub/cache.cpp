@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <map>
 #include <tuple>
 
 #include "base/error.h"
@@ -10,6 +11,7 @@
 #include "hub/environment.h"
 #include "hub/model_name.h"
 #include "os/file.h"
+#include "os/file_identity.h"
 #include "os/system.h"
 
 namespace taruca::hub {
@@ -43,7 +45,10 @@ std::vector<fs::path> files_under(const fs::path& folder) {
 // A link takes no room of its own.
 uint64_t bytes_under(const fs::path& folder) {
     uint64_t bytes = 0;
-    for (const fs::path& path : files_under(folder)) bytes += fs::is_symlink(path) ? 0 : fs::file_size(path);
+    std::set<FileIdentity> counted;
+    for (const fs::path& path : files_under(folder)) {
+        if (!fs::is_symlink(path) && counted.insert(identity_of(path)).second) bytes += fs::file_size(path);
+    }
     return bytes;
 }
 
@@ -221,17 +226,19 @@ void RepositoryCache::add(const Snapshot& snapshot, const std::string& path, boo
 
 uint64_t RepositoryCache::remove(const Snapshot& snapshot, const Variant& variant) const {
     const uint64_t before = bytes_under(folder_);
+    std::map<FileIdentity, fs::path> names;
+    for (const fs::path& blob : files_under(folder_ / "blobs")) names[identity_of(blob)] = blob.filename();
     std::set<fs::path> blobs;
     for (const std::string& path : variant.files) {
         const fs::path link = snapshot.folder / path;
-        if (fs::is_symlink(link)) blobs.insert(fs::read_symlink(link).filename());
+        if (present(link) && names.contains(identity_of(link))) blobs.insert(names.at(identity_of(link)));
         if (snapshot.listing && snapshot.listing->contains(path)) {
             blobs.insert(snapshot.listing->at(path).checksum() + partial_extension);
         }
         fs::remove(link);
     }
     for (const fs::path& link : files_under(folder_ / "snapshots")) {
-        if (fs::is_symlink(link)) blobs.erase(fs::read_symlink(link).filename());
+        if (const auto name = names.find(identity_of(link)); name != names.end()) blobs.erase(name->second);
     }
     for (const fs::path& blob : blobs) fs::remove(folder_ / "blobs" / blob);
 

@@ -69,6 +69,7 @@ def test_the_server_streams_keeps_its_port_and_stops_at_ctrl_c(program, exe, mod
 
     with Server(program, model) as here, Server(exe, model) as there:
         assert reply(there) == reply(here)
+        assert there.wait_for_log(r"(\S+) POST /")[1] == "127.0.0.1"
         assert "cannot listen" in output(exe, "serve", model, "--port", there.port, status=1)
         there.process.send_signal(signal.SIGINT)
         assert there.process.wait(60) == 0
@@ -87,6 +88,24 @@ def test_the_cache_needs_no_links_and_keeps_out_of_other_drives(exe, tmp_path):
         output(exe, "rm", REPOSITORY, **home)
         assert not file.exists()
         assert len(hub.downloads()) == 1
+
+
+def test_rm_frees_the_blobs_that_only_its_variant_links_to(exe, tmp_path):
+    """As huggingface_hub leaves them, but with hard links: Wine hides symbolic ones from its programs."""
+    repository = tmp_path / "hub" / "models--maker--model"
+    blobs, snapshot = repository / "blobs", repository / "snapshots" / ("a" * 40)
+    home = {"HF_HOME": str(tmp_path)}
+    blobs.mkdir(parents=True)
+    snapshot.mkdir(parents=True)
+    for variant, blob in [("Q4_0", "alone"), ("Q5_0", "shared"), ("Q8_0", "shared")]:
+        (blobs / blob).write_bytes(bytes(3 << 20))
+        (snapshot / f"m-{variant}.gguf").hardlink_to(blobs / blob)
+    for variant, freed in [("Q4_0", "3.00 MiB"), ("Q5_0", "0 B")]:
+        command = [exe, "rm", f"maker/model:{variant}"]
+        said = subprocess.check_output(command, stderr=subprocess.STDOUT, env=os.environ | home, text=True)
+        assert f"freeing {freed}" in said
+    assert os.listdir(blobs) == ["shared"]
+    assert os.listdir(snapshot) == ["m-Q8_0.gguf"]
 
 
 def test_the_console_edits_messages(exe, model, tmp_path):

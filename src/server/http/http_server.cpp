@@ -71,7 +71,8 @@ std::optional<tcp::endpoint> on_network(const Endpoint& endpoint) {
     const int family = endpoint.protocol().family();
     if (family != tcp::v4().family() && family != tcp::v6().family()) return std::nullopt;
     tcp::endpoint result;
-    std::memcpy(result.data(), endpoint.data(), endpoint.size());
+    // On Windows, Asio leaves the size of a peer's endpoint at 0.
+    std::memcpy(result.data(), endpoint.data(), result.capacity());
     return result;
 }
 
