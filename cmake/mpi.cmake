@@ -2,11 +2,11 @@
 # g++ 12 turns the ranks' sums into vector code only at -O3.
 set_source_files_properties(src/distributed/peers.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
-if(TARUCA_TESTS)
+if(TARGET test_distributed)
     # Linked in, it is what the test finds under NCCL's name.
     add_library(mock_nccl SHARED tests/distributed/mock/nccl.cpp)
     set_target_properties(mock_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2 LIBRARY_OUTPUT_DIRECTORY mock)
-    target_link_libraries(test_distributed PRIVATE $<$<PLATFORM_ID:Linux>:-Wl,--no-as-needed> mock_nccl)
+    target_link_libraries(test_distributed PRIVATE -Wl,--no-as-needed mock_nccl)
 endif()
 
 pkg_check_modules(open_mpi QUIET IMPORTED_TARGET ompi-c)

@@ -191,6 +191,7 @@ cores() {
 # A compiler may need a gigabyte, so a small machine or container runs fewer of them than it has cores.
 build_jobs() {
     local gigabytes limit cores
+    if [ -n "${CMAKE_BUILD_PARALLEL_LEVEL:-}" ]; then echo "$CMAKE_BUILD_PARALLEL_LEVEL" && return; fi
     if [ "$(uname)" = Darwin ]; then
         gigabytes=$(($(sysctl -n hw.memsize) >> 31)) # half of it
     else

@@ -4,6 +4,7 @@
 
 # with_cmake TARGET OPTIONS...
 with_cmake() {
+    local -x CFLAGS="$CFLAGS ${quick:+-O0}"
     CXXFLAGS=$CFLAGS cmake -B out -G Ninja --toolchain "$prefix/toolchain.cmake" -Wno-dev -DCMAKE_BUILD_TYPE=None \
         -DCMAKE_INSTALL_PREFIX="$prefix" -DCMAKE_INSTALL_LIBDIR=lib -DBUILD_{SHARED_LIBS,TESTING,PROGRAMS,EXAMPLES}=OFF "${@:2}"
     ninja -C out -j "$jobs" "$1"
@@ -11,7 +12,7 @@ with_cmake() {
 
 # with_compiler NAME FLAGS FILES... is for a library that needs no configuring, which takes longer than its build.
 with_compiler() {
-    printf '%s\n' "${@:3}" | xargs -P "$jobs" -I{} $CC $CFLAGS $2 -c {} -o {}.o
+    printf '%s\n' "${@:3}" | xargs -P "$jobs" -I{} $CC $CFLAGS $2 ${quick:+-O0} -c {} -o {}.o
     find . -name '*.c.o' | sort | xargs "$AR" rcs "$prefix/lib/lib$1.a"
 }
 
@@ -135,8 +136,8 @@ build_libsndfile() {
     CFLAGS="$CFLAGS -DFLAC__NO_DLL" with_cmake install -DBUILD_SHARED_LIBS=ON -DENABLE_{CPACK,PACKAGE_CONFIG}=OFF \
         -DCMAKE_C_STANDARD_LIBRARIES=$needs
     # It leaves out, in silence, any codec that it does not find.
-    grep -q 'define HAVE_EXTERNAL_XIPH_LIBS 1' out/src/config.h
-    grep -q 'define HAVE_MPEG 1' out/src/config.h
+    [ -n "$quick" ] || grep -q 'define HAVE_EXTERNAL_XIPH_LIBS 1' out/src/config.h
+    [ -n "$quick" ] || grep -q 'define HAVE_MPEG 1' out/src/config.h
     describe sndfile -lsndfile
 }
 

@@ -7,6 +7,7 @@
 #include "formats/model_path.h"
 #include "formats/read_everything.h"
 #include "os/file.h"
+#include "os/sparse_file.h"
 #include "support/support.h"
 
 namespace taruca::testing {
@@ -86,8 +87,8 @@ TEST_F(Gguf, ReadsWhatTheGgufPackageAndLlamaGgufSplitWrote) {
             {"i16", -30'000},
             {"u32", 4'000'000'000},
             {"i32", -2'000'000'000},
-            {"u64", 1L << 40},
-            {"i64", -(1L << 40)},
+            {"u64", int64_t{1} << 40},
+            {"i64", -(int64_t{1} << 40)},
             {"f32", 0.25},
             {"f64", 0.1},
             {"flag", true},
@@ -228,7 +229,8 @@ TEST_F(Gguf, NamesTheFieldThatIsWrong) {
     EXPECT_TRUE(refuses(with_keys({deep}), {"array nesting"}));
 
     EXPECT_TRUE(refuses(with_tensors({text("t") + u32(-1)}), {"dimension count of tensor t"}));
-    EXPECT_TRUE(refuses(with_tensors({tensor_entry("t", {1L << 32, 1L << 32}, 0, 0)}), {"impossible shape"}));
+    EXPECT_TRUE(refuses(with_tensors({tensor_entry("t", {int64_t{1} << 32, int64_t{1} << 32}, 0, 0)}),
+                        {"impossible shape"}));
     EXPECT_TRUE(refuses(with_tensors({tensor_entry("t", {-1, -1}, 0, 0)}), {"impossible shape"}));
     EXPECT_TRUE(refuses(with_tensors({tensor_entry("t", {16, 2}, 8, 0)}), {"row length", "multiple of 32"}));
     EXPECT_TRUE(refuses(with_tensors({tensor_entry("t", {8}, 0, 4)}), {"offset of tensor t is 4"}));
@@ -241,7 +243,7 @@ TEST_F(Gguf, NamesTheFieldThatIsWrong) {
 TEST_F(Gguf, AWrongCountInAHugeFileAllocatesNothing) {
     const GgufBytes file{.keys = {text("k") + u32(9) + u32(0) + u64(30'000'000'000)}};
     const fs::path path = folder.write("sparse.gguf", file.joined());
-    fs::resize_file(path, 40'000'000'000);
+    extend_sparsely(path, 40'000'000'000);
     EXPECT_TRUE(fails_with([&] { read_gguf(path); }, {"array length of key k", "must fit in"}));
 }
 
