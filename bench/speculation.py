@@ -1,109 +1,80 @@
 #!/usr/bin/env python3
 """Time replies with and without speculation, and a step of 1 to 8 rows.
 
-Machines are noisy, so the settings take turns and their medians are compared. It fails if a reply differs.
-Run nothing else meanwhile.
+Each setting has a server of its own, and they take turns. A prompt is asked only once, since look-up would
+know its reply the second time. It fails if a reply differs. Run nothing else meanwhile.
 
-    speculation.py replies MODEL --draft-model SMALLER_MODEL
+    speculation.py replies MODEL [--drafter HEAD_OR_SMALLER_MODEL]
     speculation.py steps llama-8b-4-layers.gguf
 """
 
 import argparse
 import json
-import re
-import statistics
-import struct
-import tempfile
-from pathlib import Path
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 from programs import TARUCA, output_of
+from prompts import HELD_OUT, ask, practice
+from served import Post, served
 
-CODE = '''def read_orders(path):
-    """Returns the orders in a file, oldest first."""
-    orders = []
-    with open(path, encoding="utf-8") as file:
-        for number, line in enumerate(file, start=1):
-            fields = line.strip().split(",")
-            if len(fields) != 4:
-                raise ValueError(f"line {number} has {len(fields)} fields")
-            day, customer, item, price = fields
-            orders.append({"day": day, "customer": customer, "item": item, "price": float(price)})
-    return sorted(orders, key=lambda order: order["day"])
+CLIENTS = 8
 
 
-def total_by_customer(orders):
-    """Returns what each customer has spent."""
-    totals = {}
-    for order in orders:
-        totals[order["customer"]] = totals.get(order["customer"], 0) + order["price"]
-    return totals
-'''
-PASSAGE = (
-    "The ferry left the harbour at six, when the fog still lay on the water. Anna stood at the rail and "
-    "watched the lights of the town grow faint. She had packed a single bag, a notebook and a loaf of bread, "
-    "and she had told nobody where she was going. The island was three hours away. Her grandfather had kept "
-    "the lighthouse there for thirty years, and his letters described every rock and every gull. Now the "
-    "lighthouse was automatic, the cottage was empty, and the key lay in her pocket. When the sun came "
-    "through, Anna opened the notebook and wrote the date at the top of the first page."
-)
-TASKS = {
-    "edit code": f"Rename read_orders to load_orders. Give the whole code.\n\n```python\n{CODE}```",
-    "edit a passage": f"Repeat this text word for word, but change the name Anna to Maria.\n\n{PASSAGE}",
-    "free prose": "Write a long story about a gardener who finds a door in a hedge.",
-}
+@dataclass
+class Totals:
+    tokens: int = 0  # after each reply's first
+    steps: int = 0
+    seconds: float = 0
 
 
-def write_useless_copy(source: Path, folder: Path) -> Path:
-    """The model in a Hugging Face folder, with its final norm negated: as costly, and always wrong."""
-    for path in source.glob("*.json"):
-        (folder / path.name).write_bytes(path.read_bytes())
-    data = bytearray((source / "model.safetensors").read_bytes())
-    (length,) = struct.unpack_from("<Q", data)
-    norm = json.loads(data[8 : 8 + length])["model.norm.weight"]
-    start, end = (8 + length + offset for offset in norm["data_offsets"])
-    size = (end - start) // norm["shape"][0]
-    np.frombuffer(data, np.uint8)[start + size - 1 : end : size] ^= 0x80
-    (folder / "model.safetensors").write_bytes(data)
-    return folder
-
-
-def time_task(args: argparse.Namespace, task: str, settings: dict[str, list[object]]) -> None:
-    command = [args.taruca, "run", args.model, "-p", TASKS[task], "-n", args.tokens, "-t", args.threads]
-    command += ["--quant", args.quant, "--seed", 1, "--temp", 0.8 if task == "free prose" else 0]
-    rates: dict[str, list[float]] = {name: [] for name in settings}
-    drafts, texts = {}, set()
-    for _ in range(args.rounds):
-        for name, flags in settings.items():
-            result = output_of(*command, *flags)
-            rates[name] += map(float, re.findall(r"reply \d+ tokens, ([\d.]+)/s", result.stderr))
-            drafts[name] = (re.findall(r"drafted (\d+), accepted (\d+)", result.stderr) or [(0, 0)])[0]
-            texts.add(result.stdout)
-    if len(texts) > 1:
-        raise SystemExit(f"speculation changed the reply to '{task}'")
-    for name, samples in rates.items():
-        rate = statistics.median(samples)
-        ratio = rate / statistics.median(rates["off"])
-        spread = f"{min(samples):.0f} to {max(samples):.0f}"
-        drafted, accepted = drafts[name]
-        print(
-            f"| {task} | {name} | {rate:.1f} ({spread}) | {ratio:.2f} | {accepted} of {drafted} |", flush=True
+def answer(post: Post, bodies: list[dict[str, Any]], tokens: int, totals: Totals) -> list[str]:
+    """Asks them all at once."""
+    start = time.perf_counter()
+    with ThreadPoolExecutor(len(bodies)) as pool:
+        replies = list(
+            pool.map(lambda body: post("/v1/chat/completions", body | {"max_tokens": tokens}), bodies)
         )
+    timings = [reply["timings"] for reply in replies]
+    totals.seconds += timings[0]["predicted_ms"] / 1000 if len(bodies) == 1 else time.perf_counter() - start
+    totals.tokens += sum(one["predicted_n"] - 1 for one in timings)
+    totals.steps += sum(one["predicted_n"] - 1 - one.get("draft_n_accepted", 0) for one in timings)
+    return [reply["choices"][0]["message"]["content"] for reply in replies]
+
+
+def mixed_bodies(count: int, seed: int) -> list[dict[str, Any]]:
+    return [ask(prompt, 0.8 if kind == "prose" else 0) for kind, prompt in practice(count, seed)]
 
 
 def time_replies(args: argparse.Namespace) -> None:
-    settings: dict[str, list[object]] = {"off": ["--spec", "off"], "look-up": []}
-    with tempfile.TemporaryDirectory() as folder:
-        if args.draft_model:
-            source = Path(args.draft_model)
-            if not source.is_dir():
-                source = Path(output_of(args.taruca, "pull", args.draft_model).stdout.strip())
-            source = source if source.is_dir() else source.parent
-            settings["draft model"] = ["-md", source]
-            settings["useless draft model"] = ["-md", write_useless_copy(source, Path(folder))]
-        print("| Task | Drafter | Tokens a second | Over plain | Accepted |\n|---|---|---|---|---|")
-        for task in args.task or TASKS:
-            time_task(args, task, settings)
+    settings: dict[str, list[object]] = {"plain": ["--spec", "off"], "look-up": ["--spec", "ngram"]}
+    if args.drafter:
+        settings["drafter"] = ["-md", args.drafter]
+    tasks = {task: [[body] for body in bodies] for task, bodies in HELD_OUT.items()}
+    tasks["crowd"] = [mixed_bodies(CLIENTS, seed=2)]
+    with ExitStack() as stack:
+        common = [args.model, "--quant", args.quant, "-t", args.threads, "--seed", 1, "-c", 2048]
+        servers = {
+            name: stack.enter_context(served(args.taruca, *common, *flags))
+            for name, flags in settings.items()
+        }
+        for name, post in servers.items():
+            answer(post, mixed_bodies(1 if name == "plain" else args.warm, seed=1), args.tokens, Totals())
+        print("| Task | Drafter | Tokens a second | Over plain | Tokens a step |\n|---|---|--:|--:|--:|")
+        for task in args.task or tasks:
+            totals = {name: Totals() for name in servers}
+            for bodies in tasks[task]:
+                texts = [answer(post, bodies, args.tokens, totals[name]) for name, post in servers.items()]
+                if any(other != texts[0] for other in texts):
+                    raise SystemExit(f"speculation changed a reply in the task '{task}'")
+            for name, own in totals.items():
+                rate, ratio = own.tokens / own.seconds, totals["plain"].seconds / own.seconds
+                print(
+                    f"| {task} | {name} | {rate:.1f} | {ratio:.2f} | {own.tokens / own.steps:.2f} |",
+                    flush=True,
+                )
 
 
 def time_steps(args: argparse.Namespace) -> None:
@@ -121,11 +92,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("what", choices=["replies", "steps"])
     parser.add_argument("model")
-    parser.add_argument("--draft-model", help="a Hugging Face folder or hub name, of the Llama kind")
-    parser.add_argument("--task", choices=TASKS, action="append")
+    parser.add_argument("--drafter", help="as for -md")
+    parser.add_argument("--warm", type=int, default=24, help="other prompts that the servers answer first")
+    parser.add_argument("--task", choices=[*HELD_OUT, "crowd"], action="append")
     parser.add_argument("--quant", default="q8_0")
     parser.add_argument("--tokens", type=int, default=200)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=5, help="of steps")
     parser.add_argument("--threads", type=int, default=-1)
     parser.add_argument("--taruca", default=TARUCA)
     args = parser.parse_args()

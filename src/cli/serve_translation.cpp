@@ -58,10 +58,15 @@ size_t cache_rank(const std::string& flag, const std::string& type) {
 
 std::string speculation_for(const std::string& types) {
     if (types == "none") return "off";
-    if (types.find("mtp") != std::string::npos) return "mtp";
+    for (const char* head : {"mtp", "eagle3", "dflash"}) {
+        if (types.find(head) != std::string::npos) return head;
+    }
     if (types.find("draft-simple") != std::string::npos) return "auto";
     if (types.starts_with("ngram")) return "ngram";
-    fail_usage("--spec-type is '{}', but must be none, draft-simple, draft-mtp or an ngram kind", types);
+    fail_usage(
+        "--spec-type is '{}', but must be none, draft-simple, draft-mtp, draft-eagle3, "
+        "draft-dflash, draft-dflash2 or an ngram kind",
+        types);
 }
 
 class Translator {

@@ -153,7 +153,7 @@ void Engine::run(std::span<Part> parts) {
     if (setup_.encoder_pass) encode_sources();
     std::vector<PartLogits> logits = run_model(parts.size());
     sample(parts, logits);
-    if (speculator_) speculator_->observe(parts, verifying.seconds());
+    if (speculator_) speculator_->observe(parts, batch_, verifying.seconds());
     count(parts, whole.seconds());
     for (const Part& part : parts) part.sequence->draft.clear();
 }
@@ -234,7 +234,7 @@ void Engine::remove(RequestId id) {
     Generation& generation = *generations_.at(id);
     ++totals_.requests;
     totals_.reused_tokens += generation.reused.value_or(0);
-    if (speculator_) speculator_->forget(id);
+    if (speculator_) speculator_->forget(generation);
     scheduler_.remove(generation);
     generations_.erase(id);
 }

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "engine/sampling/race.h"
+
 namespace taruca {
 namespace {
 
@@ -56,6 +58,7 @@ std::optional<Draw> Generation::plain_draw(const Part& part, int row) {
 
 std::vector<Update> Generation::advance(Part& part, PartLogits logits, Sampler& sampler) {
     std::vector<Update> updates{{id_}};
+    odds_.clear();
     try {
         for (; unscored < part.end(); logits.next()) score_next(logits.values(), sampler);
         if (part.end() < size()) {
@@ -81,7 +84,15 @@ std::vector<Update> Generation::advance(Part& part, PartLogits logits, Sampler& 
 
 Token Generation::sample_draft(std::span<const float> logits, std::span<const Token> text, Sampler& sampler) {
     if (draft.empty()) draft_state_ = sampler_state_;
-    return sampler.sample(logits, text, sampling_, {}, &draft_state_);
+    return sampler.sample(logits, text, sampling_, allowed_after(draft), &draft_state_);
+}
+
+std::optional<uint64_t> Generation::race_key_after(int count) const {
+    return sampling_.temperature > 0 ? std::optional(race_key(sampling_.seed, size() + count)) : std::nullopt;
+}
+
+std::span<const uint64_t> Generation::allowed_after(std::span<const Token> drafted) {
+    return constraint_ ? constraint_->allowed_after(drafted) : std::span<const uint64_t>();
 }
 
 Update Generation::abort(Finish finish, std::string detail) {
@@ -106,17 +117,22 @@ std::optional<Draw> Generation::draw_for(int row) {
 }
 
 // What the device declines goes to the sampler, which also knows how to word a fault.
-Token Generation::choose(const PartLogits& logits, Sampler& sampler) {
+Token Generation::choose(const PartLogits& logits, Sampler& sampler, Odds& odds) {
     Token token = logits.drawn.value_or(KeptResult::declined);
     if (logits.kept != nullptr && !logits.drawn) {
         if (const std::optional<Draw> draw = draw_for(logits.row))
             logits.kept->draw({&*draw, 1}, {&token, 1});
     }
-    if (token != KeptResult::declined) return token;
+    if (token != KeptResult::declined) {
+        odds.add(token, 1);  // the true ones are not worth a trip to the device
+        return token;
+    }
     const std::span<const float> values = logits.values();
-    return sampler.sample(values, tokens, sampling_,
-                          constraint_ ? constraint_->allowed_given(values) : std::span<const uint64_t>(),
-                          &sampler_state_);
+    token = sampler.sample(values, tokens, sampling_,
+                           constraint_ ? constraint_->allowed_given(values) : std::span<const uint64_t>(),
+                           &sampler_state_);
+    odds = sampler.odds_of_draw();
+    return token;
 }
 
 void Generation::sample_next(Update& update, const PartLogits& logits, Sampler& sampler) {
@@ -128,7 +144,8 @@ void Generation::sample_next(Update& update, const PartLogits& logits, Sampler& 
     }
     if (const auto finish = limit_reached()) return end(update, *finish);
 
-    const Token token = choose(logits, sampler);
+    Odds odds;
+    const Token token = choose(logits, sampler, odds);
     if (top_logprobs_) {
         update.probabilities = scores_draws_ ? sampler.score_draw(token, *top_logprobs_)
                                              : sampler.score(logits.values(), token, *top_logprobs_);
@@ -136,6 +153,7 @@ void Generation::sample_next(Update& update, const PartLogits& logits, Sampler& 
     if (constraint_) constraint_->accept(token);
     update.token = token;
     append(token);
+    odds_.push_back(odds);
     if ((tokenizer_ != nullptr && tokenizer_->ends_generation(token)) ||
         std::ranges::count(end_tokens_, token) > 0)
         return end(update, Finish::end_token);

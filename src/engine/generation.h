@@ -30,12 +30,18 @@ public:
     // Samples the next token of the draft, which `text` ends with, as advance() would from these logits.
     Token sample_draft(std::span<const float> logits, std::span<const Token> text, Sampler& sampler);
 
+    // For a drafter: the random numbers of the draw after so many further tokens, unless it is greedy; what
+    // the constraint would allow after these; and the odds with which each token of the last step was drawn.
+    std::optional<uint64_t> race_key_after(int count) const;
+    std::span<const uint64_t> allowed_after(std::span<const Token> drafted);
+    std::span<const Odds> latest_odds() const { return odds_; }
+
     Update abort(Finish finish, std::string detail);
 
 private:
     void score_next(std::span<const float> logits, Sampler& sampler);
     void sample_next(Update& update, const PartLogits& logits, Sampler& sampler);
-    Token choose(const PartLogits& logits, Sampler& sampler);
+    Token choose(const PartLogits& logits, Sampler& sampler, Odds& odds);
     std::optional<Draw> draw_for(int row);
     double seconds_run() const { return started ? started->seconds() : 0; }
     std::optional<Finish> limit_reached() const;
@@ -58,6 +64,7 @@ private:
     std::optional<ReplyText> text_;
     std::vector<Probabilities> prompt_probabilities_;
     std::vector<Draw::Adjustment> adjustments_;  // of its latest draw
+    std::vector<Odds> odds_;
     int drafted_ = 0;
     int accepted_ = 0;
     bool ended_ = false;

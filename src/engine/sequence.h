@@ -38,6 +38,7 @@ struct Sequence {
     // The pager's.
     bool running = false;
     int computed = 0;         // how many tokens its pages hold
+    int cached = 0;           // how many they held when it last started; see PageLayout::overlaps
     PageTables tables;        // the state's has at most one page
     std::vector<Load> loads;  // pages that are still on disk
     int offered = 0;          // runs of page_positions that the tree has been given

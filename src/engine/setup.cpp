@@ -37,6 +37,10 @@ EngineSetup engine_setup(Model& model) {
     for (const Pass& pass : std::span(model.plan().passes).subspan(1)) {
         if (pass.hidden) setup.speculation.mtp_hidden_for_all_rows.push_back(pass.hidden->all_rows);
     }
+    setup.speculation.head = placement.head;
+    setup.speculation.lookup_bytes = placement.lookup_bytes;
+    // Its first row after a cached prefix needs the state of the row before.
+    setup.model.layout.overlaps = placement.speculation == Speculation::eagle3;
     if (model.draft() != nullptr) setup.speculation.draft_model = runnable(*model.draft());
     if (options.cache_folder) setup.disk = {*options.cache_folder, options.cache_disk, model.digest()};
     return setup;

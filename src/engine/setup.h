@@ -7,6 +7,7 @@
 
 #include "engine/kv_cache/disk_cache.h"
 #include "engine/kv_cache/layout.h"
+#include "plan/head_facts.h"
 #include "runtime/options.h"
 
 namespace taruca {
@@ -32,6 +33,8 @@ struct SpeculationSetup {
     std::vector<bool> mtp_hidden_for_all_rows;  // for each of the head's passes; see Hidden
     std::optional<Runnable> draft_model;
     DraftWatcher watcher;
+    HeadFacts head;
+    uint64_t lookup_bytes = 0;  // for what it learns
 };
 
 struct EngineSetup {

@@ -24,6 +24,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int download_attempts = 7;  // over a minute
+constexpr size_t max_heads_tried = 4;
 
 std::optional<ModelName> find_name(const std::string& text) {
     return parse_model_name(cached_name(text));
@@ -222,6 +223,48 @@ void add_projector(const ModelName& name, const Fetch& fetch) {
     }
 }
 
+// Those in the model's own folder, where it will look for them. The best first.
+std::vector<std::string> heads_of(const Snapshot& snapshot, const Variant& variant,
+                                  const std::vector<std::string_view>& prefixes) {
+    if (!snapshot.listing || variant.entry.empty()) return {};
+    const fs::path entry = variant.entry;
+    std::vector<std::string> names;
+    for (const fs::path path : paths_in(*snapshot.listing)) {
+        if (path.extension() == ".gguf" && path.parent_path() == entry.parent_path())
+            names.push_back(path.filename().string());
+    }
+    std::vector<std::string> paths;
+    for (const std::string_view prefix : prefixes) {
+        for (const std::string& name : heads_for(entry.filename().string(), prefix, names)) {
+            if (!parse_shard_name(name)) paths.push_back((entry.parent_path() / name).generic_string());
+        }
+    }
+    return paths;
+}
+
+void add_head(const ModelName& name, const std::vector<std::string_view>& prefixes, const Fetch& fetch) {
+    const RepositoryCache cache(name.repository);
+    for (const Snapshot& snapshot : cache.snapshots()) {
+        const Variant* variant = find_whole(snapshot, name.quant, {});
+        if (variant == nullptr) continue;
+        const std::vector<std::string> paths = heads_of(snapshot, *variant, prefixes);
+        const auto is_here = [&](const std::string& path) { return snapshot.holds(path); };
+        if (paths.empty() || std::ranges::any_of(paths, is_here) || is_offline()) return;
+        Listing listing = Remote(name.repository, optional_attempts).list(snapshot.commit);
+        Remote remote(name.repository, download_attempts);
+        Download download(remote, name.repository, snapshot.commit, std::move(listing), fetch);
+        for (size_t index = 0;; ++index) {
+            try {
+                return download.gguf({paths[index]});
+            } catch (const HttpError&) {
+                throw;
+            } catch (const Error&) {
+                if (index + 1 == std::min(paths.size(), max_heads_tried)) throw;
+            }
+        }
+    }
+}
+
 fs::path outline_newest(const ModelName& name, const fs::path& folder, const IsEnough& is_enough) {
     Remote remote(name.repository, download_attempts);
     try {
@@ -243,12 +286,14 @@ fs::path outline_newest(const ModelName& name, const fs::path& folder, const IsE
     }
 }
 
-// A projector goes with the last of its models.
+// A projector or a head goes with the last of its models.
 Variant with_orphans(const Snapshot& snapshot, const Variant& variant) {
     const auto stays = [&](const Variant& other) { return &other != &variant && snapshot.holds(other); };
     Variant doomed = variant;
-    if (std::ranges::none_of(snapshot.variants, stays))
-        std::ranges::copy(projectors_of(snapshot, variant), std::back_inserter(doomed.files));
+    if (std::ranges::any_of(snapshot.variants, stays)) return doomed;
+    std::ranges::copy(projectors_of(snapshot, variant), std::back_inserter(doomed.files));
+    std::ranges::copy(heads_of(snapshot, variant, {"mtp-", "dflash-", "eagle3-"}),
+                      std::back_inserter(doomed.files));
     return doomed;
 }
 
@@ -338,6 +383,29 @@ void fetch_projector(const std::string& name, const Fetch& fetch) {
         hub::add_projector(*parsed, fetch);
     } catch (const Error& error) {
         log_warning("cannot fetch the projector of {}, so it will read only text: {}", name, error.what());
+    }
+}
+
+std::vector<std::string> heads_for(std::string_view model, std::string_view prefix,
+                                   std::vector<std::string> names) {
+    std::erase_if(names, [&](const std::string& name) {
+        const auto shard = parse_shard_name(name);
+        return !name.starts_with(prefix) || (shard && shard->number != 1);
+    });
+    const std::string wanted = fmt::format("{}{}", prefix, model);
+    std::ranges::stable_sort(names, std::greater(), [&](const std::string& name) {
+        return std::ranges::mismatch(name, wanted).in1 - name.begin();
+    });
+    return names;
+}
+
+void fetch_head(const std::string& name, const std::vector<std::string_view>& prefixes, const Fetch& fetch) {
+    const auto parsed = present(name) ? std::nullopt : hub::find_name(name);
+    if (!parsed) return;
+    try {
+        hub::add_head(*parsed, prefixes, fetch);
+    } catch (const Error& error) {
+        log_warning("the drafter of {} is not fetched: {}", name, error.what());
     }
 }
 

@@ -43,6 +43,15 @@ std::filesystem::path outline_model(const std::string& name, const std::filesyst
 // failure is only a warning. Does nothing for a path.
 void fetch_projector(const std::string& name, const Fetch& fetch = {});
 
+// Of the GGUF files in a folder or a repository, those whose own names start with `prefix`, such as "mtp-".
+// The name most like the model's comes first.
+std::vector<std::string> heads_for(std::string_view model, std::string_view prefix,
+                                   std::vector<std::string> names);
+
+// As fetch_projector, for the best head beside a cached GGUF model that passes the check, unless the cache
+// has one.
+void fetch_head(const std::string& name, const std::vector<std::string_view>& prefixes, const Fetch& fetch);
+
 // Downloads whatever the cache lacks of the model's newest version, its projector included, and whatever
 // is damaged there.
 std::filesystem::path pull_model(const std::string& name, const DownloadWatcher& watcher = {});

@@ -23,10 +23,7 @@ Llm::Llm(const std::string& name, LlmOptions given, Needs needs)
       infill(find_infill_tokens(checkpoint.settings, tokenizer)) {
     complete_options(name, checkpoint, options);
     ModelOptions& model = options.model;
-    if (options.draft_model && model.speculation != Speculation::off) {
-        model.draft_model = std::make_shared<const Checkpoint>(
-            open_model(*options.draft_model, LlmOptions{.model = {.cluster = model.cluster}}));
-    }
+    open_drafter(name, checkpoint, options);
     stamps_ = stamp_files(source, checkpoint, options);
     const Placement& placement = placement_.emplace(place(checkpoint, model));
     require_fit(placement);

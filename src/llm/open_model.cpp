@@ -13,7 +13,9 @@
 #include "models/registry.h"
 #include "os/system.h"
 #include "runtime/cluster.h"
+#include "runtime/drafting.h"
 #include "runtime/load/open_checkpoint.h"
+#include "runtime/placement.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace taruca {
@@ -40,6 +42,7 @@ Checkpoint open_stand_in(const std::filesystem::path& path) {
 }
 
 Checkpoint adjusted(Checkpoint checkpoint, const std::string& name, const LlmOptions& options, Needs needs) {
+    if (needs != Needs::network && head_kind(checkpoint)) build_plan(checkpoint);  // which says what it is
     const bool must_generate = needs == Needs::network || needs == Needs::network_and_tokenizer;
     if (const auto task = must_generate ? embedding_task(checkpoint) : std::nullopt) {
         fail("{} is {}, and generates no text; use 'taruca embed' or 'taruca serve'", name,
@@ -92,7 +95,7 @@ Checkpoint open_model(const std::string& name, const LlmOptions& options, Needs 
             is_folder ? Checkpoint() : adjusted(open_stand_in(path), name, options, needs);
         if (is_folder) {
             require_supported(read_huggingface_config(path));
-        } else if (!is_mtp_only(header)) {
+        } else if (!is_mtp_only(header) && !head_kind(header)) {
             build_plan(header);
         }
         if (needs == Needs::network) return;
@@ -120,6 +123,26 @@ void complete_options(const std::string& name, const Checkpoint& model, LlmOptio
     adopt_ollama_options(name, options);
     if (options.max_context && !options.model.context && *options.max_context < trained_context(model))
         options.model.context = options.max_context;
+}
+
+void open_drafter(const std::string& name, const Checkpoint& model, LlmOptions& options) {
+    ModelOptions& own = options.model;
+    if (own.speculation == Speculation::off) return;
+    if (options.draft_model) {
+        own.draft_model = std::make_shared<const Checkpoint>(
+            open_model(*options.draft_model, LlmOptions{.model = {.cluster = own.cluster}}));
+        return;
+    }
+    const bool wants_mtp = own.speculation == Speculation::automatic || own.speculation == Speculation::mtp;
+    if (embedding_task(model) || (wants_mtp && has_mtp_head(model)) || !own.cluster.expired()) return;
+    const auto check = [&](const std::filesystem::path& path) {
+        ModelOptions trial = own;
+        trial.draft_model = std::make_shared<const Checkpoint>(open_stand_in(path));
+        const Placement placement = place(model, trial);
+        require_fit(placement);
+        if (!is_worth_drafting(placement)) fail("it would push the model's experts out of memory");
+    };
+    fetch_head(name, head_prefixes(own.speculation), {.check = check, .is_enough = holds_header});
 }
 
 std::shared_ptr<MediaReader> open_media(const std::string& name, const Checkpoint& model,

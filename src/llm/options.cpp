@@ -381,14 +381,19 @@ constexpr Option engine_options[] = {
      [](Target to, Value value) {
          to.model.output_rows = std::max(to.model.output_rows, value.integer(-1, to.model.rows));
      }},
-    {"--spec", one, "Speculation, which never changes a reply: auto, off, ngram or mtp (default: auto)",
+    {"--spec", one,
+     "Speculation, which never changes a reply: auto, off, ngram, mtp, eagle3 or dflash (default: auto)",
      [](Target to, Value value) {
          using enum Speculation;
-         to.model.speculation =
-             value.choice<Speculation>({{"auto", automatic}, {"off", off}, {"ngram", lookup}, {"mtp", mtp}});
+         to.model.speculation = value.choice<Speculation>({{"auto", automatic},
+                                                           {"off", off},
+                                                           {"ngram", lookup},
+                                                           {"mtp", mtp},
+                                                           {"eagle3", eagle3},
+                                                           {"dflash", dflash}});
      }},
     {"-md,--model-draft,--draft-model", one,
-     "A smaller model to draft with, or a file with the model's MTP head",
+     "A smaller model to draft with, or a head that was trained for the model",
      [](Target to, Value value) {
          if (to.model.speculation == Speculation::lookup)
              fail_usage("--spec ngram uses no draft model; drop it or -md");

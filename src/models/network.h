@@ -15,9 +15,10 @@
 namespace taruca {
 
 struct BuildOptions {
-    std::vector<Adapter> adapters;  // by AdapterId
-    std::optional<int> context;     // the longest sequence, if the user chose it
-    bool mtp = false;               // add its passes, if the model has one
+    std::vector<Adapter> adapters;     // by AdapterId
+    std::optional<int> context;        // the longest sequence, if the user chose it
+    bool mtp = false;                  // add its passes, if the model has one
+    const Checkpoint* head = nullptr;  // or those of this drafter; see head.h
 };
 
 // An adapter on its way into a plan.
@@ -42,5 +43,7 @@ struct Network {
     std::function<void()> add_passes;
     std::optional<EmbeddingTask> embedding;
 };
+
+void warn_of_unused_tensors(const Network& network);
 
 }  // namespace taruca

@@ -9,6 +9,7 @@
 #include "formats/hf/quantized_folder.h"
 #include "models/adapting.h"
 #include "models/blocks/embedding_head.h"
+#include "models/head_architecture.h"
 #include "models/map_weights.h"
 
 // One line for each file in architectures/.
@@ -139,6 +140,8 @@ void require_weights(const Checkpoint& checkpoint) {
     }
 }
 
+}  // namespace
+
 void warn_of_unused_tensors(const Network& network) {
     std::vector<std::string_view> unused;
     for (const auto& [name, tensor] : network.weights.tensors) {
@@ -148,8 +151,6 @@ void warn_of_unused_tensors(const Network& network) {
     log_warning("{} has no use for {} of the model's tensors, such as {}", network.architecture,
                 unused.size(), unused.front());
 }
-
-}  // namespace
 
 Plan build_plan(const Checkpoint& checkpoint, const BuildOptions& options) {
     if (checkpoint.settings.contains(mapping_error_key))
@@ -161,6 +162,7 @@ Plan build_plan(const Checkpoint& checkpoint, const BuildOptions& options) {
     }
     if (checkpoint.settings.architecture() == "clip")
         fail("the file is a projector, not a model; keep it beside its model, or give it with --mmproj");
+    if (head_kind(checkpoint)) fail("this is a drafter, not a model; give it with -md, after its model");
     const Architecture architecture = find_by_name(checkpoint.settings.text(architecture_key));
     if (const char* key = "prism.hadamard.version"; checkpoint.settings.contains(key)) {
         fail(ErrorKind::unsupported,
@@ -176,6 +178,7 @@ Plan build_plan(const Checkpoint& checkpoint, const BuildOptions& options) {
     network.embedding = embedding_task(checkpoint);
     attach_adapters(network);
     const ValueId logits = architecture.build(Scope(network));
+    if (options.head != nullptr) attach_head(network, logits, *options.head);
     insert_control_vectors(network);
     network.plan.finish(logits, network.hidden);
     if (network.add_passes) network.add_passes();
@@ -190,6 +193,7 @@ bool is_encoder(const Checkpoint& checkpoint) {
     const auto is_this_encoder = [&](const Architecture& known) {
         return known.is_encoder && known.name == checkpoint.settings.architecture();
     };
+    if (head_kind(checkpoint)) return false;
     return !checkpoint.settings.flag(checkpoint.settings.own_key("attention.causal"), true) ||
            std::ranges::any_of(all_architectures(), is_this_encoder);
 }
@@ -202,6 +206,7 @@ int layer_count(const Checkpoint& checkpoint) {
 
 bool has_mtp_head(const Checkpoint& checkpoint) {
     return checkpoint.settings.contains(checkpoint.settings.own_key("nextn_predict_layers")) &&
+           !head_kind(checkpoint) &&
            checkpoint.holds(fmt::format("blk.{}.nextn.eh_proj.weight", layer_count(checkpoint)));
 }
 
@@ -223,6 +228,7 @@ std::optional<Token> decoder_start(const Checkpoint& checkpoint) {
 }
 
 Architecture architecture_of(const HuggingFaceConfig& config) {
+    if (const auto head = head_architecture(config.values)) return {.name = head->name, .map = head->map};
     const std::string_view type = config.values.text("model_type");
     for (const Architecture& special : all_architectures()) {
         if (special.suits == nullptr || std::ranges::count(special.model_types, type) == 0) continue;

@@ -235,6 +235,7 @@ uint64_t default_budget() {
 
 void divide_budget(Placement& placement, Overhead overhead) {
     const uint64_t own = program_bytes + bytes_for_a_token * overhead.vocabulary_size +
+                         placement.lookup_bytes +
                          (placement.options.rank_shares.size() > 1 ? bytes_for_a_rank : 0);
     divide_beside(placement, own);
     if (overhead.serves) {

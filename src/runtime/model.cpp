@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "os/progress.h"
+#include "runtime/drafting.h"
 
 namespace taruca {
 namespace {
@@ -41,10 +42,10 @@ std::shared_ptr<void> show_reading(Plan& plan, const std::string& label) {
 Model::Model(Placement placement) : placement_(std::move(placement)) {
     require_fit(placement_);
     for (const AdapterChoice& adapter : adapters()) default_lora_scales_.push_back(adapter.lora_scale);
-    log_info("loading {} of weights on {}, with a context of {}{}",
+    const std::string_view head = describe_head(placement_.speculation);
+    log_info("loading {} of weights on {}, with a context of {}{}{}",
              format_size(footprint().weights - (capacity().expert_cache ? footprint().experts : 0)),
-             device_description(), describe_context(placement_),
-             placement_.speculation == Speculation::mtp ? " and an MTP head" : "");
+             device_description(), describe_context(placement_), head.empty() ? "" : " and ", head);
     if (const std::string shares = placement_.backend->explain(plan(), capacity()); !shares.empty())
         log_info("{}", shares);
     if (capacity().expert_cache) {

@@ -16,8 +16,9 @@ struct Checkpoint;
 
 enum class Device { automatic, cpu, cuda, vulkan, reference };
 
-// `automatic` takes the draft model if one is given, or else the model's head, or else looks tokens up.
-enum class Speculation { off, automatic, lookup, mtp, draft_model };
+// `automatic` takes the drafter that is given, or else the model's MTP head, or else a head beside its file,
+// or else only looks tokens up. Asking for `mtp` may give an `assistant`, as in llama.cpp.
+enum class Speculation { off, automatic, lookup, mtp, draft_model, eagle3, dflash, assistant };
 
 // How ranks share a model.
 enum class Split { layer, tensor };
@@ -90,7 +91,7 @@ struct ModelOptions {
     uint64_t cache_disk = uint64_t{32} << 30;           // the most bytes in that folder
 
     Speculation speculation = Speculation::off;
-    std::shared_ptr<const Checkpoint> draft_model;  // or a file that holds only the model's head
+    std::shared_ptr<const Checkpoint> draft_model;  // or a head for the model
     std::optional<int> draft_length;                // by default it adapts
 };
 

@@ -15,7 +15,7 @@ constexpr int copies_for_a_sequence = 3;
 
 // Drafts longer than these gain little. Each row of one takes a copy of any recurrent state.
 constexpr int max_lookup_draft = 15;
-constexpr int max_model_draft = 7;
+constexpr int max_model_draft = 7;  // by a model that drafts a token at a time, or with such a state
 
 // Between steps, and with a page of slack.
 constexpr int64_t pages_for_window(int window) {

@@ -26,6 +26,10 @@ constexpr int max_source = 16384;
 // Short ones, for embeddings. Each takes a page.
 constexpr int texts_in_a_batch = 64;
 
+// For what look-up learns. The program's own reserve covers the least that an engine takes.
+constexpr uint64_t weights_for_lookup_byte = 24;
+constexpr uint64_t max_lookup_bytes = 64 << 20;
+
 // A draft's rows need experts of their own, which are wasted reads if it is wrong. Unless this share of the
 // experts is in memory, reading outweighs the work that rows can share.
 constexpr double min_cached_share_for_drafts = 0.75;
@@ -62,7 +66,7 @@ uint64_t room_for_draft_model(const ModelOptions& options) {
 }
 
 std::unique_ptr<Backend> backend_for(const Checkpoint& checkpoint, ModelOptions options) {
-    if (options.draft_model && !is_mtp_only(*options.draft_model))
+    if (options.draft_model && !is_mtp_only(*options.draft_model) && !head_kind(*options.draft_model))
         options.device_set_aside += room_for_draft_model(options);
     return make_backend(options, trained_context(checkpoint));
 }
@@ -109,9 +113,14 @@ std::unique_ptr<Placement> place_draft(const Placement& model, const Checkpoint&
 
 Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, const Drafting& drafting) {
     const Checkpoint& whole = drafting.with_mtp ? *drafting.with_mtp : checkpoint;
+    std::optional<Checkpoint> head = drafting.head;
+    if (head && !options.cluster.expired())
+        fail(ErrorKind::unsupported, "{} cannot run on several ranks", describe_head(drafting.kind));
+    if (head && options.quantize) head = quantized_head(std::move(*head), *options.quantize);
     const BuildOptions build{.adapters = open_adapters(options, checkpoint),
                              .context = options.context,
-                             .mtp = drafting.kind == Speculation::mtp};
+                             .mtp = drafting.kind == Speculation::mtp,
+                             .head = head ? &*head : nullptr};
     Placement placement{.plan = build_plan(whole, build),
                         .backend = backend_for(checkpoint, options),
                         .budget = options.memory ? *options.memory : default_budget(),
@@ -122,9 +131,10 @@ Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, 
         fail(ErrorKind::unsupported, "Taruca cannot run the MTP head of this architecture");
     }
     if (drafting.kind != Speculation::off) {
-        const bool cheap = drafting.kind == Speculation::lookup && placement.plan.states.empty();
+        const bool cheap = placement.plan.states.empty();
         placement.max_draft = options.draft_length.value_or(cheap ? max_lookup_draft : max_model_draft);
     }
+    if (head) placement.head = head_facts(*head, placement.vocabulary_size());
     if (placement.plan.encoder_pass()) {
         if (drafting.kind == Speculation::draft_model) fail("a model with an encoder takes no draft model");
         placement.decoder_start = decoder_start(checkpoint);
@@ -135,6 +145,10 @@ Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, 
             std::min(sequences * (1 + placement.max_draft),
                      std::max(ample_output_rows, sequences + placement.max_draft)));
     if (placement.identity) placement.identity->add_device(placement.backend->facts(), placement.footprint);
+    if (drafting.kind != Speculation::off) {
+        placement.lookup_bytes =
+            std::min(placement.footprint.weights / weights_for_lookup_byte, max_lookup_bytes);
+    }
     if (drafting.kind == Speculation::draft_model) placement.draft = place_draft(placement, checkpoint);
     if (const std::shared_ptr<Cluster> cluster = options.cluster.lock()) {
         cluster->share_out(placement, checkpoint, whole, build);
@@ -196,16 +210,21 @@ Placement place(const Checkpoint& checkpoint, const ModelOptions& options) {
         try {
             Placement placement = place_with(checkpoint, options, *choice);
             if (!last && !placement.fits()) fail("it does not fit in memory");
-            if (!last && placement.cached_share < min_cached_share_for_drafts)
+            if (!last && !is_worth_drafting(placement))
                 fail("its drafts are not worth the experts that they would read from disk");
-            if (!fault.empty() && placement.fits())
-                log_warning("the model's MTP head is not used: {}", fault);
+            if (!fault.empty() && placement.fits()) log_warning("{}", fault);
             return placement;
         } catch (const Error& error) {
             if (last) throw;
-            if (choice->kind == Speculation::mtp) fault = error.what();
+            if (const std::string_view head = describe_head(choice->kind); !head.empty())
+                fault = fmt::format("the model's {} is not used: {}", head.substr(head.find(' ') + 1),
+                                    error.what());
         }
     }
+}
+
+bool is_worth_drafting(const Placement& placement) {
+    return placement.cached_share >= min_cached_share_for_drafts;
 }
 
 std::string describe_context(const Placement& placement) {

@@ -6,6 +6,7 @@
 
 #include "formats/checkpoint.h"
 #include "models/embedding_task.h"
+#include "models/head.h"
 #include "plan/backend.h"
 #include "runtime/devices.h"
 #include "runtime/identity.h"
@@ -27,6 +28,8 @@ struct Placement {
     std::optional<ByKind<int>> spare_pages;
     Speculation speculation = Speculation::off;  // never automatic
     int max_draft = 0;
+    HeadFacts head;
+    uint64_t lookup_bytes = 0;         // of the reserve, for what look-up learns
     std::unique_ptr<Placement> draft;  // shares the budget
     std::optional<Identity> identity;  // if there is a cache folder
     uint64_t reserve = 0;              // bytes for the program, the tokenizer and a server's requests
@@ -47,6 +50,9 @@ struct Placement {
 
 // Throws if the model cannot run on the device. One that does not fit is no error yet.
 Placement place(const Checkpoint& checkpoint, const ModelOptions& options);
+
+// False if so many experts stay on disk that drafts would lose time.
+bool is_worth_drafting(const Placement& placement);
 
 // Such as "8192 positions (all of the model's)".
 std::string describe_context(const Placement& placement);

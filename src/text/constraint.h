@@ -24,6 +24,10 @@ public:
     virtual bool weighs_logits() const { return false; }
 
     virtual void accept(Token token) = 0;
+
+    // For a drafter: what would be allowed after these further tokens, or anything if it cannot tell. It does
+    // not throw, and changes nothing that the other functions give.
+    virtual std::span<const uint64_t> allowed_after(std::span<const Token> /*draft*/) { return {}; }
 };
 
 }  // namespace taruca

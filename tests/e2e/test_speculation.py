@@ -107,6 +107,14 @@ def test_stop_strings_and_grammars_cut_a_draft_short(taruca):
     assert drafts_in(result)[1] > 0
 
 
+def test_what_a_grammar_forces_is_drafted(taruca, chat_model):
+    flags = ["run", chat_model, "-p", "Hi", "--temp", 0, "-t", 1, "--spec", "ngram", "--draft", 7]
+    text = "Seven quiet herons wait beside the frozen mill pond until morning comes"
+    result = taruca(*flags, "--regex", text)
+    assert result.stdout == text + "\n"
+    assert drafts_in(result)[1] >= 8
+
+
 def test_a_drafter_that_is_missing_or_unfit_is_named(taruca, chat_model, tmp_path):
     model = with_tokenizer(VARIANTS["llama"].write(tmp_path / "model"))
 
@@ -116,7 +124,7 @@ def test_a_drafter_that_is_missing_or_unfit_is_named(taruca, chat_model, tmp_pat
     assert "--spec mtp needs an MTP head" in error("--spec", "mtp")
     assert "the draft model has none" in error("--spec", "mtp", "-md", model)
     assert "another vocabulary" in error("-md", chat_model)
-    assert "auto, off, ngram, mtp" in error("--spec", "on", status=2)
+    assert "auto, off, ngram, mtp, eagle3, dflash" in error("--spec", "on", status=2)
     assert "--draft is 64" in error("--draft", 64, status=2)
     assert "-md" in error("--spec", "ngram", "-md", model, status=2)
     assert "--cache-dir" in error("--cache-disk", "1G", status=2)

@@ -2,6 +2,7 @@
 
 #include "engine/rig.h"
 #include "engine/speculative/draft_policy.h"
+#include "engine/speculative/lookup.h"
 
 namespace taruca::testing {
 namespace {
@@ -35,7 +36,10 @@ TEST_P(EachDrafter, NeverChangesAReply) {
             FakeExecutor draft(other.capacity, other.window,
                                fake_vocabulary - (seed % 2 == 0 ? 0 : below(random, 3) - 1));
             speculation.draft_model = draft.runnable(*other.context);
-            options.adjust = [&](EngineSetup& setup) { setup.speculation = speculation; };
+            options.adjust = [&](EngineSetup& setup) {
+                setup.speculation = speculation;
+                setup.model.layout.overlaps = seed % 3 == 1;
+            };
             Rig rig(options);
             std::vector<Tokens> texts;
             ASSERT_NO_FATAL_FAILURE(run_random_schedule(rig, random, coverage, texts));
@@ -148,6 +152,76 @@ TEST(Speculation, LookupCopiesAPassageAndFindsItAgainAfterEachEdit) {
     EXPECT_LT(rig.engine.statistics().steps, 295 / 16 + 16);
 }
 
+// Asks for a reply that its own text gives no clue to, and returns how many of its tokens were drafted.
+std::pair<int, int> drafts_for_recital(Rig& rig, const Tokens& text, const std::string& salt,
+                                       bool use_cache = true) {
+    rig.executor.tamper = [&](const Row& row, std::span<float> logits) { logits[text.at(row.index)] = 100; };
+    const Outcome outcome =
+        *rig.complete({.prompt = {1}, .max_tokens = 200, .use_cache = use_cache, .cache_salt = salt}).outcome;
+    return {outcome.draft_n, outcome.draft_n_accepted};
+}
+
+TEST(Speculation, LookupRemembersEarlierRequestsOfTheSameSaltAlone) {
+    const RigOptions options{.capacity = {.pages = {40}}, .adjust = [](EngineSetup& setup) {
+                                 setup.speculation = {Speculation::lookup, 15, false};
+                             }};
+    const Tokens text = random_tokens(200, 1);
+    Rig rig(options);
+    const std::pair<int, int> first = drafts_for_recital(rig, text, "a");
+    EXPECT_LT(first.second, 30);
+    EXPECT_EQ(drafts_for_recital(rig, text, "b", false), first);
+    EXPECT_EQ(drafts_for_recital(rig, text, "b"), first);
+    EXPECT_EQ(drafts_for_recital(rig, text, "a", false), first);
+    const std::pair<int, int> second = drafts_for_recital(rig, text, "a");
+    EXPECT_GT(second.second, 175);
+
+    Rig alone(options);
+    drafts_for_recital(alone, text, "a");
+    EXPECT_EQ(drafts_for_recital(alone, text, "a"), second);
+}
+
+TEST(Speculation, LookupLearnsTheOddsOfTokensThatWereNeverDrawn) {
+    Experience experience(1 << 20);
+    const Tokens prompt{1, 2, 3};
+    Odds odds;
+    odds.add(7, 0.9F);
+    odds.add(8, 0.1F);
+    Guesser(prompt).learn(experience, 8, odds);
+    Guesser guesser(prompt);
+    guesser.restart();
+    EXPECT_EQ(guesser.guess(experience, {}).value().token, 7);
+    guesser.restart();
+    const uint64_t without_seven = ~(uint64_t{1} << 7);
+    EXPECT_EQ(guesser.guess(experience, {.allowed = {&without_seven, 1}}).value().token, 8);
+}
+
+TEST(Speculation, WhatLookupLearnsIsBoundedAndKeepsTheLatest) {
+    constexpr size_t limit = 200'000;
+    BySalt<Experience> all;
+    std::mt19937 random(1);
+    const auto of = [&](const std::string& salt) -> Experience& {
+        return all.of(Generation({}, {.prompt = {1}, .lora_scales = std::vector<float>(), .cache_salt = salt},
+                                 9, nullptr),
+                      limit);
+    };
+    for (const char* salt : {"a", "b", "c"}) {
+        Experience& experience = of(salt);
+        Tokens text(700);
+        for (int request = 0; request < 20; ++request) {
+            for (Token& token : text) token = below(random, 50000);
+            Guesser guesser(Tokens{1});
+            for (const Token token : text) guesser.learn(experience, token, {{token}, {1}});
+            experience.texts.append(text);
+            ASSERT_LE(experience.bytes(), limit);
+        }
+        EXPECT_EQ(experience.texts.at(experience.texts.find(std::span(text).first(40), 0).place), text[40]);
+        EXPECT_NE(experience.contexts.find(std::span(text).subspan(697, 2)), nullptr);
+        all.shrink_to(2 * limit + 2);
+    }
+    EXPECT_GT(of("b").texts.size(), 0);
+    EXPECT_EQ(of("a").texts.size(), 0);
+}
+
 TEST(Speculation, TheDraftsOfSideRequestsLeaveAConversationItsSnapshot) {
     Rig rig({.capacity = {.pages = {100, 0, 12}},
              .adjust = [](EngineSetup& setup) { setup.speculation = {Speculation::lookup, 7, false}; }});
@@ -175,7 +249,7 @@ double simulate(double row_cost, double draft_cost, double acceptance) {
         DraftPolicy::Candidate candidate{.horizon = 128};
         for (int index = 1; index <= 7; ++index)
             candidate.prospect.chances.push_back(std::pow(record.chance(), index));
-        const int length = policy.choose({&candidate, 1}).front();
+        const int length = policy.choose({&candidate, 1}).front().length;
         policy.observe_drafting({length, length}, noisy(length * draft_cost));
         policy.observe_step(1 + length, noisy(1 + length * row_cost));
         seconds += 1 + length * (row_cost + draft_cost);
@@ -188,6 +262,22 @@ double simulate(double row_cost, double draft_cost, double acceptance) {
         }
     }
     return tokens / seconds;
+}
+
+TEST(DraftPolicy, TakesTheBetterSource) {
+    DraftPolicy policy;
+    for (int step = 0; step < 100; ++step) {
+        policy.observe_step(1 + step % 8, 1 + 0.03 * (step % 8));
+        policy.observe_drafting({1, 1 + step % 4}, 0.05 + 0.005 * (step % 4));
+    }
+    const Drafter::Prospect head{{0.8, 0.64, 0.5}};
+    const auto choice_beside = [&](std::vector<double> looked_up) {
+        const DraftPolicy::Candidate candidate{head, std::move(looked_up), 128};
+        const DraftPolicy::Choice choice = policy.choose({&candidate, 1}).front();
+        return std::pair(choice.length, choice.looked_up);
+    };
+    EXPECT_EQ(choice_beside(std::vector(15, 0.95)), std::pair(15, true));
+    EXPECT_EQ(choice_beside({0.3}), std::pair(3, false));
 }
 
 TEST(DraftPolicy, ComesCloseToTheBestFixedLengthWhateverTheCosts) {

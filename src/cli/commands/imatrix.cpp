@@ -55,6 +55,10 @@ void imatrix_command(CommandLine& line) {
     }
     options.model.speculation = Speculation::automatic;  // so that any MTP head is in the plan
     Placement placement = place(checkpoint, options.model);
+    if (placement.speculation != Speculation::mtp) {
+        options.model.speculation = Speculation::off;  // a head of another kind is no part of the model
+        placement = place(checkpoint, options.model);
+    }
     const Windows windows = text.read(Tokenizer(checkpoint.settings), placement);
     Model model(std::move(placement));
     {

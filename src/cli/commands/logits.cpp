@@ -161,8 +161,8 @@ void logits_command(CommandLine& line) {
     if (drafts > 0) options.model.speculation = Speculation::mtp;
 
     Placement placement = place(open_model(name, options), options.model);
-    if (drafts > 0 && placement.plan.passes.size() == 1)
-        fail(ErrorKind::unsupported, "Taruca cannot run this architecture's MTP head");
+    if (drafts > 0 && placement.speculation != Speculation::mtp)
+        fail(ErrorKind::unsupported, "--drafts takes only an MTP head; see 'run --draft-log'");
     require_fit(placement);
     check_tokens(tokens, drafts, placement, !embeddings.empty());
     const OtherInputs inputs = read_other_inputs(embeddings, positions, tokens);

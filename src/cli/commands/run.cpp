@@ -157,7 +157,7 @@ void run_command(CommandLine& line) {
     line.add("--no-history", Arity::none, "Keep nothing that you type on disk (or set TARUCA_NO_HISTORY=1)",
              [&](const FlagValue&) { setup.keeps_history = false; });
     add_attachment_options(line, setup.attachments);
-    line.add("--draft-log", draft_log_path, "Write an MTP head's or a draft model's own logits to this file");
+    line.add("--draft-log", draft_log_path, "Write a head's or a draft model's own logits to this file");
     add_all_options(line, options);
     parse_with_foreign_flags(line);
     setup.format = std::exchange(options.format, {});  // so that a chat can end it

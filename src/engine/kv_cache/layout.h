@@ -18,6 +18,8 @@ struct PageLayout {
     bool has_gaps = false;
     // A longer text has other keys at every position; see Rope.
     int short_context = std::numeric_limits<int>::max();
+    // A sequence computes the last cached row again, where the cache lets it resume there.
+    bool overlaps = false;
 
     bool has(PageKind kind) const { return capacity.pages[kind] > 0; }
 

@@ -19,7 +19,14 @@ PrefixTree::Match Pager::find(const Sequence& sequence) const {
     for (int limit = sequence.use_cache ? sequence.first_output() : 0;;) {
         PrefixTree::Match match = tree_.find(sequence.keys, limit);
         limit = sequence.start_of_group(match.length);
-        if (limit == match.length) return match;
+        if (limit != match.length) continue;
+        // The row must lie in a page that the sequence copies.
+        const int earlier = limit - (limit % page_positions == 1 ? 2 : 1);
+        if (!layout_.overlaps || earlier <= 0 || sequence.start_of_group(earlier) != earlier) return match;
+        PrefixTree::Match shorter = tree_.find(sequence.keys, earlier);
+        shorter.overlaps = true;
+        shorter.known = match.known > match.length ? match.known : 0;
+        return shorter.length == earlier ? shorter : match;
     }
 }
 
@@ -54,6 +61,7 @@ bool Pager::start(Sequence& sequence, const PrefixTree::Match& match, int promis
     // Two texts part here, so a third may well.
     if (match.known > match.length) sequence.marks.push_back(match.known);
     sequence.running = true;
+    sequence.cached = match.length + (match.overlaps ? 1 : 0);
     sequence.offered = match.length / page_positions;
     sequence.start_time = clock_;
     if (!sequence.started) sequence.started.emplace();

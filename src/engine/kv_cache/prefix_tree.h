@@ -28,6 +28,7 @@ public:
         int known = 0;   // how far the kinds that are kept whole match, which may be further
         // In order, up to the one in which `length` ends. Windowed ones begin at first_window_page(length).
         ByKind<std::vector<Source>> sources;
+        bool overlaps = false;  // the row at `length` is cached too
     };
 
     // `disk` may be null.

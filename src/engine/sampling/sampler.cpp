@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "engine/sampling/chain.h"
+#include "engine/sampling/race.h"
 
 namespace taruca {
 namespace {
@@ -80,24 +81,11 @@ void ban_others(std::span<float> logits, std::span<const uint64_t> allowed) {
     }
 }
 
-// Output number `index` of the SplitMix64 generator.
-uint64_t random_bits(uint64_t seed, uint64_t index) {
-    uint64_t bits = seed + (index + 1) * 0x9E3779B97F4A7C15U;
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9U;
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBU;
-    return bits ^ (bits >> 31);
-}
-
 uint64_t position_key(const SamplingOptions& options, std::span<const Token> history) {
-    return random_bits(random_bits(options.seed, 0), history.size());
+    return race_key(options.seed, history.size());
 }
 
-double random_fraction(uint64_t key, uint64_t index) {
-    return static_cast<double>(random_bits(key, index) >> 11) * 0x1p-53;
-}
-
-// A race: each candidate arrives after an exponential time with its weight as the rate, and so comes first
-// in proportion to that weight. Unlike a walk along cumulative sums, this needs the candidates in no order.
+// Unlike a walk along cumulative sums, a race needs the candidates in no order.
 Token draw(std::span<const Candidate> candidates, uint64_t key) {
     Token winner = candidates.front().token;
     double earliest = std::numeric_limits<double>::infinity();
@@ -219,6 +207,11 @@ std::span<const Candidate> Sampler::candidates(std::span<const float> logits, st
     return candidates_;
 }
 
+std::span<const Candidate> Sampler::best(std::span<const float> logits, int count) {
+    select(logits, -infinity, count);
+    return candidates_;
+}
+
 void Sampler::find_usual_candidates(std::span<const float> logits, std::span<const Token> history,
                                     const SamplingOptions& options, std::span<const uint64_t> allowed) {
     logits = adjust(logits, history, options, allowed);
@@ -329,6 +322,15 @@ Probabilities Sampler::score_draw(Token chosen, int top) {
     });
     std::transform(candidates_.begin(), end, std::back_inserter(result.top), scored);
     return result;
+}
+
+Odds Sampler::odds_of_draw() const {
+    const auto total = static_cast<float>(total_weight(candidates_));
+    Odds odds;
+    for (const Candidate& candidate : candidates_) {
+        if (candidate.weight > total / 256) odds.add(candidate.token, candidate.weight / total);
+    }
+    return odds;
 }
 
 Probabilities Sampler::score(std::span<const float> logits, Token chosen, int top) {

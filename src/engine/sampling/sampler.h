@@ -5,6 +5,7 @@
 
 #include "engine/request.h"
 #include "engine/sampling/candidates.h"
+#include "engine/sampling/odds.h"
 #include "engine/sampling/sampling_options.h"
 #include "plan/draw.h"
 
@@ -28,11 +29,15 @@ public:
                                           const SamplingOptions& options,
                                           std::span<const uint64_t> allowed = {}, SamplerState state = {});
 
+    // So many of the largest logits, in no order. Valid until the next call. Throws for NaN or +infinity.
+    std::span<const Candidate> best(std::span<const float> logits, int count);
+
     // The log probabilities of `chosen` and of the `top` best. Throws as sample() does.
     Probabilities score(std::span<const float> logits, Token chosen, int top);
 
     // The same, among the candidates of the latest sample().
     Probabilities score_draw(Token chosen, int top);
+    Odds odds_of_draw() const;
 
 private:
     void find_usual_candidates(std::span<const float> logits, std::span<const Token> history,

@@ -18,6 +18,25 @@ constexpr double margin = 1.1;
 constexpr double trial_share = 0.005;
 constexpr double backlog_step_seconds = 0.1;
 
+struct Offer {
+    int length = 0;
+    double tokens = 0;  // that are likely to stand
+    double seconds = 0;
+    double profit = 0;
+};
+
+Offer best_offer(std::span<const double> chances, double price, double start_seconds, double token_seconds) {
+    Offer offer{.seconds = margin * start_seconds};
+    for (const double chance : chances) {
+        if (chance * price <= margin * token_seconds) break;
+        ++offer.length;
+        offer.tokens += chance;
+        offer.seconds += margin * token_seconds;
+    }
+    offer.profit = offer.tokens * price - offer.seconds;
+    return offer.profit > 0 ? offer : Offer();
+}
+
 }  // namespace
 
 void CostModel::observe(Drafter::Work work, double seconds) {
@@ -54,13 +73,12 @@ void CostModel::observe(Drafter::Work work, double seconds) {
 
 // A token is worth the time that it takes at the best rate, and the best rate depends on the lengths that
 // are chosen at that price. A few rounds settle it.
-std::vector<int> DraftPolicy::choose(std::span<const Candidate> candidates) {
-    std::vector<int> lengths(candidates.size());
-    if (model_.run() == 0) return lengths;
+std::vector<DraftPolicy::Choice> DraftPolicy::choose(std::span<const Candidate> candidates) {
+    std::vector<Choice> choices(candidates.size());
+    if (model_.run() == 0) return choices;
     const auto sequences = static_cast<double>(candidates.size());
     const double plain_seconds = model_.run() + (sequences - 1) * model_.row();
-    const double token_seconds =
-        margin * (model_.row() + (drafter_.run() + (sequences - 1) * drafter_.row()) / sequences);
+    const double run_seconds = (drafter_.run() + (sequences - 1) * drafter_.row()) / sequences;
 
     double price = plain_seconds / sequences;
     for (int round = 0; round < 3; ++round) {
@@ -68,26 +86,22 @@ std::vector<int> DraftPolicy::choose(std::span<const Candidate> candidates) {
         double seconds = plain_seconds;
         for (size_t index = 0; index < candidates.size(); ++index) {
             const Candidate& candidate = candidates[index];
-            int length = 0;
-            double gained = 0;
-            for (const double chance : candidate.prospect.chances) {
-                if (chance * price <= token_seconds) break;
-                gained += chance;
-                ++length;
-            }
-            const double rounds_left = candidate.horizon / (1 + gained);
-            if ((gained * price - length * token_seconds) * rounds_left <= backlog_seconds(candidate))
-                length = 0;
-            lengths[index] = length;
-            if (length == 0) continue;
-            tokens += gained;
-            seconds += length * token_seconds;
+            const Offer free = best_offer(candidate.looked_up, price, 0, model_.row());
+            const bool at_once = candidate.prospect.at_once;
+            const Offer paid = best_offer(candidate.prospect.chances, price, at_once ? run_seconds : 0,
+                                          model_.row() + (at_once ? drafter_.row() : run_seconds));
+            const double rounds_left = candidate.horizon / (1 + paid.tokens);
+            const bool pays = (paid.profit - free.profit) * rounds_left > backlog_seconds(candidate);
+            const Offer& taken = pays ? paid : free;
+            choices[index] = {taken.length, !pays, taken.profit};
+            tokens += taken.tokens;
+            seconds += taken.seconds;
         }
         price = seconds / tokens;
     }
     savings_ += trial_share * plain_seconds;
-    add_trial(candidates, lengths);
-    return lengths;
+    add_trial(candidates, choices);
+    return choices;
 }
 
 int DraftPolicy::backlog_rows() const {
@@ -108,14 +122,21 @@ double DraftPolicy::backlog_seconds(const Candidate& candidate) const {
     return candidate.prospect.backlog * drafter_.row();
 }
 
-// The sequences take turns.
-void DraftPolicy::add_trial(std::span<const Candidate> candidates, std::span<int> lengths) {
+// The sequences take turns. A trial shows what the drafter's tokens are worth, or without one what a row
+// costs.
+void DraftPolicy::add_trial(std::span<const Candidate> candidates, std::span<Choice> choices) {
     const size_t index = ++turn_ % candidates.size();
-    const double cost = model_.row() + drafter_.run() + backlog_seconds(candidates[index]);
-    if (lengths[index] > 0) savings_ = std::min(savings_, cost);
-    if (lengths[index] > 0 || candidates[index].prospect.chances.empty() || cost > savings_) return;
-    savings_ = 0;
-    lengths[index] = 1;
+    const Candidate& candidate = candidates[index];
+    Choice& choice = choices[index];
+    const bool looks_up = candidate.prospect.chances.empty();
+    const double cost =
+        model_.row() + (looks_up ? 0 : drafter_.run() + backlog_seconds(candidate) + choice.profit);
+    if (choice.length > 0 && choice.looked_up == looks_up) {
+        savings_ = std::min(savings_, cost);
+    } else if (cost <= savings_ && !(looks_up && candidate.looked_up.empty())) {
+        savings_ = 0;
+        choice = {1, looks_up};
+    }
 }
 
 }  // namespace taruca

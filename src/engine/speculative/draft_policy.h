@@ -22,16 +22,23 @@ private:
     std::array<Pair, 2> covariance_{};
 };
 
-// Chooses the lengths of drafts, for the most tokens a second.
+// Chooses the sources and lengths of drafts, for the most tokens a second.
 class DraftPolicy {
 public:
     struct Candidate {
-        Drafter::Prospect prospect;
-        int horizon;  // tokens that the reply is likely to go on for
+        Drafter::Prospect prospect;     // of the drafter with a model, if there is one
+        std::vector<double> looked_up;  // the chances of look-up, which costs only its rows
+        int horizon;                    // tokens that the reply is likely to go on for
+    };
+
+    struct Choice {
+        int length = 0;
+        bool looked_up = false;
+        double profit = 0;  // seconds
     };
 
     // One candidate for each sequence of a step without prompts.
-    std::vector<int> choose(std::span<const Candidate> candidates);
+    std::vector<Choice> choose(std::span<const Candidate> candidates);
 
     // How many rows of backlog a step can afford.
     int backlog_rows() const;
@@ -41,7 +48,7 @@ public:
 
 private:
     double backlog_seconds(const Candidate& candidate) const;
-    void add_trial(std::span<const Candidate> candidates, std::span<int> lengths);
+    void add_trial(std::span<const Candidate> candidates, std::span<Choice> choices);
 
     CostModel model_;
     CostModel drafter_;

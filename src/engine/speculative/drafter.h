@@ -33,6 +33,7 @@ public:
     struct Prospect {
         std::vector<double> chances;  // for each token that it could draft, that it and all before are right
         int backlog = 0;              // tokens of the text that it would have to read first
+        bool at_once = false;         // one run of its model gives the whole draft
     };
 
     // Of a model.
@@ -50,7 +51,7 @@ public:
     virtual Work draft(std::span<Part> parts, int backlog_rows) = 0;
 
     // Called after every run of the model and its sampling, before the step is accounted for.
-    virtual void observe(std::span<const Part> parts) = 0;
+    virtual void observe(std::span<const Part> parts, const Batch& batch) = 0;
 
     virtual void forget(RequestId id) = 0;
 };

@@ -27,9 +27,8 @@ public:
     Prospect prospect(Generation& generation, int max) override {
         const auto shadow = shadows_.find(generation.id());
         const int backlog = generation.size() - 1 - (shadow == shadows_.end() ? 0 : shadow->second.computed);
-        return {
-            draft_sampler_.chances(generation.id(), std::clamp(model_.context - generation.size(), 0, max)),
-            backlog};
+        return {draft_sampler_.chances(generation, std::clamp(model_.context - generation.size(), 0, max)),
+                backlog};
     }
 
     Work draft(std::span<Part> parts, int backlog_rows) override {
@@ -59,7 +58,7 @@ public:
         return work;
     }
 
-    void observe(std::span<const Part> parts) override {
+    void observe(std::span<const Part> parts, const Batch& /*batch*/) override {
         draft_sampler_.observe(parts);
         for (Part& part : std::exchange(parts_, {})) {
             Shadow& shadow = shadow_of(part);

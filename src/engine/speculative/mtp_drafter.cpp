@@ -31,10 +31,11 @@ public:
         : model_(setup.model),
           all_rows_(setup.speculation.mtp_hidden_for_all_rows),
           blocks_(static_cast<int>(all_rows_.size())),
+          hides_first_row_(setup.speculation.kind == Speculation::eagle3),
           draft_sampler_(setup, tokenizer) {}
 
     Prospect prospect(Generation& generation, int max) override {
-        return {draft_sampler_.chances(generation.id(), max)};
+        return {draft_sampler_.chances(generation, max)};
     }
 
     Work draft(std::span<Part> parts, int /*backlog_rows*/) override {
@@ -51,7 +52,7 @@ public:
         }
     }
 
-    void observe(std::span<const Part> parts) override {
+    void observe(std::span<const Part> parts, const Batch& /*batch*/) override {
         draft_sampler_.observe(parts);
         keep_hidden(parts);
         for (int pass = 1; pass <= blocks_; ++pass) {
@@ -78,11 +79,14 @@ private:
         return trails_.try_emplace(static_cast<const Generation&>(sequence).id(), blocks_ + 1).first->second;
     }
 
-    // The cache holds no hidden states, so the first row after a cached prefix starts from zeros, as row 0
-    // does.
+    // The cache holds no hidden states. Unless the sequence overlaps its cached prefix, the first row after
+    // that starts from zeros, as row 0 does.
     void resume(const Part& part) {
         std::vector<Trail>& trails = trails_of(*part.sequence);
-        if (trails.front().end != part.first) std::ranges::fill(trails, Trail{part.first});
+        const int written = std::max(part.first, part.sequence->cached);
+        if (trails.front().end == part.first || trails.front().end == written) return;
+        std::ranges::fill(trails, Trail{written});
+        trails.front().end = part.first;
     }
 
     void keep_hidden(std::span<const Part> parts) {
@@ -113,6 +117,7 @@ private:
             if (owners_.empty() || owners_.back() != &sequence) {
                 owners_.push_back(&sequence);
                 batch_.sequences.push_back(sequence.view());
+                if (hides_first_row_) batch_.sequences.back().source_length = 1;
             }
             Row row = text_row(sequence.token(index), static_cast<int>(owners_.size()) - 1, index,
                                drafts && index + 1 == end);
@@ -131,7 +136,7 @@ private:
         std::span<const float> logits = model_.executor->run(batch_);
         std::span<const float> hidden = model_.executor->hidden();
         const bool all_rows = all_rows_[pass - 1];
-        const size_t given = all_rows ? batch_.rows.size() : logits.size() / model_.vocabulary_size;
+        const size_t given = all_rows ? batch_.rows.size() : logits.size() / draft_sampler_.width();
         const size_t width = given == 0 ? 0 : hidden.size() / given;
         for (const Row& row : batch_.rows) {
             std::vector<Trail>& trails = trails_of(*owners_[row.sequence]);
@@ -145,8 +150,8 @@ private:
             if (row.index < owners_[row.sequence]->size()) trails[pass - 1].hidden.erase(row.index - 1);
             if (!row.wants_logits) continue;
             draft_sampler_.sample(static_cast<Generation&>(*owners_[row.sequence]),
-                                  logits.first(model_.vocabulary_size));
-            logits = logits.subspan(model_.vocabulary_size);
+                                  logits.first(draft_sampler_.width()));
+            logits = logits.subspan(draft_sampler_.width());
         }
         ++work_.runs;
         work_.rows += static_cast<int>(batch_.rows.size());
@@ -158,6 +163,7 @@ private:
     Runnable model_;
     std::vector<bool> all_rows_;
     int blocks_;
+    bool hides_first_row_;  // EAGLE was trained without one
     DraftSampler draft_sampler_;
     std::map<RequestId, std::vector<Trail>> trails_;  // by pass
     Batch batch_;

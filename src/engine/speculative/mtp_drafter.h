@@ -7,7 +7,7 @@
 
 namespace taruca {
 
-// Drafts with the model's own MTP head, whose cache lies in the model's pages.
+// Drafts with the model's own MTP head or with EAGLE-3, whose cache lies in the model's pages.
 std::unique_ptr<Drafter> make_mtp_drafter(const EngineSetup& setup, const Tokenizer* tokenizer);
 
 }  // namespace taruca

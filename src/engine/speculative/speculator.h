@@ -5,10 +5,12 @@
 #include "engine/scheduler.h"
 #include "engine/setup.h"
 #include "engine/speculative/draft_policy.h"
+#include "engine/speculative/lookup.h"
 
 namespace taruca {
 
-// Adds drafts to an engine's steps: a drafter makes them, and the policy says how long they should be.
+// Adds drafts to an engine's steps: look-up or a drafter with a model makes them, and the policy says which,
+// and how long they should be.
 class Speculator {
 public:
     Speculator(const EngineSetup& setup, const Tokenizer* tokenizer);
@@ -17,14 +19,17 @@ public:
     void draft(std::span<Part> parts, Scheduler& scheduler);
 
     // After the parts have been run and sampled, which took so long.
-    void observe(std::span<const Part> parts, double seconds);
+    void observe(std::span<const Part> parts, const Batch& batch, double seconds);
 
-    void forget(RequestId id) { drafter_->forget(id); }
+    // Once its last step has been observed.
+    void forget(const Generation& generation);
 
 private:
-    std::unique_ptr<Drafter> drafter_;
+    std::unique_ptr<Drafter> drafter_;  // null if there is only look-up
+    std::optional<Lookup> lookup_;      // none if that drafter must always draft
     DraftPolicy policy_;
     int longest_;
+    int longest_by_drafter_;
     bool adaptive_;
 };
 

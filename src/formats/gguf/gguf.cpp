@@ -193,6 +193,8 @@ StoredTensor read_tensor(const InputFile& file, HeaderReader& reader, int64_t al
     const int64_t values = checked_value_count(file, tensor);
 
     const auto type_id = reader.number<uint32_t>("type");
+    // A drafter's tokens are 64-bit integers.
+    const bool holds_tokens = tensor.name == "d2t" && type_id == gguf_index_type + 1;
     tensor.holds_indices = type_id == gguf_index_type && is_gguf_index_table(tensor.name);
     tensor.type = tensor.holds_indices ? TensorType::f32 : gguf_tensor_type(type_id);
     tensor.type_name = gguf_type_name(type_id);
@@ -206,6 +208,10 @@ StoredTensor read_tensor(const InputFile& file, HeaderReader& reader, int64_t al
     } else if (type_id == fp8_type) {
         tensor.byte_format = ByteTensor::Format::e4m3;
         tensor.bytes = values;
+    }
+    if (holds_tokens) {
+        tensor.byte_format = ByteTensor::Format::i64;
+        tensor.bytes = values * sizeof(int64_t);
     }
     tensor.offset = reader.number<uint64_t>("offset");
     if (tensor.offset % alignment != 0) {
@@ -247,6 +253,10 @@ Checkpoint read_one_file(const std::filesystem::path& path, GgufValueTypes& type
     Checkpoint checkpoint{.settings = std::move(header.settings)};
     add_stored_tensors(file, header.data_start, std::move(header.tensors), checkpoint);
     for (const auto& [name, stored] : std::exchange(checkpoint.byte_tensors, {})) {
+        if (stored.format == ByteTensor::Format::i64) {
+            checkpoint.byte_tensors.emplace(name, stored);
+            continue;
+        }
         checkpoint.tensors.emplace(name, tensor_from_fp8(name, stored));
         checkpoint.unreadable_tensors.erase(name);
     }

@@ -118,7 +118,7 @@ void map(const Mapping& model) {
                          config.flag("attention_k_eq_v", false) ? "num_global_key_value_heads" : key);
     });
     const int first_sharing =
-        count - model.size("num_kv_shared_layers", {.min = 0, .max = count - 1, .fallback = 0});
+        count - model.size("num_kv_shared_layers", {.min = 0, .max = count, .fallback = 0});
     model.set("attention.shared_kv_layers", count - first_sharing);
     model.set_by_layer("feed_forward_length", [&](const Mapping& layer) {
         const bool doubled =

@@ -136,6 +136,10 @@ int key_size(const Scope& scope, bool windowed) {
     return head_size(scope, "attention.key_length", windowed);
 }
 
+Cache cache_of(const Scope& layer) {
+    return describe_cache(layer, layer.size("attention.head_count"), false);
+}
+
 bool follows_pattern(const Scope& layer, std::string_view key) {
     const int pattern = layer.size(key, {.min = 0, .fallback = 0});
     if (layer.differs_by_layer(key)) return pattern != 0;
@@ -170,11 +174,11 @@ Branch attention(const Scope& layer, const Input& input, const AttentionOptions&
                              .rope = options.rope,
                              .temperature = options.temperature};
     prepare.query_norm = head_norm(layer, "attn_q_norm", options.qk_norm, cache.key_size, prepare.queries);
-    if (shares_cache(layer)) {
-        prepare.cache = shared_cache(layer, cache);
+    if (options.cache ? !layer.has_tensor("attn_k") : shares_cache(layer)) {
+        prepare.cache = options.cache ? *options.cache : shared_cache(layer, cache);
         for (const char* name : {"attn_k.", "attn_v.", "attn_k_norm."}) layer.ignore(name);
     } else {
-        prepare.cache = own_cache(layer, cache);
+        prepare.cache = options.cache ? *options.cache : own_cache(layer, cache);
         prepare.keys = add("attn_k", cache.heads, cache.key_size);
         prepare.values = options.keys_as_values && cache.key_size == cache.value_size
                              ? plan.add_value(plan.width(*prepare.keys))

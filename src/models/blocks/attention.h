@@ -30,12 +30,16 @@ struct AttentionOptions {
     bool chunked = false;                // windows start at multiples of their size, and do not slide
     std::optional<Selection> selection;  // see indexer.h
     bool causal_in_images = false;       // in a layer with no window, even if their rows are bidirectional
+    std::optional<CacheId> cache;        // one that exists; a layer with no attn_k only reads it
 };
 
 // Grouped-query attention, causal but in an encoder. The layer's settings give its heads and its window, and
 // any scale, soft cap, ALiBi, and sharing of an earlier layer's cache. It applies whichever biases the layer
 // has.
 Branch attention(const Scope& layer, const Input& input, const AttentionOptions& options);
+
+// The cache that attention() would need.
+Cache cache_of(const Scope& layer);
 
 // Of the layers that see everything, or of those with a window.
 int key_size(const Scope& scope, bool windowed = false);

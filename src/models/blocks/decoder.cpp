@@ -182,7 +182,8 @@ void map_decoder(const Mapping& model, const DecoderMapping& options) {
 
 void map_frame(const Mapping& model, const DecoderMapping& options) {
     model.allow_only(options.activation_key, options.activations);
-    model.allow_only("is_causal", {true});
+    const bool has_tables = !options.embedding.empty();  // a drafter may have none, and look ahead
+    if (has_tables) model.allow_only("is_causal", {true});
     if (!options.per_layer_config) model.forbid("per_layer_config");
     model.set(options.layer_norm ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon",
               model.number(options.epsilon_key, {.min = 0, .max = 1, .fallback = 1e-6}));
@@ -190,8 +191,8 @@ void map_frame(const Mapping& model, const DecoderMapping& options) {
     // The two levels of a multimodal config often disagree about a tie, so there the tensors decide.
     const bool tied = model.config().flag("tie_word_embeddings", false) ||
                       model.config().flag("outer.tie_word_embeddings", false);
-    model.rename_tables(options.embedding, options.output, tied);
-    if (!tied && model.keys_under("text_config").empty() && !folder_embeds(model))
+    if (has_tables) model.rename_tables(options.embedding, options.output, tied);
+    if (has_tables && !tied && model.keys_under("text_config").empty() && !folder_embeds(model))
         model.take(fmt::format("{}.weight", options.output));  // for its error
     if (!options.output_norm.from.empty())
         model.rename(options.output_norm.from, options.output_norm.to, options.norm_transform);

@@ -87,7 +87,7 @@ struct DecoderMapping {
     std::string_view epsilon_key = "rms_norm_eps";
     bool layer_norm = false;
     RopeMapping rope;
-    std::string_view embedding = "embed_tokens";
+    std::string_view embedding = "embed_tokens";  // empty if the caller maps both tables
     std::string_view output = "lm_head";
     Rename output_norm = {"norm", "output_norm"};  // empty if there is none
     std::vector<Rename> norms = {{"input_layernorm", "attn_norm"}, {"post_attention_layernorm", "ffn_norm"}};

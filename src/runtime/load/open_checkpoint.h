@@ -19,6 +19,9 @@ Checkpoint open_checkpoint(const std::filesystem::path& path);
 // - that of a file mtp-*.gguf beside it. Of several that suit it, the name most like the model's wins.
 std::optional<Checkpoint> with_mtp_head(const Checkpoint& model, const Checkpoint* given = nullptr);
 
+// Likewise a head of another kind, in a file beside the model whose name starts so.
+std::optional<Checkpoint> find_head_beside(const Checkpoint& model, std::string_view prefix);
+
 // An mmproj file, or the projector inside a Hugging Face folder. Throws if it is neither.
 Checkpoint open_projector(const std::filesystem::path& path);
 

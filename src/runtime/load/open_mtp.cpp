@@ -2,18 +2,17 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/model_file_name.h"
 #include "formats/gguf/gguf.h"
 #include "formats/model_path.h"
+#include "hub/hub.h"
 #include "models/checks.h"
+#include "models/head.h"
 #include "models/registry.h"
 #include "os/system.h"
 #include "runtime/load/open_checkpoint.h"
 
 namespace taruca {
 namespace {
-
-constexpr std::string_view name_prefix = "mtp-";
 
 // All that must agree between a model and its head.
 std::string describe(const Checkpoint& checkpoint) {
@@ -60,22 +59,16 @@ Checkpoint attach_mtp_head(Checkpoint model, const Checkpoint& head) {
     return model;
 }
 
-std::optional<Checkpoint> find_mtp_head_beside(const std::filesystem::path& path, const Checkpoint& model) {
-    const std::filesystem::path folder = folder_of(path);
-    std::vector<std::string> names = gguf_names_if_listed(folder);
-    const std::string wanted = std::string(name_prefix) + path.filename().string();
-    std::ranges::stable_sort(names, std::greater(), [&](const std::string& name) {
-        return std::ranges::mismatch(name, wanted).in1 - name.begin();
-    });
-    for (const std::string& name : names) {
-        const auto shard = parse_shard_name(name);
-        if (!name.starts_with(name_prefix) || (shard && shard->number != 1)) continue;
+std::optional<Checkpoint> find_beside(const Checkpoint& model, std::string_view prefix,
+                                      const std::function<bool(const Checkpoint&)>& suits) {
+    if (model.files.empty() || model.files.front().extension() != ".gguf") return std::nullopt;
+    const std::filesystem::path folder = folder_of(model.files.front());
+    for (const std::string& name :
+         heads_for(model.files.front().filename().string(), prefix, gguf_names_if_listed(folder))) {
         try {
-            Checkpoint head = read_gguf(folder / name);
-            if (head.settings.text("general.architecture") != model.settings.architecture()) continue;
-            if (has_mtp_head(head) && describe(head) == describe(model)) return head;
+            if (Checkpoint head = read_gguf(folder / name); suits(head)) return head;
         } catch (const Error& error) {
-            log_warning("passing over {} as an MTP head: {}", name, error.what());
+            log_warning("passing over {} as a drafter: {}", name, error.what());
         }
     }
     return std::nullopt;
@@ -86,9 +79,22 @@ std::optional<Checkpoint> find_mtp_head_beside(const std::filesystem::path& path
 std::optional<Checkpoint> with_mtp_head(const Checkpoint& model, const Checkpoint* given) {
     if (given != nullptr) return attach_mtp_head(model, *given);
     if (has_mtp_head(model)) return model;
-    if (model.files.empty() || model.files.front().extension() != ".gguf") return std::nullopt;
-    const std::optional<Checkpoint> head = find_mtp_head_beside(model.files.front(), model);
+    const std::optional<Checkpoint> head = find_beside(model, "mtp-", [&](const Checkpoint& found) {
+        return found.settings.text("general.architecture") == model.settings.architecture() &&
+               has_mtp_head(found) && describe(found) == describe(model);
+    });
     return head ? std::optional(attach_mtp_head(model, *head)) : std::nullopt;
+}
+
+std::optional<Checkpoint> find_head_beside(const Checkpoint& model, std::string_view prefix) {
+    return find_beside(model, prefix, [&](const Checkpoint& found) {
+        try {
+            if (head_kind(found)) require_suitable_head(model, found);
+            return head_kind(found).has_value();
+        } catch (const Error&) {
+            return false;  // a folder may hold several models, each with its own
+        }
+    });
 }
 
 }  // namespace taruca

@@ -53,6 +53,10 @@ public:
         recent_.erase(0, recent_.size() - std::min(recent_.size(), close_.size()));
     }
 
+    std::span<const uint64_t> allowed_after(std::span<const Token> draft) override {
+        return grammar_ ? grammar_->allowed_after(draft) : std::span<const uint64_t>();
+    }
+
 private:
     bool is_forcing() const { return stage_ == Stage::reasoning && left_ <= 0 && !is_inside_character(); }
 

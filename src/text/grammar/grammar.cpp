@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <list>
+#include <utility>
 
 #include "base/log.h"
 #include "text/grammar/compiled.h"
@@ -50,9 +51,26 @@ public:
         Matcher::Positions next = guarded([&] { return matcher_->after_token(positions_, token); });
         if (next.empty()) fail(ErrorKind::internal, "the grammar does not allow token {} here", token);
         positions_ = std::move(next);
+        unscouted_.push_back(token);
+    }
+
+    // A scout does it, since a wrong draft may lead where the grammar is too ambiguous to follow.
+    std::span<const uint64_t> allowed_after(std::span<const Token> draft) override {
+        try {
+            if (!scout_) {
+                scout_ = std::make_unique<GrammarConstraint>(parts_);
+                scout_->read(begun_);
+            }
+            for (const Token token : std::exchange(unscouted_, {})) scout_->accept(token);
+            scout_->unscouted_.clear();
+            return scout_->mask_after(draft);
+        } catch (const Error&) {
+            return {};
+        }
     }
 
     bool read(std::string_view text) {
+        begun_ = text;
         positions_ = guarded([&] { return matcher_->after_text(positions_, text); });
         return !positions_.empty();
     }
@@ -60,6 +78,14 @@ public:
     bool may_end() const { return matcher_->may_end(positions_); }
 
 private:
+    std::span<const uint64_t> mask_after(std::span<const Token> draft) {
+        return guarded([&] {
+            Matcher::Positions ahead = positions_;
+            for (const Token token : draft) ahead = matcher_->after_token(ahead, token);
+            return matcher_->mask(ahead);
+        });
+    }
+
     // A matcher that was stopped halfway is of no further use.
     template <class Action>
     std::invoke_result_t<Action> guarded(const Action& action) {
@@ -77,6 +103,9 @@ private:
     std::shared_ptr<Grammar::Parts> parts_;
     std::unique_ptr<Matcher> matcher_;
     Matcher::Positions positions_;
+    std::string begun_;
+    std::vector<Token> unscouted_;
+    std::unique_ptr<GrammarConstraint> scout_;
 };
 
 }  // namespace
