@@ -18,7 +18,8 @@ FileStamps stamp_files(const std::string& name, const Checkpoint& checkpoint, co
     };
     for (const fs::path& file : checkpoint.files) add(file);
     for (const std::string_view ending : {".json", ".jinja", ".model", ".txt"}) add_folder(name, ending);
-    add_folder(fs::absolute(checkpoint.files.front(), ignored).parent_path(), "mmproj");
+    for (const std::string_view word : {"mmproj", "mtp-", "dflash-", "eagle3-"})
+        add_folder(fs::absolute(checkpoint.files.front(), ignored).parent_path(), word);
     if (const auto stored = find_ollama_model(name)) add(stored->manifest);
     if (options.projector) add(*options.projector);
     if (const auto& draft = options.model.draft_model) {

@@ -23,7 +23,10 @@ Llm::Llm(const std::string& name, LlmOptions given, Needs needs)
       infill(find_infill_tokens(checkpoint.settings, tokenizer)) {
     complete_options(name, checkpoint, options);
     ModelOptions& model = options.model;
-    open_drafter(name, checkpoint, options);
+    if (options.draft_model && model.speculation != Speculation::off) {
+        model.draft_model = std::make_shared<const Checkpoint>(
+            open_model(*options.draft_model, LlmOptions{.model = {.cluster = model.cluster}}));
+    }
     stamps_ = stamp_files(source, checkpoint, options);
     const Placement& placement = placement_.emplace(place(checkpoint, model));
     require_fit(placement);

@@ -82,6 +82,27 @@ std::optional<Checkpoint> open_own_projector(const std::string& name, const Chec
     }
 }
 
+// A head that nobody asked for comes only along with its model, so that a cached model needs no network, and
+// a server's client that may not download starts none.
+void fetch_own_head(const std::string& name, const Checkpoint& model, const LlmOptions& options,
+                    bool was_cached) {
+    const ModelOptions& own = options.model;
+    const bool unasked = own.speculation == Speculation::automatic;
+    const std::vector<std::string_view> prefixes = head_prefixes(own.speculation);
+    if (prefixes.empty() || (unasked && was_cached) || options.draft_model || !own.cluster.expired()) return;
+    if (embedding_task(model) || (prefixes.front() == "mtp-" && has_mtp_head(model))) return;
+    const auto check = [&](const std::filesystem::path& path) {
+        ModelOptions trial = own;
+        trial.draft_model = std::make_shared<const Checkpoint>(open_stand_in(path));
+        if (!head_kind(*trial.draft_model) && !is_mtp_only(*trial.draft_model))
+            fail("the file holds no head");
+        const Placement placement = place(model, trial);
+        require_fit(placement);
+        if (unasked) require_harmless(placement, model);
+    };
+    fetch_head(name, prefixes, {.check = check, .is_enough = holds_header});
+}
+
 }  // namespace
 
 Checkpoint open_model(const std::string& name, Needs needs) {
@@ -102,8 +123,11 @@ Checkpoint open_model(const std::string& name, const LlmOptions& options, Needs 
         const Tokenizer usable(is_folder ? read_folder_vocabulary(path) : header.settings);
     };
     const LeaderWatch watch(options.model);
+    const bool was_cached = present(name) || find_cached_model(name);
     const std::filesystem::path path = watch.locate(name, {.check = check, .is_enough = holds_header});
-    return adjusted(open_checkpoint(path), name, options, needs);
+    Checkpoint model = adjusted(open_checkpoint(path), name, options, needs);
+    fetch_own_head(name, model, options, was_cached);
+    return model;
 }
 
 Checkpoint open_outline(const std::string& name, const std::filesystem::path& folder) {
@@ -123,26 +147,6 @@ void complete_options(const std::string& name, const Checkpoint& model, LlmOptio
     adopt_ollama_options(name, options);
     if (options.max_context && !options.model.context && *options.max_context < trained_context(model))
         options.model.context = options.max_context;
-}
-
-void open_drafter(const std::string& name, const Checkpoint& model, LlmOptions& options) {
-    ModelOptions& own = options.model;
-    if (own.speculation == Speculation::off) return;
-    if (options.draft_model) {
-        own.draft_model = std::make_shared<const Checkpoint>(
-            open_model(*options.draft_model, LlmOptions{.model = {.cluster = own.cluster}}));
-        return;
-    }
-    const bool wants_mtp = own.speculation == Speculation::automatic || own.speculation == Speculation::mtp;
-    if (embedding_task(model) || (wants_mtp && has_mtp_head(model)) || !own.cluster.expired()) return;
-    const auto check = [&](const std::filesystem::path& path) {
-        ModelOptions trial = own;
-        trial.draft_model = std::make_shared<const Checkpoint>(open_stand_in(path));
-        const Placement placement = place(model, trial);
-        require_fit(placement);
-        if (!is_worth_drafting(placement)) fail("it would push the model's experts out of memory");
-    };
-    fetch_head(name, head_prefixes(own.speculation), {.check = check, .is_enough = holds_header});
 }
 
 std::shared_ptr<MediaReader> open_media(const std::string& name, const Checkpoint& model,

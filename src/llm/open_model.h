@@ -28,10 +28,6 @@ Settings open_vocabulary(const std::string& name);
 // Adds what the model's own files say, and turns `max_context` into a context for this model.
 void complete_options(const std::string& name, const Checkpoint& model, LlmOptions& options);
 
-// Opens the drafter that the options name. Without one, it fetches any head that the model's repository has,
-// if that fits.
-void open_drafter(const std::string& name, const Checkpoint& model, LlmOptions& options);
-
 // The model's projector, for which this makes room in the options. Null if it has none, or they want none.
 std::shared_ptr<MediaReader> open_media(const std::string& name, const Checkpoint& model,
                                         LlmOptions& options);

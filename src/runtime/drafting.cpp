@@ -8,6 +8,7 @@
 #include "models/registry.h"
 #include "runtime/load/open_checkpoint.h"
 #include "runtime/load/quantizer.h"
+#include "runtime/placement.h"
 
 namespace taruca {
 namespace {
@@ -75,6 +76,22 @@ std::vector<Drafting> drafting_choices(const Checkpoint& model, const ModelOptio
         "--spec {0} needs {1}, and this model has none, in its files or as {0}-*.gguf beside them; name one "
         "with -md, or use --spec auto",
         word_for(asked), describe_head(asked));
+}
+
+void require_harmless(const Placement& with_head, const Checkpoint& model) {
+    if (!with_head.fits()) fail("it does not fit in memory");
+    if (with_head.capacity.expert_cache) fail("it would take memory from the model's experts");
+    ModelOptions options = with_head.options;
+    options.speculation = Speculation::lookup;
+    options.draft_model.reset();
+    const Placement plain = place(model, options);
+    if (with_head.context < plain.context - plain.context / 8)
+        fail("it would cut the context from {} to {}; -c sets one", plain.context, with_head.context);
+    const Footprint& before = plain.footprint;
+    const Footprint& after = with_head.footprint;
+    if (before.device &&
+        (!after.device || after.device->fixed + before.weights < before.device->fixed + after.weights))
+        fail("the GPU has no room for it");
 }
 
 Checkpoint quantized_head(Checkpoint head, const Quantization& quantization) {

@@ -8,6 +8,8 @@
 
 namespace taruca {
 
+struct Placement;
+
 struct Drafting {
     Speculation kind;                    // never automatic
     std::optional<Checkpoint> with_mtp;  // the model with the head that is to be used
@@ -23,6 +25,9 @@ std::vector<std::string_view> head_prefixes(Speculation asked);
 // What the options ask for, or if they leave it open, all that the model offers, best first.
 // Throws if they ask for a head that is not there.
 std::vector<Drafting> drafting_choices(const Checkpoint& model, const ModelOptions& options);
+
+// For a head that nobody asked for. Throws unless the model runs with it much as it does with look-up alone.
+void require_harmless(const Placement& with_head, const Checkpoint& model);
 
 // The head as --quant would have it.
 Checkpoint quantized_head(Checkpoint head, const Quantization& quantization);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -153,7 +154,10 @@ Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, 
     if (const std::shared_ptr<Cluster> cluster = options.cluster.lock()) {
         cluster->share_out(placement, checkpoint, whole, build);
     } else {
-        divide_budget(placement, {placement.vocabulary_size(), options.shared});
+        const Overhead overhead{placement.vocabulary_size(), options.shared};
+        divide_budget(placement, overhead);
+        if (!placement.fits() && std::exchange(placement.lookup_bytes, 0) > 0)
+            divide_budget(placement, overhead);
     }
     return placement;
 }
@@ -209,6 +213,7 @@ Placement place(const Checkpoint& checkpoint, const ModelOptions& options) {
         const bool last = choice + 1 == choices.end();
         try {
             Placement placement = place_with(checkpoint, options, *choice);
+            if (!last && choice->head) require_harmless(placement, checkpoint);
             if (!last && !placement.fits()) fail("it does not fit in memory");
             if (!last && !is_worth_drafting(placement))
                 fail("its drafts are not worth the experts that they would read from disk");

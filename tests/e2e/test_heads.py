@@ -99,6 +99,28 @@ def test_a_gguf_head_beside_its_model_is_used_unasked(taruca, gguf_model, tmp_pa
     assert "give it with -md" in taruca("run", head, "--raw", "-p", "!", status=1).stderr
 
 
+def test_a_head_that_would_cut_the_context_must_be_asked_for(taruca, gguf_model, tmp_path):
+    write_eagle_gguf(tmp_path / "eagle3-m-F32.gguf")
+    flags = [
+        "run",
+        gguf_model,
+        "--raw",
+        "-p",
+        "!",
+        "-n",
+        1,
+        "--override-kv",
+        "llama.context_length=int:1000000",
+    ]
+
+    def log(*more):
+        return taruca(*flags, "--memory", "44M", "-t", 1, *more).stderr
+
+    assert "would cut the context" in log()
+    assert "an EAGLE-3 head" in log("-c", 512)
+    assert "an EAGLE-3 head" in log("--spec", "eagle3")
+
+
 def test_a_head_is_fetched_with_its_model_if_it_suits(taruca, gguf_model, tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("HF_") or name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
@@ -115,9 +137,12 @@ def test_a_head_is_fetched_with_its_model_if_it_suits(taruca, gguf_model, tmp_pa
         def heads():
             return [path.name for path in tmp_path.rglob("snapshots/*/eagle3-*")]
 
-        run("--spec", "ngram")
         assert "is not fetched" in run("--memory", "1M", status=1)
-        assert heads() == []
+        hub.requests.clear()
+        run()
+        assert hub.requests == heads() == []
+        assert "an EAGLE-3 head" in run("--spec", "eagle3")
+        taruca("rm", REPOSITORY)
         assert "an EAGLE-3 head" in run()
         assert heads() == ["eagle3-other.gguf"]
         hub.requests.clear()

@@ -185,10 +185,9 @@ bool Pager::owns_state(const Sequence& sequence) const {
     return !sequence.tables.state.empty() && tree_.pool(state).has_one_holder(sequence.tables.state.front());
 }
 
-// What another sequence left in a page's gaps must not reach the disk.
+// What another sequence left in a page's gaps must reach neither the disk nor a drafter.
 void Pager::wipe(PageKind kind, Page page) {
-    if (disk_ != nullptr && layout_.has_gaps)
-        executor_.write_page(kind, page, std::vector<std::byte>(layout_.bytes[kind]));
+    if (layout_.has_gaps) executor_.write_page(kind, page, std::vector<std::byte>(layout_.bytes[kind]));
 }
 
 void Pager::grow(Sequence& sequence, int length) {

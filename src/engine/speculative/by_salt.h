@@ -13,19 +13,20 @@ template <class Item>
 class BySalt {
 public:
     static constexpr size_t max_salts = 256;
+    static constexpr size_t max_salt_bytes = 4096 + 32;  // a client's own, and its key's digest
 
     // Valid until the next call. One that is new is made from the arguments.
     Item& of(const Generation& generation, const auto&... arguments) {
-        // A request that may keep nothing has one of its own.
-        const std::optional<RequestId> owner =
-            generation.use_cache ? std::nullopt : std::optional(generation.id());
-        const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
-            return entry.owner == owner && entry.salt == generation.cache_salt;
-        });
+        // A request that may keep nothing has one of its own, as has one whose salt is too long to keep.
+        const bool shares = generation.use_cache && generation.cache_salt.size() <= max_salt_bytes;
+        const std::optional<RequestId> owner = shares ? std::nullopt : std::optional(generation.id());
+        const std::string_view salt = shares ? std::string_view(generation.cache_salt) : std::string_view();
+        const auto found = std::ranges::find_if(
+            entries_, [&](const Entry& entry) { return entry.owner == owner && entry.salt == salt; });
         if (found != entries_.end()) {
             entries_.splice(entries_.begin(), entries_, found);
         } else {
-            entries_.push_front({generation.cache_salt, owner, Item(arguments...)});
+            entries_.push_front({std::string(salt), owner, Item(arguments...)});
             if (entries_.size() > max_salts) entries_.pop_back();
         }
         return entries_.front().item;

@@ -32,9 +32,9 @@ private:
     };
 
     Experience& experience_of(const Generation& generation) {
-        return experiences_.of(generation, bytes_ / 2);
+        return experiences_.of(generation, bytes_ / 3);
     }
-    void keep_within_limit() { experiences_.shrink_to(bytes_ / 3 * 2); }  // the rest is for a table's growth
+    void keep_within_limit() { experiences_.shrink_to(bytes_ / 4 * 3); }  // the rest is for a table's growth
     std::optional<Token> forced_among(std::span<const Token> tokens) const;
 
     size_t bytes_;  // the most that it may keep
