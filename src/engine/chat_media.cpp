@@ -1,5 +1,6 @@
 #include "engine/chat_media.h"
 
+#include <algorithm>
 #include <cassert>
 #include <utility>
 
@@ -12,6 +13,17 @@ namespace {
 // A header of a few bytes can claim thousands of rows, each of which takes memory to describe.
 constexpr int64_t max_media_rows = 1 << 22;
 
+// Measuring one takes two runs of ffmpeg.
+void limit_videos(const ChatRequest& conversation) {
+    constexpr int max_videos = 16;
+    int64_t videos = 0;
+    for (const ChatMessage& message : conversation.messages)
+        videos += std::ranges::count(message.attachments, Modality::video, &Attachment::modality);
+    if (videos > max_videos)
+        fail(ErrorKind::too_long, "the prompt is too long: it has {} videos, but the limit is {}", videos,
+             max_videos);
+}
+
 const char* plural_of(Modality modality) {
     return modality == Modality::image ? "images" : name_of(modality);
 }
@@ -22,11 +34,8 @@ MediaFile file_of(const Attachment& attachment) {
 
 EmbeddingSpan part_of(const EmbeddingSpan& whole, const MediaPlace& place) {
     EmbeddingSpan part{place.start, whole.width, whole.values, whole.bidirectional};
-    if (place.rows < whole.end()) {
-        const auto first = whole.values->begin() + int64_t{place.first_row} * whole.width;
-        part.values =
-            std::make_shared<const std::vector<float>>(first, first + int64_t{place.rows} * whole.width);
-    }
+    part.first_row = place.first_row;
+    part.rows = place.rows;
     if (!whole.coordinates.empty()) {
         const auto first = whole.coordinates.begin() + place.first_row;
         part.coordinates.assign(first, first + place.rows);
@@ -62,6 +71,7 @@ void trim_around_attachments(ChatMessage& message) {
 
 ChatMedia::ChatMedia(ChatRequest& conversation, MediaReader* reader, std::string cache_salt)
     : reader_(reader), cache_salt_(std::move(cache_salt)) {
+    if (reader != nullptr && reader->reads(Modality::video)) limit_videos(conversation);
     // A recording may fail only after hours of it are decoded, so a few such end the attempts.
     constexpr int max_bad_sounds = 4;
     int bad_sounds = 0;

@@ -27,10 +27,12 @@ struct EmbeddingSpan {
     // Each row's RoPE coordinates, from the span's start. The text resumes after the largest. If empty, the
     // rows count as text does.
     std::vector<std::array<int, 3>> coordinates;
+    int first_row = 0;        // of `values`, which several spans may share
+    std::optional<int> rows;  // by default all the rest
 
-    int end() const { return start + static_cast<int>(values->size() / width); }
+    int end() const { return start + rows.value_or(static_cast<int>(values->size() / width) - first_row); }
     std::span<const float> row(int index) const {
-        return std::span(*values).subspan(static_cast<size_t>(index - start) * width, width);
+        return std::span(*values).subspan(static_cast<size_t>(first_row + index - start) * width, width);
     }
 };
 

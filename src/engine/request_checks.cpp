@@ -15,7 +15,11 @@ void check_embeddings(const Request& request, int width) {
         if (values == 0 || values % span.width != 0) {
             fail("a span of embeddings has {} values, which are not whole rows of {}", values, span.width);
         }
-        const int64_t end = span.start + values / span.width;
+        const int64_t left = values / span.width - span.first_row;
+        const int64_t rows = span.rows ? *span.rows : left;
+        if (span.first_row < 0 || rows <= 0 || rows > left)
+            fail("a span of embeddings lies outside its values");
+        const int64_t end = span.start + rows;
         if (span.start < next || end > std::ssize(request.prompt)) {
             fail("a span of embeddings covers positions {} to {}, but must lie within {} to {}", span.start,
                  end - 1, next, std::ssize(request.prompt) - 1);

@@ -28,6 +28,21 @@ RequestId Service::submit(Request request, Listener listener, bool has_place) {
     std::unique_ptr<Generation> generation = engine_.prepare(std::move(request));
     const RequestId id = generation->id();
     const std::lock_guard lock(mutex_);
+    require_open(has_place);
+    arrivals_.push_back({std::move(generation), std::move(listener)});
+    ++unfinished_;
+    ++undelivered_;
+    has_work_.notify_one();
+    return id;
+}
+
+void Service::vet(Request request) const {
+    engine_.prepare(std::move(request));
+    const std::lock_guard lock(mutex_);
+    require_open(false);
+}
+
+void Service::require_open(bool has_place) const {
     if (draining_) fail(ErrorKind::unavailable, "the model is shutting down, and takes no new requests");
     // Unless the last step left some waiting, new requests will start at once, as far as there are places.
     const int places = crowded_ ? statistics_.running : engine_.max_running();
@@ -35,11 +50,6 @@ RequestId Service::submit(Request request, Listener listener, bool has_place) {
         !has_place && unfinished_ > 0 && waiting >= options_.max_waiting) {
         fail(ErrorKind::overloaded, "{} requests are waiting already; try again later", waiting);
     }
-    arrivals_.push_back({std::move(generation), std::move(listener)});
-    ++unfinished_;
-    ++undelivered_;
-    has_work_.notify_one();
-    return id;
 }
 
 void Service::cancel(RequestId id) {

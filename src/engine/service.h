@@ -48,6 +48,9 @@ public:
     // that has a place already never count as overload.
     RequestId submit(Request request, Listener listener, bool has_place = false);
 
+    // Throws as submit() would now, for a request that is not yet ready and will come with `has_place`.
+    void vet(Request request) const;
+
     // These take effect after the step under way, and do nothing to a request that has ended.
     void cancel(RequestId id);
     // A held request does no work, and gives up its pages if others need them. For a slow reader.
@@ -69,6 +72,7 @@ private:
     enum class Order { cancel, hold, release };
     using Orders = std::vector<std::pair<RequestId, Order>>;
 
+    void require_open(bool has_place) const;  // with the lock
     void order(RequestId id, Order order);
     void serve();
     void obey(std::vector<Arrival> arrivals, const Orders& orders);

@@ -33,11 +33,13 @@ struct ReplyStream::Mailbox {
     std::deque<std::pair<size_t, Update>> updates;  // each with its choice
 };
 
-ReplyStream::ReplyStream(Service& service, const GenerationJob& job, std::function<void()> on_news)
+ReplyStream::ReplyStream(Service& service, const GenerationJob& job, std::function<void()> on_news,
+                         bool has_place)
     : service_(service),
       job_(job),
       mailbox_(std::make_shared<Mailbox>()),
-      max_under_way_(std::min(job.max_under_way(), places_for_a_job(service))) {
+      max_under_way_(std::min(job.max_under_way(), places_for_a_job(service))),
+      has_place_(has_place) {
     mailbox_->on_news = std::move(on_news);
     start_choices();
     if (!failure_) return;
@@ -89,7 +91,8 @@ void ReplyStream::start_choices() {
             continue;
         }
         try {
-            under_way_.push_back(service_.submit(job_.request_for(started_), listener, started_ > 0));
+            under_way_.push_back(
+                service_.submit(job_.request_for(started_), listener, has_place_ || started_ > 0));
         } catch (const std::exception&) {
             failure_ = current_error();
             return;

@@ -18,7 +18,8 @@ class ReplyStream {
 public:
     // The job must outlive this, and its media must be encoded. A reader that must not wait gives `on_news`,
     // which the engine's thread calls when the backlog rises from 0, perhaps after the stream has gone.
-    ReplyStream(Service& service, const GenerationJob& job, std::function<void()> on_news = {});
+    ReplyStream(Service& service, const GenerationJob& job, std::function<void()> on_news = {},
+                bool has_place = false);
     ReplyStream(const ReplyStream&) = delete;
     ReplyStream& operator=(const ReplyStream&) = delete;
     ~ReplyStream() { cancel(); }
@@ -42,6 +43,7 @@ private:
     std::shared_ptr<Mailbox> mailbox_;
     std::optional<Error> failure_;
     size_t max_under_way_;
+    bool has_place_;      // as in Service::submit()
     size_t started_ = 0;  // choices
 
     std::mutex mutex_;

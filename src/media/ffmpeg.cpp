@@ -42,12 +42,13 @@ std::optional<std::string> run_ffmpeg(const Descriptor& file, const FfmpegJob& j
         "-protocol_whitelist", "file,fd", "-f", job.demuxer};
     // clang-format on
     if (!job.turns_upright) arguments.push_back("-noautorotate");
+    arguments.insert(arguments.end(), job.input.begin(), job.input.end());
     arguments.insert(arguments.end(), {"-i", ffmpeg_input_name(), "-map_metadata", "-1"});
     arguments.insert(arguments.end(), job.output.begin(), job.output.end());
     arguments.insert(arguments.end(), {"-", nullptr});
     std::optional<ChildProcess> ffmpeg;
     try {
-        ffmpeg.emplace(arguments, file);
+        ffmpeg.emplace(arguments, file, job.limits);
     } catch (const Error& error) {
         if (error.kind != ErrorKind::unsupported) throw;
         fail(error.kind, "{}", job.if_absent);
@@ -57,7 +58,10 @@ std::optional<std::string> run_ffmpeg(const Descriptor& file, const FfmpegJob& j
     const std::string said = repair_utf8(ffmpeg->messages(500));
     // It counts a Matroska file that is cut short as a success.
     if (succeeded && !contains(said, "ended prematurely")) return std::nullopt;
-    return said.substr(0, said.find('\n'));
+    for (const std::string_view line : split(said, "\r\n")) {
+        if (!contains(line, "ulimit")) return std::string(line);  // macOS may refuse a limit on memory
+    }
+    return "nothing, and may have run out of time or memory";
 }
 
 void extract_sound(const Descriptor& file, const Container& container, std::string_view name,

@@ -24,6 +24,8 @@ struct FfmpegJob {
     std::vector<const char*> output;  // the options that say what to write
     std::string if_absent;            // the error's message, where there is no ffmpeg
     bool turns_upright = true;
+    std::vector<const char*> input;  // more options for reading, which override the usual ones
+    std::optional<ChildProcess::Limits> limits;
 };
 
 // Runs the `ffmpeg` on the PATH, whose output `read` must take to its end. Returns the first line of its

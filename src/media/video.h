@@ -24,8 +24,10 @@ struct Video {
 // Reads the whole file, but decodes only a frame.
 Video measure_video(std::string_view bytes, std::string_view name);
 
-// Gives `take` the frames with these numbers, which must rise.
-void read_frames(std::string_view bytes, std::string_view name, std::span<const int> numbers,
-                 const std::function<void(Image frame)>& take);
+// Gives `take` the frames with these numbers, which must rise, all at the video's size. `between` is called
+// every few frames of the file, chosen or not. Either may throw, which ends ffmpeg.
+void read_frames(std::string_view bytes, std::string_view name, const Video& video,
+                 std::span<const int> numbers, const std::function<void(Image frame)>& take,
+                 const std::function<void()>& between);
 
 }  // namespace taruca

@@ -209,15 +209,19 @@ MediaReader::Rows MediaReader::recall(const Digest& digest) {
     return entry->rows;
 }
 
-// The latest file stays even if it is too large, since its request holds it anyway.
+// Files that a request holds stay even if they are too large. Dropping them would free nothing, and the
+// next turn of that chat would encode them again.
 void MediaReader::remember(const Digest& digest, const Rows& rows, double seconds) {
     const std::scoped_lock lock(mutex_);
     ++statistics_.encoded;
     statistics_.seconds += seconds;
     cache_.push_front({digest, rows});
     statistics_.cached_bytes += bytes_of(rows);
-    for (; statistics_.cached_bytes > cache_bytes_ && cache_.size() > 1; cache_.pop_back())
-        statistics_.cached_bytes -= bytes_of(cache_.back().rows);
+    for (auto entry = cache_.end(); statistics_.cached_bytes > cache_bytes_ && entry != cache_.begin();) {
+        if ((--entry)->rows.use_count() > 1) continue;
+        statistics_.cached_bytes -= bytes_of(entry->rows);
+        entry = cache_.erase(entry);
+    }
 }
 
 }  // namespace taruca

@@ -53,8 +53,9 @@ std::function<void()> JobRunner::next_turn() {
     return deferred(std::function([](JobRunner& /*self*/) {}));
 }
 
-bool JobRunner::announce() {
+bool JobRunner::announce(const Service& service) {
     try {
+        service.vet(job_.generation.request_for(0));
         job_.generation.check_media({[this] { return !exchange_->abandoned(); }});
     } catch (const std::exception&) {
         const std::scoped_lock lock(mutex_);
@@ -75,7 +76,7 @@ void JobRunner::start(ModelPool::Lease lease) {
         lock.lock();
         if (is_announced && !awaits_media_) return;  // it has been ended
         if (exchange_->abandoned()) return is_announced ? abandon() : call_.record(client_left, note());
-        stream_.emplace(lease->service(), job_.generation, next_turn());
+        stream_.emplace(lease->service(), job_.generation, next_turn(), is_announced);
     } catch (const std::exception&) {
         if (!lock) lock.lock();
         if (!is_announced || awaits_media_) fail(current_api_error());

@@ -22,9 +22,9 @@ public:
     // start() then takes long, since it first encodes images or audio.
     bool has_media() const { return job_.generation.needs_media(); }
 
-    // For such a job, before start(): checks its files, while a fault can still have a status of its own, and
-    // then begins any stream. Returns whether the job goes on.
-    bool announce();
+    // For such a job, before start(): checks it, its files and the queue, while a fault can still have a
+    // status of its own, and then begins any stream. Returns whether the job goes on.
+    bool announce(const Service& service);
 
     void start(ModelPool::Lease lease);
 

@@ -234,7 +234,8 @@ private:
         const auto start = [this, runner, ticket = visit.ticket](const ModelPool::Lease& lease) {
             if (!runner->has_media()) return runner->start(lease);
             checker_.post([this, runner, lease, ticket] {
-                if (runner->announce()) media_.post([runner, lease, ticket] { runner->start(lease); });
+                if (runner->announce(lease->service()))
+                    media_.post([runner, lease, ticket] { runner->start(lease); });
             });
         };
         models_->borrow(model, visit.borrower(body, start));

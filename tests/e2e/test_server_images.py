@@ -13,7 +13,8 @@ import pytest
 from image_models import GEMMA_ROWS, GEMMA_SIDE, data_url, image_part, picture, saved, write_model
 from PIL import Image, ImageOps
 from served_models import write_random_model
-from serving import CHAT, MESSAGES, RESPONSES, Server, cached, read_events, user
+from serving import CHAT, MESSAGES, RESPONSES, Server, cached, read_events, user, wait_until
+from test_server_operation import held_stream
 
 PHOTO = saved(picture(80, 72), "JPEG")
 ASK = {"type": "text", "text": "What is it?"}
@@ -329,6 +330,16 @@ def test_a_stream_is_kept_alive_while_its_files_wait_and_are_encoded(program, fo
         assert encoded(server) == 0
 
 
+def test_an_overloaded_server_refuses_a_stream_before_it_encodes(program, folders):
+    body = {"messages": [user([image_part(PHOTO)])], "stream": True}
+    flags = ["--max-waiting", 2, "-c", 1024, "-t", 1]
+    with Server(program, folders["qwen3vl"], *flags) as server, held_stream(server, n=128):
+        wait_until(lambda: server.metrics()["llamacpp:requests_processing"] == 48)
+        with held_stream(server, n=64), server.open(CHAT, body) as response:
+            assert (response.status, response.getheader("Retry-After")) == (429, "1")
+        assert encoded(server) == 0
+
+
 def test_a_damaged_image_is_refused_before_another_is_encoded(gemma):
     parts, before = [image_part(saved(picture(9, 9, 77))), image_part(PHOTO[:-300])], encoded(gemma)
     assert "content[1]" in gemma.error(CHAT, {"messages": [user(parts)], "stream": True})["message"]
@@ -354,7 +365,7 @@ def test_a_follow_up_encodes_nothing_and_no_cache_or_batch_changes_a_bit(program
     ]
     with Server(program, folders[name], "--no-cache-prompt", "--media-cache", 0, "--spec", "off") as server:
         alone = [scores(server, *chat, max_tokens=6) for chat in chats]
-        assert 0 < server.metrics()["taruca_media_cache_bytes"] <= 99 * 192 * 4  # only the latest
+        assert 0 < server.metrics()["taruca_media_cache_bytes"] <= 2 * 99 * 192 * 4  # only the last chat's
     assert alone[0] != alone[1]
     with Server(program, folders[name]) as server, ThreadPoolExecutor(3) as pool:
         usages = list(pool.map(lambda first: server.chat(first)["usage"], firsts))

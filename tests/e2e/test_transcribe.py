@@ -4,7 +4,6 @@ import concurrent.futures
 import json
 import os
 import re
-import shutil
 import subprocess
 
 import numpy as np
@@ -18,7 +17,6 @@ ROUTE = "/v1/audio/transcriptions"
 WORDS = (
     "and so my fellow americans ask not what your country can do for you ask what you can do for your country"
 )
-needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="there is no ffmpeg")
 
 
 def words(text):
@@ -94,7 +92,6 @@ def test_gguf_files_and_quantizing(taruca, transcribe, whisper, jfk, tmp_path):
     assert transcribe(*flags, "--quant", "q8_0").stdout == quantized
 
 
-@needs_ffmpeg
 @pytest.mark.parametrize("kind", ["m4a", "webm"])
 def test_ffmpeg_reads_other_containers(transcribe, jfk, tmp_path, kind):
     path = tmp_path / f"a b é.{kind}"

@@ -1,17 +1,17 @@
 """What ffmpeg decodes: videos, and GIF, BMP and TIFF files."""
 
 import base64
+import json
+import struct
 import subprocess
 
 import numpy as np
 import pytest
-from image_models import image_part, picture, saved
+from image_models import image_part, picture, saved, write_model
 from PIL import Image
 from serving import CHAT, Server, user
 from test_server_images import as_shown, encoded, rotated, scores, sight
-from vision_families import FAMILIES, needs_ffmpeg, video_frames, write_video
-
-pytestmark = needs_ffmpeg
+from vision_families import FAMILIES, video_frames, write_video
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +90,48 @@ def test_a_bad_video_is_refused_before_any_encoding(server, tmp_path):
             words in server.error(CHAT, {"messages": [user([video_part(data)])], "stream": True})["message"]
         )
     assert encoded(server) == before
+
+
+def still_gif(width, height, frames):
+    """Each frame draws one pixel, and lasts 20 ms."""
+    frame = bytes.fromhex("21f9040002000000 2c000000000100010000 0202440100")
+    return b"GIF89a" + struct.pack("<HHB", width, height, 0x80) + bytes(8) + frame * frames + b";"
+
+
+def test_too_many_pixels_or_videos_are_refused(server, tmp_path):
+    def error(*videos):
+        return server.error(CHAT, {"messages": [user([video_part(data) for data in videos])]})["message"]
+
+    assert "6000 by 6000 pixels, but the limit is 8K" in error(still_gif(6000, 6000, 1))
+    assert "20000 frames of 7680 by 4320 pixels, but the limit" in error(still_gif(7680, 4320, 20000))
+    assert "17 videos, but the limit is 16" in error(*[b"GIF8 and so never measured"] * 17)
+
+
+def test_a_video_that_changes_size_keeps_its_frames(server, tmp_path):
+    def joined(name, second_size):
+        for half, (width, height) in enumerate([(64, 48), second_size]):
+            frames = np.zeros((300, height, width, 3), np.uint8)
+            frames[:] = (np.arange(300) // 20 * 8 + half * 128)[:, None, None, None]
+            write_video(tmp_path / f"{name}{half}.mkv", frames, 70)
+        listing = tmp_path / f"{name}.txt"
+        listing.write_text(f"file {name}0.mkv\nfile {name}1.mkv\n")
+        return user([video_part(remux(listing, tmp_path / f"{name}.mkv", ["-f", "concat"]))])
+
+    assert scores(server, joined("changing", (32, 24))) == scores(server, joined("steady", (64, 48)))
+
+
+def test_a_chat_keeps_all_its_files_however_small_the_cache(program, folder, tmp_path):
+    video = write_video(tmp_path / "a.mkv", video_frames()[:4]).read_bytes()
+    message = user([video_part(video), image_part(saved(picture(9, 9)))])
+    with Server(program, folder, "-t", 1, "--media-cache", 0) as server:
+        assert scores(server, message) == scores(server, message)
+        assert encoded(server) == 2
+
+
+def test_the_budget_has_room_for_a_videos_rows(taruca, tmp_path):
+    model = write_model("qwen3vl", tmp_path)
+    report = taruca("inspect", model, "--json", "-t", 1, "--media-cache", 0, "--image-max-tokens", 192).stdout
+    assert json.loads(report)["placement"]["projector_bytes"] > 12_000 * 192 * 4
 
 
 def test_a_family_without_video_and_a_system_without_ffmpeg_say_so(taruca, folder, tmp_path):

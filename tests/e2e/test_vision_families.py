@@ -14,7 +14,6 @@ from vision_families import (
     STORED_SIZES,
     WATCHERS,
     as_kimi_vl,
-    needs_ffmpeg,
     prompt_tokens,
     sizes,
     video_frames,
@@ -59,7 +58,6 @@ def test_a_bound_on_tokens_holds_for_tiles_too(program, tmp_path, name):
         assert 16 <= prompt_tokens(server, (400, 300)) - bare <= 40 + 16  # with the markers
 
 
-@needs_ffmpeg
 @pytest.mark.parametrize("name", WATCHERS)
 def test_a_video_gives_transformers_logits(logits, tmp_path, name):
     found = logits(

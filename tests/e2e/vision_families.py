@@ -4,20 +4,16 @@ tests/oracle/make_expected_vision.py runs them through transformers; rerun it af
 """
 
 import json
-import shutil
 import subprocess
 from dataclasses import dataclass, field
 
 import numpy as np
-import pytest
 from families import deepseek, gemma, glm, llama_kin, recurrent
 from image_models import COLOURS, MODELS, QUESTION, image_part, picture, saved
 from PIL import Image
 from random_models import BASE, DATA, LLAMA, QWEN2, QWEN3, Variant, write_folder
 from served_models import BOS, END, SIZE, write_tokenizer
 from serving import MESSAGES, user
-
-needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="there is no ffmpeg")
 
 GRID = [(row, column) for row in range(1, 7) for column in range(1, 7)]
 MARKERS = """

@@ -221,6 +221,7 @@ TEST(Engine, RefusesBadRequests) {
     EXPECT_TRUE(fails_with(embed({{0, 1, three}, {2, 1, three}}), {"2 to 4", "3 to 5"}));
     EXPECT_TRUE(fails_with(embed({{0, 2, three}}), {"whole rows"}));
     EXPECT_TRUE(fails_with(embed({{0, 0, three}}), {"0 values"}));
+    EXPECT_TRUE(fails_with(embed({{0, 1, three, false, {}, 2, 2}}), {"outside its values"}));
     EXPECT_TRUE(rig.engine.idle());
 }
 

@@ -71,13 +71,15 @@ public:
     }
 
     uint64_t host_bytes() const override {
-        return sizeof(float) * max_positions() *
-               (frames_ * patcher_.width() + 3 * tower_width_ + (width() + model_width_) / (merge_ * merge_));
+        const int64_t for_a_patch =
+            frames_ * patcher_.width() + 3 * tower_width_ + (width() + model_width_) / (merge_ * merge_);
+        return sizeof(float) * (max_positions() * for_a_patch + rows_of_many_pieces() * width());
     }
 
     MediaLayout lay_out(const MediaFile& file) const override {
         if (file.modality == Modality::video)
-            return lay_out_video(preprocessor_, sample(file), step(), frames_);
+            return lay_out_video(preprocessor_, sample(file, measure_video(file.bytes, file.name)), step(),
+                                 frames_);
         return lay_out_image(preprocessor_, cut(file), step());
     }
 
@@ -110,6 +112,24 @@ private:
     }
     ImageSize grid_of(ImageSize pixels) const {
         return {pixels.width / patcher_.side(), pixels.height / patcher_.side()};
+    }
+
+    int64_t rows_of(ImageSize pixels) const {
+        return int64_t{pixels.width / step()} * (pixels.height / step());
+    }
+
+    // About the most that a tiled image or a video comes to.
+    int64_t rows_of_many_pieces() const {
+        int64_t most = 0;
+        for (const ImageSize size : {ImageSize{4096, 4096}, ImageSize{4096, 3072}}) {
+            if (const Cuts cuts = preprocessor_.cut(size); cuts.tiled)
+                most = std::max(most, (cuts.tiles.area() + 1) * rows_of(cuts.tile()));
+            if (!takes_video()) continue;
+            const Sampled sampled = preprocessor_.sample({size, max_video_minutes * 60 * 30, 30});
+            const int64_t pieces = (std::ssize(sampled.frames) + frames_ - 1) / frames_;
+            most = std::max(most, pieces * rows_of(sampled.view.size()));
+        }
+        return most;
     }
 
     std::optional<int> add_norm_pass(const Scope& tower, std::string_view name, bool rms,
@@ -158,8 +178,7 @@ private:
         return cuts;
     }
 
-    Sampled sample(const MediaFile& file) const {
-        const Video video = measure_video(file.bytes, file.name);
+    Sampled sample(const MediaFile& file, const Video& video) const {
         check_shape_of(file, video.size);
         Sampled sampled = preprocessor_.sample(video);
         check_view(file, sampled.view.size());
@@ -169,12 +188,13 @@ private:
     // All the frames are decoded first, so that damage shows before any is encoded.
     std::vector<float> encode_video(const MediaFile& file, Executor& executor,
                                     const Progress& progress) const {
-        const Sampled sampled = sample(file);
+        const Video video = measure_video(file.bytes, file.name);
+        const Sampled sampled = sample(file, video);
         std::vector<Image> frames;
-        read_frames(file.bytes, file.name, sampled.frames, [&](Image frame) {
-            progress(0);
-            frames.push_back(patcher_.scale(std::move(frame), sampled.view));
-        });
+        read_frames(
+            file.bytes, file.name, video, sampled.frames,
+            [&](Image frame) { frames.push_back(patcher_.scale(std::move(frame), sampled.view)); },
+            [&] { progress(0); });
         std::vector<Piece> pieces;
         for (size_t index = 0; index < frames.size(); ++index) {
             if (index % frames_ == 0) pieces.push_back({{}, frames[index].size});
@@ -186,6 +206,9 @@ private:
     std::vector<float> encode_pieces(std::span<const Piece> pieces, Executor& executor,
                                      const Progress& progress) const {
         std::vector<float> result;
+        int64_t count = 0;
+        for (const Piece& piece : pieces) count += rows_of(piece.size);
+        result.reserve(count * width());
         for (size_t index = 0; index < pieces.size(); ++index) {
             const std::vector<float> rows = encode_piece(pieces[index], executor, [&](double share) {
                 progress((static_cast<double>(index) + share) / static_cast<double>(pieces.size()));
