@@ -58,7 +58,7 @@ class Text:
     prompt: int
 
 
-@torch.no_grad()
+@torch.no_grad()  # type: ignore[misc]
 def read_text(model: Any, prompt: list[int], reply: list[int]) -> Text:
     tokens = torch.tensor(prompt + reply)
     states = model.model(tokens[None], output_hidden_states=True, use_cache=False).hidden_states
@@ -163,7 +163,7 @@ def train(head: Head, texts: list[Text], deadline: float, peak_rate: float) -> N
     report(head, checked, steps)
 
 
-@torch.no_grad()
+@torch.no_grad()  # type: ignore[misc]
 def report(head: Head, texts: list[Text], steps: int) -> None:
     losses, hits = (torch.stack(part).mean(0) for part in zip(*map(head, texts[:12]), strict=True))
     print(
