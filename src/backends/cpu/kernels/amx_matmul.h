@@ -14,7 +14,7 @@ struct SignedPanel {
     static constexpr int digits = arithmetic.has_sub_scales ? 2 : 1;
     static constexpr int planes = tile_vectors * digits;
 
-    Words steps[chunk_values / step_values][planes];  // sub_scale * level = 256 * digit 1 + digit 0
+    Words steps[chunk_steps][planes];  // sub_scale * level = 256 * digit 1 + digit 0
 
     SignedPanel(const Panel<arithmetic>& panel, const ChunkScales<arithmetic>& scales, int length) {
         for (int step = 0; step < length / step_values; ++step) {

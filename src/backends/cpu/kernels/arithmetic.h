@@ -18,6 +18,7 @@
 namespace taruca::cpu::TARUCA_ISA {
 
 constexpr int tile_columns = tile_vectors * lanes;
+constexpr int chunk_steps = chunk_values / step_values;
 constexpr int largest_input = 127;
 
 // Types with the same Arithmetic share their prepared rows and the matmul of many rows.
@@ -32,10 +33,11 @@ struct Arithmetic {
     // How many steps add up before their sum is scaled. Narrow sums may wrap on the way, but must end in
     // range.
     int run_steps;
-    // Narrow sums cannot take whole bytes, which then go in as two 4-bit digits. That keeps the multipliers
-    // less busy than moving each weight's sign onto its input does. The high digit carries the bias.
-    int digits;
+    // Narrow sums cannot take whole bytes. A step's even and odd bytes are then two planes of 16-bit numbers,
+    // which keeps the multipliers less busy than moving each weight's sign onto its input does.
+    int planes;
 
+    constexpr bool narrow() const { return narrow_sums && planes == 1; }
     constexpr int blocks_in_chunk() const { return chunk_values / block_values; }
     constexpr int sub_blocks_in_chunk() const { return chunk_values / sub_block_values; }
     constexpr int run_values() const { return run_steps * step_values; }
@@ -58,7 +60,7 @@ constexpr Arithmetic arithmetic_of(const Scheme& scheme) {
                           .has_offset = scheme.has_offset,
                           .bias = whole_bytes ? 128 : -lowest,
                           .run_steps = smaller(scheme.sub_block_values, 32) / step_values,
-                          .digits = whole_bytes && narrow_sums ? 2 : 1};
+                          .planes = whole_bytes && narrow_sums ? 2 : 1};
     if (signed_weights && (whole_bytes || scheme.levels != nullptr)) arithmetic.bias = 0;
     if (narrow_sums && !whole_bytes) {
         // Each half of a narrow sum gets two products a step.
@@ -68,19 +70,28 @@ constexpr Arithmetic arithmetic_of(const Scheme& scheme) {
     return arithmetic;
 }
 
+// One step of one plane.
+template <Arithmetic arithmetic>
+TARUCA_INLINE Words add_step(Words sums, Words weights, Words inputs) {
+    return arithmetic.planes == 2 ? add_dot_halves(sums, weights, inputs) : dot(sums, weights, inputs);
+}
+
 // A small signed number in the form that scale_sums() takes.
+template <bool narrow>
 TARUCA_INLINE Words as_factor(int value) {
-    return broadcast_word(narrow_sums ? 0x00010001U * static_cast<uint16_t>(value) : value);
+    return broadcast_word(narrow ? 0x00010001U * static_cast<uint16_t>(value) : value);
 }
 
-// Sums from dot(), times a factor, as 32-bit integers.
+// Sums of steps, times a factor, as 32-bit integers.
+template <bool narrow>
 TARUCA_INLINE Words scale_sums(Words sums, Words factor) {
-    return narrow_sums ? dot_halves(sums, factor) : sums * factor;
+    return narrow ? dot_halves(sums, factor) : sums * factor;
 }
 
-// For factors and for sums from dot(): value * multiplier + addend.
+// For factors and for sums of steps: value * multiplier + addend.
+template <bool narrow>
 TARUCA_INLINE Words affine(Words values, int multiplier, int addend) {
-    if (!narrow_sums) return values * static_cast<uint32_t>(multiplier) + static_cast<uint32_t>(addend);
+    if (!narrow) return values * static_cast<uint32_t>(multiplier) + static_cast<uint32_t>(addend);
     return as<Words>(as<Shorts>(values) * static_cast<uint16_t>(multiplier) + static_cast<uint16_t>(addend));
 }
 

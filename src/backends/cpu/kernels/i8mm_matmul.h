@@ -16,7 +16,7 @@ TARUCA_INLINE Words dot_square(Words sums, Words rows, Words columns) {
 
 template <Arithmetic arithmetic>
 struct PairedPanel {
-    Words columns[chunk_values / step_values / 2][tile_vectors][2];  // by pair of steps and by pair of lanes
+    Words columns[chunk_steps / 2][tile_vectors][2];  // by pair of steps and by pair of lanes
 
     PairedPanel(const Panel<arithmetic>& panel, int length) {
         for (int pair = 0; pair < length / step_values / 2; ++pair) {
@@ -31,7 +31,7 @@ struct PairedPanel {
 
     // RegisterTile calls this in place of its own steps.
     TARUCA_INLINE void add_products(const InputChunk<arithmetic>* inputs, int first_step,
-                                    Words (&sums)[matrix_unit_rows][tile_vectors][1]) const {
+                                    Words (&sums)[matrix_unit_rows][tile_vectors]) const {
         TARUCA_UNROLL for (int row = 0; row < matrix_unit_rows; row += 2) {
             Words squares[tile_vectors][2] = {};
             TARUCA_UNROLL for (int done = 0; done < arithmetic.run_steps; done += 2) {
@@ -46,9 +46,9 @@ struct PairedPanel {
                 }
             }
             TARUCA_UNROLL for (int vector = 0; vector < tile_vectors; ++vector) {
-                sums[row][vector][0] +=
+                sums[row][vector] +=
                     __builtin_shufflevector(squares[vector][0], squares[vector][1], 0, 1, 4, 5);
-                sums[row + 1][vector][0] +=
+                sums[row + 1][vector] +=
                     __builtin_shufflevector(squares[vector][0], squares[vector][1], 2, 3, 6, 7);
             }
         }

@@ -7,7 +7,7 @@ namespace taruca::cpu::TARUCA_ISA {
 
 template <Arithmetic arithmetic>
 struct InputChunk {
-    uint32_t steps[chunk_values / step_values];
+    uint32_t steps[arithmetic.planes * chunk_steps];
     float scales[arithmetic.blocks_in_chunk()];
     // What each run's sum starts from.
     uint32_t starts[arithmetic.bias != 0 ? chunk_values / arithmetic.run_values() : 1];
@@ -45,7 +45,7 @@ TARUCA_INLINE Words sum_steps(const uint32_t* steps) {
 template <Arithmetic arithmetic>
 void prepare_quantized(const float* values, int count, PreparedRows row) {
     constexpr int sub_block_steps = arithmetic.sub_block_values / step_values;
-    constexpr int digit_bias = arithmetic.digits == 2 ? arithmetic.bias / 16 : arithmetic.bias;
+    const auto widen = [](Words sums) { return scale_sums<narrow_sums>(sums, as_factor<narrow_sums>(1)); };
     for (; count > 0; count -= chunk_values, values += chunk_values, row.data += row.chunk_stride) {
         auto& chunk = *reinterpret_cast<InputChunk<arithmetic>*>(row.data);
         const int length = smaller(count, chunk_values);
@@ -56,14 +56,20 @@ void prepare_quantized(const float* values, int count, PreparedRows row) {
         if constexpr (arithmetic.bias != 0) {
             for (int run = 0; run < length / arithmetic.run_values(); ++run) {
                 const Words sums = sum_steps<arithmetic.run_steps>(&chunk.steps[run * arithmetic.run_steps]);
-                chunk.starts[run] = affine(sums, -digit_bias, 0)[0];
+                chunk.starts[run] = affine<arithmetic.narrow()>(arithmetic.narrow() ? sums : widen(sums),
+                                                                -arithmetic.bias, 0)[0];
             }
         }
         if constexpr (arithmetic.has_offset) {
             for (int sub_block = 0; sub_block < length / arithmetic.sub_block_values; ++sub_block) {
                 const Words sums = sum_steps<sub_block_steps>(&chunk.steps[sub_block * sub_block_steps]);
-                chunk.totals[sub_block] = static_cast<int16_t>(scale_sums(sums, as_factor(1))[0]);
+                chunk.totals[sub_block] = static_cast<int16_t>(widen(sums)[0]);
             }
+        }
+        for (int step = 0; arithmetic.planes == 2 && step < length / step_values; step += lanes) {
+            const auto pairs = load<Shorts>(chunk.steps + step);
+            store(chunk.steps + step, as<SignedShorts>(pairs << 8) >> 8);
+            store(chunk.steps + chunk_steps + step, as<SignedShorts>(pairs) >> 8);
         }
     }
 }

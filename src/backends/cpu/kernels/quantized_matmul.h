@@ -17,9 +17,9 @@
 namespace taruca::cpu::TARUCA_ISA {
 
 // As many of a tile's vectors as leave half of the registers free.
-constexpr int vectors_at_once(const Arithmetic& arithmetic, int rows) {
+constexpr int vectors_at_once(int rows) {
     int vectors = tile_vectors;
-    while (vectors > 1 && rows * vectors * arithmetic.digits > vector_registers / 2) vectors /= 2;
+    while (vectors > 1 && rows * vectors > vector_registers / 2) vectors /= 2;
     return vectors;
 }
 
@@ -29,7 +29,7 @@ template <Arithmetic arithmetic, int max_rows, class Weights>
                                       int length, const InputChunk<arithmetic>* inputs, int row_count,
                                       float* sums, Prefetcher prefetcher) {
     for_each_run<max_rows>(row_count, [&]<int rows>(int first) TARUCA_INLINE_LAMBDA {
-        constexpr int vectors = vectors_at_once(arithmetic, rows);
+        constexpr int vectors = vectors_at_once(rows);
         _Pragma("GCC unroll 1") for (int vector = 0; vector < tile_vectors; vector += vectors) {
             RegisterTile<arithmetic, rows, vectors>(scales, inputs + first, vector)
                 .multiply(weights, length, sums + first * tile_columns, prefetcher);
@@ -54,14 +54,15 @@ template <TensorType type>
     using Chunk = PackedChunk<type>;
     constexpr Arithmetic arithmetic = Chunk::arithmetic;
     // Up to here, unpacking in registers for each pass is quicker than filling a panel once.
-    constexpr int max_direct_rows = Chunk::scheme.code_bits == 4 ? 8 : Chunk::scheme.code_bits == 8 ? 4 : 1;
+    constexpr int max_direct_rows = arithmetic.planes == 2 || Chunk::scheme.code_bits == 8 ? 4
+                                    : Chunk::scheme.code_bits == 4                         ? 8
+                                                                                           : 1;
     constexpr int groups = chunk_values / arithmetic.group_values();
     const bool one_strip = matmul.tile.strip_stride == 0;
-    const int passes =
-        one_strip
-            ? matmul.rows
-            : (matmul.rows + max_quantized_rows - 1) / max_quantized_rows *
-                  (tile_vectors / vectors_at_once(arithmetic, smaller(matmul.rows, max_quantized_rows)));
+    const int passes = one_strip
+                           ? matmul.rows
+                           : (matmul.rows + max_quantized_rows - 1) / max_quantized_rows *
+                                 (tile_vectors / vectors_at_once(smaller(matmul.rows, max_quantized_rows)));
     const int prefetch_bytes = (Chunk::bytes - 1) / (groups * passes) + 1;
 
     ChunkScales<arithmetic> scales;
@@ -126,7 +127,7 @@ void read_quantized_column(const std::byte* strip, int inputs, int lane, float* 
                 }
             }
             uint32_t bytes = panel.steps[step][0][0][lane];
-            if constexpr (arithmetic.digits == 2) bytes = bytes << 4 | panel.steps[step][0][1][lane];
+            if constexpr (arithmetic.planes == 2) bytes |= panel.steps[step][0][1][lane] << 8;
             for (int place = 0; place < step_values; ++place, bytes >>= 8) {
                 *values++ = scale * static_cast<int8_t>(bytes - arithmetic.bias) + offset;
             }

@@ -62,28 +62,26 @@ public:
     }
 
 private:
-    static constexpr int digits = arithmetic.digits;
+    static constexpr bool narrow = arithmetic.narrow();
     static constexpr int group_steps = arithmetic.group_steps();
     static constexpr int sub_blocks = arithmetic.sub_blocks_in_chunk();
 
     template <class Weights>
-    TARUCA_INLINE void add_steps(const Weights& weights, int group, int first_step,
-                                 Words (&sums)[rows][vectors][digits]) const {
-        TARUCA_UNROLL for (int step = first_step; step < first_step + arithmetic.run_steps; ++step) {
-            Words levels[vectors][digits];
-            TARUCA_UNROLL for (int index = 0; index < vectors * digits; ++index) {
-                Words& own = levels[index / digits][index % digits];
-                own = weights.levels(group, step, first_vector_ + index / digits, index % digits);
+    TARUCA_INLINE void add_steps(const Weights& weights, int group, int first_step, Totals& sums) const {
+        TARUCA_UNROLL for (int index = 0; index < arithmetic.run_steps * arithmetic.planes; ++index) {
+            const int step = first_step + index / arithmetic.planes;
+            const int plane = index % arithmetic.planes;
+            Words levels[vectors];
+            TARUCA_UNROLL for (int vector = 0; vector < vectors; ++vector) {
+                levels[vector] = weights.levels(group, step, first_vector_ + vector, plane);
                 // Or g++ loads them again for each row, to keep totals in their registers.
-                if (rows > 1 && !narrow_sums) pin(own);
+                if (rows > 1 && !narrow_sums) pin(levels[vector]);
             }
             each([&](int row, int vector) TARUCA_INLINE_LAMBDA {
-                const Words input = broadcast_word((inputs_[row].steps + group * group_steps)[step]);
-                TARUCA_UNROLL for (int digit = 0; digit < digits; ++digit) {
-                    Words& sum = sums[row][vector][digit];
-                    sum = dot(sum, levels[vector][digit], input);
-                    pin(sum);
-                }
+                const uint32_t input = (inputs_[row].steps + group * group_steps)[plane * chunk_steps + step];
+                sums[row][vector] =
+                    add_step<arithmetic>(sums[row][vector], levels[vector], broadcast_word(input));
+                pin(sums[row][vector]);
             });
         }
     }
@@ -91,11 +89,10 @@ private:
     template <class Weights>
     TARUCA_INLINE void add_run(const Weights& weights, int group, int first_step, Totals& totals) const {
         const int run = group * (group_steps / arithmetic.run_steps) + first_step / arithmetic.run_steps;
-        Words sums[rows][vectors][digits] = {};
+        Totals sums = {};
         if constexpr (arithmetic.bias != 0) {
-            each([&](int row, int vector) TARUCA_INLINE_LAMBDA {
-                sums[row][vector][0] = broadcast_word(inputs_[row].starts[run]);
-            });
+            each([&](int row, int vector)
+                     TARUCA_INLINE_LAMBDA { sums[row][vector] = broadcast_word(inputs_[row].starts[run]); });
         }
         if constexpr (requires { weights.add_products(inputs_, 0, sums); }) {
             weights.add_products(inputs_, group * group_steps + first_step, sums);
@@ -103,14 +100,13 @@ private:
             add_steps(weights, group, first_step, sums);
         }
         each([&](int row, int vector) TARUCA_INLINE_LAMBDA {
-            const Words factor = sub_scale(group, first_step, vector);
-            totals[row][vector] += scale_sums(sums[row][vector][digits - 1], factor);
-            if (digits == 2) totals[row][vector] += scale_sums(sums[row][vector][0], affine(factor, 16, 0));
+            totals[row][vector] +=
+                scale_sums<narrow>(sums[row][vector], sub_scale(group, first_step, vector));
         });
     }
 
     TARUCA_INLINE Words sub_scale(int group, int step, int vector) const {
-        if (!arithmetic.has_sub_scales) return as_factor(1);
+        if (!arithmetic.has_sub_scales) return as_factor<narrow>(1);
         const int sub_block = group * (arithmetic.group_values() / arithmetic.sub_block_values) +
                               step * step_values / arithmetic.sub_block_values;
         return scales_.sub_scales[sub_block][first_vector_ + vector];

@@ -17,10 +17,10 @@ struct ChunkScales {
 // One chunk's levels, a byte each, ready for dot(). It stays in the first-level cache while rows pass by.
 template <Arithmetic arithmetic>
 struct Panel {
-    Words steps[chunk_values / step_values][tile_vectors][arithmetic.digits];
+    Words steps[chunk_steps][tile_vectors][arithmetic.planes];
 
-    TARUCA_INLINE Words levels(int group, int step, int vector, int digit) const {
-        return (steps + group * arithmetic.group_steps())[step][vector][digit];
+    TARUCA_INLINE Words levels(int group, int step, int vector, int plane) const {
+        return (steps + group * arithmetic.group_steps())[step][vector][plane];
     }
 };
 
@@ -38,9 +38,9 @@ public:
 
     explicit PackedChunk(Tile start) : start_(start), strips_(start.strip_stride == 0 ? 1 : tile_vectors) {}
 
-    TARUCA_INLINE Words levels(int group, int step, int vector, int digit) const {
+    TARUCA_INLINE Words levels(int group, int step, int vector, int plane) const {
         return to_levels(read<layout.codes>(group / groups_in_block, group % groups_in_block, step, vector),
-                         digit);
+                         plane);
     }
 
     TARUCA_INLINE void unpack_scales(int length, ChunkScales<arithmetic>& result) const {
@@ -127,9 +127,10 @@ private:
         TARUCA_UNROLL for (int step = 0; step < steps; ++step) {
             const Words scales = read<layout.sub_scales>(0, 0, step, vector);
             TARUCA_UNROLL for (uint32_t byte = 0; byte < step_values; ++byte) {
-                const Words stored = choose_bytes(scales, byte, zero, narrow_sums ? byte : zero, zero);
+                const Words stored =
+                    choose_bytes(scales, byte, zero, arithmetic.narrow() ? byte : zero, zero);
                 result.sub_scales[step * step_values + byte][vector] =
-                    affine(stored, scheme.sub_scale_step, scheme.sub_scale_base);
+                    affine<arithmetic.narrow()>(stored, scheme.sub_scale_step, scheme.sub_scale_base);
             }
             if constexpr (scheme.has_offset) {
                 const Words offsets = read<layout.sub_scales>(0, 0, steps + step, vector);
@@ -140,29 +141,28 @@ private:
     }
 
     // What dot() should get for each code, repeated to fill a vector.
-    struct LevelTables {
-        uint8_t digits[arithmetic.digits][vector_bytes];
+    struct LevelTable {
+        uint8_t levels[vector_bytes];
     };
-    static constexpr LevelTables level_tables = [] {
-        LevelTables tables{};
-        for (int byte = 0; byte < vector_bytes; ++byte) {
-            const int biased = scheme.level(byte % 16) + arithmetic.bias;
-            tables.digits[0][byte] = arithmetic.digits == 1 ? biased : biased >> 4;
-            if (arithmetic.digits == 2) tables.digits[arithmetic.digits - 1][byte] = biased & 0xF;
-        }
-        return tables;
+    static constexpr LevelTable level_table = [] {
+        LevelTable table{};
+        for (int byte = 0; byte < vector_bytes; ++byte)
+            table.levels[byte] = scheme.level(byte % 16) + arithmetic.bias;
+        return table;
     }();
 
-    TARUCA_INLINE static Words to_levels(Words codes, int digit) {
-        if (scheme.levels != nullptr) return shuffle_bytes(load<Words>(level_tables.digits[digit]), codes);
-        if (arithmetic.digits == 2) return (digit == 0 ? codes >> 4 : codes) & in_each_byte(0xF);
-        return arithmetic.bias == scheme.zero ? codes : codes ^ in_each_byte(0x80);
+    TARUCA_INLINE static Words to_levels(Words codes, int plane) {
+        const Words levels = scheme.levels != nullptr ? shuffle_bytes(load<Words>(level_table.levels), codes)
+                             : arithmetic.bias == scheme.zero ? codes
+                                                              : codes ^ in_each_byte(0x80);
+        if (arithmetic.planes == 1) return levels;
+        return as<Words>(plane == 0 ? as<Shorts>(levels) & 0xFF : as<Shorts>(levels) >> 8);
     }
 
     TARUCA_INLINE void unpack_group(int group, int vector, Panel<arithmetic>& __restrict panel) const {
         TARUCA_UNROLL for (int step = 0; step < group_steps; ++step) {
-            TARUCA_UNROLL for (int digit = 0; digit < arithmetic.digits; ++digit) {
-                (panel.steps + group * group_steps)[step][vector][digit] = levels(group, step, vector, digit);
+            TARUCA_UNROLL for (int plane = 0; plane < arithmetic.planes; ++plane) {
+                (panel.steps + group * group_steps)[step][vector][plane] = levels(group, step, vector, plane);
             }
         }
     }

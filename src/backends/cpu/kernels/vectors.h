@@ -34,6 +34,7 @@ using Floats [[gnu::vector_size(vector_bytes)]] = float;
 using Words [[gnu::vector_size(vector_bytes)]] = uint32_t;  // all integer data; sums wrap
 using SignedWords [[gnu::vector_size(vector_bytes)]] = int32_t;
 using Shorts [[gnu::vector_size(vector_bytes)]] = uint16_t;
+using SignedShorts [[gnu::vector_size(vector_bytes)]] = int16_t;
 using Bytes [[gnu::vector_size(vector_bytes)]] = uint8_t;
 using SignedBytes [[gnu::vector_size(vector_bytes)]] = int8_t;
 
