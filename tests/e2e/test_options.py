@@ -13,7 +13,7 @@ import taruca as package  # noqa: E402
 
 # What belongs to one front end, and is no option of a model.
 OWN = {
-    "run": "--help --prompt --file --system --system-prompt --raw --image --audio --draft-log "
+    "run": "--help --prompt --file --system --system-prompt --raw --image --audio --video --draft-log "
     "--system-prompt-file --no-wrap --nowordwrap --no-history",
     "serve": "--help --alias --host --port --api-key --api-key-file --allow-host --allow-origin --no-webui "
     "--no-ui --body-limit --max-waiting --timeout --sse-ping-interval --drain-timeout --models-max "
