@@ -2,13 +2,17 @@
 """Time Taruca beside ik_llama.cpp and llama.cpp, and write a Markdown table and a chart.
 
 Machines are noisy, so the programs take turns and their medians are compared. ik_llama.cpp runs with
-and without -rtr, and its better mode counts. Run nothing else meanwhile.
+and without -rtr, and for long contexts with a q8_0 and a bf16 cache too. Its best mode counts, and one that
+is far behind sits out the later rounds. Run nothing else meanwhile.
+
+The cases are `taruca bench`'s, and p24000+128: a prompt and its reply, as all their tokens over all their time.
 
     compare.py --ik ik/build/bin --llama llama.cpp/build/bin --chart speed.svg a.gguf:p512,g32 b.gguf:g32x8
 """
 
 import argparse
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -24,6 +28,8 @@ from programs import TARUCA, output_of
 
 Samples = dict[str, dict[str, list[float]]]  # tokens a second, by "file case" and then by program
 PROGRAMS = ("Taruca", "ik_llama.cpp", "llama.cpp")
+LONG_CONTEXT = 4096
+FAR_BEHIND = 0.75  # of the best mode's speed
 
 
 @dataclass(frozen=True)
@@ -39,16 +45,20 @@ class Case:
     def label(self) -> str:
         return f"{self.model.stem} {self.name}"
 
+    @property
+    def is_long(self) -> bool:
+        return self.prompt + self.depth >= LONG_CONTEXT
+
 
 def parse_cases(text: str) -> list[Case]:
     model, _, names = text.rpartition(":")
     cases = []
     for name in names.split(","):
-        match = re.fullmatch(r"p(\d+)|g(\d+)(?:@(\d+)|x(\d+))?", name)
+        match = re.fullmatch(r"p(\d+)(?:\+(\d+))?|g(\d+)(?:@(\d+)|x(\d+))?", name)
         if not model or not match:
             raise SystemExit(f"'{text}' is not FILE:CASE,CASE... with cases like p512, g32, g32@8192, g32x8")
-        prompt, generated, depth, sequences = (int(group or 0) for group in match.groups())
-        cases.append(Case(Path(model), name, prompt, generated, depth, sequences or 1))
+        prompt, reply, generated, depth, sequences = (int(group or 0) for group in match.groups())
+        cases.append(Case(Path(model), name, prompt, reply or generated, depth, sequences or 1))
     return cases
 
 
@@ -59,18 +69,28 @@ def repetitions(case: Case) -> int:
 
 def time_taruca(options: argparse.Namespace, case: Case) -> float:
     flags = ["--json", "--no-ceilings", "-r", repetitions(case), "-t", options.threads, "--kv", options.kv]
-    result = output_of(options.taruca, "bench", case.model, case.name, *flags)
-    return float(json.loads(result.stdout)[0]["tokens_per_second"])
+    parts = {case.name: 1}  # their shares of the tokens
+    if case.prompt and case.generated:
+        parts = {f"p{case.prompt}": case.prompt, f"g{case.generated}@{case.prompt}": case.generated}
+    results = json.loads(output_of(options.taruca, "bench", case.model, *parts, *flags).stdout)
+    rates = [float(result["tokens_per_second"]) for result in results]
+    return statistics.harmonic_mean(rates, list(parts.values()))
 
 
-def time_rival(options: argparse.Namespace, folder: Path, is_ik: bool, repack: bool, case: Case) -> float:
-    flags = ["-m", case.model, "-t", options.threads, "-ctk", options.kv, "-ctv", options.kv]
+def time_rival(
+    options: argparse.Namespace, folder: Path, is_ik: bool, repack: bool, kv: str, case: Case
+) -> float:
+    flags = ["-m", case.model, "-t", options.threads, "-ctk", kv, "-ctv", kv]
     if case.sequences > 1:
         flags += ["-c", 4096, "-npp", 1, "-ntg", case.generated, "-npl", case.sequences]
         result = output_of(folder / "llama-batched-bench", *flags, *(["-rtr"] if repack else []))
         row = re.findall(r"^\|[ \d.|]+\|$", result.stdout + result.stderr, re.MULTILINE)[-1]
         return float(row.split("|")[8])
-    if case.depth and is_ik:
+    if case.is_long and not is_ik:
+        flags += ["--no-warmup"]  # which would be the whole prompt
+    if case.prompt and case.generated:
+        flags += ["-p", 0, "-n", 0, "-pg", f"{case.prompt},{case.generated}"]
+    elif case.depth and is_ik:
         flags += ["-p", 0, "-n", 0, "-gp", f"{case.depth},{case.generated}"]
     else:
         flags += ["-p", case.prompt, "-n", case.generated, *(["-d", case.depth] if case.depth else [])]
@@ -79,14 +99,20 @@ def time_rival(options: argparse.Namespace, folder: Path, is_ik: bool, repack: b
     return float(statistics.median(json.loads(stdout[stdout.index("[") :])[0]["samples_ts"]))
 
 
-def contestants(options: argparse.Namespace) -> dict[str, Callable[[Case], float]]:
+def contestants(options: argparse.Namespace, case: Case) -> dict[str, Callable[[Case], float]]:
     timers: dict[str, Callable[[Case], float]] = {"Taruca": partial(time_taruca, options)}
-    if options.ik:
-        timers["ik_llama.cpp"] = partial(time_rival, options, options.ik, True, False)
-        timers["ik_llama.cpp -rtr"] = partial(time_rival, options, options.ik, True, True)
+    caches = (options.long_kv if case.is_long else [options.kv]) if options.ik else []
+    for kv, repack in itertools.product(caches, (False, True)):
+        timers[f"ik_llama.cpp {kv}{' -rtr' * repack}"] = partial(
+            time_rival, options, options.ik, True, repack, kv
+        )
     if options.llama:
-        timers["llama.cpp"] = partial(time_rival, options, options.llama, False, False)
+        timers["llama.cpp"] = partial(time_rival, options, options.llama, False, False, options.kv)
     return timers
+
+
+def is_far_behind(mode: str, by_mode: dict[str, list[float]]) -> bool:
+    return bool(by_mode[mode]) and max(by_mode[mode]) < FAR_BEHIND * best_medians(by_mode)[mode.split()[0]]
 
 
 def measure(options: argparse.Namespace, cases: list[Case]) -> Samples:
@@ -99,10 +125,11 @@ def measure(options: argparse.Namespace, cases: list[Case]) -> Samples:
         recorded_settings, samples = json.loads(options.record.read_text())
         if recorded_settings != settings:
             raise SystemExit(f"{options.record} holds runs of other programs or settings; name a new file")
-    timers = list(contestants(options).items())
     for case in cases:
-        rates = samples.setdefault(case.label, {name: [] for name, _ in timers})
+        modes = contestants(options, case)
+        rates = samples.setdefault(case.label, {name: [] for name in modes})
         for turn in range(len(rates["Taruca"]), options.rounds):
+            timers = [(name, modes[name]) for name in modes if not is_far_behind(name, rates)]
             first = turn % len(timers)
             for name, timer in timers[first:] + timers[:first]:
                 rates[name].append(timer(case))
@@ -140,6 +167,9 @@ def main() -> None:
     parser.add_argument("--llama", type=Path, help="the folder of llama.cpp's llama-bench")
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--kv", default="f16", help="the cache's format")
+    parser.add_argument(
+        "--long-kv", nargs="+", default=["f16", "q8_0", "bf16"], help="ik_llama.cpp's, for long contexts"
+    )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--record", type=Path, help="keep every run here, and go on from what it holds")
     parser.add_argument("--chart", type=Path, help="an SVG file to write")

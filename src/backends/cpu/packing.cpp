@@ -50,7 +50,6 @@ public:
 
     template <Field field, class Items>
     void write(const Group<Items>& items) const {
-        // Eight steps fill whole lines of every plane.
         constexpr int run = std::min(8, field.steps);
 #pragma GCC unroll 8
         for (int first = 0; first < field.steps; first += run) {
@@ -112,7 +111,7 @@ private:
                     const Words step = steps[first + part];
                     words |= (field.bits == width ? step : (step >> shift) & mask) << (part * width);
                 }
-                write_line(first_line + (first_step + first) / steps_in_line, words);
+                write_line(first_line + first_step / 8 * field.bits + first / steps_in_line, words);
             }
         }
     }

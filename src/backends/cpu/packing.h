@@ -24,19 +24,24 @@ constexpr int tile_vectors = 4;
 constexpr int step_values = 4;
 
 // A list of steps whose bytes have `bits` bits. They are split into planes of 8, 4, 2 and 1 bits, from
-// the low bits up. A line of a plane of width w holds 8 / w consecutive steps.
+// the low bits up. A line of a plane of width w holds 8 / w consecutive steps. Eight steps fill whole lines
+// of every plane, and those lie together, so a kernel reads a block from its start to its end.
 struct Field {
     int first_line = 0;
     int steps = 0;
     int bits = 0;
 
     constexpr bool has_plane(int width) const { return (bits & width) != 0; }
-    constexpr int plane_lines(int width) const { return has_plane(width) ? (steps * width + 7) / 8 : 0; }
+    constexpr int plane_lines(int width) const {  // of eight steps
+        return has_plane(width) ? ((steps < 8 ? steps : 8) * width + 7) / 8 : 0;
+    }
     constexpr int plane_shift(int width) const { return bits & ~(2 * width - 1); }
-    constexpr int plane_line(int width) const {
+    constexpr int plane_line(int width) const {  // for the first eight steps; the next are `bits` lines on
         return width == 8 ? first_line : plane_line(2 * width) + plane_lines(2 * width);
     }
-    constexpr int end_line() const { return plane_line(1) + plane_lines(1); }
+    constexpr int end_line() const {
+        return steps < 8 ? plane_line(1) + plane_lines(1) : first_line + steps / 8 * bits;
+    }
 };
 
 // Ternary codes are not a Field: each byte is a fraction of 256 whose digits in base 3 are five steps.

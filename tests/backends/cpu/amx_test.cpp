@@ -102,7 +102,7 @@ void expect_same_bits(int length) {
 
     alignas(vector_bytes) std::array<float, rows * tile_columns> expected{};
     alignas(vector_bytes) std::array<float, rows * tile_columns> actual{};
-    Prefetcher prefetcher{tile, 0};
+    Prefetcher prefetcher(tile, 1, 1, 1, false);
     for (int row = 0; row < rows; row += max_quantized_rows) {
         RegisterTile<arithmetic, max_quantized_rows, tile_vectors>(scales, &inputs[row], 0)
             .multiply(panel, length, &expected[row * tile_columns], prefetcher);

@@ -52,13 +52,14 @@ constexpr TileRegisters::Shapes tile_shapes(int depth) {
 TARUCA_INLINE void for_each_sums(const auto& action) {
     [&]<int... tile>(std::integer_sequence<int, tile...>) TARUCA_INLINE_LAMBDA {
         (action.template operator()<tile>(), ...);
-    }(std::make_integer_sequence<int, 4>());
+    }
+    (std::make_integer_sequence<int, 4>());
 }
 
 // `rows` is a multiple of matrix_unit_rows.
 template <Arithmetic arithmetic>
 [[gnu::noinline]] void multiply_on_matrix_unit(const Panel<arithmetic>& panel,
-                                               const ChunkScales<arithmetic>& scales, int length,
+                                               ChunkScales<arithmetic>& scales, int length,
                                                const InputChunk<arithmetic>* inputs, int rows, float* sums,
                                                Prefetcher& prefetcher) {
     using Weights = SignedPanel<arithmetic>;

@@ -58,7 +58,7 @@ struct PairedPanel {
 // `rows` is a multiple of matrix_unit_rows.
 template <Arithmetic arithmetic>
 [[gnu::noinline]] void multiply_on_matrix_unit(const Panel<arithmetic>& panel,
-                                               const ChunkScales<arithmetic>& scales, int length,
+                                               ChunkScales<arithmetic>& scales, int length,
                                                const InputChunk<arithmetic>* inputs, int rows, float* sums,
                                                Prefetcher& prefetcher) {
     const PairedPanel<arithmetic> paired(panel, length);

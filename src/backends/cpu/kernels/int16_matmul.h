@@ -53,12 +53,12 @@ void multiply_int16_strips(const TileMatmul& given) {
     constexpr int vectors = smaller(max_int16_vectors, strips);
     const TileMatmul matmul = given;
     const int passes = (matmul.rows + max_int16_rows - 1) / max_int16_rows * (strips / vectors);
-    const int prefetch_bytes = (int16_chunk_bytes - 1) / (chunk_values / int16_multiple * passes) + 1;
     const std::byte* chunk = matmul.tile.first_strip;
     const std::byte* prepared = matmul.prepared.data;
     for (int left = matmul.inputs; left > 0; left -= chunk_values) {
         const auto* inputs = reinterpret_cast<const Int16Chunk*>(prepared);
-        Prefetcher prefetcher{{chunk + int16_chunk_bytes, matmul.tile.strip_stride}, prefetch_bytes};
+        Prefetcher prefetcher({chunk, matmul.tile.strip_stride}, int16_chunk_bytes,
+                              chunk_values / int16_multiple, passes, passes == 1);
         for_each_run<max_int16_rows>(matmul.rows, [&]<int rows>(int first_row) TARUCA_INLINE_LAMBDA {
             _Pragma("GCC unroll 1") for (int first = 0; first < strips; first += vectors) {
                 const std::byte* weights[vectors];

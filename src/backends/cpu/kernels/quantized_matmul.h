@@ -25,9 +25,9 @@ constexpr int vectors_at_once(int rows) {
 
 // `weights` is a Panel or a PackedChunk.
 template <Arithmetic arithmetic, int max_rows, class Weights>
-[[gnu::noinline]] void multiply_chunk(const Weights& weights, const ChunkScales<arithmetic>& scales,
-                                      int length, const InputChunk<arithmetic>* inputs, int row_count,
-                                      float* sums, Prefetcher prefetcher) {
+[[gnu::noinline]] void multiply_chunk(const Weights& weights, ChunkScales<arithmetic>& scales, int length,
+                                      const InputChunk<arithmetic>* inputs, int row_count, float* sums,
+                                      Prefetcher prefetcher) {
     for_each_run<max_rows>(row_count, [&]<int rows>(int first) TARUCA_INLINE_LAMBDA {
         constexpr int vectors = vectors_at_once(rows);
         _Pragma("GCC unroll 1") for (int vector = 0; vector < tile_vectors; vector += vectors) {
@@ -39,31 +39,38 @@ template <Arithmetic arithmetic, int max_rows, class Weights>
 
 // For the first strip alone.
 template <Arithmetic arithmetic>
-[[gnu::noinline]] void multiply_strip_chunk(const Panel<arithmetic>& panel,
-                                            const ChunkScales<arithmetic>& scales, int length,
-                                            const InputChunk<arithmetic>* inputs, int rows, float* sums,
-                                            Prefetcher prefetcher) {
+[[gnu::noinline]] void multiply_strip_chunk(const Panel<arithmetic>& panel, ChunkScales<arithmetic>& scales,
+                                            int length, const InputChunk<arithmetic>* inputs, int rows,
+                                            float* sums, Prefetcher prefetcher) {
     for (int row = 0; row < rows; ++row) {
         RegisterTile<arithmetic, 1, 1>(scales, inputs + row, 0)
             .multiply(panel, length, sums + row * tile_columns, prefetcher);
     }
 }
 
+// Up to here, unpacking in registers for each pass is quicker than filling a panel once.
+template <class Chunk>
+constexpr int most_direct_rows() {
+    if (!Chunk::unpacks_by_step) return 0;
+    if (vector_bytes == 64) return 8;
+    if (Chunk::arithmetic.planes == 2 || Chunk::scheme.code_bits == 8) return 4;
+    return Chunk::scheme.code_bits == 4 ? 8 : 1;
+}
+
 template <TensorType type>
 [[gnu::noinline]] void multiply_quantized(const TileMatmul& matmul, [[maybe_unused]] bool has_matrix_unit) {
     using Chunk = PackedChunk<type>;
     constexpr Arithmetic arithmetic = Chunk::arithmetic;
-    // Up to here, unpacking in registers for each pass is quicker than filling a panel once.
-    constexpr int max_direct_rows = arithmetic.planes == 2 || Chunk::scheme.code_bits == 8 ? 4
-                                    : Chunk::scheme.code_bits == 4                         ? 8
-                                                                                           : 1;
+    constexpr int max_direct_rows = most_direct_rows<Chunk>();
+    // Three rows leave registers for their totals. With offsets to apply, a fourth row is worth more.
+    constexpr int max_panel_rows = vector_bytes == 64 && !arithmetic.has_offset ? 3 : max_quantized_rows;
     constexpr int groups = chunk_values / arithmetic.group_values();
     const bool one_strip = matmul.tile.strip_stride == 0;
-    const int passes = one_strip
-                           ? matmul.rows
-                           : (matmul.rows + max_quantized_rows - 1) / max_quantized_rows *
-                                 (tile_vectors / vectors_at_once(smaller(matmul.rows, max_quantized_rows)));
-    const int prefetch_bytes = (Chunk::bytes - 1) / (groups * passes) + 1;
+    const bool direct = matmul.rows <= max_direct_rows && !one_strip;
+    const int rows_at_once = direct ? max_quantized_rows : max_panel_rows;
+    const int passes = one_strip ? matmul.rows
+                                 : (matmul.rows + rows_at_once - 1) / rows_at_once *
+                                       (tile_vectors / vectors_at_once(smaller(matmul.rows, rows_at_once)));
 
     ChunkScales<arithmetic> scales;
     Panel<arithmetic> panel;
@@ -73,13 +80,13 @@ template <TensorType type>
         const int length = smaller(left, chunk_values);
         const Chunk chunk(packed);
         const auto* inputs = reinterpret_cast<const InputChunk<arithmetic>*>(prepared);
+        Prefetcher prefetcher(packed, Chunk::bytes, groups, passes, direct);
         packed.first_strip += Chunk::bytes;
         prepared += matmul.prepared.chunk_stride;
-        Prefetcher prefetcher{packed, prefetch_bytes};
 
-        chunk.unpack_scales(length, scales);
-        if constexpr (Chunk::unpacks_by_step) {
-            if (matmul.rows <= max_direct_rows && !one_strip) {
+        if (!direct || !unpacks_scales_late<Chunk>) chunk.unpack_scales(length, scales);
+        if constexpr (max_direct_rows > 0) {
+            if (direct) {
                 multiply_chunk<arithmetic, smaller(max_direct_rows, max_quantized_rows)>(
                     chunk, scales, length, inputs, matmul.rows, matmul.sums, prefetcher);
                 continue;
@@ -95,7 +102,7 @@ template <TensorType type>
         }
 #endif
         const auto multiply = one_strip ? multiply_strip_chunk<arithmetic>
-                                        : multiply_chunk<arithmetic, max_quantized_rows, Panel<arithmetic>>;
+                                        : multiply_chunk<arithmetic, max_panel_rows, Panel<arithmetic>>;
         multiply(panel, scales, length, inputs + done, matmul.rows - done, matmul.sums + done * tile_columns,
                  prefetcher);
     }

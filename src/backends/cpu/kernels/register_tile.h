@@ -14,13 +14,17 @@ namespace taruca::cpu::TARUCA_ISA {
 
 constexpr int max_quantized_rows = 4;
 
+// Reading a chunk's scales all at once would wait for its last bytes, with no more on their way.
+template <class Weights>
+concept unpacks_scales_late = Weights::arithmetic.blocks_in_chunk() > 1;
+
 // Sums for `rows` rows and `vectors` of a tile's vectors, which stay in registers.
 template <Arithmetic arithmetic, int rows, int vectors>
 class RegisterTile {
 public:
     using Totals = Words[rows][vectors];
 
-    TARUCA_INLINE RegisterTile(const ChunkScales<arithmetic>& scales, const InputChunk<arithmetic>* inputs,
+    TARUCA_INLINE RegisterTile(ChunkScales<arithmetic>& scales, const InputChunk<arithmetic>* inputs,
                                int first_vector)
         : scales_(scales), inputs_(inputs), first_vector_(first_vector) {}
 
@@ -30,6 +34,10 @@ public:
         constexpr int groups_in_block = arithmetic.block_values / arithmetic.group_values();
         const int blocks = arithmetic.blocks_in_chunk() == 1 ? 1 : length / arithmetic.block_values;
         for (int block = 0; block < blocks; ++block) {
+            if constexpr (unpacks_scales_late<Weights>) {
+                TARUCA_UNROLL for (int vector = 0; vector < vectors; ++vector)
+                    weights.unpack_block_scales(block, first_vector_ + vector, scales_);
+            }
             Totals totals = {};
             _Pragma("GCC unroll 1") for (int group = block * groups_in_block;
                                          group < (block + 1) * groups_in_block; ++group) {
@@ -43,13 +51,14 @@ public:
     }
 
     TARUCA_INLINE void add_block(int block, const Totals& totals, float* __restrict sums) const {
+        Floats* const own = reinterpret_cast<Floats*>(sums) + first_vector_;
         each([&](int row, int vector) TARUCA_INLINE_LAMBDA {
             Floats term = to_floats(totals[row][vector]) * scales_.scales[block][first_vector_ + vector];
             if constexpr (arithmetic.has_offset) {
                 term = multiply_add(offset_multiplier(block, row, vector),
                                     scales_.offsets[block][first_vector_ + vector], term);
             }
-            auto& sum = reinterpret_cast<Floats*>(sums)[row * tile_vectors + first_vector_ + vector];
+            Floats& sum = own[row * tile_vectors + vector];
             sum = multiply_add(term, broadcast(inputs_[row].scales[block]), sum);
         });
     }
@@ -122,7 +131,7 @@ private:
         return to_floats(total);
     }
 
-    const ChunkScales<arithmetic>& scales_;
+    ChunkScales<arithmetic>& scales_;
     const InputChunk<arithmetic>* inputs_;
     int first_vector_;
 };

@@ -43,14 +43,17 @@ public:
                          plane);
     }
 
+    TARUCA_INLINE void unpack_block_scales(int block, int vector, ChunkScales<arithmetic>& result) const {
+        const std::byte* scales = start_of(block, vector);
+        result.scales[block][vector] = read_scales(scales);
+        if (scheme.has_offset)
+            result.offsets[block][vector] = load_halves(scales + layout.scale_bytes * lanes);
+    }
+
     TARUCA_INLINE void unpack_scales(int length, ChunkScales<arithmetic>& result) const {
         for (int vector = 0; vector < strips_; ++vector) {
-            for (int block = 0; block < length / scheme.block_values; ++block) {
-                const std::byte* scales = start_of(block, vector);
-                result.scales[block][vector] = read_scales(scales);
-                if (scheme.has_offset)
-                    result.offsets[block][vector] = load_halves(scales + layout.scale_bytes * lanes);
-            }
+            for (int block = 0; block < length / scheme.block_values; ++block)
+                unpack_block_scales(block, vector, result);
             if constexpr (scheme.has_sub_scales()) unpack_sub_scales(vector, result);
         }
     }
@@ -80,15 +83,14 @@ private:
                            number * vector_bytes);
     }
 
-    // Step 8 * group + step of a field. Eight steps fill whole lines of any plane, so only `step` need be
-    // known when compiling.
+    // Step 8 * group + step of a field. Only `step` need be known when compiling.
     template <Field field, int width = 8>
     TARUCA_INLINE Words read(int block, int group, int step, int vector) const {
         Words items{};
         if constexpr (field.has_plane(width)) {
             constexpr int first_line = field.plane_line(width);
             constexpr int shift = field.plane_shift(width);
-            const Words words = line(block, first_line + group * width + step * width / 8, vector);
+            const Words words = line(block, first_line + group * field.bits + step * width / 8, vector);
             const int place = step * width % 8;
             items = place >= shift ? words >> (place - shift) : words << (shift - place);
             items &= in_each_byte(((1 << width) - 1) << shift);
