@@ -69,14 +69,18 @@ void run(Step& step, const PrepareAttention& prepare) {
                    step.cache_head(prepare.cache, step.batch.page_of(cache.kind, place, entry), head));
     };
 
-    // A task is one cache head for a page's worth of rows, so threads seldom write to the same cache line.
+    // A task has a page's worth of rows, so threads seldom write to the same cache line. Whole rows are read
+    // faster than parts of them, but few rows need a task for each cache head.
     const int rows = step.row_count();
-    step.workspace.pool.for_each(
-        divide_rounding_up(rows, page_positions) * cache.heads, [&](int64_t task, int) {
-            const auto first = static_cast<int>(task / cache.heads * page_positions);
-            for (int row = first; row < std::min(first + page_positions, rows); ++row)
-                prepare_head(row, static_cast<int>(task % cache.heads));
-        });
+    const int64_t runs = divide_rounding_up(rows, page_positions);
+    const int parts = runs >= 4 * step.workspace.pool.size() ? 1 : cache.heads;
+    step.workspace.pool.for_each(runs * parts, [&](int64_t task, int) {
+        const auto first = static_cast<int>(task / parts * page_positions);
+        for (int row = first; row < std::min(first + page_positions, rows); ++row) {
+            for (auto head = static_cast<int>(task % parts); head < cache.heads; head += parts)
+                prepare_head(row, head);
+        }
+    });
 }
 
 }  // namespace taruca::cpu
