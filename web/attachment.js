@@ -6,14 +6,15 @@
  * @property {string} name
  * @property {Blob} blob Of one of the TYPES.
  *
- * @typedef {{vision?: boolean, audio?: boolean}} Modalities
+ * @typedef {{vision?: boolean, audio?: boolean, video?: boolean}} Modalities
  */
 
 export const PICTURE_TYPES = ["image/jpeg", "image/png", "image/webp"];
 export const WAV = "audio/wav";
+export const VIDEO = "video/mp4"; // or any other container, since browsers and the server go by the contents
 export const PDF = "application/pdf";
 export const TEXT = "text/plain"; // in UTF-8
-const TYPES = [...PICTURE_TYPES, WAV, PDF, TEXT];
+const TYPES = [...PICTURE_TYPES, WAV, VIDEO, PDF, TEXT];
 
 /**
  * @param {Blob} blob
@@ -50,6 +51,7 @@ export function fromDataUrl(address) {
 export async function toPart({ name, blob }) {
   const url = await toDataUrl(blob);
   if (PICTURE_TYPES.includes(blob.type)) return { type: "image_url", image_url: { url } };
+  if (blob.type === VIDEO) return { type: "video_url", video_url: { url } };
   if (blob.type !== WAV) return { type: "file", file: { filename: name, file_data: url } };
   return { type: "input_audio", input_audio: { data: url.slice(url.indexOf(",") + 1), format: "wav" } };
 }

@@ -1,4 +1,4 @@
-import { PDF, PICTURE_TYPES, TEXT, WAV } from "./attachment.js";
+import { PDF, PICTURE_TYPES, TEXT, VIDEO, WAV } from "./attachment.js";
 import { element, icon, iconButton } from "./dom.js";
 import { describeBytes } from "./figures.js";
 
@@ -13,9 +13,14 @@ const addresses = new FinalizationRegistry((/** @type {string} */ address) => UR
 /** @param {Attachment} attachment */
 function mediaElement(attachment) {
   const src = URL.createObjectURL(attachment.blob);
-  const media = attachment.blob.type !== WAV
+  const media = PICTURE_TYPES.includes(attachment.blob.type)
     ? element("img", { src, alt: attachment.name })
-    : element("audio", { src, controls: "", preload: "metadata", "aria-label": attachment.name });
+    : element(attachment.blob.type === WAV ? "audio" : "video", {
+      src,
+      controls: "",
+      preload: "metadata",
+      "aria-label": attachment.name,
+    });
   addresses.register(media, src);
   return media;
 }
@@ -64,7 +69,7 @@ export function attachmentView(attachment, remove) {
   if (PICTURE_TYPES.includes(attachment.blob.type)) {
     const button = item.appendChild(element("button", { type: "button" }, mediaElement(attachment)));
     button.addEventListener("click", () => enlarge(attachment));
-  } else if (attachment.blob.type === WAV) {
+  } else if ([WAV, VIDEO].includes(attachment.blob.type)) {
     item.append(element("span", { dir: "auto" }, attachment.name), mediaElement(attachment));
   } else {
     item.append(documentElement(attachment));

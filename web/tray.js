@@ -74,8 +74,9 @@ export class Tray {
   }
 
   #offer() {
-    const { vision, audio } = this.#services.models.modalities;
+    const { vision, audio, video } = this.#services.models.modalities;
     const kinds = ["text", "code", "PDFs", ...vision ? ["pictures"] : [], ...audio ? ["audio"] : []];
+    if (video) kinds.push("video");
     const button = find("#attach", HTMLElement);
     button.title = button.ariaLabel = `Attach ${kinds.slice(0, -1).join(", ")} or ${kinds.at(-1)}`;
   }

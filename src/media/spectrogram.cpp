@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "media/audio.h"
+#include "media/mel_bands.h"
 
 namespace taruca {
 namespace {
@@ -98,25 +99,14 @@ std::array<Lanes, bands> power_spectrum(const std::array<Lanes, frame_samples>& 
     return powers;
 }
 
-// Slaney's scale: linear up to 1 kHz, and logarithmic above.
-constexpr double knee_mels = 15;
-
-double mels_of(double hertz) {
-    return hertz < 1000 ? hertz * knee_mels / 1000 : knee_mels + 27 * std::log(hertz / 1000) / std::log(6.4);
-}
-
-double hertz_of(double mels) {
-    return mels < knee_mels ? mels * 1000 / knee_mels : 1000 * std::pow(6.4, (mels - knee_mels) / 27);
-}
-
 }  // namespace
 
 Spectrogram::Spectrogram(std::span<const float> samples, int bins, int64_t min_frames)
     : samples_(samples), length_(std::max<int64_t>(std::ssize(samples), min_frames * frame_step)) {
-    const auto corner = [&](int index) { return hertz_of(mels_of(sample_rate / 2.0) * index / (bins + 1)); };
+    const std::vector<double> corners = slaney_corners(bins);
     constexpr double band_hertz = 1.0 * sample_rate / frame_samples;
     for (int bin = 0; bin < bins; ++bin) {
-        const auto [low, peak, high] = std::array{corner(bin), corner(bin + 1), corner(bin + 2)};
+        const auto [low, peak, high] = std::array{corners[bin], corners[bin + 1], corners[bin + 2]};
         Filter& filter = filters_.emplace_back(Filter{static_cast<int>(low / band_hertz) + 1});
         for (int band = filter.first; band < bands && band * band_hertz < high; ++band) {
             const double hertz = band * band_hertz;

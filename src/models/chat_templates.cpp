@@ -99,11 +99,34 @@ constexpr std::pair<std::string_view, std::string_view> dsml_versions[] = {
     {"deepseek32 deepseek_v32", "{%- set is_v4 = false -%}\n{%- set block = 'function_calls' -%}"},
     {"deepseek4 deepseek_v4", "{%- set is_v4 = true -%}\n{%- set block = 'tool_calls' -%}"}};
 
+// CogVLM was trained with its one picture before all the text. That is the chat's first file, and `mark` is
+// what stands for it in a message.
+constexpr const char* cogvlm_template = R"jinja(
+{%- set mark = 'QMedia0Q' -%}
+{{- bos_token -}}
+{%- for message in messages if mark in (message.content or '') -%}
+  {%- set start = message.content.find(mark) -%}
+  {{- message.content[start:start + mark | length] -}}
+{%- endfor -%}
+{%- for message in messages -%}
+  {%- set content = (message.content or '').replace(mark, '', 1) -%}
+  {%- if message.role == 'assistant' -%}
+    {{- ' Answer: ' + content.strip() + '\n' -}}
+  {%- elif message.role == 'system' -%}
+    {{- content + '\n' -}}
+  {%- else -%}
+    {{- 'Question: ' + content -}}
+  {%- endif -%}
+{%- endfor -%}
+{{- ' Answer:' if add_generation_prompt else '' -}}
+)jinja";
+
 }  // namespace
 
 void supply_chat_template(Settings& settings, std::string_view kind) {
     const char* key = "tokenizer.chat_template";
     if (settings.contains(key) || settings.contains("tokenizer.chat_template.default")) return;
+    if (kind == "cogvlm") settings.set(key, cogvlm_template);
     for (const auto& [kinds, version] : dsml_versions) {
         if (has_word(kinds, kind)) settings.set(key, fmt::format("{}{}", version, dsml_template));
     }

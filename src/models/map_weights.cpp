@@ -81,7 +81,8 @@ Checkpoint map_weights(const HuggingFaceFolder& folder, const Architecture& arch
 bool is_outside_language_model(std::string_view tensor_name) {
     return std::ranges::any_of(
         std::array{"rotary_emb.inv_freq", "vision", "visual.", "audio", "_projector", "connector.",
-                   "aligner.", "vqmodel.", "model.generation_", "talker.", "token2wav."},
+                   "aligner.", "vqmodel.", "model.generation_", "talker.", "token2wav.", "mlp1.",
+                   "conformer.", "depthformer.", "depth_linear.", "depth_embeddings.", "codebook_offsets"},
         [&](const char* part) { return contains(tensor_name, part); });
 }
 

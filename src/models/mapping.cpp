@@ -197,7 +197,7 @@ std::vector<std::string> Mapping::possible_names(std::string_view from) const {
     for (const char* prefix :
          {"model.", "", "transformer.", "backbone.", "model.language_model.", "language_model.model.",
           "language_model.", "bert.", "roberta.", "distilbert.", "mpnet.", "gpt_neox.", "model.llm.",
-          "model.text_model.", "thinker.model.", "thinker."}) {
+          "model.text_model.", "thinker.model.", "thinker.", "lfm."}) {
         for (const char* list : {"layers", "h", "blocks"}) {
             names.push_back(layer_ ? fmt::format("{}{}.{}.{}", prefix, list, *layer_, from)
                                    : fmt::format("{}{}", prefix, from));

@@ -6,11 +6,12 @@
 
 #include "base/error.h"
 #include "formats/hf/quantized_folder.h"
-#include "models/blocks/vision_encoder.h"
+#include "models/blocks/vision_mapping.h"
 
 // One line for each file in projectors/.
 // clang-format off
 #define TARUCA_PROJECTORS(ENTRY) \
+    ENTRY(cogvlm_vision) \
     ENTRY(gemma3_vision) \
     ENTRY(gemma4_audio) \
     ENTRY(gemma4_vision) \
@@ -20,6 +21,7 @@
     ENTRY(internvl) \
     ENTRY(janus_pro) \
     ENTRY(kimi_vision) \
+    ENTRY(lfm2_audio) \
     ENTRY(lfm2_vision) \
     ENTRY(llama4_vision) \
     ENTRY(musicflamingo) \
@@ -135,9 +137,10 @@ Tower build_tower(const Checkpoint& checkpoint, const Spelling& spelling, const 
 }
 
 // Newer folders keep all their processors in one file.
-JsonField processor_settings(const std::filesystem::path& folder, const Spelling& spelling) {
-    const JsonField nested = JsonField(folder / "processor_config.json")[spelling.processor];
-    return nested ? nested : JsonField(folder / "preprocessor_config.json");
+JsonField processor_settings(const std::filesystem::path& folder, const char* place,
+                             const char* own_file = "preprocessor_config.json") {
+    const JsonField nested = JsonField(folder / "processor_config.json")[place];
+    return nested ? nested : JsonField(folder / own_file);
 }
 
 // Adds a tower to the result. With several, each has its own key for its type.
@@ -153,7 +156,10 @@ void map_tower(const Projector& projector, const std::filesystem::path& path, co
     settings.set(spelling.flag, true);
     const Mapping tower(conversion);
     if (tower.config().contains("hidden_size")) tower.set("projection_dim", tower.size("hidden_size"));
-    projector.map(tower, processor_settings(path, spelling));
+    projector.map(tower, processor_settings(path, spelling.processor));
+    if (projector.modality == Modality::image)
+        map_video_processor(tower,
+                            processor_settings(path, "video_processor", "video_preprocessor_config.json"));
     // llama.cpp takes a tower with neither flag to have the quick GELU.
     if (const std::string_view name = settings.text(tower_activation_key, "quick_gelu"); name != "quick_gelu")
         settings.set(name == "silu" ? "clip.use_silu" : "clip.use_gelu", true);
@@ -170,6 +176,14 @@ void map_tower(const Projector& projector, const std::filesystem::path& path, co
         tensor.name = fmt::format("{}{}", is_whole ? "" : spelling.tensors, name);
         mapped.tensors.emplace(tensor.name, tensor);
     }
+}
+
+// A few configs have none of their own, and are given one as they are read.
+std::string outer_model_type(const std::filesystem::path& folder, const JsonField& config) {
+    if (config["model_type"].is_text()) return config["model_type"].text();
+    if (!config["architectures"]) return "";
+    const Settings values = read_huggingface_config(folder).values;
+    return std::string(values.text("outer.model_type", values.text("model_type", "")));
 }
 
 }  // namespace
@@ -200,18 +214,20 @@ void require_fitting_model(const Tower& tower, const Checkpoint& model) {
     const int64_t deep_layers =
         tower.modality == Modality::image ? size("n_deepstack_layers", {.min = 0, .fallback = 0}) : 0;
     const int64_t width = size("embedding_length", {}) * (1 + deep_layers);
-    if (tower.encoder->width() != width) {
+    const int64_t kinds =
+        model.holds("blk.0.vis_attn_output.weight") ? 1 : 0;  // a row then ends with its own
+    if (tower.encoder->width() != width + kinds) {
         fail("the projector is for another model: its rows have {} values, but the model's have {}",
-             tower.encoder->width(), width);
+             tower.encoder->width() - kinds, width);
     }
 }
 
 std::optional<Checkpoint> map_projector(const std::filesystem::path& folder) {
     const JsonField config(folder / "config.json");
     std::vector<Projector> towers = all_projectors();
+    const std::string type = outer_model_type(folder, config);
     std::erase_if(towers, [&](const Projector& projector) {
-        const JsonField type = config["model_type"];
-        return !type.is_text() || std::ranges::count(projector.model_types, type.text()) == 0 ||
+        return std::ranges::count(projector.model_types, type) == 0 ||
                (projector.suits != nullptr && !projector.suits(config));
     });
     if (towers.empty()) return std::nullopt;

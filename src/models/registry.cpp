@@ -20,6 +20,7 @@
     ENTRY(bert) \
     ENTRY(bloom) \
     ENTRY(chatglm) \
+    ENTRY(cogvlm) \
     ENTRY(cohere) \
     ENTRY(deepseek2) \
     ENTRY(deepseek32) \

@@ -23,7 +23,9 @@ OrderedJson model_json(const ModelStatus& status) {
                         {"status", {{"value", status.state}}}};
     if (!status.model) return json;
     const Llm& model = *status.model;
-    json["modalities"] = {{"vision", model.reads(Modality::image)}, {"audio", model.reads(Modality::audio)}};
+    json["modalities"] = {{"vision", model.reads(Modality::image)},
+                          {"audio", model.reads(Modality::audio)},
+                          {"video", model.reads(Modality::video)}};
     // Clients look for the context under each of these.
     for (const char* name : {"context_length", "max_model_len", "max_input_tokens", "max_tokens"})
         json[name] = model.context;

@@ -44,7 +44,9 @@ size_t count_tokens(Conversation conversation, const Field& body, const Llm& mod
 }
 
 OrderedJson modalities_json(const Llm& model) {
-    return {{"vision", model.reads(Modality::image)}, {"audio", model.reads(Modality::audio)}};
+    return {{"vision", model.reads(Modality::image)},
+            {"audio", model.reads(Modality::audio)},
+            {"video", model.reads(Modality::video)}};
 }
 
 }  // namespace

@@ -14,7 +14,9 @@ bool is_matrix(const std::string& name, const Tensor& tensor) {
 
 // But it convolves along one axis only with f16 kernels.
 TensorType plain_type(const std::string& name, const Tensor& tensor) {
-    return name.starts_with("a.conv1d.") && tensor.shape.size() == 3 ? TensorType::f16 : TensorType::f32;
+    const bool is_kernel =
+        name.starts_with("a.conv1d.") && name.ends_with(".weight") && tensor.shape.size() == 3;
+    return is_kernel ? TensorType::f16 : TensorType::f32;
 }
 
 TensorType matrix_type(const std::string& name, const Tensor& tensor, const std::string& mix) {

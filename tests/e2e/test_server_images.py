@@ -281,12 +281,16 @@ def test_a_tools_result_may_hold_an_image(gemma):
 
 
 def test_a_text_model_says_so(program, gemma, tmp_path):
-    assert gemma.call("/props")["modalities"] == {"vision": True, "audio": False}
-    assert gemma.call("/v1/models")["data"][0]["modalities"] == {"vision": True, "audio": False}
+    assert gemma.call("/props")["modalities"] == {"vision": True, "audio": False, "video": False}
+    assert gemma.call("/v1/models")["data"][0]["modalities"] == {
+        "vision": True,
+        "audio": False,
+        "video": False,
+    }
     sound = {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}
     assert "'audio' is left out" in gemma.prompt(user([sound]))
     with Server(program, write_random_model(tmp_path)) as server:
-        assert server.call("/props")["modalities"] == {"vision": False, "audio": False}
+        assert server.call("/props")["modalities"] == {"vision": False, "audio": False, "video": False}
         server.chat(user([image_part(PHOTO)]))
         assert "see --mmproj" in server.log
         assert "is left out" in server.prompt(*tool_conversations(PHOTO)[CHAT]["messages"])

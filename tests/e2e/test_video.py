@@ -69,6 +69,11 @@ def test_a_video_is_encoded_once_and_its_frames_are_timed(server, tmp_path):
     assert encoded(server) == before + 1
 
 
+def test_the_server_says_that_it_takes_video(server):
+    assert server.call("/props")["modalities"] == {"vision": True, "audio": False, "video": True}
+    assert server.call("/v1/models")["data"][0]["modalities"]["video"]
+
+
 def test_frames_that_a_cut_hides_do_not_count(server, tmp_path):
     whole = write_video(tmp_path / "a.mp4", video_frames(), 5, ["-c:v", "mpeg4", "-g", "100"])
     message = user([video_part(remux(whole, tmp_path / "b.mp4", ["-ss", "4"]))])

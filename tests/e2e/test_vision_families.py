@@ -10,6 +10,7 @@ from serving import MESSAGES, Server, user
 from vision_families import (
     FAMILIES,
     LISTENERS,
+    OWN_VIDEO,
     RECORDING_SECONDS,
     STORED_SIZES,
     WATCHERS,
@@ -17,6 +18,7 @@ from vision_families import (
     prompt_tokens,
     sizes,
     video_frames,
+    write_own_video_settings,
     write_video,
 )
 
@@ -64,6 +66,14 @@ def test_a_video_gives_transformers_logits(logits, tmp_path, name):
         FAMILIES[name].write(tmp_path / "model"), "--video", write_video(tmp_path / "a.mkv", video_frames())
     )
     assert relative_error(found, FAMILIES[name].variant.expected_logits("-video")) < TOLERANCE
+
+
+@pytest.mark.parametrize("name", OWN_VIDEO)
+def test_a_folders_settings_for_video_count_and_are_converted(taruca, logits, tmp_path, name):
+    folder = write_own_video_settings(name, FAMILIES[name].write(tmp_path / "model"))
+    taruca("convert", folder, tmp_path / "tiny.gguf")
+    found = logits(tmp_path / "tiny.gguf", "--video", write_video(tmp_path / "a.mkv", video_frames()))
+    assert relative_error(found, FAMILIES[name].variant.expected_logits("-own-video")) < TOLERANCE
 
 
 @pytest.mark.parametrize("name", LISTENERS)

@@ -51,6 +51,7 @@ class Family:
     video_mark: str = ""
     adjust: object = None
     audio_mark: str = ""
+    respelled: dict = field(default_factory=dict)  # markers that it has in the place of others
     name: str = field(default="", init=False)
 
     @property
@@ -62,7 +63,7 @@ class Family:
         write_tokenizer(self.variant.write(folder))
         tokenizer = json.loads((folder / "tokenizer.json").read_text())
         tokenizer["added_tokens"] += [
-            {"id": token, "content": marker, "special": True, "normalized": False}
+            {"id": token, "content": self.respelled.get(marker, marker), "special": True, "normalized": False}
             for marker, token in TOKEN.items()
         ]
         (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
@@ -236,9 +237,12 @@ FAMILIES = {
         "glm4v",
         glm.with_vision("glm4v", glm.GLM4 | {"head_dim": 16}, [2, 1, 1])["text_config"],
         QWEN_VIT | {"intermediate_size": 40, "out_hidden_size": 64, "image_size": 24},
-        {"image_token_id": TOKEN["<|image|>"]},
+        {"image_token_id": TOKEN["<|image|>"], "video_token_id": TOKEN["<|video|>"]}
+        | {"video_start_token_id": TOKEN["<img>"], "video_end_token_id": TOKEN["</img>"]},
         QWEN_SIZES | {"size": {"shortest_edge": 40 * 64, "longest_edge": 340 * 64}},
         "<|begin_of_image|><|image|><|end_of_image|>",
+        "<|begin_of_video|><|video|><|end_of_video|>",
+        respelled={"<img>": "<|begin_of_video|>", "</img>": "<|end_of_video|>"},
     ),
     "janus": Family(
         "janus",
@@ -254,16 +258,30 @@ FAMILIES = {
         VIT | {"pos_emb_height": 6, "pos_emb_width": 6},
         {
             "image_token_id": TOKEN["<|media_pad|>"],
+            "video_token_id": TOKEN["<video>"],
             "projection_hidden_size": 32,
             "tie_word_embeddings": False,
         },
         {"patch_size": 4, "max_patches": 600},
         "<|media_begin|>image<|media_content|><|media_pad|><|media_end|>\n",
+        "<|kimi_k25_video_placeholder|>",
+        respelled={"<video>": "<|kimi_k25_video_placeholder|>"},
     ),
 }
 for _name, _family in FAMILIES.items():
     _family.name = _name
 WATCHERS = ["smolvlm", "gemma4-large", "qwen2vl", "qwen25vl", "qwen25omni", "qwen3vl", "internvl"]
+WATCHERS += ["glm4v", "kimi-k2.5"]
+# A folder's own settings for video, which are not the usual.
+OWN_VIDEO = {
+    "smolvlm": {"num_frames": 7, "fps": 2},
+    "gemma4-large": {"num_frames": 5},
+    "qwen25vl": {"fps": 3, "max_frames": 10, "size": {"shortest_edge": 4 * 64, "longest_edge": 20 * 64}},
+    "qwen3vl": {"fps": 0.5, "min_frames": 6, "size": {"shortest_edge": 4 * 64, "longest_edge": 100 * 64}},
+    "internvl": {"num_frames": 3},
+    "glm4v": {"size": {"shortest_edge": 16 * 64, "longest_edge": 600 * 64}},  # as GLM-4.6V
+    "kimi-k2.5": {"fps": 1.5, "max_patches": 60},
+}
 LISTENERS = [name for name, family in FAMILIES.items() if family.audio_mark]
 RECORDING_SECONDS = [0.33, 9.047]  # the second ends within a frame, and within a pair of them
 
@@ -287,6 +305,14 @@ def as_kimi_vl(folder):
     settings = COLOURS | {"in_token_limit": 600, "pad_input": True}
     (folder / "preprocessor_config.json").write_text(json.dumps(settings))
     return write_folder(folder, variant.config | {"model_type": "kimi_vl"}, weights)
+
+
+def write_own_video_settings(name, folder):
+    (folder / "video_preprocessor_config.json").write_text(json.dumps(OWN_VIDEO[name]))
+    if name == "glm4v":
+        settings = COLOURS | FAMILIES[name].processor | {"image_processor_type": "Glm46VImageProcessor"}
+        (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    return folder
 
 
 def sizes(count):

@@ -67,15 +67,20 @@ def record_shapes(variant, folder):
     settings = {key: value for key, value in variant.config.items() if key != "quantization_config"}
     config = transformers.AutoConfig.for_model(**copy.deepcopy(settings))
     model_class(config).from_config(config).save_pretrained(folder)
-    numbers = {}
     with safetensors.safe_open(folder / "model.safetensors", "pt") as file:
-        for name in sorted(file.keys()):
-            sizes = " ".join(map(str, file.get_slice(name).get_shape()))
-            found = re.fullmatch(r"(.*\.)(\d+)(\..*)", name)
-            pattern = f"{found[1]}{{}}{found[3]}" if found else name
-            numbers.setdefault(f"{pattern} {sizes}", []).append(found[2] if found else "")
+        write_shapes(variant.name, {name: file.get_slice(name).get_shape() for name in file.keys()})  # noqa: SIM118
+
+
+def write_shapes(stem, shapes):
+    numbers = {}
+    for name in sorted(shapes):
+        found = re.fullmatch(r"(.*\.)(\d+)(\..*)", name)
+        pattern = f"{found[1]}{{}}{found[3]}" if found else name
+        numbers.setdefault(f"{pattern} {' '.join(map(str, shapes[name]))}", []).append(
+            found[2] if found else ""
+        )
     lines = [line.replace("{}", "{" + ",".join(found) + "}") + "\n" for line, found in numbers.items()]
-    (DATA / "shapes" / f"{variant.name}.txt").write_text("".join(lines))
+    (DATA / "shapes" / f"{stem}.txt").write_text("".join(lines))
 
 
 def expected_logits(variant, folder):

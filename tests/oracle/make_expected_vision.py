@@ -2,7 +2,7 @@
 
     python make_expected_vision.py [PATTERN...]
 
-It needs torchvision and num2words.
+It needs torchvision, num2words and Pillow 13 or later.
 """
 
 import fnmatch
@@ -20,6 +20,7 @@ import transformers
 from make_expected_logits import DATA, load, record_shapes
 from PIL import Image
 from torchvision.transforms.v2 import functional
+from transformers import image_processing_backends
 from transformers.video_utils import VideoMetadata
 
 # isort: split
@@ -28,6 +29,7 @@ from recordings import write_chirps
 from served_models import TEMPLATE
 from vision_families import (
     FAMILIES,
+    OWN_VIDEO,
     RECORDING_SECONDS,
     STORED_SIZES,
     VIDEO_RATE,
@@ -46,6 +48,7 @@ def resize_as_pillow(images, size, interpolation, **_):
 
 
 functional.resize = resize_as_pillow
+image_processing_backends.is_torchvision_greater_or_equal = lambda _: True  # so Lanczos is not replaced
 del transformers.Llama4ImageProcessor.rescale_and_normalize  # which rounds levels to bfloat16
 
 GEMMA = {"image_token": "<|image|>", "boi_token": "<|image>", "eoi_token": "<image|>"}
@@ -86,13 +89,15 @@ VIDEO = {
     "qwen2_5_omni_thinker": ("Qwen2VL", QWEN2_VIDEO),
     "qwen3_vl": ("Qwen3VL", {"size": {"shortest_edge": 4 * 64, "longest_edge": 2 * 12288 * 64}}),
     "internvl": ("InternVL", {"num_frames": 8}),
-    "glm4v": ("Glm4v", {}),
+    "glm4v": ("Glm4v", {"size": {"shortest_edge": 16 * 64, "longest_edge": 2 * 12288 * 64}}),
     "kimi_k25": ("Kimi_K25", {}),
 }
 
 
-def make_processor(family, folder):
+def make_processor(family, folder, own_video=None):
     stem, image_stem, named, settings = PROCESSORS[family.kind]
+    if own_video and stem == "Glm4v":
+        stem = image_stem = "Glm46V"
     description = json.loads((folder / "tokenizer.json").read_text())
     for token in description["added_tokens"]:
         token |= {"single_word": False, "lstrip": False, "rstrip": False}
@@ -111,8 +116,8 @@ def make_processor(family, folder):
     }
     if family.kind in VIDEO:
         video_stem, video = VIDEO[family.kind]
-        kind = getattr(transformers, f"{video_stem}VideoProcessor")
-        parts["video_processor"] = kind(**own | video | {"do_sample_frames": True})
+        kind = getattr(transformers, f"{stem if stem == 'Glm46V' else video_stem}VideoProcessor")
+        parts["video_processor"] = kind(**own | video | (own_video or {}) | {"do_sample_frames": True})
     if family.kind.startswith("gemma4"):
         parts["feature_extractor"] = getattr(transformers, f"{stem}AudioFeatureExtractor")()
     if stem == "Qwen2_5Omni":
@@ -170,6 +175,9 @@ def record(family, scratch):
             DATA / "logits" / f"{variant.name}-video.npy",
             last_logits(load(folder), video_inputs(family, processor)),
         )
+    if family.name in OWN_VIDEO:
+        inputs = video_inputs(family, make_processor(family, folder, OWN_VIDEO[family.name]))
+        np.save(DATA / "logits" / f"{variant.name}-own-video.npy", last_logits(load(folder), inputs))
     if family.kind == "kimi_k25":
         inputs = prepare(processor, 2 * family.mark.replace("begin", "start").strip(), images=[pictures()])
         np.save(DATA / "logits" / f"{variant.name}-vl.npy", last_logits(model, inputs))

@@ -1,9 +1,15 @@
-"""SmolVLM's trained weights on drawn pictures, against transformers' greedy text. It downloads 500 MB."""
+"""SmolVLM's trained weights on drawn pictures, against transformers' greedy text and its tower's rows.
+
+It downloads 500 MB, and needs playwright, Chromium and the target bench_image_rows.
+"""
 
 import io
 import os
 import subprocess
+from pathlib import Path
 
+import huggingface_hub
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -12,6 +18,9 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 # isort: split
 from image_models import data_url, image_part, saved
+from page.actions import attach, button, finished, send, user_file
+from page.conftest import browser  # noqa: F401
+from playwright.sync_api import expect
 from serving import CHAT, MESSAGES, RESPONSES, Server, user
 
 TARUCA = os.environ.get("TARUCA", TESTS.parent / "build" / "taruca")
@@ -48,8 +57,12 @@ CASES = {
 
 
 @pytest.fixture(scope="module")
-def answers():
-    model = transformers.AutoModelForImageTextToText.from_pretrained(NAME, dtype=torch.float32)
+def model():
+    return transformers.AutoModelForImageTextToText.from_pretrained(NAME, dtype=torch.float32)
+
+
+@pytest.fixture(scope="module")
+def answers(model):
     processor, found = transformers.AutoProcessor.from_pretrained(NAME), {}
     for name, (data, question, tiled, _) in CASES.items():
         content = [{"type": "image"}, {"type": "text", "text": question}]
@@ -95,3 +108,48 @@ def test_the_three_apis(answers):
             == text
         )
         assert server.metrics()["taruca_media_encoded_total"] == 1
+
+
+def test_the_page(answers, browser):  # noqa: F811
+    data, question, _, _ = CASES["turned"]
+    with Server(TARUCA, NAME, *ONE_VIEW, "--temp", 0, "-n", LENGTH, "-t", 1) as server:
+        page = browser.new_page()
+        page.goto(server.url)
+        expect(button(page, "Attach text, code, PDFs, pictures or video")).to_be_visible()
+        attach(page, user_file("photo.jpg", "image/jpeg", data))
+        send(page, question)
+        finished(page)
+        expect(page.locator(".assistant")).to_contain_text(answers["turned"][0])
+
+
+@torch.no_grad()
+def test_the_rows_are_those_of_float32(model, tmp_path):
+    """A tile's size, so that nothing is scaled. The folder has bf16 weights, and `convert` can round them."""
+    noise = np.random.RandomState(0).randint(256, size=(64, 64, 3), dtype=np.uint8)
+    images = [
+        shapes().resize((512, 512)),
+        writing("HARBOUR", (512, 512)),
+        Image.fromarray(noise).resize((512, 512)),
+    ]
+    folder = Path(huggingface_hub.hf_hub_download(NAME, "config.json")).parent
+    program, expected = Path(TARUCA).with_name("bench_image_rows"), []
+    for index, image in enumerate(images):
+        image.save(tmp_path / f"{index}.png")
+        pixels = torch.tensor(np.array(image) / 127.5 - 1).float().permute(2, 0, 1)
+        expected.append(
+            model.model.connector(model.model.vision_model(pixels[None]).last_hidden_state)[0].numpy()
+        )
+    for kind in ["bf16", "f16", "q8_0"]:
+        subprocess.run([TARUCA, "convert", folder, tmp_path / f"{kind}.gguf", "--type", kind], check=True)
+        cosines = []
+        for index, rows in enumerate(expected):
+            files = [tmp_path / f"mmproj-{kind}.gguf", tmp_path / f"{index}.png", tmp_path / "rows"]
+            subprocess.run([program, folder, *files, "64"], check=True)
+            found = np.fromfile(tmp_path / "rows", np.float32).reshape(rows.shape).astype(np.float64)
+            cosines += list(
+                (found * rows).sum(1)
+                / np.linalg.norm(found, axis=1)
+                / np.linalg.norm(rows.astype(np.float64), axis=1)
+            )
+        print(f"{kind}: the least cosine is {min(cosines):.7f}, and the mean {np.mean(cosines):.7f}")
+        assert min(cosines) > 0.999 or kind == "q8_0"

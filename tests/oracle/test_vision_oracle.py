@@ -82,7 +82,7 @@ def compare_files(folder, architecture, scratch):
         folder, gguf.LlamaFileType.ALL_F32, theirs, eager=True
     )
     # It knows only as many of a projection's layers as the tower has.
-    converter.tensor_map = gguf.get_tensor_name_map(gguf.MODEL_ARCH.MMPROJ, 4)
+    converter.tensor_map = gguf.get_tensor_name_map(gguf.MODEL_ARCH.MMPROJ, 7)
     converter.write()
     run(TARUCA, "convert", folder, scratch / "ours.gguf")
     ours, expected = (
@@ -91,12 +91,16 @@ def compare_files(folder, architecture, scratch):
     )
     if "Llama4" in architecture:  # it gives this norm a name of Gemma 4's
         expected = {key.replace("attn_post_norm", "ln2"): value for key, value in expected.items()}
+    for key in ["a.position_embd_norm.weight", "a.embd_to_logits.weight"]:  # with which LFM2-Audio speaks
+        expected.pop(key, None)
     ours.pop("v.token_embd.img_break", None)  # llama.cpp needs it, but the converter passes over its table
     assert {key: value.shape for key, value in ours.items()} == {
         key: value.shape for key, value in expected.items()
     }
     for key, value in ours.items():
-        computed = key == "a.position_embd.weight" or "per_dim_scale" in key  # there in float32
+        computed = (
+            key == "a.position_embd.weight" or "per_dim_scale" in key or "conv_norm" in key
+        )  # there in float32
         assert np.allclose(value, np.nan_to_num(expected[key]), rtol=0, atol=2e-4 if computed else 0), key
     return theirs
 

@@ -214,6 +214,15 @@ HuggingFaceConfig read_huggingface_config(const fs::path& folder) {
     Json object = read_json_object(path);
     // Qwen's Omni models keep what reads and writes text apart from what speaks.
     if (Json thinker = object.value("thinker_config", Json()); thinker.is_object()) object.update(thinker);
+    // These have code of their own, and so no type, or another name for their language model's settings.
+    for (const auto& [name, type] :
+         {std::pair{"CogVLMForCausalLM", "cogvlm"}, {"Lfm2AudioForConditionalGeneration", "lfm2_audio"}}) {
+        if (object.value("architectures", Json()) == Json::array({name})) object.emplace("model_type", type);
+    }
+    for (const auto& [type, key] : {std::pair{"internvl_chat", "llm_config"}, {"lfm2_audio", "lfm"}}) {
+        if (object.value("model_type", Json()) == type)
+            object.emplace("text_config", object.value(key, Json()));
+    }
     HuggingFaceConfig config;
     // A multimodal model keeps its language model's settings apart, and they win. What they displace
     // moves under "outer".

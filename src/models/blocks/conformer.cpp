@@ -18,20 +18,6 @@ constexpr int kernel_side = 3;
 constexpr int rows_in_sight = 12;  // a row's own included
 constexpr double score_cap = 50;
 
-TowerRows run_pass(Executor& executor, int pass, const TowerRows& rows) {
-    std::vector<float> values = run_in_steps(executor, pass, rows);
-    return {static_cast<int>(values.size() / rows.count()), std::move(values)};
-}
-
-TowerRows side_by_side(const TowerRows& left, const TowerRows& right) {
-    TowerRows both{left.width + right.width};
-    for (int row = 0; row < left.count(); ++row) {
-        for (const std::span<const float> part : {left.row(row), right.row(row)})
-            both.values.insert(both.values.end(), part.begin(), part.end());
-    }
-    return both;
-}
-
 // The rows of both are [frequency][channel]. The stride is 2, and zeros lie all around.
 TowerRows convolve_planes(Executor& executor, int pass, const TowerRows& planes, int bins) {
     const int channels = planes.width / bins;
@@ -216,8 +202,9 @@ void map_conformer_layer(const Mapping& layer) {
                                 {"lconv1d.conv_norm", "norm_conv"},
                                 {"norm_out", "ln2"}}});
     layer.rename("self_attn.relative_k_proj", "attn_k_rel");
-    layer.rename("lconv1d.depthwise_conv1d", "conv_dw",
-                 [](const Tensor& taps) { return reshaped(taps, {taps.row_length(), taps.row_count()}); });
+    layer.rename("lconv1d.depthwise_conv1d", "conv_dw", [](const Tensor& taps) {
+        return reshaped(taps, {taps.row_length(), taps.row_count()});
+    });
     layer.put("per_dim_scale.weight", map_values(layer.take("self_attn.per_dim_scale"), [](float value) {
                   return static_cast<float>(std::log1p(std::exp(double{value})));
               }));

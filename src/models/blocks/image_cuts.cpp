@@ -23,6 +23,31 @@ RowBounds row_bounds(const Scope& tower, const ImageRows& chosen, int step, RowB
     return {std::min(chosen.min ? *chosen.min : stated("image_min_pixels", usual.min), max), max};
 }
 
+double video_rate(const Scope& tower, double usual) {
+    return tower.number(fmt::format("{}fps", video_key_prefix), {.min = 1e-3, .max = 1e3, .fallback = usual});
+}
+
+int video_count(const Scope& tower, std::string_view name, int usual, int most) {
+    return std::min(tower.size(fmt::format("{}{}", video_key_prefix, name), {.fallback = usual}), most);
+}
+
+RowBounds video_rows(const Scope& tower, double pixels, RowBounds usual) {
+    const auto stated = [&](std::string_view name, double rows) {
+        const Allowed<double> allowed{.min = 1, .max = 1e12, .fallback = rows * pixels};
+        return tower.number(fmt::format("{}{}", video_key_prefix, name), allowed) / pixels;
+    };
+    return {stated("min_pixels", usual.min), stated("max_pixels", usual.max)};
+}
+
+FrameRate::FrameRate(const Scope& tower, double usual_rate, int usual_min)
+    : rate(video_rate(tower, usual_rate)),
+      min(video_count(tower, "min_frames", usual_min)),
+      max(video_count(tower, "max_frames", max_video_frames)) {}
+
+int FrameRate::count(const Video& video) const {
+    return std::min({std::max(static_cast<int>(video.seconds() * rate), min), max, video.frames});
+}
+
 ImageSize fit_area(ImageSize size, int step, RowBounds rows, bool may_vanish) {
     const double side = step;
     const auto area = static_cast<double>(size.area());

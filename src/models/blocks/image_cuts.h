@@ -55,6 +55,13 @@ struct Sampled {
 };
 
 constexpr int max_video_frames = 128;
+constexpr double max_video_rows = 12288;  // for the families that scale frames to fit a budget
+
+// What a folder says of video, under its video processor's names. Each function takes the family's usual
+// value.
+constexpr std::string_view video_key_prefix = "taruca.video.";
+double video_rate(const Scope& tower, double usual);  // frames a second
+int video_count(const Scope& tower, std::string_view name, int usual, int most = max_video_frames);
 
 struct Preprocessor {
     Filter filter = Filter::bicubic;  // unless the settings name one
@@ -82,6 +89,9 @@ struct RowBounds {
 // along the side of a row.
 RowBounds row_bounds(const Scope& tower, const ImageRows& chosen, int step, RowBounds usual);
 
+// From the video processor's bounds on pixels, of which a row has so many.
+RowBounds video_rows(const Scope& tower, double pixels, RowBounds usual);
+
 // The nearest size in whole steps, or else the same shape at the nearer bound. Unless `may_vanish`, the
 // nearest has at least one each way.
 ImageSize fit_area(ImageSize size, int step, RowBounds rows, bool may_vanish = true);
@@ -102,6 +112,16 @@ std::vector<double> spread(double first, double last, int count);
 // One frame from each of `count` equal parts, or from as many as there are frames: at this share of its
 // length.
 std::vector<int> frames_of_parts(const Video& video, int count, double share = 0);
+
+// So many frames a second, within the bounds on their number and what the video has.
+struct FrameRate {
+    double rate;
+    int min;
+    int max;
+
+    FrameRate(const Scope& tower, double usual_rate, int usual_min);
+    int count(const Video& video) const;
+};
 
 // "01:07".
 std::string minutes_and_seconds(double seconds);

@@ -34,6 +34,17 @@ ValueId function_of(const Scope& scope, ValueId value, Function function) {
     return result;
 }
 
+ValueId gated_dense(const Scope& scope, const Input& input, const std::string& prefix) {
+    const int width = scope.plan().width(input.value);
+    const int64_t hidden = scope.tensor(prefix + "down").row_length();
+    const GatedProject gated{.input = input,
+                             .gate = scope.linear(prefix + "gate", width, hidden),
+                             .up = scope.linear(prefix + "up", width, hidden),
+                             .output = scope.plan().add_value(hidden)};
+    scope.append(gated);
+    return project(scope, {gated.output}, scope.linear(prefix + "down", hidden, width));
+}
+
 Input standardized(const Scope& scope, ValueId value, bool centered) {
     return {value, Norm{.size = scope.plan().width(value), .epsilon = 1e-30F, .centered = centered}};
 }

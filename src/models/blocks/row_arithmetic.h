@@ -18,6 +18,9 @@ ValueId copy_of(const Scope& scope, const Input& input, float scale = 1);
 
 ValueId function_of(const Scope& scope, ValueId value, Function function);
 
+// down(silu(gate(input)) * up(input)), for the layers whose names start with `prefix` and end so.
+ValueId gated_dense(const Scope& scope, const Input& input, const std::string& prefix);
+
 // The value at unit variance, about its mean if `centered`, with no epsilon to speak of.
 Input standardized(const Scope& scope, ValueId value, bool centered = false);
 

@@ -73,10 +73,23 @@ Branch tower_feed_forward(const Scope& layer, const Input& input, const Activati
     return clipped_linear(layer, "ffn_down", {hidden}, layer.plan().width(input.value));
 }
 
+// What a block reads.
+Input block_input(const Scope& layer, std::string_view norm, ValueId stream, const SteppedOptions& options) {
+    return options.norms_after ? Input{stream} : tower_norm(layer, norm, stream, options.rms);
+}
+
+Branch block_result(const Scope& layer, std::string_view norm, const Branch& block,
+                    const SteppedOptions& options) {
+    if (!options.norms_after) return block;
+    return [=, input = tower_norm(layer, norm, evaluate(layer, block), options.rms)](Destination to) {
+        layer.append(Combine{.input = input, .output = to.value, .accumulate = to.accumulate});
+    };
+}
+
 int add_fill_pass(const Scope& layer, const SteppedOptions& options) {
     const int width = layer.size("embedding_length");
     layer.split("attn_qkv", {{"attn_q", width}, {"attn_k", width}, {"attn_v", width}});
-    const Input input = tower_norm(layer, "ln1", given_rows(layer, width), options.rms);
+    const Input input = block_input(layer, "ln1", given_rows(layer, width), options);
     // The operation needs queries, which nothing here will read. The stream has their shape.
     PrepareAttention prepare{.queries = input.value,
                              .keys = clipped_dense(layer, "attn_k", input, width),
@@ -94,7 +107,7 @@ int add_attend_pass(const Scope& layer, const SteppedOptions& options) {
     const int width = layer.size("embedding_length");
     const Residual x{given_rows(layer, width)};
     const ValueId queries =
-        clipped_dense(layer, "attn_q", tower_norm(layer, "ln1", x.value, options.rms), width);
+        clipped_dense(layer, "attn_q", block_input(layer, "ln1", x.value, options), width);
     const auto usual_scale = static_cast<float>(1 / std::sqrt(layer.plan().caches[options.cache].key_size));
     const Attend attend{.queries = queries,
                         .cache = options.cache,
@@ -105,9 +118,11 @@ int add_attend_pass(const Scope& layer, const SteppedOptions& options) {
                                   .rope = options.rope,
                                   .cache = options.cache});
     layer.append(attend);
-    x += finished(layer, clipped_linear(layer, "attn_out", {attend.output}, width), "attn_post_norm", "ls1");
-    const Input input = tower_norm(layer, "ln2", x.value, options.rms);
-    x += finished(layer, tower_feed_forward(layer, input, options.activation), "ffn_post_norm", "ls2");
+    const Branch attended = clipped_linear(layer, "attn_out", {attend.output}, width);
+    x += finished(layer, block_result(layer, "ln1", attended, options), "attn_post_norm", "ls1");
+    const Branch fed =
+        tower_feed_forward(layer, block_input(layer, "ln2", x.value, options), options.activation);
+    x += finished(layer, block_result(layer, "ln2", fed, options), "ffn_post_norm", "ls2");
     return finish_pass(layer, x.value);
 }
 
@@ -122,6 +137,20 @@ std::vector<float> run_in_steps(Executor& executor, int pass, const TowerRows& r
     std::vector<float> results;
     feed(executor, pass, rows, 0, std::array{rows.count()}, &results);
     return results;
+}
+
+TowerRows run_pass(Executor& executor, int pass, const TowerRows& rows) {
+    std::vector<float> values = run_in_steps(executor, pass, rows);
+    return {static_cast<int>(values.size() / rows.count()), std::move(values)};
+}
+
+TowerRows side_by_side(const TowerRows& left, const TowerRows& right) {
+    TowerRows both{left.width + right.width};
+    for (int row = 0; row < left.count(); ++row) {
+        for (const std::span<const float> part : {left.row(row), right.row(row)})
+            both.values.insert(both.values.end(), part.begin(), part.end());
+    }
+    return both;
 }
 
 Input tower_norm(const Scope& scope, std::string_view name, ValueId value, bool rms) {

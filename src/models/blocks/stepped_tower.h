@@ -32,11 +32,16 @@ int finish_pass(const Scope& scope, ValueId result);
 // [rows][the width of the pass's result]. The pass must not attend.
 std::vector<float> run_in_steps(Executor& executor, int pass, const TowerRows& rows);
 
+TowerRows run_pass(Executor& executor, int pass, const TowerRows& rows);  // likewise
+
+TowerRows side_by_side(const TowerRows& left, const TowerRows& right);
+
 struct SteppedOptions {
     CacheId cache;
     Activation activation;
     std::optional<RopeId> rope;
     bool rms = false;            // its norms are RMS norms
+    bool norms_after = false;    // ln1 and ln2 are of the blocks' results, and not of their inputs
     bool value_norm = false;     // of each head, without weights
     std::optional<float> scale;  // of scores; by default 1 / sqrt(the head's size)
 };
@@ -50,6 +55,7 @@ class SteppedLayer {
 public:
     // Appends the two passes.
     SteppedLayer(const Scope& layer, const SteppedOptions& options);
+    SteppedLayer(int fill_pass, int attend_pass) : fill_pass_(fill_pass), attend_pass_(attend_pass) {}
 
     // `windows` are the lengths of the runs of rows that see only each other. By default all see all. The
     // executor must have the pages for the longest, and for a step.

@@ -1,11 +1,13 @@
 #include "models/blocks/vision_encoder.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <tuple>
 
 #include "base/error.h"
 #include "models/blocks/feed_forward.h"
+#include "models/blocks/row_arithmetic.h"
 #include "models/blocks/vision_layout.h"
 
 namespace taruca {
@@ -33,6 +35,7 @@ public:
           table_(tower, options.table, options.class_row),
           tower_width_(tower.size("embedding_length")),
           frames_(options.frames),
+          step_frames_(options.frames * options.joined_frames),
           window_(options.window),
           global_period_(options.global_period),
           merge_(options.merge),
@@ -79,7 +82,7 @@ public:
     MediaLayout lay_out(const MediaFile& file) const override {
         if (file.modality == Modality::video)
             return lay_out_video(preprocessor_, sample(file, measure_video(file.bytes, file.name)), step(),
-                                 frames_);
+                                 step_frames_);
         return lay_out_image(preprocessor_, cut(file), step());
     }
 
@@ -126,7 +129,7 @@ private:
                 most = std::max(most, (cuts.tiles.area() + 1) * rows_of(cuts.tile()));
             if (!takes_video()) continue;
             const Sampled sampled = preprocessor_.sample({size, max_video_minutes * 60 * 30, 30});
-            const int64_t pieces = (std::ssize(sampled.frames) + frames_ - 1) / frames_;
+            const int64_t pieces = (std::ssize(sampled.frames) + step_frames_ - 1) / step_frames_;
             most = std::max(most, pieces * rows_of(sampled.view.size()));
         }
         return most;
@@ -145,6 +148,7 @@ private:
         SteppedOptions stepped{.cache = tower_cache(tower),
                                .activation = tower_activation(tower, options.activation),
                                .rms = options.rms,
+                               .norms_after = options.norms_after,
                                .value_norm = options.value_norm,
                                .scale = options.scale};
         if (options.rope)
@@ -162,8 +166,9 @@ private:
     }
 
     // Only odd settings can lead to a view that the tower has no room for.
-    void check_view(const MediaFile& file, ImageSize size) const {
-        if (grid_of(size).area() <= preprocessor_.max_patches && std::min(size.width, size.height) >= step())
+    void check_view(const MediaFile& file, ImageSize size, int times = 1) const {
+        if (times * grid_of(size).area() <= preprocessor_.max_patches &&
+            std::min(size.width, size.height) >= step())
             return;
         fail("{} would be scaled to {} by {} pixels, which the projector's settings do not allow", file.name,
              size.width, size.height);
@@ -181,7 +186,7 @@ private:
     Sampled sample(const MediaFile& file, const Video& video) const {
         check_shape_of(file, video.size);
         Sampled sampled = preprocessor_.sample(video);
-        check_view(file, sampled.view.size());
+        check_view(file, sampled.view.size(), step_frames_ / frames_);
         return sampled;
     }
 
@@ -197,7 +202,7 @@ private:
             [&] { progress(0); });
         std::vector<Piece> pieces;
         for (size_t index = 0; index < frames.size(); ++index) {
-            if (index % frames_ == 0) pieces.push_back({{}, frames[index].size});
+            if (index % step_frames_ == 0) pieces.push_back({{}, frames[index].size});
             pieces.back().frames.push_back(&frames[index]);
         }
         return encode_pieces(pieces, executor, progress);
@@ -220,7 +225,7 @@ private:
 
     std::vector<float> encode_piece(const Piece& piece, Executor& executor, const Progress& progress) const {
         const ImageSize grid = grid_of(piece.size);
-        TowerRows stream = read_patches(piece);
+        TowerRows stream = step_frames_ > frames_ ? read_joined_frames(piece) : read_patches(piece);
         const std::vector<std::array<int, 3>> places = stream.positions;
         stream.values = run_in_steps(executor, embed_pass_, stream);
         stream.width = tower_width_;
@@ -284,7 +289,26 @@ private:
         return rows;
     }
 
-    // By lines. Patches past the last whole square are dropped.
+    // One frame's rows after another's. Each of several gains the sines and then the cosines of its number.
+    TowerRows read_joined_frames(const Piece& piece) const {
+        TowerRows all{0};
+        for (int time = 0; time < std::ssize(piece.frames); ++time) {
+            TowerRows rows = read_patches({{piece.frames[time]}, piece.size, piece.left, piece.top});
+            const int half = piece.frames.size() > 1 ? table_.width() / 2 : 0;
+            for (int index = 0; index < 2 * half; ++index) {
+                const double angle = time / std::pow(1e4, 1.0 * (index % half) / half);
+                const auto value = static_cast<float>(index < half ? std::sin(angle) : std::cos(angle));
+                for (int row = 0; row < rows.count(); ++row)
+                    rows.row(row).last(table_.width())[index] += value;
+            }
+            all.width = rows.width;
+            all.values.insert(all.values.end(), rows.values.begin(), rows.values.end());
+            all.positions.insert(all.positions.end(), rows.positions.begin(), rows.positions.end());
+        }
+        return all;
+    }
+
+    // By lines, and the mean of any joined frames. Patches past the last whole square are dropped.
     TowerRows merged(TowerRows& stream, std::span<const std::array<int, 3>> places, ImageSize grid) const {
         const ImageSize squares{grid.width / merge_, grid.height / merge_};
         const int count = merge_ * merge_;
@@ -301,8 +325,9 @@ private:
                                                            : within * tower_width_;
             for (const float value : stream.row(index)) row[std::exchange(place, place + stride)] += value;
         }
-        if (merging_ == Merging::mean) {
-            for (float& total : rows.values) total /= static_cast<float>(count);
+        if (const int64_t terms = std::ssize(places) / grid.area() * (merging_ == Merging::mean ? count : 1);
+            terms > 1) {
+            for (float& total : rows.values) total /= static_cast<float>(terms);
         }
         return rows;
     }
@@ -312,6 +337,7 @@ private:
     PositionTable table_;
     int tower_width_;
     int frames_;
+    int step_frames_;  // in a piece
     int window_;
     int global_period_;
     int merge_;
@@ -348,6 +374,11 @@ int fixed_side(const Scope& tower) {
 
 ValueId two_layers(const Scope& tower, const Input& input, std::string_view first, std::string_view second) {
     return dense(tower, {dense(tower, input, first, Function::gelu)}, second);
+}
+
+ValueId gated_layers(const Scope& tower, ValueId rows, std::string_view norm) {
+    const Input normalised = default_layer_norm(tower, norm, dense(tower, {rows}, "mm.model.fc"));
+    return gated_dense(tower, {function_of(tower, copy_of(tower, normalised), Function::gelu)}, "mm.");
 }
 
 Input default_layer_norm(const Scope& tower, std::string_view name, ValueId value) {

@@ -25,6 +25,7 @@ struct VisionTower {
     std::optional<int> patch_side;  // by default patch_size
     bool signed_levels = false;     // see Patcher
     int frames = 1;                 // in a patch; a still picture is each of them
+    int joined_frames = 1;          // of a video, whose patches see each other and are then averaged
     std::function<Branch(std::span<const Input> frames)> embed;  // by default patch_embedding()
     Stretch2d table = Stretch2d::none;
     ClassRow class_row = ClassRow::none;
@@ -33,7 +34,8 @@ struct VisionTower {
     bool has_layers = true;
     std::string_view activation = "gelu_pytorch_tanh";  // unless the settings name one
     std::optional<AxialRope> rope;
-    bool rms = false;  // these three as in SteppedOptions
+    bool rms = false;  // these four as in SteppedOptions
+    bool norms_after = false;
     bool value_norm = false;
     std::optional<float> scale;
     int window = 0;         // if not 0, a patch sees only its own square of so many merged rows along a side,
@@ -61,6 +63,9 @@ int fixed_side(const Scope& tower);
 
 // The linear layer `first`, GELU and `second`.
 ValueId two_layers(const Scope& tower, const Input& input, std::string_view first, std::string_view second);
+
+// mm.model.fc, the LayerNorm `norm`, GELU, and then mm.gate, mm.up and mm.down.
+ValueId gated_layers(const Scope& tower, ValueId rows, std::string_view norm);
 
 // A LayerNorm with PyTorch's epsilon, whatever the tower's is.
 Input default_layer_norm(const Scope& tower, std::string_view name, ValueId value);

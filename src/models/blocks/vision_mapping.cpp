@@ -82,6 +82,24 @@ void map_pixel_bounds(const Mapping& tower, const JsonField& processor, int fram
     copy("image_max_pixels", processor["max_pixels"], processor["size"]["longest_edge"]);
 }
 
+void map_video_processor(const Mapping& tower, const JsonField& processor) {
+    const auto key = [](std::string_view name) { return fmt::format("{}{}", video_key_prefix, name); };
+    const auto copy = [&](std::string_view name, const JsonField& field) {
+        if (field) tower.set(key(name), field.integer());
+    };
+    for (const char* name : {"num_frames", "min_frames", "max_frames", "max_soft_tokens", "max_patches"})
+        copy(name, processor[name]);
+    const JsonField sampling = processor["video_sampling"];  // SmolVLM2's, as it was published
+    copy("num_frames", sampling["max_frames"]);
+    if (const JsonField rate = sampling["fps"] ? sampling["fps"] : processor["fps"])
+        tower.set(key("fps"), rate.number());
+    if (const JsonField size = processor["size"]; size.is_object()) {
+        copy("min_pixels", size["shortest_edge"]);
+        copy("max_pixels", size["longest_edge"]);
+    }
+    for (const char* name : {"min_pixels", "max_pixels"}) copy(name, processor[name]);
+}
+
 void map_vision_layers(const Mapping& tower, std::string_view prefix, const std::vector<Rename>& names) {
     for (const Mapping& layer : tower.layers()) {
         tower.locate_layer(layer.layer_index(), fmt::format("{}{}.", prefix, layer.layer_index()));

@@ -33,6 +33,9 @@ void map_image_processor(const Mapping& tower, const JsonField& processor, Colou
 // image_min_pixels and image_max_pixels, from bounds that count so many frames' pixels.
 void map_pixel_bounds(const Mapping& tower, const JsonField& processor, int frames = 1);
 
+// The settings of a video processor that say which frames are taken, and at what size.
+void map_video_processor(const Mapping& tower, const JsonField& processor);
+
 // Locates layer N at "<prefix>N.", and renames its tensors. Sets feed_forward_length by them.
 void map_vision_layers(const Mapping& tower, std::string_view prefix, const std::vector<Rename>& names);
 

@@ -32,13 +32,16 @@ Preprocessor preprocessor(const Scope& tower, const ImageRows& bounds, int step,
     const int longest = static_cast<int>(tower.tensor("position_embd").row_count() / 2 / merge);
     const int rows =
         std::clamp(static_cast<int>(row_bounds(tower, bounds, step, {1, 280}).max), 1, std::max(longest, 1));
+    const int count = video_count(tower, "num_frames", 32);
+    const int frame_rows =
+        video_count(tower, "max_soft_tokens", 70, std::min(rows, static_cast<int>(max_video_rows) / count));
     const auto sample = [=](const Video& video) {
-        const std::vector<int> frames = frames_of_parts(video, 32);
+        const std::vector<int> frames = frames_of_parts(video, count);
         const auto label = [=](int index) {
             return fmt::format("{}{} <|image>", index == 0 ? "" : "<image|> ",
                                minutes_and_seconds(video.time_of(frames[index])));
         };
-        return Sampled{frames, {{fill(video.size, step, std::min(rows, 70))}}, label, "<image|>"};
+        return Sampled{frames, {{fill(video.size, step, frame_rows)}}, label, "<image|>"};
     };
     return {.markers = {.start = "<|image>", .end = "<image|>"},
             .manner = {.filler = "<|image|>",

@@ -46,15 +46,14 @@ std::string in_words(int number) {
     return fmt::format("{}{}{}", tens[number / 10 - 2], number % 10 == 0 ? "" : "-", small[number % 10]);
 }
 
-// A frame a second, as SmolVLM2 was trained. A long video loses its first second and its last.
-Sampled sample(const Video& video, int side, int longest) {
-    constexpr int max_frames = 64;
-    const double margin = video.seconds() > max_frames + 2 ? video.rate : 0;
+// A long video loses its first second and its last.
+Sampled sample(const Video& video, int side, int longest, double rate, int max_frames) {
+    const double margin = video.seconds() > max_frames * rate + 2 ? video.rate : 0;
     const int last = std::min(static_cast<int>(video.frames - margin), video.frames - 1);
     std::vector<int> frames;
     for (const double place :
          spread(std::floor(margin), last,
-                std::clamp(static_cast<int>(std::nearbyint(video.seconds())), 1, max_frames))) {
+                std::clamp(static_cast<int>(std::nearbyint(video.seconds() * rate)), 1, max_frames))) {
         if (frames.empty() || frames.back() < static_cast<int>(place))
             frames.push_back(static_cast<int>(place));
     }
@@ -81,6 +80,8 @@ std::unique_ptr<MediaEncoder> build(const Scope& tower, const ImageRows& bounds)
     const int tiles = most_tiles(across * across, grid / merge * (grid / merge), bounds);
     const int longest = std::min(stated, static_cast<int>(std::sqrt(tiles)) * side);
     const bool splits = tower.size("preproc_max_tiles", {.fallback = max_size}) > 1;
+    const double rate = video_rate(tower, 1);
+    const int max_frames = video_count(tower, "num_frames", 64, 64);
     return build_vision_encoder(
         tower, {.merge = merge, .project = [&](ValueId rows) { return dense(tower, {rows}, "mm.model.fc"); }},
         {.filter = Filter::lanczos,
@@ -92,7 +93,7 @@ std::unique_ptr<MediaEncoder> build(const Scope& tower, const ImageRows& bounds)
          .manner = {.filler = "<image>", .drops_space = true},
          .max_patches = grid * grid,
          .cut = [=](ImageSize size) { return cut(size, side, longest, splits); },
-         .sample = [=](const Video& video) { return sample(video, side, stated); }});
+         .sample = [=](const Video& video) { return sample(video, side, stated, rate, max_frames); }});
 }
 
 void map(const Mapping& tower, const JsonField& processor) {

@@ -10,11 +10,11 @@
 namespace taruca::projectors::internvl {
 namespace {
 
-Sampled sample(const Video& video, int side) {
+Sampled sample(const Video& video, int side, int count) {
     const auto label = [](int index) {
         return fmt::format("{}Frame{}: <img>", index == 0 ? "" : "</img>\n", index + 1);
     };
-    return {frames_of_parts(video, 8, 0.5), {{{side, side}}}, label, "</img>\n"};
+    return {frames_of_parts(video, count, 0.5), {{{side, side}}}, label, "</img>\n"};
 }
 
 std::unique_ptr<MediaEncoder> build(const Scope& tower, const ImageRows& bounds) {
@@ -24,6 +24,7 @@ std::unique_ptr<MediaEncoder> build(const Scope& tower, const ImageRows& bounds)
     const int max_tiles = most_tiles(tower.size("preproc_max_tiles", {.max = 256, .fallback = 12}),
                                      grid / merge * (grid / merge), bounds);
     const int min_tiles = std::min(tower.size("preproc_min_tiles", {.fallback = 1}), max_tiles);
+    const int frames = video_count(tower, "num_frames", 8);
     const auto cut = [=](ImageSize size) -> Cuts {
         const ImageSize tiles = nearest_grid(size, side, min_tiles, max_tiles);
         const View whole{{{side, side}}};
@@ -45,7 +46,7 @@ std::unique_ptr<MediaEncoder> build(const Scope& tower, const ImageRows& bounds)
                                  .manner = {.filler = "<IMG_CONTEXT>"},
                                  .max_patches = grid * grid,
                                  .cut = cut,
-                                 .sample = [=](const Video& video) { return sample(video, side); }});
+                                 .sample = [=](const Video& video) { return sample(video, side, frames); }});
 }
 
 void map(const Mapping& tower, const JsonField& processor) {
@@ -85,10 +86,43 @@ void map(const Mapping& tower, const JsonField& processor) {
     tower.rename("multi_modal_projector.linear_2", "mm.model.mlp.3");
 }
 
+// The authors' own folders. Their code fixes the scaling and the colours, whatever the folder says of those.
+void map_original(const Mapping& tower, const JsonField& /*processor*/) {
+    tower.allow_only("select_layer", {-1});
+    tower.allow_only("ps_version", {"v2"});
+    tower.allow_only("downsample_ratio", {0.5});
+    tower.allow_only("use_thumbnail", {true});
+    map_vision_config(tower, {3200, 48, 25, 14, 224, "gelu"});
+    tower.allow_only("force_image_size", {tower.size_set("image_size")});
+    tower.set("projector.scale_factor", 2);
+    tower.set("image_mean", Settings::Numbers{0.485, 0.456, 0.406});
+    tower.set("image_std", Settings::Numbers{0.229, 0.224, 0.225});
+    tower.copy_size("preproc_min_tiles", {"min_dynamic_patch"}, {.fallback = 1});
+    tower.copy_size("preproc_max_tiles", {"max_dynamic_patch"}, {.fallback = 12});
+
+    tower.rename("vision_model.embeddings.patch_embedding", "patch_embd");
+    tower.move("vision_model.embeddings.class_embedding", "class_embd");
+    tower.move("vision_model.embeddings.position_embedding", "position_embd.weight");
+    std::vector<Rename> names{{"norm1", "ln1"},
+                              {"attn.proj", "attn_out"},
+                              {"norm2", "ln2"},
+                              {"mlp.fc1", "ffn_up"},
+                              {"mlp.fc2", "ffn_down"}};
+    if (tower.config().flag("vision_config.qk_normalization", true))
+        names.insert(names.end(), {{"attn.q_norm", "attn_q_norm"}, {"attn.k_norm", "attn_k_norm"}});
+    map_vision_layers(tower, "vision_model.encoder.layers.", names);
+    for (const Mapping& layer : tower.layers()) {
+        map_split_attention(layer, "attn.qkv");
+        for (const std::string name : {"ls1", "ls2"}) layer.move(name, name + ".weight");
+    }
+    for (const std::string number : {"0", "1", "3"}) tower.rename("mlp1." + number, "mm.model.mlp." + number);
+}
+
 }  // namespace
 
 std::vector<Projector> describe() {
-    return {{"internvl", Modality::image, {"internvl"}, build, map}};
+    return {{"internvl", Modality::image, {"internvl"}, build, map},
+            {"internvl", Modality::image, {"internvl_chat"}, build, map_original}};
 }
 
 }  // namespace taruca::projectors::internvl

@@ -1,6 +1,8 @@
 // MoonViT, the tower of Kimi-VL and Kimi K2.5. A picture keeps its size unless it is large, and is padded to
 // whole rows. Each head's pairs follow columns and lines in turn, but K2.5's mmproj files sort them into two
-// runs.
+// runs. K2.5 takes a video in groups of four frames.
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -24,6 +26,27 @@ Cuts cut(ImageSize size, int patch, int step, double max_patches) {
                  ImageSize{padded(size.width), padded(size.height)}}};
 }
 
+constexpr int joined_frames = 4;
+
+// A view of so many rows may grow by two lines along each side, since it rounds up twice.
+int most_patches(double rows, int merge) {
+    return (2 * RowBounds{1, rows}.with_slack() - static_cast<int>(rows)) * merge * merge;
+}
+
+Sampled sample(const Video& video, int count, int patch, int merge, double max_rows) {
+    const std::vector<int> frames = frames_of_parts(video, count);
+    const int groups = (count + joined_frames - 1) / joined_frames;
+    const double rows = std::min(max_rows, max_video_rows / groups);
+    const auto label = [=](int group) {
+        const double time = video.time_of(frames[group * joined_frames]);
+        return fmt::format("{}00:{}.{:03}<|media_begin|>video<|media_content|>",
+                           group == 0 ? "" : "<|media_end|>", minutes_and_seconds(time),
+                           static_cast<int>(std::fmod(time, 1) * 1000));
+    };
+    return {frames, *cut(video.size, patch, patch * merge, rows * merge * merge).whole, label,
+            "<|media_end|>"};
+}
+
 template <bool is_k25>
 std::unique_ptr<MediaEncoder> build(const Scope& tower, const ImageRows& bounds) {
     const int patch = patch_side(tower);
@@ -35,20 +58,30 @@ std::unique_ptr<MediaEncoder> build(const Scope& tower, const ImageRows& bounds)
                                  tower.vector("mm.input_norm.bias", {width}), true};
         return two_layers(tower, {merged, of_each_patch}, "mm.1", "mm.2");
     };
+    Preprocessor preprocessor{
+        .markers = {.start = "<|media_start|>image<|media_content|>", .end = "<|media_end|>"},
+        .manner = {.filler = "<|media_pad|>"},
+        .keeps_shape = true,
+        .max_patches = most_patches(rows.max, merge),
+        .cut = [=](ImageSize size) { return cut(size, patch, patch * merge, rows.max * merge * merge); }};
+    if (is_k25) {
+        const double frame_rows =
+            std::min(rows.max, 1.0 * video_count(tower, "max_patches", 4096, 4096) / merge / merge);
+        preprocessor.markers = {.start = "<|media_begin|>image<|media_content|>", .end = "<|media_end|>\n"};
+        preprocessor.max_patches =
+            std::max(preprocessor.max_patches, joined_frames * most_patches(frame_rows, merge));
+        preprocessor.sample = [=, frames = FrameRate(tower, 2, 1)](const Video& video) {
+            return sample(video, frames.count(video), patch, merge, frame_rows);
+        };
+    }
     return build_vision_encoder(
         tower,
-        {.table = Stretch2d::bicubic,
+        {.joined_frames = is_k25 ? joined_frames : 1,
+         .table = Stretch2d::bicubic,
          .rope = AxialRope{.pairing = Rope::Pairing::adjacent, .columns_first = true, .alternates = !is_k25},
          .merge = merge,
          .project = project},
-        {.markers = {.start = is_k25 ? "<|media_begin|>image<|media_content|>"
-                                     : "<|media_start|>image<|media_content|>",
-                     .end = is_k25 ? "<|media_end|>\n" : "<|media_end|>"},
-         .manner = {.filler = "<|media_pad|>"},
-         .keeps_shape = true,
-         .max_patches =
-             (2 * rows.with_slack() - static_cast<int>(rows.max)) * merge * merge,  // it rounds up twice
-         .cut = [=](ImageSize size) { return cut(size, patch, patch * merge, rows.max * merge * merge); }});
+        preprocessor);
 }
 
 // Of the fused queries, keys and values: in each head of the first two, the even pairs and then the odd.

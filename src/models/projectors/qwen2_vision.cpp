@@ -14,17 +14,21 @@ constexpr const char* rate_key = "taruca.positions_per_second";
 
 enum class Version { first, second, omni };
 
-// `rate` is 0 if the first coordinate only counts pairs of frames. Omni's processor takes them to be a second
-// apart.
-Sampled sample(const Video& video, int step, RowBounds for_a_picture, double rate, bool rounds_time,
+struct VideoRules {
+    FrameRate frames;
+    RowBounds for_a_pair;
+    double rate;       // of the first coordinate in a second, or 0 if it only counts pairs of frames
+    bool rounds_time;  // Omni's processor takes pairs to be as far apart as it asked for
+};
+
+Sampled sample(const Video& video, int step, RowBounds for_a_picture, const VideoRules& rules,
                const ImageMarkers& markers) {
-    constexpr RowBounds for_a_pair{128, 768};
     constexpr double for_all = 0.9 * 16384;
-    const int wanted =
-        std::min(std::clamp(static_cast<int>(video.seconds() * 2), 4, max_video_frames), video.frames);
+    const auto& [frames, for_a_pair, rate, rounds_time] = rules;
+    const int wanted = frames.count(video);
     const int pairs = std::max(wanted / 2, 1);
     const double max = std::min({for_a_pair.max, for_all / pairs, for_a_picture.max});
-    const double seconds = rounds_time && wanted < max_video_frames ? 1 : video.seconds() / pairs;
+    const double seconds = rounds_time && wanted < frames.max ? 2 / frames.rate : video.seconds() / pairs;
     return {frames_of_parts(video, 2 * pairs),
             {{fit_area(video.size, step, {std::min(for_a_pair.min, max), max})}},
             [start = markers.start](int pair) { return std::string(pair == 0 ? start : ""); },
@@ -56,8 +60,10 @@ std::unique_ptr<MediaEncoder> build(const Scope& tower, const ImageRows& bounds)
         preprocessor.markers = {.start = "<|vision_bos|>", .end = "<|vision_eos|>"};
         preprocessor.manner.filler = "<|IMAGE|>";
     }
+    const VideoRules rules{FrameRate(tower, 2, 4), video_rows(tower, 1.0 * step * step, {128, 768}), rate,
+                           version == Version::omni};
     preprocessor.sample = [=, markers = preprocessor.markers](const Video& video) {
-        return sample(video, step, rows, rate, version == Version::omni, markers);
+        return sample(video, step, rows, rules, markers);
     };
     return build_vision_encoder(tower, options, preprocessor);
 }

@@ -10,15 +10,12 @@
 namespace taruca::projectors::qwen3_vision {
 namespace {
 
-Sampled sample(const Video& video, int step, RowBounds for_a_picture) {
-    constexpr RowBounds for_all{2, 12288};
-    const int count =
-        std::min(std::clamp(static_cast<int>(video.seconds() * 2), 4, max_video_frames), video.frames);
+Sampled sample(const Video& video, int step, RowBounds for_a_picture, int count, RowBounds for_all) {
     std::vector<int> frames;
     for (const double place : spread(0, video.frames - 1, count))
         frames.push_back(static_cast<int>(std::nearbyint(place)));
     const int pairs = (count + 1) / 2;
-    const double max = std::min(for_all.max / pairs, for_a_picture.max);
+    const double max = std::min(std::min(for_all.max, max_video_rows) / pairs, for_a_picture.max);
     const ImageSize size =
         fit_area(at_least_a_step(video.size, step), step, {std::min(for_all.min / pairs, max), max});
     const auto label = [=](int pair) {
@@ -44,7 +41,11 @@ std::unique_ptr<MediaEncoder> build(const Scope& tower, const ImageRows& bounds)
     const int step = patch_side(tower) * options.merge;
     const RowBounds rows = row_bounds(tower, bounds, step, {64, 4096});
     Preprocessor preprocessor = qwen_preprocessor(step, options.merge, rows);
-    preprocessor.sample = [=](const Video& video) { return sample(video, step, rows); };
+    const FrameRate frames(tower, 2, 4);
+    const RowBounds for_all = video_rows(tower, 2.0 * step * step, {2, max_video_rows});
+    preprocessor.sample = [=](const Video& video) {
+        return sample(video, step, rows, frames.count(video), for_all);
+    };
     return build_vision_encoder(tower, options, preprocessor);
 }
 

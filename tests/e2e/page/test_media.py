@@ -4,6 +4,7 @@ import base64
 import io
 import re
 import struct
+import subprocess
 import wave
 
 import numpy as np
@@ -11,6 +12,8 @@ import pytest
 from image_models import image_part, picture, saved, write_model
 from playwright.sync_api import expect
 from serving import Server, cached, user
+from test_video import video_part
+from vision_families import FAMILIES, video_frames, write_video
 
 from .actions import (
     act_on_conversation,
@@ -152,3 +155,24 @@ def test_a_picture_reaches_the_real_server(program, open_page, tmp_path):
         # Only the same pixels would be found in the prompt cache.
         reply = server.chat(user([image_part(photo), {"type": "text", "text": "What is it?"}]))
         assert cached(reply) == reply["usage"]["prompt_tokens"] - 1
+
+
+def test_a_video_reaches_the_real_server(program, open_page, tmp_path):
+    film = write_video(tmp_path / "a.webm", video_frames()[:3], coding=["-c:v", "libvpx"]).read_bytes()
+    subprocess.run(
+        ["ffmpeg", "-v", "error", "-f", "lavfi", "-i", "sine=d=0.2", tmp_path / "b.webm"], check=True
+    )
+    with Server(program, FAMILIES["gemma4-small"].write(tmp_path / "model"), "--temp", 0, "-n", 4) as server:
+        page = open_page(server.url + "/")
+        expect(button(page, "Attach text, code, PDFs, pictures, audio or video")).to_be_visible()
+        attach(page, user_file("cut.webm", "video/webm", film[:-200]))
+        expect(page.locator("#notices")).to_have_text(re.compile("cut.webm cannot be attached: .* damaged"))
+        attach(page, user_file("a.webm", "video/webm", film))
+        send(page, "What is it?")
+        finished(page)
+        expect(page.locator(".user video")).to_have_js_property("videoWidth", 60)
+        reply = server.chat(user([video_part(film), {"type": "text", "text": "What is it?"}]))
+        assert cached(reply) == reply["usage"]["prompt_tokens"] - 1
+
+        attach(page, user_file("b.webm", "video/webm", (tmp_path / "b.webm").read_bytes()))
+        expect(page.locator("#tray audio")).to_have_count(1)
