@@ -52,13 +52,14 @@ template <Arithmetic arithmetic>
 template <class Chunk>
 constexpr int most_direct_rows() {
     if (!Chunk::unpacks_by_step) return 0;
-    if (vector_bytes == 64) return 8;
+    if (vector_bytes == 64)
+        return Chunk::scheme.code_bits % 4 == 0 && Chunk::scheme.levels == nullptr ? 40 : 12;
     if (Chunk::arithmetic.planes == 2 || Chunk::scheme.code_bits == 8) return 4;
     return Chunk::scheme.code_bits == 4 ? 8 : 1;
 }
 
 template <TensorType type>
-[[gnu::noinline]] void multiply_quantized(const TileMatmul& matmul, [[maybe_unused]] bool has_matrix_unit) {
+[[gnu::noinline]] void multiply_quantized(const TileMatmul& matmul, bool has_matrix_unit) {
     using Chunk = PackedChunk<type>;
     constexpr Arithmetic arithmetic = Chunk::arithmetic;
     constexpr int max_direct_rows = most_direct_rows<Chunk>();
@@ -66,7 +67,9 @@ template <TensorType type>
     constexpr int max_panel_rows = vector_bytes == 64 && !arithmetic.has_offset ? 3 : max_quantized_rows;
     constexpr int groups = chunk_values / arithmetic.group_values();
     const bool one_strip = matmul.tile.strip_stride == 0;
-    const bool direct = matmul.rows <= max_direct_rows && !one_strip;
+    // AMX's 16 rows need a panel.
+    const bool direct =
+        matmul.rows <= max_direct_rows && !one_strip && !(has_matrix_unit && matmul.rows >= 16);
     const int rows_at_once = direct ? max_quantized_rows : max_panel_rows;
     const int passes = one_strip ? matmul.rows
                                  : (matmul.rows + rows_at_once - 1) / rows_at_once *
