@@ -45,9 +45,23 @@ TEST_P(Operations, AgreeWithTheReferenceAndKeepTheirBits) {
 
 INSTANTIATE_TEST_SUITE_P(All, Operations, ::testing::ValuesIn(operation_cases()), [](const auto& named) {
     std::string name = named.param.operation + "_" + std::string(type_info(named.param.type).name);
-    std::ranges::replace_if(name, [](char letter) { return letter == ' ' || letter == ','; }, '_');
+    std::ranges::replace_if(
+        name, [](char letter) { return letter == ' ' || letter == ','; }, '_');
     return name;
 });
+
+// With some types, the cases' own rows are too few to fill one.
+TEST(Matmuls, KeepTheirBitsThroughAPanel) {
+    for (OperationCase check : operation_cases()) {
+        if (check.operation != "project") continue;
+        check.sequence_lengths = {50};
+        const Plan plan = check.build();
+        const auto backend = make_cpu_backend(1);
+        EXPECT_TRUE(
+            same_bits(run_case(check, plan, *backend, 1, true), run_case(check, plan, *backend, 50, true)))
+            << type_info(check.type).name;
+    }
+}
 
 TEST(Tasks, ManyRowsSplitIntoTasksKeepTheirBits) {
     for (OperationCase check : operation_cases()) {
