@@ -200,6 +200,11 @@ class Variant:
         return ["-c", self.context] if self.context else []
 
     @property
+    def widened(self):
+        """Flags for plain float32 on the CPU, where 16-bit weights would meet rounded inputs."""
+        return ["--quant", "f32"] if self.config.get("torch_dtype") in ("bfloat16", "float16") else []
+
+    @property
     def exact_devices(self):
         return ["reference"] if self.quantized else ["reference", "cpu"]
 

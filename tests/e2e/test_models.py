@@ -66,11 +66,19 @@ def test_logits_match_their_reference(taruca, logits, tmp_path, name):
     assert "has no use for" not in taruca("inspect", folder, "--json").stderr
     expected = variant.expected_logits()
     for device in DEVICES:
-        found = logits(folder, "--kv", "f32", "--device", device, "-t", 1, *variant.flags)[KEPT]
+        flags = [*variant.flags, *(variant.widened if device == "cpu" else [])]
+        found = logits(folder, "--kv", "f32", "--device", device, "-t", 1, *flags)[KEPT]
         if device in variant.exact_devices:
             assert relative_error(found, expected) < 1e-4, device
         else:
             assert (found - expected).std() / expected.std() < 2**-8 * 8
+
+
+@pytest.mark.parametrize("name", ["llama-f16", "llama-bf16"])
+def test_16_bit_weights_and_cache_lose_no_more_than_one_step_of_f16(logits, tmp_path, name):
+    found = logits(VARIANTS[name].write(tmp_path / "model"), "--device", "cpu", "-t", 1)[KEPT]
+    expected = VARIANTS[name].expected_logits()
+    assert (found - expected).std() / expected.std() < 2**-10
 
 
 def test_a_table_of_ngrams_may_have_as_many_rows_as_the_published_one(logits, tmp_path):

@@ -100,7 +100,7 @@ def probe(program, cases):
 
 def test_every_architecture_splits_both_ways(program, tmp_path):
     cases = {
-        name: (variant.write(tmp_path / name), variant.exact_devices[-1], "-", "-")
+        name: (variant.write(tmp_path / name), variant.exact_devices[0 if variant.widened else -1], "-", "-")
         for name, variant in VARIANTS.items()
         if not name.endswith("-layers")
     }

@@ -65,7 +65,7 @@ def test_bits_sizes_pages_and_threads_on_a_small_card(program, small_card):
 def test_logits_agree_with_the_cpus(logits, tmp_path, name):
     variant = VARIANTS[name]
     flags = [variant.write(tmp_path / "model"), "--kv", "f32", *variant.flags]
-    found, expected = logits(*flags, *DEVICE), logits(*flags, *CPU)
+    found, expected = logits(*flags, *DEVICE), logits(*flags, *variant.widened, *CPU)
     # The bounds that hold the CPU to transformers: float32's, or else that of rounding inputs to 8 bits.
     if "cpu" in variant.exact_devices:
         assert relative_error(found, expected) < 1e-4

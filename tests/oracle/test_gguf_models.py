@@ -46,7 +46,7 @@ def taruca_logits(model, tokens, folder, *flags):
 
 def worst_error(variant, model, folder, expected, rows=KEPT):
     runs = [
-        taruca_logits(model, TOKENS, folder, "--device", device, *variant.flags)
+        taruca_logits(model, TOKENS, folder, "--device", device, *variant.flags, *variant.widened)
         for device in variant.exact_devices
     ]
     return max(relative_error(logits[rows], expected) for logits in runs)
