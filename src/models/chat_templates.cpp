@@ -109,7 +109,7 @@ constexpr const char* cogvlm_template = R"jinja(
   {{- message.content[start:start + mark | length] -}}
 {%- endfor -%}
 {%- for message in messages -%}
-  {%- set content = (message.content or '').replace(mark, '', 1) -%}
+  {%- set content = (message.content or '').replace(mark, '') -%}
   {%- if message.role == 'assistant' -%}
     {{- ' Answer: ' + content.strip() + '\n' -}}
   {%- elif message.role == 'system' -%}

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from image_models import image_part, picture, picture_flags, saved
+from image_models import QUESTION, image_part, picture, picture_flags, saved
 from random_models import relative_error
 from recordings import RATE, read_wav, write_chirps, write_wav
 from remote_code_models import (
@@ -65,6 +65,29 @@ def test_lfm2_audio_hears_a_long_recording_in_pieces(logits, tmp_path):  # noqa:
     assert np.array_equal(
         logits(folder, "--audio", whole), logits(folder, "--audio", first, "--audio", second)
     )
+
+
+def test_vulkan_agrees(taruca, validated, logits, tmp_path):  # noqa: F811
+    """LFM2-Audio's first convolution has more rows than its cache has positions."""
+    for model, *flags in [
+        [write_cogvlm(tmp_path / "a"), *picture_flags(tmp_path)[:2]],
+        [write_tokenizer(LFM2_AUDIO.write(tmp_path / "b")), "--audio", write_chirps(tmp_path / "a.wav", 2)],
+    ]:
+        command = [
+            "logits",
+            model,
+            "-p",
+            QUESTION,
+            *flags,
+            "--kv",
+            "f32",
+            "-t",
+            1,
+            "-o",
+            tmp_path / "out.npy",
+        ]
+        assert taruca(*command, "--device", "vulkan", env=validated).stdout == ""
+        assert relative_error(np.load(tmp_path / "out.npy"), logits(model, *flags)) < TOLERANCE
 
 
 @pytest.mark.parametrize("change", [{"xscaling": True}, {"att_context_size": [[70, 13]]}])

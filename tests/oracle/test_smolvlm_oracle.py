@@ -139,7 +139,7 @@ def test_the_rows_are_those_of_float32(model, tmp_path):
         expected.append(
             model.model.connector(model.model.vision_model(pixels[None]).last_hidden_state)[0].numpy()
         )
-    for kind in ["bf16", "f16", "q8_0"]:
+    for kind, least in {"bf16": 0.999, "f16": 0.999, "q8_0": 0.995}.items():
         subprocess.run([TARUCA, "convert", folder, tmp_path / f"{kind}.gguf", "--type", kind], check=True)
         cosines = []
         for index, rows in enumerate(expected):
@@ -152,4 +152,4 @@ def test_the_rows_are_those_of_float32(model, tmp_path):
                 / np.linalg.norm(rows.astype(np.float64), axis=1)
             )
         print(f"{kind}: the least cosine is {min(cosines):.7f}, and the mean {np.mean(cosines):.7f}")
-        assert min(cosines) > 0.999 or kind == "q8_0"
+        assert min(cosines) > least

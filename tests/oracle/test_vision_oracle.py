@@ -1,21 +1,24 @@
-"""The families of tests/e2e/vision_families.py against their processors and llama.cpp's converter.
+"""The families of tests/e2e/vision_families.py against their processors, llama.cpp and its converter.
 
-It needs what make_expected_vision.py does. See llama_cpp.py for the converter.
+It needs what make_expected_vision.py does. See llama_cpp.py for the rest, and build bench_image_rows.
 """
 
+import copy
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from make_expected_logits import TESTS
 from make_expected_vision import FAMILIES, QUESTION, make_processor, token_counts
 
 if not {"LLAMA_CPP_SOURCE", "LLAMA_CPP_BIN"} <= os.environ.keys():
     pytest.skip("set LLAMA_CPP_SOURCE and LLAMA_CPP_BIN", allow_module_level=True)
 
-from image_models import picture_flags
-from llama_cpp import class_name, get_model_class, gguf, run
+from image_models import picture, picture_flags
+from llama_cpp import PROGRAMS, class_name, get_model_class, gguf, run
 from random_models import relative_error, write_folder
 from serving import Server
 from vision_families import as_kimi_vl, prompt_tokens, sizes
@@ -147,3 +150,80 @@ def test_llama_cpps_lfm2_vl(tmp_path):
     flags = [*picture_flags(tmp_path), "--kv", "f32", "-t", 1, "-o", tmp_path / "own.npy"]
     run(TARUCA, "logits", folder, "-p", QUESTION, *flags)
     assert error_with(folder, theirs, tmp_path, [], np.load(tmp_path / "own.npy")) < 1e-4
+
+
+# Sizes that are not scaled, where the usual one would be.
+PICTURE_SIZES = {
+    "gemma4": (120, 84),
+    "internvl": (32, 32),
+    "llama4": (32, 32),
+    "janus": (48, 48),
+    "lfm2_vl": (48, 32),
+}
+# It runs these, but has other settings built in than the tiny models have.
+BUILT_IN = {
+    "qwen25vl": "a window of 112 pixels, which qwen25omni has",
+    "internvl-large": "RMS norms only at the published width and depth",
+    "smolvlm-whole": "that pictures are split",
+}
+
+
+def both_rows(folder, scratch, size, *flags):
+    """Of llama.cpp's last view, and of Taruca's whole picture, from the files that `convert` writes."""
+    model, projector, image = scratch / "ours.gguf", scratch / "mmproj-ours.gguf", scratch / "picture.png"
+    picture(*size).save(image)
+    run(TARUCA, "convert", folder, model)
+    run(Path(TARUCA).with_name("bench_image_rows"), model, projector, image, scratch / "ours")
+    command = [
+        f"{PROGRAMS}/llama-mtmd-cli",
+        "-m",
+        model,
+        "--mmproj",
+        projector,
+        "--image",
+        image,
+        "-p",
+        QUESTION,
+    ]
+    command += ["-n", 1, "-t", 1, "-c", 4096, "-fa", "off", "--jinja", "--no-warmup", *flags]
+    run("env", f"MTMD_DEBUG_EMBEDDINGS={scratch / 'theirs'}", *command)
+    theirs = np.fromfile(scratch / "theirs", np.float32, offset=8).reshape(
+        np.fromfile(scratch / "theirs", np.int32, 2)
+    )
+    return theirs, np.fromfile(scratch / "ours", np.float32)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_llama_cpp_runs_our_files(tmp_path, name):
+    """It rounds patches and GELU to 11 bits."""
+    family, flags = copy.copy(FAMILIES[name]), []
+    if family.kind in ("idefics3", "smolvlm"):  # it needs a token for two line ends
+        family.respelled = {"<img>": "\n\n"}
+    if name == "mistral3":  # it gives the projection's norm the tower's epsilon, as the published models do
+        family.text = family.text | {"rms_norm_eps": 1e-5}
+    if family.kind == "lfm2_vl":
+        flags = ["--image-min-tokens", 8, "--image-max-tokens", 30]
+    size = PICTURE_SIZES.get(family.kind.removesuffix("_unified"), (72, 48))
+    theirs, ours = both_rows(family.write(tmp_path / "model"), tmp_path, size, *flags)
+    ours = ours.reshape(-1, theirs.shape[1])
+    if name in ("pixtral", "mistral3"):  # its rows include the tokens between the lines
+        columns = 18 if name == "pixtral" else 9
+        theirs = np.delete(theirs, np.s_[columns :: columns + 1], 0)
+    if name == "llama4":  # it gives them by columns, unlike transformers
+        theirs = theirs.reshape(4, 4, -1).swapaxes(0, 1).reshape(theirs.shape)
+    print(name, error := relative_error(theirs, ours[-len(theirs) :]))
+    assert (error < 8 * 2**-11) == (name not in BUILT_IN)
+
+
+def test_llama_cpp_runs_our_kimi_vl(tmp_path):
+    """It takes a head's pairs in two runs, where the model's alternate, so it gets the rows sorted."""
+    folder = as_kimi_vl(FAMILIES["kimi-k2.5"].write(tmp_path / "model"))
+    flags = [(24, 24), "--image-min-tokens", 1]  # the table of positions then needs no stretching
+    _, ours = both_rows(folder, tmp_path, *flags)
+    weights = safetensors.numpy.load_file(folder / "model.safetensors")
+    for value in (value for key, value in weights.items() if "wqkv" in key):
+        value[:64] = value[:64].reshape(4, 4, 2, 2, -1).swapaxes(1, 2).reshape(value[:64].shape)
+    write_folder(folder, json.loads((folder / "config.json").read_text()), weights)
+    (tmp_path / "sorted").mkdir()
+    theirs, _ = both_rows(folder, tmp_path / "sorted", *flags)
+    assert relative_error(theirs, ours.reshape(theirs.shape)) < 8 * 2**-11

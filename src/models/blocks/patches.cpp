@@ -8,7 +8,8 @@ namespace taruca {
 namespace {
 
 Filter chosen_filter(const Scope& tower, Filter usual) {
-    const std::string_view name = tower.text(image_filter_key, tower.text("image_resize_algo", ""));
+    const std::string_view name =
+        tower.text(image_filter_key, tower.text("taruca.image_filter", ""));  // older files
     return name == "bilinear"  ? Filter::bilinear
            : name == "bicubic" ? Filter::bicubic
            : name == "lanczos" ? Filter::lanczos

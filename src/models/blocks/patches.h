@@ -10,7 +10,7 @@
 // An image as rows: square patches of normalised pixels.
 namespace taruca {
 
-constexpr const char* image_filter_key = "taruca.image_filter";
+constexpr const char* image_filter_key = "image_resize_algo";
 constexpr int max_patch_side = 256;
 
 class Patcher {

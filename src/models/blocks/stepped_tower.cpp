@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -135,7 +136,10 @@ int finish_pass(const Scope& scope, ValueId result) {
 
 std::vector<float> run_in_steps(Executor& executor, int pass, const TowerRows& rows) {
     std::vector<float> results;
-    feed(executor, pass, rows, 0, std::array{rows.count()}, &results);
+    // Each step is a sequence of its own, since there may be more rows than the executor has pages for.
+    for (int first = 0; first < rows.count(); first += tower_step_rows)
+        feed(executor, pass, rows, first, std::array{std::min(rows.count() - first, tower_step_rows)},
+             &results);
     return results;
 }
 

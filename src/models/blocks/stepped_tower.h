@@ -29,7 +29,7 @@ struct TowerRows {
 // Ends a pass, and returns its number.
 int finish_pass(const Scope& scope, ValueId result);
 
-// [rows][the width of the pass's result]. The pass must not attend.
+// [rows][the width of the pass's result]. The pass must not attend, nor read a row's index.
 std::vector<float> run_in_steps(Executor& executor, int pass, const TowerRows& rows);
 
 TowerRows run_pass(Executor& executor, int pass, const TowerRows& rows);  // likewise
