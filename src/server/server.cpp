@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "protocols/ollama_api.h"
 #include "protocols/response_store.h"
+#include "server/cache_salt.h"
 #include "server/embedding_runner.h"
 #include "server/job_runner.h"
 #include "server/lobby.h"
@@ -198,8 +199,7 @@ private:
         ReplyWriter::Keeper keeper;
         if (route.path.starts_with("/responses")) keeper = responses_.recall(document, client);
         const Field body(document);
-        // So each key has caches of its own, within which a salt may make more.
-        document["cache_salt"] = client + body["cache_salt"].text("");
+        document["cache_salt"] = salt_for(client, body["cache_salt"].text(""));
 
         if (route.about_models != nullptr) return route.about_models(visit, body, *models_);
         if (answer_without_input(visit, body, *models_)) return;

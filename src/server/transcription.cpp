@@ -8,6 +8,7 @@
 #include "base/utf8.h"
 #include "engine/speech/transcribe.h"
 #include "media/audio.h"
+#include "server/cache_salt.h"
 #include "server/http/multipart.h"
 #include "server/routes.h"
 
@@ -126,6 +127,7 @@ public:
     void give(const HttpRequest& request, const std::string& client, ModelPool& models) {
         const Form form(request);
         const Wish wish = read_wish(form, short_path(request) == "/audio/translations");
+        const std::string salt = salt_for(client, form.text("cache_salt"));
         std::shared_ptr<const Llm> model = choose_model(models, form.text("model"));
         if (models.is_outdated(*model)) {
             wait_for_model(models, model, exchange_, true);
@@ -140,8 +142,7 @@ public:
         const ModelPool::Lease lease = wait_for_model(models, model, exchange_, false);
         if (wish.stream) open_stream();
         const Transcript transcript = transcribe(
-            speech, samples, wish.options,
-            std::bind_front(run_for_client, lease.get(), exchange_, client + form.text("cache_salt")),
+            speech, samples, wish.options, std::bind_front(run_for_client, lease.get(), exchange_, salt),
             std::bind_front(&Answer::send_segment, this));
         const std::string note = fmt::format("{} | {:.1f} s of audio", model->id(), transcript.seconds);
         if (!streaming_) {

@@ -239,6 +239,8 @@ def test_keep_alive(client):
         ("chat", {"messages": HELLO, "format": "xml"}, "'format'"),
         ("chat", {"messages": HELLO, "think": "hard"}, "'think'"),
         ("chat", {"messages": HELLO, "keep_alive": "5 weeks"}, "'keep_alive'"),
+        ("chat", {"messages": HELLO, "cache_salt": "s" * 4097}, "'cache_salt'"),
+        ("generate", {"prompt": "a", "cache_salt": "s" * 4097}, "'cache_salt'"),
         ("generate", {"prompt": "a", "template": "{{ .Prompt }}"}, "'template'"),
         ("generate", {"prompt": "a", "raw": True, "system": "b"}, "'system'"),
         ("embed", {"input": "a"}, "tiny generates text"),

@@ -289,6 +289,7 @@ IMAGE = {"type": "image_url", "image_url": {"url": "picture.png"}}
         (CHAT, {"min_tokens": 5}, "min_tokens"),
         (CHAT, {"samplers": ["min_p", "top_a"]}, "samplers"),
         (CHAT, {"cache_salt": 5}, "cache_salt"),
+        ("/apply-template", {"cache_salt": "s" * 4097}, "cache_salt"),
         (CHAT, {"stream_options": {"include_usage": 1}}, "stream_options.include_usage"),
         ("/infill", {"input_prefix": "", "input_suffix": 5}, "input_suffix"),
         ("/apply-template", {"messages": [user(5)]}, "messages[0].content"),

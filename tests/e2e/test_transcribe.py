@@ -200,6 +200,7 @@ def test_bad_requests(server, jfk):
         (form(file=sound, language=b"klingon"), "no language 'klingon'"),
         (form(file=sound, temperature=b"warm"), "'temperature'"),
         (form(file=sound, temperature=b"nan"), "from 0 to 1"),
+        (form(file=sound, cache_salt=b"s" * 4097), "'cache_salt'"),
         (form(file=sound, response_format=b"diarized_json"), "'response_format'"),
         (form(file=sound, **{"timestamp_granularities[]": b"word"}), "not for each word"),
     ]:
