@@ -9,6 +9,7 @@ import pytest
 from head_models import DRAFT_TOKENS, HEADS, PROMPT, SAMPLING, drafts_of, error_between
 from mock_hub import REPOSITORY, MockHub
 from random_models import DATA
+from serving import COMPLETIONS, Server
 from test_speculation import drafts_in, replies
 
 
@@ -119,6 +120,21 @@ def test_a_head_that_would_cut_the_context_must_be_asked_for(taruca, gguf_model,
     assert "would cut the context" in log()
     assert "an EAGLE-3 head" in log("-c", 512)
     assert "an EAGLE-3 head" in log("--spec", "eagle3")
+
+
+def test_a_server_notices_a_head_that_has_come_since_it_read_the_model(program, gguf_model, tmp_path):
+    other = HEADS["eagle3"].write(tmp_path / "other")[0]
+    with Server(program, gguf_model, other, "-c", 256, "--models-max", 1) as server:
+        own, other = (entry["id"] for entry in server.call("/v1/models")["data"])
+
+        def ask(*names):
+            for name in names:
+                server.call(COMPLETIONS, {"model": name, "prompt": "!", "max_tokens": 1})
+            return server.log
+
+        assert "an EAGLE-3 head" not in ask(own, other)
+        write_eagle_gguf(tmp_path / "eagle3-m-F32.gguf")
+        assert "an EAGLE-3 head" in ask(own, other)
 
 
 def test_a_head_is_fetched_with_its_model_if_it_suits(taruca, gguf_model, tmp_path, monkeypatch):

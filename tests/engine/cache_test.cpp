@@ -309,11 +309,28 @@ TEST_P(EachMix, SavedPagesHoldNothingOfAnEarlierRequest) {
     EXPECT_TRUE(first == files_after(3));
 }
 
+TEST(Cache, APageWithGapsIsWipedThoughThereIsNoDisk) {
+    const auto page_after = [](unsigned earlier) {
+        Rig rig({.capacity = {.pages = {8}}, .mtp_blocks = 1, .adjust = [](EngineSetup& setup) {
+                     setup.speculation = {Speculation::mtp, 0, false, {false}};
+                 }});
+        rig.complete({.prompt = random_tokens(99, earlier), .max_tokens = 0, .use_cache = false});
+        rig.complete({random_tokens(5, 1), 0});
+        std::vector<std::byte> bytes(rig.executor.runnable(99).layout.bytes[PageKind::full]);
+        rig.executor.read_page(PageKind::full, 0, page_positions, bytes);
+        return bytes;
+    };
+    EXPECT_TRUE(page_after(2) == page_after(3));
+}
+
 TEST(Cache, AFolderThatCannotBeMadeIsAnError) {
     const TemporaryFolder temporary;
     const fs::path file = temporary.write("file", "");
-    EXPECT_TRUE(fails_with([&] { const DiskCache disk({file / "pages", 1 << 20}, {}); },
-                           {"cannot make the folder", (file / "pages").string()}));
+    EXPECT_TRUE(fails_with(
+        [&] {
+            const DiskCache disk({file / "pages", 1 << 20}, {});
+        },
+        {"cannot make the folder", (file / "pages").string()}));
 }
 
 }  // namespace

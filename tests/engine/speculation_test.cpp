@@ -1,8 +1,9 @@
 #include <cmath>
+#include <thread>
 
 #include "engine/rig.h"
 #include "engine/speculative/draft_policy.h"
-#include "engine/speculative/lookup.h"
+#include "engine/speculative/draft_sampler.h"
 
 namespace taruca::testing {
 namespace {
@@ -143,8 +144,9 @@ TEST(Speculation, LookupCopiesAPassageAndFindsItAgainAfterEachEdit) {
     Tokens edited = passage;
     edited[100] ^= 1;
     edited.erase(edited.begin() + 200, edited.begin() + 205);
-    Rig rig({.capacity = {.pages = {40}},
-             .adjust = [](EngineSetup& setup) { setup.speculation = {Speculation::lookup, 15, false}; }});
+    Rig rig({.capacity = {.pages = {40}}, .adjust = [](EngineSetup& setup) {
+                 setup.speculation = {Speculation::lookup, 15, false};
+             }});
     rig.executor.tamper = [&](const Row& row, std::span<float> logits) {
         logits[edited.at(row.index - 299)] = 100;
     };
@@ -216,15 +218,133 @@ TEST(Speculation, WhatLookupLearnsIsBoundedAndKeepsTheLatest) {
         }
         EXPECT_EQ(experience.texts.at(experience.texts.find(std::span(text).first(40), 0).place), text[40]);
         EXPECT_NE(experience.contexts.find(std::span(text).subspan(697, 2)), nullptr);
-        all.shrink_to(2 * limit + 2);
+        all.shrink_to(limit, 2 * limit + 2);
     }
     EXPECT_GT(of("b").texts.size(), 0);
     EXPECT_EQ(of("a").texts.size(), 0);
 }
 
+Generation generation_for(Request request, uint64_t id = 0) {
+    request.lora_scales.emplace();
+    return {RequestId{id}, std::move(request), 1000, nullptr};
+}
+
+struct Ballast {
+    size_t size = 0;
+    size_t bytes() const { return size; }
+};
+
+TEST(Speculation, OneKeysSaltsCrowdOutOnlyEachOther) {
+    for (const size_t size : {1, 30'000}) {
+        BySalt<Ballast> all;
+        const auto of = [&](char key, int salt) -> size_t& {
+            const std::string whole = std::string(32, key) + std::to_string(salt);
+            return all.of(generation_for({.prompt = {1}, .cache_salt = whole})).size;
+        };
+        of('a', 0) = 99'000;
+        for (int salt = 0; salt < 300; ++salt) {
+            of('b', salt) = size;
+            all.shrink_to(100'000, 225'000);
+        }
+        EXPECT_EQ(of('a', 0), 99'000);
+        EXPECT_EQ(of('b', 298), size);
+        EXPECT_EQ(of('b', 0), 0);
+    }
+}
+
+TEST(Speculation, ALongSaltIsNotKept) {
+    BySalt<Ballast> all;
+    for (const size_t length : {4096, 4097}) {
+        const auto with_id = [&](uint64_t id) {
+            return generation_for({.prompt = {1}, .cache_salt = std::string(length, 's')}, id);
+        };
+        all.of(with_id(1)).size = 5;
+        EXPECT_EQ(all.of(with_id(1)).size, 5);
+        EXPECT_EQ(all.of(with_id(2)).size, length == 4096 ? 5 : 0);
+    }
+}
+
+// A reply of the fake model's tokens, and the parts of a speculator that follow it.
+struct DraftRig {
+    explicit DraftRig(Request request) : generation(generation_for(std::move(request))) { step(0); }
+
+    static std::vector<float> favouring(Token token, float lead) {
+        std::vector<float> logits(fake_vocabulary);
+        logits[token] = lead;
+        return logits;
+    }
+
+    void step(Token token) {
+        generation.draft.clear();
+        const std::vector<float> logits = favouring(token, 100);
+        Part part{&generation, generation.size() - 1, 1};
+        generation.advance(part, {.all = logits, .vocabulary = fake_vocabulary}, own);
+        lookup.learn(generation);
+    }
+
+    // From a drafter that always gives these logits.
+    Tokens draft(const std::vector<float>& logits, Thresholds thresholds) {
+        generation.draft.clear();
+        const Part part{.sequence = &generation, .room = 7};
+        sampler.begin(generation, thresholds);
+        while (sampler.goes_on(part)) sampler.sample(generation, logits);
+        return generation.draft;
+    }
+
+    EngineSetup setup{.model = {.vocabulary_size = fake_vocabulary}};
+    Lookup lookup{setup, nullptr};
+    DraftSampler sampler{setup, nullptr, &lookup};
+    Sampler own;
+    Generation generation;
+};
+
+TEST(Speculation, ADraftGoesOnOnlyWhileTheDrafterIsSure) {
+    for (const float temperature : {0.0F, 1.0F}) {
+        DraftRig rig({.prompt = {1}, .sampling = {.temperature = temperature, .seed = 1}});
+        const Tokens sure = rig.draft(DraftRig::favouring(5, 20), {0.1, 0.2});
+        EXPECT_GE(sure.size(), 3);
+        EXPECT_EQ(sure, Tokens(sure.size(), 5));
+        EXPECT_LT(rig.draft(DraftRig::favouring(5, 0.1F), {0.1, 0.2}).size(), sure.size());
+        EXPECT_EQ(rig.draft(DraftRig::favouring(5, 0.1F), {0.9, 0.9}), Tokens());
+        EXPECT_EQ(rig.draft(DraftRig::favouring(5, 0.1F), {}).size(), 7);
+        EXPECT_EQ(rig.draft(DraftRig::favouring(5, NAN), {}), Tokens());
+    }
+}
+
+TEST(Speculation, ACopiedPassageOutweighsADrafterInDoubt) {
+    const Tokens passage = Tokens{0} + random_tokens(80, 1);
+    DraftRig rig({.prompt = passage, .sampling = {.temperature = 0}});
+    for (int index = 1; index < 40; ++index) rig.step(passage[index]);
+    EXPECT_EQ(rig.draft(DraftRig::favouring(passage[40] ^ 1, 0.5F), {0.1, 0.2}),
+              Tokens(passage.begin() + 40, passage.begin() + 47));
+}
+
+TEST(Speculation, LookupRestsWhileItsGuessesCostMoreThanTheySave) {
+    struct Slow : Constraint {
+        std::span<const uint64_t> allowed() override { return {}; }
+        void accept(Token /*token*/) override {}
+        std::span<const uint64_t> allowed_after(std::span<const Token> /*draft*/) override {
+            std::this_thread::sleep_for(std::chrono::microseconds(10));
+            return {};
+        }
+    };
+    const auto guesses = [](double token_seconds) {
+        DraftRig rig({.prompt = Tokens(9, 0), .make_constraint = [] { return std::make_unique<Slow>(); }});
+        size_t count = 0;
+        for (int step = 0; step < 300; ++step) {
+            count += rig.lookup.guess(rig.generation, 1, 0, token_seconds).size();
+            rig.step(0);
+        }
+        return count;
+    };
+    EXPECT_EQ(guesses(1e6), 300);
+    EXPECT_EQ(guesses(1e-6), 3);
+}
+
 TEST(Speculation, TheDraftsOfSideRequestsLeaveAConversationItsSnapshot) {
-    Rig rig({.capacity = {.pages = {100, 0, 12}},
-             .adjust = [](EngineSetup& setup) { setup.speculation = {Speculation::lookup, 7, false}; }});
+    Rig rig({.capacity = {.pages = {100, 0, 12}}, .adjust = [](EngineSetup& setup) {
+                 setup.speculation = {Speculation::lookup, 7, false};
+             }});
     rig.executor.tamper = [](const Row&, std::span<float> logits) { logits[0] = 100; };
     const Tokens conversation = random_tokens(1500, 1);
     rig.reused_by(conversation);
@@ -248,8 +368,10 @@ double simulate(double row_cost, double draft_cost, double acceptance) {
     while (tokens < 2000) {
         DraftPolicy::Candidate candidate{.horizon = 128};
         for (int index = 1; index <= 7; ++index)
-            candidate.prospect.chances.push_back(std::pow(record.chance(), index));
-        const int length = policy.choose({&candidate, 1}).front().length;
+            candidate.drafted.push_back(std::pow(record.chance(), index));
+        const DraftPolicy::Choice choice = policy.choose({&candidate, 1}).front();
+        int length = std::min(choice.length, 1);
+        while (length < choice.length && candidate.drafted[length] >= choice.thresholds.run) ++length;
         policy.observe_drafting({length, length}, noisy(length * draft_cost));
         policy.observe_step(1 + length, noisy(1 + length * row_cost));
         seconds += 1 + length * (row_cost + draft_cost);
@@ -270,7 +392,7 @@ TEST(DraftPolicy, TakesTheBetterSource) {
         policy.observe_step(1 + step % 8, 1 + 0.03 * (step % 8));
         policy.observe_drafting({1, 1 + step % 4}, 0.05 + 0.005 * (step % 4));
     }
-    const Drafter::Prospect head{{0.8, 0.64, 0.5}};
+    const std::vector head{0.8, 0.64, 0.5};
     const auto choice_beside = [&](std::vector<double> looked_up) {
         const DraftPolicy::Candidate candidate{head, std::move(looked_up), 128};
         const DraftPolicy::Choice choice = policy.choose({&candidate, 1}).front();
@@ -278,6 +400,29 @@ TEST(DraftPolicy, TakesTheBetterSource) {
     };
     EXPECT_EQ(choice_beside(std::vector(15, 0.95)), std::pair(15, true));
     EXPECT_EQ(choice_beside({0.3}), std::pair(3, false));
+}
+
+TEST(DraftPolicy, LearnsOfARowThatCostsMoreThanThoseBefore) {
+    const auto cost = [](int rows) { return 1 + 0.04 * (rows - 1) + (rows > 8 ? 0.4 : 0); };
+    // The mean number of rows in the later steps.
+    const auto rows_for = [&](int sequences, double chance) {
+        std::mt19937 random(1);
+        DraftPolicy policy;
+        DraftPolicy::Candidate candidate{.horizon = 128};
+        for (int index = 1; index <= 15; ++index) candidate.looked_up.push_back(std::pow(chance, index));
+        double total = 0;
+        for (int step = 0; step < 600; ++step) {
+            int rows = sequences;
+            for (const DraftPolicy::Choice& choice : policy.choose(std::vector(sequences, candidate)))
+                rows += choice.length;
+            policy.observe_step(rows, cost(rows) * (0.95 + below(random, 100) / 1e3));
+            if (step >= 400) total += rows;
+        }
+        return total / 200;
+    };
+    EXPECT_LT(rows_for(8, 0.3), 8.1);
+    EXPECT_NEAR(rows_for(4, 0.4), 8, 0.5);
+    EXPECT_GT(rows_for(1, 0.99), 15);
 }
 
 TEST(DraftPolicy, ComesCloseToTheBestFixedLengthWhateverTheCosts) {

@@ -1,6 +1,6 @@
 #include "engine/speculative/assistant_drafter.h"
 
-#include "engine/speculative/draft_sampler.h"
+#include <map>
 
 // Every row of a draft stands at the text's last token, and sees the positions before that. It takes the
 // latest token, and the model's last hidden state or after that the assistant's own.
@@ -9,12 +9,8 @@ namespace {
 
 class AssistantDrafter : public Drafter {
 public:
-    AssistantDrafter(const EngineSetup& setup, const Tokenizer* tokenizer)
-        : executor_(*setup.model.executor), draft_sampler_(setup, tokenizer) {}
-
-    Prospect prospect(Generation& generation, int max) override {
-        return {draft_sampler_.chances(generation, max)};
-    }
+    AssistantDrafter(const EngineSetup& setup, DraftSampler& sampler)
+        : executor_(*setup.model.executor), draft_sampler_(sampler) {}
 
     Work draft(std::span<Part> parts, int /*backlog_rows*/) override {
         Work work;
@@ -23,7 +19,7 @@ public:
             std::vector<Generation*> owners;
             for (const Part& part : parts) {
                 Generation& generation = Generation::of(part);
-                if (step >= part.room || std::ssize(generation.draft) != step) continue;
+                if (!draft_sampler_.goes_on(part)) continue;
                 Row& row =
                     batch.rows.emplace_back(generation.row(part.first, static_cast<int>(owners.size())));
                 row.token = generation.token(part.first + step);
@@ -45,7 +41,6 @@ public:
     }
 
     void observe(std::span<const Part> parts, const Batch& batch) override {
-        draft_sampler_.observe(parts);
         const size_t outputs = std::ranges::count(batch.rows, true, &Row::wants_logits);
         for (size_t output = 0; const Row& row : batch.rows) {
             if (!row.wants_logits) continue;
@@ -55,10 +50,7 @@ public:
         }
     }
 
-    void forget(RequestId id) override {
-        draft_sampler_.forget(id);
-        states_.erase(id);
-    }
+    void forget(RequestId id) override { states_.erase(id); }
 
 private:
     void keep_state(const Generation& generation, size_t output, size_t outputs) {
@@ -69,14 +61,14 @@ private:
     }
 
     Executor& executor_;
-    DraftSampler draft_sampler_;
+    DraftSampler& draft_sampler_;
     std::map<RequestId, std::vector<float>> states_;
 };
 
 }  // namespace
 
-std::unique_ptr<Drafter> make_assistant_drafter(const EngineSetup& setup, const Tokenizer* tokenizer) {
-    return std::make_unique<AssistantDrafter>(setup, tokenizer);
+std::unique_ptr<Drafter> make_assistant_drafter(const EngineSetup& setup, DraftSampler& sampler) {
+    return std::make_unique<AssistantDrafter>(setup, sampler);
 }
 
 }  // namespace taruca

@@ -1,7 +1,5 @@
 #include "engine/speculative/block_drafter.h"
 
-#include "engine/speculative/draft_sampler.h"
-
 // A block is the text's last token and a mask for each token of the draft. Its rows write to the head's cache
 // just where the model's pass will write next, so nothing has to be undone.
 namespace taruca {
@@ -19,12 +17,11 @@ struct Shortlist {
 
 class BlockDrafter : public Drafter {
 public:
-    BlockDrafter(const EngineSetup& setup, const Tokenizer* tokenizer)
-        : model_(setup.model), head_(setup.speculation.head), draft_sampler_(setup, tokenizer) {}
+    BlockDrafter(const EngineSetup& setup, DraftSampler& sampler)
+        : model_(setup.model), head_(setup.speculation.head), draft_sampler_(sampler) {}
 
-    Prospect prospect(Generation& generation, int max) override {
-        return {.chances = draft_sampler_.chances(generation, std::min(max, head_.block_size - 1)),
-                .at_once = true};
+    Prospect prospect(const Generation& /*generation*/, int max) const override {
+        return {.longest = std::min(max, head_.block_size - 1), .at_once = true};
     }
 
     Work draft(std::span<Part> parts, int /*backlog_rows*/) override {
@@ -42,7 +39,7 @@ public:
             for (int mask = 0; mask < parts[index].room; ++mask) {
                 if (head_.candidates > 0) {
                     shortlists[index].push_back(shortlist(logits.first(width), gates.first(rank)));
-                } else if (std::ssize(generation.draft) == mask) {
+                } else if (draft_sampler_.goes_on(parts[index])) {
                     draft_sampler_.sample(generation, logits.first(width));
                 }
                 logits = logits.subspan(width);
@@ -50,15 +47,13 @@ public:
             }
         }
         for (size_t index = 0; index < parts.size(); ++index) {
-            if (!shortlists[index].empty()) select(Generation::of(parts[index]), shortlists[index]);
+            if (!shortlists[index].empty()) select(parts[index], shortlists[index]);
         }
         return {1, static_cast<int>(batch.rows.size())};
     }
 
-    void observe(std::span<const Part> parts, const Batch& /*batch*/) override {
-        draft_sampler_.observe(parts);
-    }
-    void forget(RequestId id) override { draft_sampler_.forget(id); }
+    void observe(std::span<const Part> /*parts*/, const Batch& /*batch*/) override {}
+    void forget(RequestId /*id*/) override {}
 
 private:
     void add_block(Batch& batch, const Part& part) const {
@@ -102,7 +97,8 @@ private:
     }
 
     // A candidate gains the product of the gate, its own code and that of the token before it.
-    void select(Generation& generation, std::span<Shortlist> lists) {
+    void select(const Part& part, std::span<Shortlist> lists) {
+        Generation& generation = Generation::of(part);
         std::vector<Token> tokens{generation.tokens.back()};
         for (const Shortlist& list : lists)
             tokens.insert(tokens.end(), list.tokens.begin(), list.tokens.end());
@@ -116,22 +112,25 @@ private:
                                           codes[(2 * (first + index) + 1) * rank + column];
                 }
             }
-            if (!draft_sampler_.sample(generation, list.scores, list.tokens)) return;
-            before = first + (std::ranges::find(list.tokens, generation.draft.back()) - list.tokens.begin());
+            draft_sampler_.sample(generation, list.scores, list.tokens);
+            if (!draft_sampler_.goes_on(part)) return;
+            const auto chosen = std::ranges::find(list.tokens, generation.draft.back());
+            if (chosen == list.tokens.end()) return;  // look-up's, for which there is no code
+            before = first + (chosen - list.tokens.begin());
             first += list.tokens.size();
         }
     }
 
     Runnable model_;
     HeadFacts head_;
-    DraftSampler draft_sampler_;
+    DraftSampler& draft_sampler_;
     Sampler sampler_;
 };
 
 }  // namespace
 
-std::unique_ptr<Drafter> make_block_drafter(const EngineSetup& setup, const Tokenizer* tokenizer) {
-    return std::make_unique<BlockDrafter>(setup, tokenizer);
+std::unique_ptr<Drafter> make_block_drafter(const EngineSetup& setup, DraftSampler& sampler) {
+    return std::make_unique<BlockDrafter>(setup, sampler);
 }
 
 }  // namespace taruca

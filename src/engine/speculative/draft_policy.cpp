@@ -5,103 +5,86 @@
 namespace taruca {
 namespace {
 
-// Of a run's cost: a row's, before any is measured.
-constexpr double assumed_row_share = 0.15;
-// Standard deviations, as shares of the value.
-constexpr double timing_noise = 0.1;
-constexpr double drift_of_scale = 0.02;
-constexpr double drift_of_row = 0.002;
-
 // Estimates are rough, so a draft must promise a little more than it costs.
 constexpr double margin = 1.1;
-// While drafts do not pay, this share of the time goes to finding out whether they would again.
+// This share of the time goes to finding out whether the other course would pay.
 constexpr double trial_share = 0.005;
 constexpr double backlog_step_seconds = 0.1;
 
-struct Offer {
-    int length = 0;
-    double tokens = 0;  // that are likely to stand
-    double seconds = 0;
-    double profit = 0;
-};
-
-Offer best_offer(std::span<const double> chances, double price, double start_seconds, double token_seconds) {
-    Offer offer{.seconds = margin * start_seconds};
-    for (const double chance : chances) {
-        if (chance * price <= margin * token_seconds) break;
-        ++offer.length;
-        offer.tokens += chance;
-        offer.seconds += margin * token_seconds;
-    }
-    offer.profit = offer.tokens * price - offer.seconds;
-    return offer.profit > 0 ? offer : Offer();
-}
-
 }  // namespace
-
-void CostModel::observe(Drafter::Work work, double seconds) {
-    const Pair counts{static_cast<double>(work.runs), static_cast<double>(work.rows - work.runs)};
-    seconds = std::max(seconds, 1e-9);
-    if (run() == 0) {
-        const double first = seconds / (counts[0] + counts[1] * assumed_row_share);
-        seconds_ = {first, first * assumed_row_share};
-        covariance_ = {{{0.25 * first * first, 0}, {0, 0.04 * first * first}}};
-        return;
-    }
-    for (int one = 0; one < 2; ++one) {
-        for (int other = 0; other < 2; ++other) {
-            covariance_[one][other] += drift_of_scale * drift_of_scale * seconds_[one] * seconds_[other];
-        }
-    }
-    covariance_[1][1] += drift_of_row * drift_of_row * run() * run();
-
-    const auto dot = [&](const Pair& pair) { return pair[0] * counts[0] + pair[1] * counts[1]; };
-    const double expected = dot(seconds_);
-    const Pair spread{dot(covariance_[0]), dot(covariance_[1])};
-    const double variance = dot(spread) + timing_noise * timing_noise * expected * expected;
-    // A step can be held up for any length of time.
-    const double surprise = std::min(seconds - expected, expected / 2);
-    const double min_run = run() / 8;
-    for (int one = 0; one < 2; ++one) {
-        seconds_[one] += spread[one] / variance * surprise;
-        for (int other = 0; other < 2; ++other)
-            covariance_[one][other] -= spread[one] * spread[other] / variance;
-    }
-    seconds_[0] = std::max(run(), min_run);
-    seconds_[1] = std::clamp(row(), run() / 100, run());
-}
 
 // A token is worth the time that it takes at the best rate, and the best rate depends on the lengths that
 // are chosen at that price. A few rounds settle it.
 std::vector<DraftPolicy::Choice> DraftPolicy::choose(std::span<const Candidate> candidates) {
     std::vector<Choice> choices(candidates.size());
     if (model_.run() == 0) return choices;
-    const auto sequences = static_cast<double>(candidates.size());
-    const double plain_seconds = model_.run() + (sequences - 1) * model_.row();
-    const double run_seconds = (drafter_.run() + (sequences - 1) * drafter_.row()) / sequences;
-
-    double price = plain_seconds / sequences;
+    const auto sequences = static_cast<int>(candidates.size());
+    double price = token_seconds(sequences);
+    Offer taken;
     for (int round = 0; round < 3; ++round) {
-        double tokens = sequences;
-        double seconds = plain_seconds;
-        for (size_t index = 0; index < candidates.size(); ++index) {
-            const Candidate& candidate = candidates[index];
-            const Offer free = best_offer(candidate.looked_up, price, 0, model_.row());
-            const bool at_once = candidate.prospect.at_once;
-            const Offer paid = best_offer(candidate.prospect.chances, price, at_once ? run_seconds : 0,
-                                          model_.row() + (at_once ? drafter_.row() : run_seconds));
-            const double rounds_left = candidate.horizon / (1 + paid.tokens);
-            const bool pays = (paid.profit - free.profit) * rounds_left > backlog_seconds(candidate);
-            const Offer& taken = pays ? paid : free;
-            choices[index] = {taken.length, !pays, taken.profit};
-            tokens += taken.tokens;
-            seconds += taken.seconds;
-        }
-        price = seconds / tokens;
+        taken = allot(candidates, price, choices);
+        price = (model_.run_of(sequences) + taken.seconds) / (sequences + taken.tokens);
     }
-    savings_ += trial_share * plain_seconds;
-    add_trial(candidates, choices);
+    set_thresholds(candidates, price, choices);
+    add_trial(candidates, taken, choices);
     return choices;
+}
+
+// Each sequence takes the source that would profit it more, and the likeliest of all their tokens get rows.
+DraftPolicy::Offer DraftPolicy::allot(std::span<const Candidate> candidates, double price,
+                                      std::span<Choice> choices) const {
+    const auto sequences = static_cast<int>(candidates.size());
+    std::vector<Bid> all;
+    for (size_t index = 0; index < candidates.size(); ++index) {
+        const Candidate& candidate = candidates[index];
+        std::vector<Bid> free;
+        std::vector<Bid> paid;
+        for (const double chance : candidate.looked_up) free.push_back({index, chance, 0});
+        for (const double chance : candidate.drafted) {
+            const bool needs_run = paid.empty() || !candidate.prospect.at_once;
+            paid.push_back({index, chance, needs_run ? run_seconds(sequences) : drafter_.row()});
+        }
+        const Offer drafted = best_offer(paid, price, sequences);
+        const double gain = drafted.profit - best_offer(free, price, sequences).profit;
+        const bool pays = gain * candidate.horizon / (1 + drafted.tokens) > backlog_seconds(candidate);
+        choices[index] = {0, !pays};
+        std::ranges::copy(pays ? paid : free, std::back_inserter(all));
+    }
+    std::ranges::stable_sort(all, std::greater(), &Bid::chance);
+    const Offer offer = best_offer(all, price, sequences);
+    for (const Bid& bid : std::span(all).first(offer.rows)) ++choices[bid.sequence].length;
+    return offer;
+}
+
+DraftPolicy::Offer DraftPolicy::best_offer(std::span<const Bid> bids, double price, int sequences) const {
+    Offer best;
+    Offer offer;
+    double drafting = 0;
+    for (const Bid& bid : bids) {
+        drafting += bid.seconds;
+        offer.tokens += bid.chance;
+        offer.seconds = margin * (drafting + model_.further(sequences, ++offer.rows));
+        offer.profit = offer.tokens * price - offer.seconds;
+        if (offer.profit > best.profit) best = offer;
+    }
+    return best;
+}
+
+void DraftPolicy::set_thresholds(std::span<const Candidate> candidates, double price,
+                                 std::span<Choice> choices) const {
+    const auto sequences = static_cast<int>(candidates.size());
+    // Alone, a draft that ends by its own chances may go on for longer than is usual.
+    Choice& first = choices.front();
+    if (sequences == 1 && first.length > 0 && !first.looked_up && !candidates.front().prospect.at_once)
+        first.length = std::min(2 * first.length + 1, static_cast<int>(candidates.front().drafted.size()));
+    int rows = 0;
+    for (const Choice& choice : choices) rows += choice.length;
+    if (rows == 0) return;
+    const double row = model_.further(sequences, rows) / rows;
+    for (size_t index = 0; index < choices.size(); ++index) {
+        const double run = candidates[index].prospect.at_once ? 0 : row + run_seconds(sequences);
+        choices[index].thresholds = {margin * row / price, margin * run / price};
+    }
 }
 
 int DraftPolicy::backlog_rows() const {
@@ -122,19 +105,31 @@ double DraftPolicy::backlog_seconds(const Candidate& candidate) const {
     return candidate.prospect.backlog * drafter_.row();
 }
 
-// The sequences take turns. A trial shows what the drafter's tokens are worth, or without one what a row
-// costs.
-void DraftPolicy::add_trial(std::span<const Candidate> candidates, std::span<Choice> choices) {
+// A trial shows what the drafter's tokens are worth, or without one what a row costs. The sequences take
+// turns. Where one of many nearly always has a draft, a trial of none shows what the first further row costs.
+void DraftPolicy::add_trial(std::span<const Candidate> candidates, const Offer& taken,
+                            std::span<Choice> choices) {
+    const auto sequences = static_cast<int>(candidates.size());
+    const double earned = trial_share * model_.run_of(sequences);
+    savings_for_drafts_ += earned;
+    savings_for_none_ = taken.rows > 0 && sequences > 1 ? savings_for_none_ + earned : 0;
+    if (savings_for_none_ > std::max(taken.profit, 16 * earned)) {
+        savings_for_none_ = 0;
+        std::ranges::fill(choices, Choice());
+        return;
+    }
+
     const size_t index = ++turn_ % candidates.size();
     const Candidate& candidate = candidates[index];
     Choice& choice = choices[index];
-    const bool looks_up = candidate.prospect.chances.empty();
-    const double cost =
-        model_.row() + (looks_up ? 0 : drafter_.run() + backlog_seconds(candidate) + choice.profit);
+    const bool looks_up = candidate.drafted.empty();
+    const double forgone = choice.length > 0 ? taken.profit * choice.length / taken.rows : 0;
+    const double cost = model_.further(sequences + taken.rows, 1) +
+                        (looks_up ? 0 : drafter_.run() + backlog_seconds(candidate) + forgone);
     if (choice.length > 0 && choice.looked_up == looks_up) {
-        savings_ = std::min(savings_, cost);
-    } else if (cost <= savings_ && !(looks_up && candidate.looked_up.empty())) {
-        savings_ = 0;
+        savings_for_drafts_ = std::min(savings_for_drafts_, cost);
+    } else if (cost <= savings_for_drafts_ && !(looks_up && candidate.looked_up.empty())) {
+        savings_for_drafts_ = 0;
         choice = {1, looks_up};
     }
 }

@@ -1,44 +1,34 @@
 #pragma once
 
-#include <array>
 #include <span>
 #include <vector>
 
-#include "engine/speculative/drafter.h"
+#include "engine/speculative/cost_model.h"
 
 namespace taruca {
-
-// Learns what a run of a model costs, and each row beyond its first, from timings that drift and have
-// outliers. It is a Kalman filter, so a stretch of runs of one size moves the scale and keeps the ratio.
-class CostModel {
-public:
-    double run() const { return seconds_[0]; }
-    double row() const { return seconds_[1]; }
-    void observe(Drafter::Work work, double seconds);
-
-private:
-    using Pair = std::array<double, 2>;
-    Pair seconds_{};
-    std::array<Pair, 2> covariance_{};
-};
 
 // Chooses the sources and lengths of drafts, for the most tokens a second.
 class DraftPolicy {
 public:
     struct Candidate {
-        Drafter::Prospect prospect;     // of the drafter with a model, if there is one
-        std::vector<double> looked_up;  // the chances of look-up, which costs only its rows
+        // For each token of a draft, the chance that it and all before are right.
+        std::vector<double> drafted;    // by the drafter with a model, if there is one
+        std::vector<double> looked_up;  // by look-up, which costs only its rows
         int horizon;                    // tokens that the reply is likely to go on for
+        Drafter::Prospect prospect;
     };
 
     struct Choice {
         int length = 0;
         bool looked_up = false;
-        double profit = 0;  // seconds
+        Thresholds thresholds;  // by which the drafter may stop sooner
     };
 
     // One candidate for each sequence of a step without prompts.
     std::vector<Choice> choose(std::span<const Candidate> candidates);
+
+    // In a step of so many sequences with no drafts. It is 0 until a step has been timed.
+    double token_seconds(int sequences) const { return model_.run_of(sequences) / sequences; }
 
     // How many rows of backlog a step can afford.
     int backlog_rows() const;
@@ -47,12 +37,32 @@ public:
     void observe_step(int rows, double seconds);
 
 private:
-    double backlog_seconds(const Candidate& candidate) const;
-    void add_trial(std::span<const Candidate> candidates, std::span<Choice> choices);
+    // For one row.
+    struct Bid {
+        size_t sequence;
+        double chance;
+        double seconds;  // of drafting its token
+    };
 
-    CostModel model_;
+    // For the first so many of some bids.
+    struct Offer {
+        int rows = 0;
+        double tokens = 0;  // that are likely to stand
+        double seconds = 0;
+        double profit = 0;  // seconds
+    };
+
+    Offer allot(std::span<const Candidate> candidates, double price, std::span<Choice> choices) const;
+    Offer best_offer(std::span<const Bid> bids, double price, int sequences) const;
+    void set_thresholds(std::span<const Candidate> candidates, double price, std::span<Choice> choices) const;
+    double run_seconds(int sequences) const { return drafter_.run_of(sequences) / sequences; }  // for each
+    double backlog_seconds(const Candidate& candidate) const;
+    void add_trial(std::span<const Candidate> candidates, const Offer& taken, std::span<Choice> choices);
+
+    CostModel model_{31};
     CostModel drafter_;
-    double savings_ = 0;  // seconds that may be spent on trials
+    double savings_for_drafts_ = 0;  // seconds that may be spent on trials
+    double savings_for_none_ = 0;
     size_t turn_ = 0;
 };
 

@@ -27,13 +27,19 @@ private:
     double decay_;
 };
 
+// What the chance of a draft's token, with all before it, must be.
+struct Thresholds {
+    double row = 0;  // for it to be checked, once it is drafted
+    double run = 0;  // for it to be drafted and checked
+};
+
 // Drafts the tokens that replies will go on with. A wrong draft costs time, and changes nothing else.
 class Drafter {
 public:
     struct Prospect {
-        std::vector<double> chances;  // for each token that it could draft, that it and all before are right
-        int backlog = 0;              // tokens of the text that it would have to read first
-        bool at_once = false;         // one run of its model gives the whole draft
+        int longest = 0;       // draft
+        int backlog = 0;       // tokens of the text that it would have to read first
+        bool at_once = false;  // one run of its model gives the whole draft
     };
 
     // Of a model.
@@ -45,7 +51,7 @@ public:
     virtual ~Drafter() = default;
 
     // Cheap. It is asked before each draft, and most other steps.
-    virtual Prospect prospect(Generation& generation, int max) = 0;
+    virtual Prospect prospect(const Generation& /*generation*/, int max) const { return {max}; }
 
     // Gives each part's sequence a draft of at most its room. It may read so many rows of backlog.
     virtual Work draft(std::span<Part> parts, int backlog_rows) = 0;

@@ -37,12 +37,19 @@ struct Clue {
     static constexpr int streak = match_length + 2;
     static constexpr int streak_by_length = streak + 2;
     static constexpr int copying = streak_by_length + 2;  // for a match in the prompt
+    // For an Opinion.
+    static constexpr int drawn = copying + 1;
+    static constexpr int favour = drawn + 1;
+    static constexpr int favour_by_sureness = favour + 1;
+    static constexpr int favour_by_depth = favour + 2;
+    static constexpr int sureness = favour + 3;
+    static constexpr int depth = sureness + 1;  // in the draft
 };
-static_assert(Clue::copying + 1 == Clues().size());
+static_assert(Clue::depth + 1 == Clues().size());
 
 // Fitted to 32,000 tokens of SmolLM2-360M's prose and code, and to edits of them, but for `is_forced`.
 // clang-format off
-constexpr std::array<Clues, 2> first_weights{{
+constexpr std::array<Clues, 4> first_weights{{
     {-2.28F, 0.67F, 0, 0, 3,
      0.40F, -0.53F, 1.61F, 1.84F, 0.68F,
      -0.02F, -0.49F, -0.03F, 0.61F, -0.70F,
@@ -51,6 +58,10 @@ constexpr std::array<Clues, 2> first_weights{{
      0.01F, 0.40F, 1.01F, 2.66F, 1.49F,
      1.01F, -0.15F, 0.07F, 0.01F, -1.04F,
      0.63F, 0.18F, 0.60F, 0.60F, 0.82F, 0.11F, -0.25F, 0.10F, 3.58F},
+    {-3.3F, 0.3F, 0, 0, 3, 0.2F, 0, 0.6F, 0.6F, 0.3F, 0, 0, 0, 0, 0,
+     0.5F, 0.2F, 0.5F, 0.6F, 0.8F, 0.5F, -0.4F, 0, 3, 0.2F, 3.3F, 0, 0, 0, 0},
+    {-3.3F, 0.3F, 0.2F, 0, 3, 0, 0.2F, 0.4F, 0.8F, 0.5F, 0, 0, 0, 0, 0,
+     0.5F, 0.1F, 0.5F, 0.5F, 0.8F, 0.1F, -0.2F, 0, 3, 0.2F, 3.3F, 0, 0, 0, 0},
 }};
 // clang-format on
 
@@ -132,17 +143,34 @@ void Guesser::read_matches(const Experience& experience, const Draw& draw) {
     }
 }
 
+void Guesser::read_opinion(const Draw& draw, Clues& common) {
+    constexpr float slight_share = 0.005F;
+    const auto& [drawn, odds, sureness] = *draw.opinion;
+    const float depth = common[Clue::depth] = 1 - 1 / static_cast<float>(guesses_.size() + 1);
+    common[Clue::sureness] = sureness;
+    if (Option* option = option_for(drawn, draw)) option->clues[Clue::drawn] = 1;
+    for (int place = 0; place < Odds::size; ++place) {
+        Option* option = odds.shares[place] > 0 ? option_for(odds.tokens[place], draw) : nullptr;
+        if (option == nullptr) continue;
+        const float favour = option->clues[Clue::favour] = std::log1p(odds.shares[place] / slight_share) / 4;
+        option->clues[Clue::favour_by_sureness] = favour * sureness;
+        option->clues[Clue::favour_by_depth] = favour * depth;
+    }
+}
+
 std::optional<Guesser::Guess> Guesser::guess(const Experience& experience, const Draw& draw) {
     options_.clear();
     Clues common{};
     common[Clue::always] = 1;
     read_contexts(experience, draw, common);
     read_matches(experience, draw);
+    if (draw.opinion != nullptr) read_opinion(draw, common);
     for (const Token token : draw.few)
         option_for(token, draw)->clues[Clue::is_forced] = token == draw.forced ? 1 : 0;
     if (options_.empty()) return std::nullopt;
 
-    const Clues& weights = experience.weights[draw.key ? 1 : 0];
+    const size_t kind = (draw.key ? 1 : 0) + (draw.opinion != nullptr ? 2 : 0);
+    const Clues& weights = experience.weights[kind];
     float total = draw.few.empty() ? 1 : 0;  // for all other tokens
     for (Option& option : options_) {
         Clues& clues = option.clues;
@@ -161,7 +189,7 @@ std::optional<Guesser::Guess> Guesser::guess(const Experience& experience, const
     for (Option& option : options_) option.chance /= total;
     const Option& best = *std::ranges::max_element(options_, {}, &Option::chance);
     guessed_tail_.tokens.push_back(best.token);
-    guesses_.push_back({options_, best.token, draw.key.has_value()});
+    guesses_.push_back({options_, best.token, kind});
     return Guess{best.token, best.chance};
 }
 
@@ -169,7 +197,7 @@ std::optional<Guesser::Guess> Guesser::guess(const Experience& experience, const
 void Guesser::judge(Experience& experience, Token token) {
     if (guesses_.empty()) return;
     const Position& position = guesses_.front();
-    Clues& weights = experience.weights[position.sampled ? 1 : 0];
+    Clues& weights = experience.weights[position.kind];
     for (const Option& option : position.options) {
         const float step = learning_rate * ((option.token == token ? 1.0F : 0.0F) - option.chance);
         for (size_t index = 0; index < weights.size(); ++index) weights[index] += step * option.clues[index];

@@ -8,7 +8,7 @@
 namespace taruca {
 
 // What speaks for a token: guesser.cpp lists the clues.
-using Clues = std::array<float, 24>;
+using Clues = std::array<float, 30>;
 
 // What requests leave for later ones.
 struct Experience {
@@ -18,7 +18,14 @@ struct Experience {
 
     TextIndex texts;
     ContextTable contexts;
-    std::array<Clues, 2> weights;  // for greedy replies, and for sampled ones
+    std::array<Clues, 4> weights;  // for greedy replies and sampled ones; then the same with an Opinion
+};
+
+// What a drafter with a model makes of the next token.
+struct Opinion {
+    Token drawn;
+    Odds odds;           // of winning the race, given its random numbers
+    float sureness = 0;  // the probability of its likeliest token
 };
 
 // Guesses how one reply goes on, with no model: from the matches of its latest tokens, in its own text and in
@@ -37,6 +44,7 @@ public:
         std::span<const uint64_t> allowed;  // as a Constraint gives them
         std::span<const Token> few;         // all of those, if they are few
         std::optional<Token> forced;        // the longest of them, if the others only begin its text
+        const Opinion* opinion = nullptr;
     };
 
     explicit Guesser(std::span<const Token> prompt);
@@ -59,7 +67,7 @@ private:
     struct Position {
         std::vector<Option> options;
         Token guessed;
-        bool sampled;
+        size_t kind;  // of weights
     };
 
     // The end of a text, and where it would go on in the indices.
@@ -74,6 +82,7 @@ private:
     Option* option_for(Token token, const Draw& draw);  // null if it is not allowed
     void read_contexts(const Experience& experience, const Draw& draw, Clues& common);
     void read_matches(const Experience& experience, const Draw& draw);
+    void read_opinion(const Draw& draw, Clues& common);
     void judge(Experience& experience, Token token);
 
     int prompt_tokens_;

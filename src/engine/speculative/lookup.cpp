@@ -6,7 +6,10 @@ namespace taruca {
 namespace {
 
 constexpr uint64_t min_lookup_bytes = 1 << 20;
-constexpr double slight_chance = 0.05;
+// Guessing may take these shares of a token's time: for each step, and for each drafted token that stands.
+constexpr double credit_for_a_step = 0.01;
+constexpr double credit_for_a_token = 0.5;
+constexpr double max_credit = 8;
 constexpr size_t max_few_tokens = 24;
 
 // Those of a mask, or none if they are many.
@@ -28,24 +31,39 @@ Lookup::Lookup(const EngineSetup& setup, const Tokenizer* tokenizer)
       vocabulary_size_(setup.model.vocabulary_size),
       tokenizer_(tokenizer) {}
 
-std::vector<double> Lookup::guess(Generation& generation, int max, bool go_on) {
-    auto& [guesser, guessed] = replies_.at(generation.id());
-    const Experience& experience = experience_of(generation);
+// Only a grammar's masks can make guessing dear.
+std::vector<double> Lookup::guess(Generation& generation, int max, double threshold, double token_seconds) {
+    auto& [guesser, guessed, credit] = replies_.at(generation.id());
     guesser.restart();
     guessed.clear();
     std::vector<double> chances;
-    for (double chance = 1; std::ssize(guessed) < max && (go_on || chance > slight_chance);) {
-        const std::span<const uint64_t> allowed = generation.allowed_after(guessed);
-        const std::vector<Token> few = few_tokens(allowed);
-        const auto next = guesser.guess(
-            experience,
-            {generation.race_key_after(static_cast<int>(guessed.size())), allowed, few, forced_among(few)});
-        // A vocabulary may have tokens that the model lacks.
-        if (!next || next->token >= vocabulary_size_) break;
+    for (double chance = 1; std::ssize(guessed) < max && credit > 0;) {
+        const Stopwatch stopwatch;
+        const std::optional<Guesser::Guess> next = guess_after(generation, guessed, nullptr);
+        // A thread can be held up for any length of time.
+        if (token_seconds > 0) credit -= std::min(stopwatch.seconds() / token_seconds, max_credit / 4);
+        if (!next) break;
         guessed.push_back(next->token);
         chances.push_back(chance *= next->chance);
+        if (chance < threshold) break;
     }
     return chances;
+}
+
+std::optional<Guesser::Guess> Lookup::guess_with(Generation& generation, const Opinion& opinion) {
+    if (generation.draft.empty()) replies_.at(generation.id()).guesser.restart();
+    return guess_after(generation, generation.draft, &opinion);
+}
+
+std::optional<Guesser::Guess> Lookup::guess_after(Generation& generation, std::span<const Token> draft,
+                                                  const Opinion* opinion) {
+    const std::span<const uint64_t> allowed = generation.allowed_after(draft);
+    const std::vector<Token> few = few_tokens(allowed);
+    const Guesser::Draw draw{generation.race_key_after(static_cast<int>(draft.size())), allowed, few,
+                             forced_among(few), opinion};
+    const auto next = replies_.at(generation.id()).guesser.guess(experience_of(generation), draw);
+    // A vocabulary may have tokens that the model lacks.
+    return next && next->token < vocabulary_size_ ? next : std::nullopt;
 }
 
 void Lookup::draft(Generation& generation, int count) const {
@@ -61,6 +79,9 @@ void Lookup::learn(const Generation& generation) {
     if (reply == replies_.end())
         reply =
             replies_.emplace(generation.id(), Reply{Guesser(text.first(text.size() - odds.size()))}).first;
+    double& credit = reply->second.credit;
+    credit += credit_for_a_step + credit_for_a_token * static_cast<double>(odds.size() - 1);
+    credit = std::min(credit, max_credit);
     Experience& experience = experience_of(generation);
     const size_t bytes = experience.bytes();
     for (size_t index = 0; index < odds.size(); ++index)

@@ -14,9 +14,12 @@ public:
     // The tokenizer may be null.
     Lookup(const EngineSetup& setup, const Tokenizer* tokenizer);
 
-    // For each token that it would draft, the chance that it and all before are right. It stops where that
-    // is slight, unless it must `go_on`.
-    std::vector<double> guess(Generation& generation, int max, bool go_on);
+    // For each token that it would draft, the chance that it and all before are right. It stops below the
+    // `threshold`. Unless `token_seconds` is 0, it rests while its guesses take more time than they save.
+    std::vector<double> guess(Generation& generation, int max, double threshold, double token_seconds);
+
+    // The token after the draft, given a drafter's opinion too. It is asked for each of the draft's in turn.
+    std::optional<Guesser::Guess> guess_with(Generation& generation, const Opinion& opinion);
 
     // Makes the first so many of those the draft.
     void draft(Generation& generation, int count) const;
@@ -26,15 +29,21 @@ public:
     void finish(const Generation& generation);
 
 private:
+    static constexpr double first_credit = 2;
+
     struct Reply {
         Guesser guesser;
         std::vector<Token> guessed;
+        double credit = first_credit;  // time that guessing may yet take, in tokens
     };
 
     Experience& experience_of(const Generation& generation) {
         return experiences_.of(generation, bytes_ / 3);
     }
-    void keep_within_limit() { experiences_.shrink_to(bytes_ / 4 * 3); }  // the rest is for a table's growth
+    // The last quarter is for a table's growth.
+    void keep_within_limit() { experiences_.shrink_to(bytes_ / 3, bytes_ / 4 * 3); }
+    std::optional<Guesser::Guess> guess_after(Generation& generation, std::span<const Token> draft,
+                                              const Opinion* opinion);
     std::optional<Token> forced_among(std::span<const Token> tokens) const;
 
     size_t bytes_;  // the most that it may keep

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "engine/scheduler.h"
-#include "engine/speculative/draft_sampler.h"
 
 namespace taruca {
 namespace {
@@ -19,16 +18,15 @@ struct Shadow : Sequence {
 
 class ModelDrafter : public Drafter {
 public:
-    ModelDrafter(const EngineSetup& setup, const Tokenizer* tokenizer)
+    ModelDrafter(const EngineSetup& setup, DraftSampler& sampler)
         : model_(*setup.speculation.draft_model),
           scheduler_(*model_.executor, model_.layout, setup.max_running, nullptr),
-          draft_sampler_(setup, tokenizer) {}
+          draft_sampler_(sampler) {}
 
-    Prospect prospect(Generation& generation, int max) override {
+    Prospect prospect(const Generation& generation, int max) const override {
         const auto shadow = shadows_.find(generation.id());
         const int backlog = generation.size() - 1 - (shadow == shadows_.end() ? 0 : shadow->second.computed);
-        return {draft_sampler_.chances(generation, std::clamp(model_.context - generation.size(), 0, max)),
-                backlog};
+        return {std::clamp(model_.context - generation.size(), 0, max), backlog};
     }
 
     Work draft(std::span<Part> parts, int backlog_rows) override {
@@ -58,8 +56,7 @@ public:
         return work;
     }
 
-    void observe(std::span<const Part> parts, const Batch& /*batch*/) override {
-        draft_sampler_.observe(parts);
+    void observe(std::span<const Part> /*parts*/, const Batch& /*batch*/) override {
         for (Part& part : std::exchange(parts_, {})) {
             Shadow& shadow = shadow_of(part);
             part.kept += std::min(shadow.original->accepted(), shadow.drafted_rows);
@@ -70,7 +67,6 @@ public:
     }
 
     void forget(RequestId id) override {
-        draft_sampler_.forget(id);
         if (!std::exchange(parts_, {}).empty()) scheduler_.abandon_step();
         if (const auto shadow = shadows_.find(id); shadow != shadows_.end()) {
             scheduler_.remove(shadow->second);
@@ -109,10 +105,10 @@ private:
             const Part& part = *owners[row.sequence];
             Shadow& shadow = shadow_of(part);
             Generation& generation = Generation::of(*shadow.original);
-            const bool sampled = draft_sampler_.sample(generation, logits.first(model_.vocabulary_size));
+            draft_sampler_.sample(generation, logits.first(model_.vocabulary_size));
             logits = logits.subspan(model_.vocabulary_size);
-            if (!sampled || shadow.drafted_rows == part.room) continue;
-            shadow.draft.push_back(generation.draft.back());
+            if (!draft_sampler_.goes_on(*shadow.original) || shadow.drafted_rows == part.room) continue;
+            shadow.draft.push_back(known(generation.draft.back()));
             ++shadow.drafted_rows;
             part.add_rows(next, row.index + 1, row.index + 2);
             next_owners.push_back(&part);
@@ -123,15 +119,15 @@ private:
 
     Runnable model_;
     Scheduler scheduler_;
-    DraftSampler draft_sampler_;
+    DraftSampler& draft_sampler_;
     std::map<RequestId, Shadow> shadows_;
     std::span<Part> parts_;  // its own step, which ends when the model's has shown what stands
 };
 
 }  // namespace
 
-std::unique_ptr<Drafter> make_model_drafter(const EngineSetup& setup, const Tokenizer* tokenizer) {
-    return std::make_unique<ModelDrafter>(setup, tokenizer);
+std::unique_ptr<Drafter> make_model_drafter(const EngineSetup& setup, DraftSampler& sampler) {
+    return std::make_unique<ModelDrafter>(setup, sampler);
 }
 
 }  // namespace taruca

@@ -2,8 +2,6 @@
 
 #include <map>
 
-#include "engine/speculative/draft_sampler.h"
-
 // The row of a head's block at index p takes token p, and the hidden state at p - 1 of the pass before it:
 // the model's, for the first block. It predicts token p + 1. Step k of a draft takes block k, and once the
 // blocks run out the last one goes on from its own hidden states.
@@ -27,23 +25,19 @@ struct Trail {
 
 class MtpDrafter : public Drafter {
 public:
-    MtpDrafter(const EngineSetup& setup, const Tokenizer* tokenizer)
+    MtpDrafter(const EngineSetup& setup, DraftSampler& sampler)
         : model_(setup.model),
           all_rows_(setup.speculation.mtp_hidden_for_all_rows),
           blocks_(static_cast<int>(all_rows_.size())),
           hides_first_row_(setup.speculation.kind == Speculation::eagle3),
-          draft_sampler_(setup, tokenizer) {}
-
-    Prospect prospect(Generation& generation, int max) override {
-        return {draft_sampler_.chances(generation, max)};
-    }
+          draft_sampler_(sampler) {}
 
     Work draft(std::span<Part> parts, int /*backlog_rows*/) override {
         work_ = {};
         for (int step = 0;; ++step) {
             const int pass = std::min(step + 1, blocks_);
             for (const Part& part : parts) {
-                if (step >= part.room || std::ssize(part.sequence->draft) != step) continue;
+                if (!draft_sampler_.goes_on(part)) continue;
                 if (step == 0) resume(part);
                 add_rows(part, pass, part.end() + step, true);
             }
@@ -53,7 +47,6 @@ public:
     }
 
     void observe(std::span<const Part> parts, const Batch& /*batch*/) override {
-        draft_sampler_.observe(parts);
         keep_hidden(parts);
         for (int pass = 1; pass <= blocks_; ++pass) {
             for (const Part& part : parts) {
@@ -68,7 +61,6 @@ public:
     }
 
     void forget(RequestId id) override {
-        draft_sampler_.forget(id);
         trails_.erase(id);
         batch_ = {};  // which a failed run leaves
         owners_.clear();
@@ -164,7 +156,7 @@ private:
     std::vector<bool> all_rows_;
     int blocks_;
     bool hides_first_row_;  // EAGLE was trained without one
-    DraftSampler draft_sampler_;
+    DraftSampler& draft_sampler_;
     std::map<RequestId, std::vector<Trail>> trails_;  // by pass
     Batch batch_;
     std::vector<Sequence*> owners_;  // by Row::sequence
@@ -173,8 +165,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Drafter> make_mtp_drafter(const EngineSetup& setup, const Tokenizer* tokenizer) {
-    return std::make_unique<MtpDrafter>(setup, tokenizer);
+std::unique_ptr<Drafter> make_mtp_drafter(const EngineSetup& setup, DraftSampler& sampler) {
+    return std::make_unique<MtpDrafter>(setup, sampler);
 }
 
 }  // namespace taruca

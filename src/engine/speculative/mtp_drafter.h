@@ -3,11 +3,11 @@
 #include <memory>
 
 #include "engine/setup.h"
-#include "engine/speculative/drafter.h"
+#include "engine/speculative/draft_sampler.h"
 
 namespace taruca {
 
 // Drafts with the model's own MTP head or with EAGLE-3, whose cache lies in the model's pages.
-std::unique_ptr<Drafter> make_mtp_drafter(const EngineSetup& setup, const Tokenizer* tokenizer);
+std::unique_ptr<Drafter> make_mtp_drafter(const EngineSetup& setup, DraftSampler& sampler);
 
 }  // namespace taruca

@@ -5,7 +5,7 @@
 #include "engine/scheduler.h"
 #include "engine/setup.h"
 #include "engine/speculative/draft_policy.h"
-#include "engine/speculative/lookup.h"
+#include "engine/speculative/draft_sampler.h"
 
 namespace taruca {
 
@@ -25,8 +25,11 @@ public:
     void forget(const Generation& generation);
 
 private:
+    DraftPolicy::Candidate candidate_for(const Part& part, double token_seconds);
+
+    std::unique_ptr<Lookup> lookup_;  // null if the drafter must always draft
+    DraftSampler sampler_;
     std::unique_ptr<Drafter> drafter_;  // null if there is only look-up
-    std::optional<Lookup> lookup_;      // none if that drafter must always draft
     DraftPolicy policy_;
     int longest_;
     int longest_by_drafter_;
