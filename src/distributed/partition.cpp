@@ -99,6 +99,11 @@ public:
     }
 
     Partition partition() && {
+        for_each_field(plan_.operations, [](const InputTransform&, bool) {
+            fail(
+                ErrorKind::unsupported,
+                "weights in activation order, or rotated ones, cannot be split by tensor; use --split layer");
+        });
         for (const Operation& operation : plan_.operations)
             std::visit([this](const auto& known) { study(known); }, operation);
         for (const Pass& pass : plan_.passes) {

@@ -79,7 +79,8 @@ void add_stored_tensors(const std::shared_ptr<const InputFile>& file, uint64_t d
             continue;
         }
         Tensor tensor{stored.name, *stored.type, std::move(stored.shape)};
-        tensor.read = reader(tensor.row_bytes());
+        tensor.read = reader(static_cast<int64_t>(stored.bytes) / tensor.row_count());
+        if (stored.decode != nullptr) tensor.read = stored.decode(tensor);
         if (stored.holds_indices) tensor.read = converting<int32_t, float>(tensor.read);
         checkpoint.tensors.emplace(std::move(stored.name), std::move(tensor));
     }

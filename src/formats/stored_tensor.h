@@ -23,7 +23,8 @@ struct StoredTensor {
     uint64_t offset = 0;         // from the start of the tensor data
     uint64_t bytes = 0;          // 0 if unknown
     std::optional<ByteTensor::Format> byte_format;
-    bool holds_indices = false;  // as 32-bit integers, which are read as f32
+    bool holds_indices = false;                                // as 32-bit integers, which are read as f32
+    Tensor::Reader (*decode)(const Tensor& stored) = nullptr;  // if the file's rows are not a Tensor's
 };
 
 // The product of `shape`. Throws if it is absurd.

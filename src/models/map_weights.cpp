@@ -1,11 +1,13 @@
 #include "models/map_weights.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/strings.h"
 #include "formats/hf/quantized_folder.h"
 #include "models/blocks/embedding_head.h"
+#include "models/input_transforms.h"
 
 namespace taruca {
 namespace {
@@ -62,6 +64,59 @@ void add_scales(HuggingFaceFolder folder, const JoinedWeights& joined, const Arc
     }
 }
 
+// Each row of each weight in activation order becomes that order, or else just counts the columns.
+Checkpoint map_columns(HuggingFaceFolder folder, const JoinedWeights& joined,
+                       const Architecture& architecture, bool sorted) {
+    for (const auto& [name, order] : joined.input_orders) {
+        Tensor& weight = folder.checkpoint.tensors.at(name);
+        weight =
+            computed_tensor(name, weight.shape, [sorted, order = order](int64_t, std::span<float> values) {
+                std::vector<float> row = read_floats(order);
+                if (!sorted) std::iota(row.begin(), row.end(), 0.0F);
+                for (; !values.empty(); values = values.subspan(row.size()))
+                    std::ranges::copy(row, values.begin());
+            });
+    }
+    return run_mapping(folder, architecture).result;
+}
+
+// Both name stored columns: `sorted` that of each mapped column's weights, and `counted` that of each input.
+Tensor order_of_each_matrix(const Tensor& sorted, const Tensor& counted) {
+    const int64_t inputs = sorted.row_length();
+    const int64_t rows = sorted.shape.at(1);
+    const auto fill = [=](int64_t matrix, std::span<float> order) {
+        std::vector<float> row(inputs);
+        for (; !order.empty(); order = order.subspan(inputs), ++matrix) {
+            read_floats(counted, matrix * rows, row);
+            std::map<float, float> places;
+            for (int64_t place = 0; place < inputs; ++place) places[row[place]] = static_cast<float>(place);
+            read_floats(sorted, matrix * rows, order.first(inputs));
+            read_floats(sorted, matrix * rows + rows - 1, row);
+            for (int64_t column = 0; column < inputs; ++column) {
+                if (order[column] != row[column] || !places.contains(row[column]))
+                    fail(ErrorKind::unsupported, "the parts of {} must all have one activation order",
+                         sorted.name);
+                order[column] = places.at(row[column]);
+            }
+        }
+    };
+    return computed_tensor(input_order_name(sorted.name), {inputs, sorted.row_count() / rows}, fill);
+}
+
+// An order follows its weight as a scale does.
+void add_input_orders(const HuggingFaceFolder& folder, const JoinedWeights& joined,
+                      const Architecture& architecture, Checkpoint& result) {
+    const Checkpoint counted = map_columns(folder, joined, architecture, false);
+    for (const auto& [name, sorted] : map_columns(folder, joined, architecture, true).tensors) {
+        const TensorType type = result.tensors.at(name).type;
+        if (sorted.type == type) continue;
+        if (has_gguf_id(type))
+            fail(ErrorKind::unsupported,
+                 "Taruca must transpose {}, so it cannot be in activation order (desc_act)", name);
+        result.tensors[input_order_name(name)] = order_of_each_matrix(sorted, counted.tensors.at(name));
+    }
+}
+
 }  // namespace
 
 Checkpoint map_weights(const HuggingFaceFolder& folder, const Architecture& architecture) {
@@ -70,6 +125,7 @@ Checkpoint map_weights(const HuggingFaceFolder& folder, const Architecture& arch
     Conversion conversion = run_mapping(source, architecture);
     reject_unused_companions(source.checkpoint, conversion.used_tensors);
     if (!joined.scales.empty()) add_scales(source, joined, architecture, conversion.result);
+    if (!joined.input_orders.empty()) add_input_orders(source, joined, architecture, conversion.result);
     for (const auto& [name, tensor] : source.checkpoint.tensors) {
         if (conversion.used_tensors.contains(name) || is_outside_language_model(name)) continue;
         conversion.result.tensors.emplace(name, tensor);

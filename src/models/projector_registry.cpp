@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "formats/hf/mlx_folder.h"
 #include "formats/hf/quantized_folder.h"
 #include "models/blocks/vision_mapping.h"
 
@@ -170,6 +171,12 @@ void map_tower(const Projector& projector, const std::filesystem::path& path, co
                  "the projector's tensor {} has a scale of its own, which Taruca does not support", name);
     }
 
+    for (const auto& [name, order] : joined.input_orders) {
+        if (conversion.used_tensors.contains(name))
+            fail(ErrorKind::unsupported,
+                 "the projector's tensor {} is in activation order, which Taruca does not support", name);
+    }
+
     mapped.settings = std::move(settings);
     for (auto& [name, tensor] : conversion.result.tensors) {
         const bool is_whole = name.starts_with("mm.") || name.starts_with("v.") || name.starts_with("a.");
@@ -232,6 +239,7 @@ std::optional<Checkpoint> map_projector(const std::filesystem::path& folder) {
     });
     if (towers.empty()) return std::nullopt;
     const HuggingFaceFolder source = read_huggingface_folder(folder);
+    if (is_mlx_folder(source.config.values)) return std::nullopt;  // it drops a tower, or rearranges it
     Checkpoint mapped{.files = source.checkpoint.files};
     mapped.settings.set("general.architecture", "clip");
     mapped.settings.set("general.type", "mmproj");

@@ -10,6 +10,7 @@
 #include "models/adapting.h"
 #include "models/blocks/embedding_head.h"
 #include "models/head_architecture.h"
+#include "models/input_transforms.h"
 #include "models/map_weights.h"
 
 // One line for each file in architectures/.
@@ -165,10 +166,6 @@ Plan build_plan(const Checkpoint& checkpoint, const BuildOptions& options) {
         fail("the file is a projector, not a model; keep it beside its model, or give it with --mmproj");
     if (head_kind(checkpoint)) fail("this is a drafter, not a model; give it with -md, after its model");
     const Architecture architecture = find_by_name(checkpoint.settings.text(architecture_key));
-    if (const char* key = "prism.hadamard.version"; checkpoint.settings.contains(key)) {
-        fail(ErrorKind::unsupported,
-             "the model's weights are stored rotated ({}), which Taruca does not support", key);
-    }
     if (is_mtp_only(checkpoint)) {
         fail("the file holds only an MTP head; keep it beside its model, or give it with -md");
     }
@@ -184,6 +181,7 @@ Plan build_plan(const Checkpoint& checkpoint, const BuildOptions& options) {
     network.plan.finish(logits, network.hidden);
     if (network.add_passes) network.add_passes();
     if (network.embedding) add_embedding_head(Scope(network));
+    add_input_transforms(network);
     reject_unused_adapter_tensors(network);
     reject_unused_companions(checkpoint, network.used_tensors);
     warn_of_unused_tensors(network);

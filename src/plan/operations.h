@@ -53,14 +53,24 @@ struct Lora {
     void fields(auto visit) { visit(adapter, down, up, scale); }
 };
 
-// scale * matrix(input) + updates + bias.
+// What a matrix's input passes through, in this order, if the matrix is stored to expect that.
+struct InputTransform {
+    std::optional<VectorId> order;  // [matrices in the stack][inputs]: the input that each column takes
+    std::optional<VectorId> signs;  // [inputs]
+    int hadamard_size = 0;          // if not 0, the orthonormal transform of each run of so many values
+
+    void fields(auto visit) { visit(order, signs, hadamard_size); }
+};
+
+// scale * matrix(transform(input)) + updates(input) + bias.
 struct Linear {
     MatrixId matrix;
     std::optional<VectorId> bias;   // [matrices in the stack][outputs]
     std::optional<VectorId> scale;  // [matrices in the stack]
     std::vector<Lora> updates;
+    std::optional<InputTransform> transform;
 
-    void fields(auto visit) { visit(matrix, bias, scale, updates); }
+    void fields(auto visit) { visit(matrix, bias, scale, updates, transform); }
 };
 
 // Gives each row the first of these that applies:
@@ -75,10 +85,11 @@ struct Embed {
     bool by_position = false;
     std::optional<int> given_offset;
     bool accumulate = false;
-    int axis = 0;  // of the position; BERT keeps a token's type in the second
+    int axis = 0;                          // of the position; BERT keeps a token's type in the second
+    std::optional<InputTransform> undone;  // on the table's row; it has no order
 
     void fields(auto visit) {
-        visit(table, written(output), scale, by_position, given_offset, accumulate, axis);
+        visit(table, written(output), scale, by_position, given_offset, accumulate, axis, undone);
     }
 };
 

@@ -46,7 +46,7 @@ private:
 };
 
 void write_small(Fields fields, const Block& block, bool has_offset, bool has_fifth_bit) {
-    fields.write(block.scale);
+    fields.write<uint16_t>(block.scale);
     if (has_offset) fields.write(block.offset);
     for (int first = 0; has_fifth_bit && first < 32; first += 8) {
         uint64_t codes = 0;
@@ -61,7 +61,7 @@ void write_q2_k(Fields fields, const Block& block) {
     for (int part = 0; part < 16; ++part)
         fields.write<uint8_t>(block.sub_scales[part] | block.sub_offsets[part] << 4);
     fields.gather<256, 2, 32>(block.codes.data());
-    fields.write(block.scale);
+    fields.write<uint16_t>(block.scale);
     fields.write<uint16_t>(block.offset ^ half_sign);
 }
 
@@ -70,11 +70,11 @@ void write_q3_k(Fields fields, const Block& block) {
     fields.gather<256, 2, 32>(block.codes.data());
     fields.gather<16, 4, 8>(block.sub_scales.data());
     fields.gather<16, 2, 4>(block.sub_scales.data(), 4);
-    fields.write(block.scale);
+    fields.write<uint16_t>(block.scale);
 }
 
 void write_k(Fields fields, const Block& block, bool has_fifth_bit) {
-    fields.write(block.scale);
+    fields.write<uint16_t>(block.scale);
     fields.write<uint16_t>(block.offset ^ half_sign);
     for (const auto& numbers : {block.sub_scales, block.sub_offsets}) {
         for (int part = 0; part < 4; ++part)
@@ -91,11 +91,11 @@ void write_q6_k(Fields fields, const Block& block) {
     fields.gather<256, 4, 64>(block.codes.data());
     fields.gather<256, 2, 32>(block.codes.data(), 4);
     fields.write_signed<16>(block.sub_scales.data());
-    fields.write(block.scale);
+    fields.write<uint16_t>(block.scale);
 }
 
 void write_iq4_xs(Fields fields, const Block& block) {
-    fields.write(block.scale);
+    fields.write<uint16_t>(block.scale);
     fields.gather<8, 2, 1>(block.sub_scales.data(), 4);
     fields.gather<8, 4, 1>(block.sub_scales.data());
     fields.gather<256, 4, 16>(block.codes.data());
@@ -108,7 +108,7 @@ void write_block(TensorType type, const Block& block, std::byte* bytes) {
     Fields fields(bytes);
     switch (type) {
         case q8_0:
-            fields.write(block.scale);
+            fields.write<uint16_t>(block.scale);
             return fields.write_signed<32>(block.codes.data());
         case mxfp4:
             fields.write<uint8_t>(block.scale);

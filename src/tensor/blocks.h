@@ -6,77 +6,15 @@
 #include <cstdint>
 #include <cstring>
 
+#include "tensor/block_fields.h"
+#include "tensor/blocks_ik.h"
 #include "tensor/scheme.h"
 
-// Where each GGUF type keeps the parts of its blocks. These are inline because loading a model spends
+// Where each type keeps the parts of its blocks. These are inline because loading a model spends
 // its time here.
 namespace taruca {
 
-// The parts of a Scheme's formula, as stored bits, in the order of the values.
-struct Block {
-    uint16_t scale;
-    uint16_t offset;
-    std::array<uint8_t, 16> sub_scales;
-    std::array<uint8_t, 16> sub_offsets;
-    std::array<uint16_t, 64> indices;  // into the codebook
-    std::array<uint8_t, 256> codes;
-};
-
 namespace block_readers {
-
-// A cursor over one block, whose fields are read in the order in which they are stored.
-class Fields {
-public:
-    explicit Fields(const uint8_t* bytes) : next_(bytes) {}
-
-    template <class Integer>
-    Integer read() {
-        Integer value;
-        std::memcpy(&value, next_, sizeof value);
-        next_ += sizeof value;
-        return value;
-    }
-
-    // `count` items of `bits` bits, in runs of `run` bytes: first the lowest bits of each byte of a run,
-    // then the next bits, and so on.
-    template <int count, int bits, int run>
-    std::array<uint8_t, count> spread() {
-        const uint8_t* const bytes = next_;
-        next_ += count * bits / 8;
-        std::array<uint8_t, count> items;
-#pragma GCC unroll 8
-        for (int first = 0; first < count * bits / 8; first += run) {
-#pragma GCC unroll 8
-            for (int part = 0; part < 8 / bits; ++part) {
-                for (int index = 0; index < run; ++index) {
-                    items[first * (8 / bits) + part * run + index] =
-                        (bytes[first + index] >> (part * bits)) & ((1 << bits) - 1);
-                }
-            }
-        }
-        return items;
-    }
-
-private:
-    const uint8_t* next_;
-};
-
-template <class Item, size_t size, size_t count>
-void set(std::array<Item, size>& target, const std::array<uint8_t, count>& items) {
-    for (size_t index = 0; index < count; ++index) target[index] = items[index];
-}
-
-template <class Item, size_t size, size_t count>
-void add_bits(std::array<Item, size>& target, int shift, const std::array<uint8_t, count>& items) {
-    for (size_t index = 0; index < count; ++index) target[index] |= items[index] << shift;
-}
-
-// The stored byte is signed, and the Scheme counts from -128.
-template <size_t count>
-std::array<uint8_t, count> biased(std::array<uint8_t, count> items) {
-    for (uint8_t& item : items) item ^= 0x80;
-    return items;
-}
 
 // q4_0, q4_1, q5_0, q5_1 and iq4_nl.
 template <bool has_offset, bool has_fifth_bit>
@@ -239,10 +177,12 @@ uint8_t* read_ternary(Fields& fields, uint8_t* codes) {
     return codes;
 }
 
-inline void read_tq1_0(Fields fields, Block& block) {
-    uint8_t* codes = read_ternary<32, 5>(fields, block.codes.data());
-    codes = read_ternary<16, 5>(fields, codes);
-    read_ternary<4, 4>(fields, codes);
+// tq1_0 and ptq1_0.
+template <int count>
+void read_tq1_0(Fields fields, Block& block) {
+    uint8_t* codes = read_ternary<count / 8, 5>(fields, block.codes.data());
+    codes = read_ternary<count / 16, 5>(fields, codes);
+    read_ternary<count / 64, 4>(fields, codes);
     block.scale = fields.read<uint16_t>();
 }
 
@@ -262,6 +202,14 @@ inline void read_nvfp4(const uint8_t* bytes, int64_t part, Block& block) {
     set(block.codes, Fields(bytes + 4 + 8 * part).spread<16, 4, 8>());
 }
 
+// q1_0, q2_0, pq2_0 and the types of folders.
+template <int count, int bits, bool has_offset>
+void read_stream(Fields fields, Block& block) {
+    block.scale = fields.read<uint16_t>();
+    if (has_offset) block.offset = fields.read<uint16_t>();
+    set(block.codes, fields.stream<count, bits>());
+}
+
 }  // namespace block_readers
 
 // Reads block `index` of `bytes`, counted in the Scheme's blocks. Parts that the type lacks stay unset.
@@ -270,7 +218,8 @@ void read_block(const std::byte* bytes, int64_t index, Block& block) {
     using namespace block_readers;
     using enum TensorType;
     constexpr TypeInfo info = type_info(type);
-    constexpr int parts = info.block_values / scheme_of(type).block_values;
+    constexpr Scheme scheme = scheme_of(type);
+    constexpr int parts = info.block_values / scheme.block_values;
     const auto* start = reinterpret_cast<const uint8_t*>(bytes) + index / parts * info.block_bytes;
     const Fields fields(start);
     if constexpr (type == q8_0) read_q8_0(fields, block);
@@ -291,10 +240,21 @@ void read_block(const std::byte* bytes, int64_t index, Block& block) {
     if constexpr (type == iq3_xxs) read_iq3_xxs(fields, block);
     if constexpr (type == iq3_s) read_iq3_s(fields, block);
     if constexpr (type == iq4_xs) read_iq4_xs(fields, block);
-    if constexpr (type == tq1_0) read_tq1_0(fields, block);
+    if constexpr (type == tq1_0 || type == ptq1_0) read_tq1_0<scheme.block_values>(fields, block);
     if constexpr (type == tq2_0) read_tq2_0(fields, block);
     if constexpr (type == mxfp4) read_mxfp4(fields, block);
     if constexpr (type == nvfp4) read_nvfp4(start, index % parts, block);
+    if constexpr (type == q1_0 || type == q2_0 || type == pq2_0 || !has_gguf_id(type))
+        read_stream<scheme.block_values, scheme.code_bits, scheme.has_offset>(fields, block);
+    if constexpr (type == q6_0) read_q6_0(fields, block);
+    if constexpr (type >= iq2_k && type <= iq6_k) read_iq_k<scheme.code_bits>(fields, block);
+    if constexpr (type == iq2_ks || type == iq3_ks) read_small_ks<scheme.code_bits>(fields, block);
+    if constexpr (type == iq4_ks || type == iq5_ks) read_large_ks<scheme.code_bits>(fields, block);
+    if constexpr (type == iq4_kss) read_iq4_kss(fields, block);
+    if constexpr (type == iq2_kl) read_iq2_kl(fields, block);
+    if constexpr (type == iq1_kt) read_iq1_kt(fields, block);
+    if constexpr (type == iq2_kt || type == iq3_kt) read_kt<type == iq3_kt>(fields, block);
+    if constexpr (type == iq4_kt) read_iq4_kt(fields, block);
 }
 
 }  // namespace taruca

@@ -5,6 +5,7 @@
 #endif
 
 #include <array>
+#include <bit>
 #include <cassert>
 #include <cmath>
 #include <cstring>
@@ -15,14 +16,31 @@
 namespace taruca {
 namespace {
 
-float scale_of(const Scheme& scheme, uint16_t bits) {
-    if (scheme.scale_format == ScaleFormat::e8m0) return std::ldexp(scheme.unit, bits - 127);
+float scale_of(const Scheme& scheme, uint32_t bits) {
+    if (scheme.scale_format == ScaleFormat::single) return std::bit_cast<float>(bits) * scheme.unit;
+    if (scheme.scale_format == ScaleFormat::e8m0)
+        return std::ldexp(scheme.unit, static_cast<int>(bits) - 127);
     // Seven places up, E4M3's fields are a half's, but for the exponent's bias.
     if (scheme.scale_format == ScaleFormat::e4m3) return half_to_float(bits << 7) * 256 * scheme.unit;
     return half_to_float(bits) * scheme.unit;
 }
 
+float offset_of(const Scheme& scheme, uint16_t bits, float scale) {
+    if (!scheme.has_zero_points) return scheme.has_offset ? half_to_float(bits) : 0;
+    if ((bits & zero_point_mark) == zero_point_mark) return scale * (scheme.zero - (bits & 0xFF));
+    return scale * scheme.zero + half_to_float(bits) * scheme.unit;
+}
+
+int trellis_level(const Scheme& scheme, const Block& block, int index, int shift) {
+    uint32_t state = block.indices[index / scheme.codebook.entry_values] + trellis::start + shift;
+    for (int place = 0; place <= index % scheme.codebook.entry_values; ++place) state *= trellis::multiplier;
+    const int level = static_cast<int>((state & trellis::mask) * 0x01010101U >> 24) - trellis::zero;
+    if (scheme.code_bits == 0) return level;
+    return block.codes[index] != 0 ? -std::abs(level) : std::abs(level);
+}
+
 int code_of(const Scheme& scheme, const Block& block, int index) {
+    if (scheme.paired) return block.codes[index / 2] | index % 2 << scheme.code_bits;
     if (!scheme.has_codebook()) return block.codes[index];
     const Codebook& codebook = scheme.codebook;
     const uint32_t entry = codebook.entries[block.indices[index / codebook.entry_values]];
@@ -34,14 +52,19 @@ int code_of(const Scheme& scheme, const Block& block, int index) {
 void evaluate(const Scheme& scheme, const Block& block, float* values) {
     for (int sub_block = 0; sub_block < scheme.sub_blocks(); ++sub_block) {
         float scale = scale_of(scheme, block.scale);
-        float offset = scheme.has_offset ? half_to_float(block.offset) : 0;
-        if (scheme.has_sub_scales()) {
+        float offset = offset_of(scheme, block.offset, scale);
+        if (scheme.sub_scale_levels != nullptr) {
+            scale *= (*scheme.sub_scale_levels)[block.sub_scales[sub_block]];
+        } else if (scheme.has_sub_scales()) {
             scale *= scheme.sub_scale_step * block.sub_scales[sub_block] + scheme.sub_scale_base;
             offset *= block.sub_offsets[sub_block];
         }
         const int first = sub_block * scheme.sub_block_values;
+        const int shift = (block.offset >> sub_block & 1) * scheme.shift;
         for (int index = first; index < first + scheme.sub_block_values; ++index) {
-            values[index] = scale * scheme.level(code_of(scheme, block, index)) + offset;
+            const int level = scheme.codebook.trellis ? trellis_level(scheme, block, index, shift)
+                                                      : scheme.level(code_of(scheme, block, index)) + shift;
+            values[index] = scale * level + offset;
         }
     }
 }

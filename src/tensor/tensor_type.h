@@ -35,6 +35,39 @@ enum class TensorType : uint32_t {
     tq2_0 = 35,
     mxfp4 = 39,
     nvfp4 = 40,
+    q1_0 = 41,
+    q2_0 = 42,
+    q6_0 = 133,
+    iq2_k = 137,
+    iq3_k = 138,
+    iq4_k = 139,
+    iq5_k = 140,
+    iq6_k = 141,
+    pq2_0 = 142,
+    ptq1_0 = 143,
+    iq4_ks = 144,
+    iq2_ks = 145,
+    iq4_kss = 146,
+    iq5_ks = 152,
+    iq2_kt = 153,
+    iq3_kt = 154,
+    iq4_kt = 155,
+    iq3_ks = 156,
+    iq2_kl = 157,
+    iq1_kt = 158,
+
+    // GGUF has no ids for the integers of quantized folders. These are named by their bits and their block.
+    sym4_32 = 1 << 16,
+    int2_64,
+    int3_64,
+    int4_32,
+    int4_64,
+    int4_128,
+    int5_64,
+    int6_64,
+    int8_32,
+    int8_64,
+    int8_128,
 };
 
 struct TypeInfo {
@@ -42,6 +75,7 @@ struct TypeInfo {
     std::string_view name;
     int block_values;
     int block_bytes;
+    int row_scale_bytes = 0;  // a Tensor has these at the start of each block, and a file once for each row
 };
 
 inline constexpr auto tensor_types = std::to_array<TypeInfo>({
@@ -71,6 +105,37 @@ inline constexpr auto tensor_types = std::to_array<TypeInfo>({
     {TensorType::tq2_0, "tq2_0", 256, 66},
     {TensorType::mxfp4, "mxfp4", 32, 17},
     {TensorType::nvfp4, "nvfp4", 64, 36},
+    {TensorType::q1_0, "q1_0", 128, 18},
+    {TensorType::q2_0, "q2_0", 64, 18},
+    {TensorType::pq2_0, "pq2_0", 128, 34},
+    {TensorType::ptq1_0, "ptq1_0", 128, 28},
+    {TensorType::q6_0, "q6_0", 32, 26},
+    {TensorType::iq2_k, "iq2_k", 256, 76},
+    {TensorType::iq3_k, "iq3_k", 256, 110},
+    {TensorType::iq4_k, "iq4_k", 256, 144},
+    {TensorType::iq5_k, "iq5_k", 256, 176},
+    {TensorType::iq6_k, "iq6_k", 256, 212},
+    {TensorType::iq2_ks, "iq2_ks", 256, 72, 2},
+    {TensorType::iq2_kl, "iq2_kl", 256, 88, 2},
+    {TensorType::iq3_ks, "iq3_ks", 256, 104, 2},
+    {TensorType::iq4_kss, "iq4_kss", 256, 132, 4},
+    {TensorType::iq4_ks, "iq4_ks", 256, 140, 4},
+    {TensorType::iq5_ks, "iq5_ks", 256, 172, 4},
+    {TensorType::iq1_kt, "iq1_kt", 256, 60, 4},
+    {TensorType::iq2_kt, "iq2_kt", 256, 72, 4},
+    {TensorType::iq3_kt, "iq3_kt", 256, 104, 4},
+    {TensorType::iq4_kt, "iq4_kt", 256, 132, 4},
+    {TensorType::sym4_32, "sym4_32", 32, 18},
+    {TensorType::int2_64, "int2_64", 64, 20},
+    {TensorType::int3_64, "int3_64", 64, 28},
+    {TensorType::int4_32, "int4_32", 32, 20},
+    {TensorType::int4_64, "int4_64", 64, 36},
+    {TensorType::int4_128, "int4_128", 128, 68},
+    {TensorType::int5_64, "int5_64", 64, 44},
+    {TensorType::int6_64, "int6_64", 64, 52},
+    {TensorType::int8_32, "int8_32", 32, 36},
+    {TensorType::int8_64, "int8_64", 64, 68},
+    {TensorType::int8_128, "int8_128", 128, 132},
 });
 
 constexpr const TypeInfo& type_info(TensorType type) {
@@ -86,6 +151,10 @@ constexpr int64_t byte_count(TensorType type, int64_t values) {
 
 constexpr bool is_quantized(TensorType type) {
     return type_info(type).block_values > 1;
+}
+
+constexpr bool has_gguf_id(TensorType type) {
+    return type < TensorType::sym4_32;
 }
 
 // Calls `action.template operator()<type>()`, which turns a run-time type into a template argument.

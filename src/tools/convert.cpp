@@ -6,7 +6,9 @@
 #include "base/log.h"
 #include "formats/gguf/gguf_writer.h"
 #include "models/checks.h"
+#include "models/input_transforms.h"
 #include "models/registry.h"
+#include "tensor/quantize.h"
 
 namespace taruca {
 namespace {
@@ -18,6 +20,37 @@ void complete_folder(Checkpoint& checkpoint) {
     const std::optional<EmbeddingTask> task = embedding_task(checkpoint);
     complete_vocabulary(checkpoint.settings, task ? task->vocabulary_size : plan.width(plan.result()));
     checkpoint.settings.set("general.type", "model");
+}
+
+Tensor in_order_of_inputs(const Tensor& weight, const Tensor& order) {
+    return computed_tensor(weight.name, weight.shape, [=](int64_t first, std::span<float> values) {
+        const int64_t width = weight.row_length();
+        std::vector<float> sorted(values.size());
+        read_floats(weight, first, sorted);
+        std::vector<float> inputs(width);
+        for (int64_t row = 0; row * width < std::ssize(values); ++row) {
+            if (row == 0 || (first + row) % weight.shape[1] == 0)
+                read_floats(order, (first + row) / weight.shape[1], inputs);
+            for (int64_t column = 0; column < width; ++column)
+                values[row * width + static_cast<int64_t>(inputs[column])] = sorted[row * width + column];
+        }
+    });
+}
+
+// GGUF has no type for a folder's integers.
+void widen_integers(Checkpoint& checkpoint) {
+    int count = 0;
+    for (auto& [name, tensor] : checkpoint.tensors) {
+        if (has_gguf_id(tensor.type)) continue;
+        if (const auto order = checkpoint.tensors.extract(input_order_name(name)))
+            tensor = in_order_of_inputs(tensor, checked_input_order(order.mapped(), tensor));
+        tensor = converted(tensor, TensorType::f16);
+        ++count;
+    }
+    if (count > 0)
+        log_warning(
+            "GGUF cannot hold the integers of {} matrices as they are; the folder itself runs exactly",
+            count);
 }
 
 void describe_calibration(const Calibration& calibration, const std::filesystem::path& path,
@@ -59,6 +92,7 @@ Checkpoint prepare_gguf(Checkpoint checkpoint, const ConvertOptions& options) {
     const Quantization& quantization = options.quantization;
     const bool is_folder = checkpoint.files.empty() || checkpoint.files.back().filename() == "config.json";
     if (is_folder) complete_folder(checkpoint);
+    widen_integers(checkpoint);
     for (const auto& [name, type] : checkpoint.unreadable_tensors) find_tensor(checkpoint, name);
     if (checkpoint.tensors.empty()) fail("the model holds no weights");
 

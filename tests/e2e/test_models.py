@@ -280,7 +280,7 @@ def test_bare_names_and_extra_tensors_load(taruca, logits, tmp_path):
     [
         ("llama", {"model_type": "vicuña"}, ["vicuña", "qwen3_moe"]),
         ("llama", {"hidden_act": "gelu"}, ["hidden_act", "gelu", "silu"]),
-        ("llama", {"quantization_config": {"quant_method": "awq"}}, ["quantization_config", "awq"]),
+        ("llama", {"quantization_config": {"quant_method": "hqq"}}, ["quantization_config", "hqq"]),
         ("llama", {"rope_scaling": {"type": "dynamic", "factor": 2.0}}, ["rope_scaling.type", "dynamic"]),
         ("llama", {"rope_parameters": {"full_attention": YARN}}, ["rope_parameters.full_attention"]),
         ("llama", {"rope_scaling": YARN | {"factor": -1}}, ["rope_scaling.factor", "-1"]),

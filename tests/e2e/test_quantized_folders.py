@@ -217,10 +217,10 @@ def test_q8_0_adds_little_to_the_error_of_fp8():
 @pytest.mark.parametrize(
     ("quantization", "words"),
     [
-        ({"quant_method": "gptq", "bits": 4}, "gptq"),
+        ({"quant_method": "gptq", "checkpoint_format": "marlin"}, "gptq, with marlin"),
+        ({"quant_method": "awq", "version": "GEMV"}, "awq, with GEMV"),
         ({"quant_method": "bitsandbytes"}, "bitsandbytes"),
-        (compressed("pack-quantized"), "pack-quantized"),
-        (compressed("mixed-precision", type="int"), "with int"),
+        (compressed("marlin-24"), "marlin-24"),
         ({"quant_method": "modelopt", "quant_algo": "W4A8_AWQ"}, "W4A8_AWQ"),
         (
             compressed("dense") | {"transform_config": {"config_groups": {"u": {"type": "hadamard"}}}},

@@ -1,8 +1,11 @@
 #include "formats/gguf/gguf.h"
 
+#include <algorithm>
 #include <numeric>
 #include <random>
+#include <set>
 
+#include "formats/gguf/gguf_writer.h"
 #include "formats/hf/safetensors.h"
 #include "formats/model_path.h"
 #include "formats/read_everything.h"
@@ -139,6 +142,7 @@ TEST_F(Gguf, RandomFilesRoundTrip) {
         std::vector<std::tuple<TensorType, std::vector<int64_t>, std::string>> expected;
         for (size_t count = random() % 6; expected.size() < count;) {
             const TypeInfo& info = tensor_types[random() % tensor_types.size()];
+            if (!has_gguf_id(info.type) || info.row_scale_bytes > 0) continue;  // a file has other bytes
             std::vector<int64_t> shape(1 + random() % 4);
             for (int64_t& length : shape) length = 1 + random() % 3;
             const int64_t blocks = std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
@@ -164,15 +168,52 @@ TEST_F(Gguf, LoadsDespiteKeysAndTensorsThatItCannotUse) {
     const GgufBytes file{.keys = {text("nested") + u32(9) + u32(9) + u64(2) + u32(0) + u64(1) + "x" + u32(8) +
                                       u64(1) + text("y"),
                                   text("after") + u32(4) + u32(7)},
-                         .tensors = {tensor_entry("ik", {256}, 144, 0), tensor_entry("future", {1}, 777, 32),
+                         .tensors = {tensor_entry("ik", {256}, 135, 0), tensor_entry("future", {1}, 777, 32),
                                      tensor_entry("empty", {0, 5}, 0, 64), tensor_entry("scalar", {}, 0, 64)},
                          .data = std::string(64, '\0') + raw(2.5F)};
     const Checkpoint checkpoint = read(file.joined());
     EXPECT_EQ(checkpoint.settings.integer("after"), 7);
     EXPECT_EQ(read_floats(checkpoint.tensors.at("scalar")), std::vector<float>{2.5});
-    EXPECT_EQ(checkpoint.unreadable_tensors.at("ik"), "iq4_ks (ik_llama.cpp)");
+    EXPECT_EQ(checkpoint.unreadable_tensors.at("ik"), "iq2_bn (ik_llama.cpp)");
     EXPECT_EQ(checkpoint.unreadable_tensors.at("future"), "unknown type 777");
     EXPECT_EQ(checkpoint.unreadable_tensors.at("empty"), "empty f32");
+}
+
+// The values come from each type's makers, by way of tests/oracle/make_expected_later_blocks.py.
+void expect_makers_values(const Checkpoint& checkpoint) {
+    std::set<TensorType> seen;
+    for (const auto& [name, tensor] : checkpoint.tensors) {
+        if (name.ends_with(".values")) continue;
+        seen.insert(tensor.type);
+        const std::vector<float> expected = read_floats(checkpoint.tensors.at(name + ".values"));
+        const std::vector<float> values = read_floats(tensor);
+        if (name == "iq6_k" || name == "iq2_kt" || name == "iq3_kt") {  // they went through a matmul
+            // It subtracts a bias in floats, so its rounding goes by the size of the whole sub-block.
+            for (size_t index = 0; index < values.size(); ++index) {
+                const auto [lowest, highest] =
+                    std::ranges::minmax(std::span(expected).subspan(index / 16 * 16, 16));
+                ASSERT_NEAR(values[index], expected[index], 1e-6 * std::max(highest, -lowest)) << name;
+            }
+        } else {
+            EXPECT_TRUE(values == expected) << name;
+        }
+        EXPECT_TRUE(bytes_of(tensor, 1) == bytes_of(tensor).substr(tensor.row_bytes())) << name;
+    }
+    for (const TypeInfo& info : tensor_types)
+        EXPECT_EQ(seen.contains(info.type), info.type > TensorType::nvfp4 && has_gguf_id(info.type))
+            << info.name;
+    EXPECT_TRUE(checkpoint.unreadable_tensors.empty());
+}
+
+TEST_F(Gguf, ReadsAndWritesTheLaterTypesAsTheirMakersDo) {
+    const Checkpoint checkpoint = read_gguf("tests/data/blocks/later_types.gguf");
+    expect_makers_values(checkpoint);
+    expect_makers_values(read_gguf(write_gguf(checkpoint, folder.path() / "copy.gguf", {}).front()));
+}
+
+TEST_F(Gguf, RefusesInterleavedRowsThatDoNotComeInFours) {
+    const GgufBytes file{.tensors = {tensor_entry("ik", {256, 6}, 339, 0)}, .data = std::string(2000, '\0')};
+    EXPECT_TRUE(refuses(file.joined(), {"row count", "iq4_k_r4", "multiple of 4"}));
 }
 
 TEST_F(Gguf, SaysWhatAWrongFileIs) {

@@ -22,7 +22,8 @@ std::vector<float> floats_at(const std::string& bytes, size_t offset) {
 
 TEST(Blocks, EveryTypeUnpacksExactlyAsTheGgufPackageDoes) {
     for (const TypeInfo& info : tensor_types) {
-        if (info.type == TensorType::f32) continue;
+        // The package lacks the later ones. See formats/gguf_test.cpp and e2e/test_integer_folders.py.
+        if (info.type == TensorType::f32 || info.type > TensorType::nvfp4) continue;
         const std::string file = read_file(fmt::format("tests/data/blocks/{}.unpacked", info.name));
         const size_t size = byte_count(info.type, count);
         ASSERT_EQ(file.size(), size + count * sizeof(float));

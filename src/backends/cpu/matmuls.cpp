@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "tensor/hadamard.h"
+
 namespace taruca::cpu {
 namespace {
 
@@ -12,6 +14,24 @@ constexpr int tasks_wanted_by_thread = 4;
 constexpr int min_split_rows = 32;  // to even out the threads
 constexpr int min_shared_rows = 8;  // to give each any work
 
+// An InputTransform.
+struct Transform {
+    const float* order = nullptr;
+    const float* signs = nullptr;
+    int hadamard_size = 0;
+
+    bool operator==(const Transform&) const = default;
+
+    void apply(const float* input, int64_t layer, std::span<float> output) const {
+        for (size_t index = 0; index < output.size(); ++index) {
+            const float value =
+                input[order != nullptr ? static_cast<size_t>(order[layer * output.size() + index]) : index];
+            output[index] = signs != nullptr ? value * signs[index] : value;
+        }
+        if (hadamard_size > 0) hadamard_transform(output, hadamard_size);
+    }
+};
+
 // A matrix, the slots that it multiplies, and what then happens to the sums, in this order.
 struct Factor {
     const Matrix* matrix;
@@ -20,6 +40,7 @@ struct Factor {
     std::span<const Factor> updates;
     const float* slot_scales = nullptr;
     const float* bias = nullptr;
+    Transform transform{};
 
     PreparedRows from(int64_t slot) const {
         return {prepared.data + slot * matrix->kernels.chunk_bytes, prepared.chunk_stride};
@@ -48,8 +69,16 @@ int64_t sums_by_thread(const Kernels& kernels) {
 
 // The first factor whose prepared rows `factor` can use, which may be itself.
 const Factor& first_alike(std::span<const Factor> factors, const Factor& factor) {
-    return *std::ranges::find(factors, factor.matrix->kernels.prepare,
-                              [](const Factor& other) { return other.matrix->kernels.prepare; });
+    return *std::ranges::find_if(factors, [&](const Factor& other) {
+        return other.matrix->kernels.prepare == factor.matrix->kernels.prepare &&
+               other.transform == factor.transform;
+    });
+}
+
+// The matrix of a stack that a slot meets.
+int layer_of(const Grouping& grouping, int slot) {
+    const auto place = std::ranges::upper_bound(grouping.firsts, slot) - grouping.firsts.begin();
+    return std::max(static_cast<int>(place) - 1, 0);
 }
 
 // `count` values from `first` on, which starts a chunk.
@@ -69,8 +98,9 @@ void prepare_row(const Factor& factor, const float* values, int first, int count
 }
 
 // Prepares the source's rows for each factor, once for each distinct form.
-void prepare(Step& step, const Source& source, std::span<Factor> factors, std::span<const int> places) {
+void prepare(Step& step, const Source& source, std::span<Factor> factors, const Grouping& grouping) {
     Workspace& workspace = step.workspace;
+    const std::span<const int> places = grouping.places;
     const size_t copies = places.empty() ? 1 : places.size() / source.rows.count;
     for (Factor& factor : factors) {
         const auto stride =
@@ -81,23 +111,38 @@ void prepare(Step& step, const Source& source, std::span<Factor> factors, std::s
                 ? alike.prepared
                 : PreparedRows{workspace.scratch.take<std::byte>(chunks_of(*factor.matrix) * stride), stride};
     }
-    const auto prepare_all = [&](int row, const float* values, int first, int count) {
+    // A transform needs the whole row, and `room` for another.
+    const auto prepare_all = [&](int row, const float* values, int first, int count, float* room) {
+        const auto own =
+            places.empty() ? std::span<const int>(&row, 1) : places.subspan(row * copies, copies);
         for (const Factor& factor : factors) {
             if (&first_alike(factors, factor) != &factor) continue;
-            prepare_row(
-                factor, values, first, count,
-                places.empty() ? std::span<const int>(&row, 1) : places.subspan(row * copies, copies));
+            if (factor.transform == Transform{}) {
+                prepare_row(factor, values, first, count, own);
+                continue;
+            }
+            const size_t alike = factor.transform.order != nullptr ? 1 : own.size();  // slots
+            for (size_t done = 0; done < own.size(); done += alike) {
+                factor.transform.apply(values, layer_of(grouping, own[done]),
+                                       {room, static_cast<size_t>(factor.matrix->inputs)});
+                prepare_row(factor, room, first, count, own.subspan(done, alike));
+            }
         }
     };
-    if (!source.norm) {
-        return workspace.for_each_part(
-            source.rows.count, source.rows.width,
-            [&](int row, int first, int count) { prepare_all(row, source.rows[row], first, count); });
+    const bool transforms =
+        std::ranges::any_of(factors, [](const Factor& factor) { return factor.transform != Transform{}; });
+    if (!source.norm && !transforms) {
+        return workspace.for_each_part(source.rows.count, source.rows.width,
+                                       [&](int row, int first, int count) {
+                                           prepare_all(row, source.rows[row], first, count, nullptr);
+                                       });
     }
-    const Rows normalized = workspace.thread_rows(source.rows.width);
+    const Rows normalized = workspace.thread_rows(source.norm ? source.rows.width : 0);
+    const Rows transformed = workspace.thread_rows(transforms ? factors.front().matrix->inputs : 0);
     workspace.for_each_row(source.rows.count, [&](int row, int thread) {
-        normalize(step, *source.norm, source.rows.whole(row), normalized[thread]);
-        prepare_all(row, normalized[thread], 0, source.rows.width);
+        if (source.norm) normalize(step, *source.norm, source.rows.whole(row), normalized[thread]);
+        prepare_all(row, source.norm ? normalized[thread] : source.rows[row], 0, source.rows.width,
+                    transformed[thread]);
     });
 }
 
@@ -227,7 +272,7 @@ Factor apply_down(Step& step, const Source& source, const Lora& update, Grouping
     Factor down{.matrix = &step.weights[update.down], .slot_scales = lora_scales};
     const Matmul narrow{.output = step.workspace.take_rows(slots, down.matrix->outputs)};
     grouping.side_by_side = false;
-    prepare(step, source, {&down, 1}, grouping.places);
+    prepare(step, source, {&down, 1}, grouping);
     run_jobs(step.workspace, list_jobs(scratch, {&narrow, 1}, &down, grouping));
 
     Factor up{&step.weights[update.up]};
@@ -244,8 +289,7 @@ void show_inputs(const Step& step, const Source& source, MatrixId matrix, const 
                                            step.weights[matrix].inputs);
         for (size_t copy = 0; copy < copies; ++copy) {
             const int slot = grouping.places.empty() ? row : grouping.places[row * copies + copy];
-            const auto place = std::ranges::upper_bound(grouping.firsts, slot) - grouping.firsts.begin();
-            step.observer(matrix, std::max(static_cast<int>(place) - 1, 0), input);
+            step.observer(matrix, layer_of(grouping, slot), input);
         }
     }
 }
@@ -259,11 +303,14 @@ Factor factor_of(Step& step, const Source& source, const Linear& linear, const G
         if (std::ranges::any_of(step.batch.rows, uses))
             updates[count++] = apply_down(step, source, update, grouping);
     }
-    return {.matrix = &step.weights[linear.matrix],
-            .scales = step.vector(linear.scale),
-            .updates = updates.first(count),
-            .slot_scales = grouping.scales,
-            .bias = step.vector(linear.bias)};
+    const InputTransform transform = linear.transform.value_or(InputTransform{});
+    return {
+        .matrix = &step.weights[linear.matrix],
+        .scales = step.vector(linear.scale),
+        .updates = updates.first(count),
+        .slot_scales = grouping.scales,
+        .bias = step.vector(linear.bias),
+        .transform = {step.vector(transform.order), step.vector(transform.signs), transform.hadamard_size}};
 }
 
 int64_t matrix_scratch_bytes(const Sizes& sizes, MatrixId id, int64_t slots) {
@@ -277,6 +324,7 @@ int64_t matrix_scratch_bytes(const Sizes& sizes, MatrixId id, int64_t slots) {
 
 int64_t multiply_scratch_bytes(const Sizes& sizes, const Linear& linear, int64_t slots) {
     int64_t bytes = matrix_scratch_bytes(sizes, linear.matrix, slots);
+    if (linear.transform) bytes += sizes.thread_rows_bytes(sizes.plan.matrices[linear.matrix].row_length());
     for (const Lora& update : linear.updates) {
         bytes += matrix_scratch_bytes(sizes, update.down, slots) +
                  matrix_scratch_bytes(sizes, update.up, slots) + Arena::bytes_for<float>(slots) +
@@ -292,7 +340,7 @@ void multiply(Step& step, const Source& source, std::span<const Matmul> matmuls,
         factors[count++] = factor_of(step, source, *matmul.linear, grouping);
         if (matmul.up != nullptr) factors[count++] = factor_of(step, source, *matmul.up, grouping);
     }
-    prepare(step, source, factors.first(count), grouping.places);
+    prepare(step, source, factors.first(count), grouping);
     run_jobs(step.workspace, list_jobs(step.workspace.scratch, matmuls, factors.data(), grouping));
 }
 

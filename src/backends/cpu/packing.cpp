@@ -128,7 +128,7 @@ void pack_group(const Group<Block>& blocks, Group<Bytes>& items, int first_colum
     std::byte* const offsets = packed + columns * layout.scale_bytes;
     for (int column = first_column; const Block& block : blocks) {
         std::memcpy(packed + column * layout.scale_bytes, &block.scale, layout.scale_bytes);
-        if (scheme.has_offset)
+        if (layout.offset_bytes > 0)
             std::memcpy(offsets + column * layout.offset_bytes, &block.offset, layout.offset_bytes);
         ++column;
     }

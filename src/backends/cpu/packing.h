@@ -16,7 +16,7 @@
 // float scales and then [inputs / 2][columns][2] levels.
 //
 // A quantized strip is a list of blocks. A block holds each column's
-// scale, then each column's offset, then "lines" of one 32-bit word for each column. A word carries
+// scale, then each column's offset or flags, then "lines" of one 32-bit word for each column. A word carries
 // bits of four consecutive inputs, one in each byte: those four are a "step".
 namespace taruca::cpu {
 
@@ -57,8 +57,10 @@ struct BlockLayout {
     int lines;
 
     constexpr explicit BlockLayout(const Scheme& scheme)
-        : scale_bytes(scheme.scale_format == ScaleFormat::half ? 2 : 1),
-          offset_bytes(scheme.has_offset ? 2 : 0) {
+        : scale_bytes(scheme.scale_format == ScaleFormat::single ? 4
+                      : scheme.scale_format == ScaleFormat::half ? 2
+                                                                 : 1),
+          offset_bytes(scheme.has_offset || scheme.shift != 0 ? 2 : 0) {
         const int steps = scheme.block_values / step_values;
         if (scheme.has_sub_scales()) {
             sub_scales = {0, scheme.sub_blocks() * (scheme.has_offset ? 2 : 1) / step_values,
@@ -69,7 +71,7 @@ struct BlockLayout {
             low_indices = {sub_scales.end_line(), steps / scheme.codebook.entry_values, 8};
             high_indices = {low_indices.end_line(), low_indices.steps, scheme.codebook.index_bits - 8};
         }
-        codes = {high_indices.end_line(), steps, scheme.code_bits};
+        codes = {high_indices.end_line(), scheme.paired ? steps / 2 : steps, scheme.code_bits};
         lines =
             scheme.ternary ? (steps + ternary_steps_in_line - 1) / ternary_steps_in_line : codes.end_line();
     }

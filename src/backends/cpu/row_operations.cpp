@@ -4,6 +4,7 @@
 
 #include "backends/cpu/step.h"
 #include "plan/peer.h"
+#include "tensor/hadamard.h"
 
 namespace taruca::cpu {
 namespace {
@@ -27,6 +28,11 @@ void look_up(const Step& step, const Embed& embed, const Row& row, std::span<flo
         assert(key < table.outputs);
         table.kernels.read_column(table.strip(0, key / table.strip_columns), table.inputs,
                                   key % table.strip_columns, values.data());
+        if (embed.undone) {
+            hadamard_transform(values, embed.undone->hadamard_size);
+            if (const float* signs = step.vector(embed.undone->signs))
+                std::transform(values.begin(), values.end(), signs, values.begin(), std::multiplies());
+        }
         if (embed.scale != 1) step.workspace.kernels.scale(values.data(), embed.scale, table.inputs);
     } else {
         std::ranges::fill(values, 0.0F);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/gpu/arguments.h"
+#include "backends/gpu/weight_layout.h"
 #include "plan/plan.h"
 
 namespace taruca::gpu {
@@ -22,6 +23,11 @@ inline bool suits(const Cache& cache) {
 // Whether the kernels can run an operation: its sizes must be within what they keep in registers and shared
 // memory. This needs no device, and is inline so that the program can list it without a module.
 inline bool has_kernels_for(const Plan& plan, const Operation& operation) {
+    bool takes_weights = true;
+    for_each_field(operation,
+                   [&](const MatrixId& id, bool) { takes_weights &= has_layout(plan.matrices[id].type); });
+    for_each_field(operation, [&](const InputTransform&, bool) { takes_weights = false; });
+    if (!takes_weights) return false;
     bool has_soft_caps = false;
     for_each_field(operation, [&](const Activation& activation, bool) {
         has_soft_caps = activation.gate_soft_cap != 0 || activation.up_soft_cap != 0;

@@ -15,7 +15,7 @@ using BlockReader = void (*)(const std::byte* bytes, int64_t index, Block& block
 
 BlockReader reader_of(TensorType type) {
     return with_type(type, []<TensorType known>() -> BlockReader {
-        if constexpr (is_quantized(known)) return read_block<known>;
+        if constexpr (is_quantized(known) && has_layout(known)) return read_block<known>;
         return nullptr;
     });
 }

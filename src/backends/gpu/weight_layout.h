@@ -29,6 +29,14 @@ struct Planes {
     int scales;        // the scale and then any offset; one cell serves a whole block, or holds two blocks'
 };
 
+// The other types are left to the CPU.
+constexpr bool has_layout(TensorType type) {
+    if (!is_quantized(type)) return true;
+    const Scheme scheme = scheme_of(type);
+    return (scheme.block_values <= 32 || scheme.block_values == 256) && scheme.shift == 0 && !scheme.paired &&
+           !scheme.codebook.trellis && !scheme.has_zero_points;
+}
+
 constexpr int group_values(TensorType type) {
     return is_quantized(type) ? 32 : 8;
 }

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "backends/reference/arithmetic.h"
+#include "tensor/hadamard.h"
 #include "tensor/quantize.h"
 
 namespace taruca::reference {
@@ -88,7 +89,15 @@ Floats Definitions::multiply(MatrixId matrix, std::span<const float> input, int 
 
 Floats Definitions::multiply(const Linear& linear, std::span<const float> input, size_t row,
                              int layer) const {
-    Floats output = multiply(linear.matrix, input, layer);
+    Floats taken(input.begin(), input.end());
+    if (const auto& transform = linear.transform) {
+        for (size_t index = 0; index < taken.size(); ++index) {
+            const float place = element(transform->order, layer * taken.size() + index, index);
+            taken[index] = input[static_cast<size_t>(place)] * element(transform->signs, index, 1);
+        }
+        if (transform->hadamard_size > 0) hadamard_transform(taken, transform->hadamard_size);
+    }
+    Floats output = multiply(linear.matrix, taken, layer);
     for (float& value : output) value *= element(linear.scale, layer, 1);
     for (const Lora& update : linear.updates) {
         const float lora_scale = batch_.lora_scale(batch_.rows[row], update.adapter) * update.scale;
@@ -138,6 +147,11 @@ void Definitions::apply(const Embed& embed, size_t row) {
     } else if (embed.table && key >= 0) {
         assert(key < plan_.matrices[*embed.table].row_count());
         read_row(*embed.table, key, values);
+        if (const auto& transform = embed.undone) {
+            hadamard_transform(values, transform->hadamard_size);
+            for (size_t index = 0; index < values.size(); ++index)
+                values[index] *= element(transform->signs, index, 1);
+        }
         for (float& value : values) value *= embed.scale;
     }
     store(values, at(embed.output, row), embed.accumulate);

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/model_file_name.h"
 #include "base/units.h"
+#include "formats/gguf/file_rows.h"
 #include "formats/hf/quantized_folder.h"
 #include "formats/stored_tensor.h"
 #include "formats/wrong_file.h"
@@ -198,13 +199,23 @@ StoredTensor read_tensor(const InputFile& file, HeaderReader& reader, int64_t al
     tensor.holds_indices = type_id == gguf_index_type && is_gguf_index_table(tensor.name);
     tensor.type = tensor.holds_indices ? TensorType::f32 : gguf_tensor_type(type_id);
     tensor.type_name = gguf_type_name(type_id);
+    if (const auto plain = interleaved_type(type_id)) {
+        if (const int64_t rows = dimensions > 1 ? tensor.shape[1] : 1; rows % interleaved_rows != 0) {
+            reader.reject("row count", rows,
+                          fmt::format("{} needs a multiple of {}", tensor.type_name, interleaved_rows));
+        }
+        tensor.type = plain;
+        tensor.decode = from_interleaved_rows;
+    } else if (tensor.type && type_info(*tensor.type).row_scale_bytes > 0) {
+        tensor.decode = from_file_rows;
+    }
     if (tensor.type) {
         const int64_t row_length = dimensions > 0 ? tensor.shape.front() : 1;
         if (const int block = type_info(*tensor.type).block_values; row_length % block != 0) {
             reader.reject("row length", row_length,
                           fmt::format("{} needs a multiple of {}", tensor.type_name, block));
         }
-        tensor.bytes = byte_count(*tensor.type, values);
+        tensor.bytes = values == 0 ? 0 : values / row_length * file_row_bytes(*tensor.type, row_length);
     } else if (type_id == fp8_type) {
         tensor.byte_format = ByteTensor::Format::e4m3;
         tensor.bytes = values;

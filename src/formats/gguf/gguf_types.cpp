@@ -10,7 +10,7 @@ struct NamedId {
     const char* name;
 };
 
-// Types that Taruca lacks, only so that an error can name them.
+// Ids that no TensorType has, only so that an error can name them.
 constexpr auto llama_cpp_types = std::to_array<NamedId>({
     {4, "q4_2"},
     {5, "q4_3"},
@@ -26,30 +26,25 @@ constexpr auto llama_cpp_types = std::to_array<NamedId>({
     {33, "q4_0_8_8"},
     {37, "iq4_nl_4_8"},
     {38, "iq4_nl_8_8"},
-    {41, "q1_0"},
-    {42, "q2_0"},
     {43, "f8_e4m3"},
 });
 constexpr auto ik_llama_cpp_types = std::to_array<NamedId>({
-    {36, "i2_s"},       {97, "q8_0_x4"},     {98, "q8_1_x4"},    {99, "q8_2_x4"},     {133, "q6_0"},
-    {134, "iq1_bn"},    {135, "iq2_bn"},     {136, "q8_k64"},    {137, "iq2_k"},      {138, "iq3_k"},
-    {139, "iq4_k"},     {140, "iq5_k"},      {141, "iq6_k"},     {144, "iq4_ks"},     {145, "iq2_ks"},
-    {146, "iq4_kss"},   {147, "q8_k16"},     {148, "q8_k32"},    {149, "q8_kr8"},     {150, "q8_k128"},
-    {151, "q8_kv"},     {152, "iq5_ks"},     {153, "iq2_kt"},    {154, "iq3_kt"},     {155, "iq4_kt"},
-    {156, "iq3_ks"},    {157, "iq2_kl"},     {158, "iq1_kt"},    {202, "q4_0_r8"},    {206, "q5_0_r4"},
-    {208, "q8_0_r8"},   {210, "q2_k_r4"},    {211, "q3_k_r4"},   {212, "q4_k_r4"},    {213, "q5_k_r4"},
-    {214, "q6_k_r4"},   {216, "iq2_xxs_r4"}, {217, "iq2_xs_r4"}, {218, "iq3_xxs_r4"}, {219, "iq1_s_r4"},
-    {220, "iq4_nl_r4"}, {221, "iq3_s_r4"},   {222, "iq2_s_r4"},  {223, "iq4_xs_r8"},  {229, "iq1_m_r4"},
-    {230, "bf16_r16"},  {233, "q6_0_r4"},    {335, "iq2_bn_r4"}, {337, "iq2_k_r4"},   {338, "iq3_k_r4"},
-    {339, "iq4_k_r4"},  {340, "iq5_k_r4"},   {344, "iq4_ks_r4"}, {352, "iq5_ks_r4"},  {353, "mxfp4_r8"},
-    {397, "q8_k_r16"},  {398, "q8_kv_r8"},   {399, "q8_k_r8"},
+    {36, "i2_s"},        {97, "q8_0_x4"},    {98, "q8_1_x4"},     {99, "q8_2_x4"},   {134, "iq1_bn"},
+    {135, "iq2_bn"},     {136, "q8_k64"},    {147, "q8_k16"},     {148, "q8_k32"},   {149, "q8_kr8"},
+    {150, "q8_k128"},    {151, "q8_kv"},     {202, "q4_0_r8"},    {206, "q5_0_r4"},  {208, "q8_0_r8"},
+    {210, "q2_k_r4"},    {211, "q3_k_r4"},   {212, "q4_k_r4"},    {213, "q5_k_r4"},  {214, "q6_k_r4"},
+    {216, "iq2_xxs_r4"}, {217, "iq2_xs_r4"}, {218, "iq3_xxs_r4"}, {219, "iq1_s_r4"}, {220, "iq4_nl_r4"},
+    {221, "iq3_s_r4"},   {222, "iq2_s_r4"},  {223, "iq4_xs_r8"},  {229, "iq1_m_r4"}, {230, "bf16_r16"},
+    {233, "q6_0_r4"},    {335, "iq2_bn_r4"}, {337, "iq2_k_r4"},   {338, "iq3_k_r4"}, {339, "iq4_k_r4"},
+    {340, "iq5_k_r4"},   {344, "iq4_ks_r4"}, {352, "iq5_ks_r4"},  {353, "mxfp4_r8"}, {397, "q8_k_r16"},
+    {398, "q8_kv_r8"},   {399, "q8_k_r8"},
 });
 
 }  // namespace
 
 std::optional<TensorType> gguf_tensor_type(uint32_t id) {
     for (const TypeInfo& info : tensor_types) {
-        if (static_cast<uint32_t>(info.type) == id) return info.type;
+        if (static_cast<uint32_t>(info.type) == id && has_gguf_id(info.type)) return info.type;
     }
     return std::nullopt;
 }

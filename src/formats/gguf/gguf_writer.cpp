@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/model_file_name.h"
 #include "base/units.h"
+#include "formats/gguf/file_rows.h"
 #include "formats/stored_tensor.h"
 #include "os/file.h"
 #include "os/thread_pool.h"
@@ -73,11 +74,14 @@ public:
         }
         for (uint64_t offset = 0; const Entry* entry : tensors) {
             const Tensor& tensor = entry->second;
+            if (!has_gguf_id(tensor.type))
+                fail("the tensor {} is {}, which a GGUF file cannot hold", tensor.name,
+                     type_info(tensor.type).name);
             put_text(entry->first);
             put<uint32_t>(tensor.shape.size());
             for (const int64_t length : tensor.shape) put(length);
             put(holds_indices(*entry) ? gguf_index_type : static_cast<uint32_t>(tensor.type));
-            put(std::exchange(offset, offset + round_up(tensor.bytes(), alignment)));
+            put(std::exchange(offset, offset + round_up(file_bytes(tensor), alignment)));
         }
         bytes_.resize(round_up(std::ssize(bytes_), alignment));
     }
@@ -133,7 +137,7 @@ Shard in_order(const Checkpoint& checkpoint) {
 std::vector<Shard> divide(const Shard& tensors, const GgufOptions& options) {
     std::vector<Shard> shards(1);
     for (uint64_t bytes = 0; const Entry* entry : tensors) {
-        const uint64_t size = round_up(entry->second.bytes(), alignment);
+        const uint64_t size = round_up(file_bytes(entry->second), alignment);
         const bool is_full = (options.max_shard_bytes > 0 && bytes + size > options.max_shard_bytes) ||
                              std::ssize(shards.back()) == options.max_shard_tensors;
         if (is_full && !shards.back().empty()) {
@@ -163,22 +167,24 @@ public:
     explicit TensorWriter(const GgufOptions& options) : options_(options), pool_(options.threads) {}
 
     void write(const Tensor& tensor, OutputFile& file) {
+        const int64_t row_bytes = file_row_bytes(tensor.type, tensor.row_length());
+        const Tensor::Reader read = to_file_rows(tensor);
         const int64_t values = tensor.value_count();
         const int64_t task_values = std::min(max_task_values, values / pool_.size());
         const int64_t task_rows = divide_rounding_up(task_values + 1, tensor.row_length());
         const int64_t batch_rows = task_rows * std::min<int64_t>(4 * pool_.size(), max_batch_tasks);
         for (int64_t first = 0; first < tensor.row_count(); first += batch_rows) {
             const int64_t rows = std::min(batch_rows, tensor.row_count() - first);
-            filling_.resize(rows * tensor.row_bytes());
+            filling_.resize(rows * row_bytes);
             pool_.for_each(divide_rounding_up(rows, task_rows), [&](int64_t task, int) {
                 const int64_t count = std::min(task_rows, rows - task * task_rows);
-                tensor.read(first + task * task_rows,
-                            std::span(filling_).subspan(task * task_rows * tensor.row_bytes(),
-                                                        count * tensor.row_bytes()));
+                read(first + task * task_rows,
+                     std::span(filling_).subspan(task * task_rows * row_bytes, count * row_bytes));
             });
             done_ += filling_.size();
             if (first + rows == tensor.row_count()) {
-                filling_.resize(filling_.size() + round_up(tensor.bytes(), alignment) - tensor.bytes());
+                filling_.resize(filling_.size() + round_up(file_bytes(tensor), alignment) -
+                                file_bytes(tensor));
             }
             finish();
             std::swap(filling_, draining_);
@@ -242,7 +248,7 @@ std::vector<fs::path> write_gguf(const Checkpoint& checkpoint, const fs::path& p
 uint64_t gguf_bytes(const Checkpoint& checkpoint, const GgufValueTypes& value_types) {
     uint64_t bytes =
         HeaderWriter(model_settings(checkpoint), value_types, in_order(checkpoint)).bytes().size();
-    for (const auto& [name, tensor] : checkpoint.tensors) bytes += round_up(tensor.bytes(), alignment);
+    for (const auto& [name, tensor] : checkpoint.tensors) bytes += round_up(file_bytes(tensor), alignment);
     return bytes;
 }
 

@@ -9,6 +9,8 @@
 #include "base/half.h"
 #include "base/strings.h"
 #include "base/units.h"
+#include "formats/hf/integer_folder.h"
+#include "formats/hf/mlx_folder.h"
 #include "tensor/quantize.h"
 #include "tensor/tensor_transforms.h"
 
@@ -20,9 +22,9 @@ using Format = ByteTensor::Format;
 constexpr std::string_view config_prefix = "quantization_config.";
 
 // These serve only programs that round a layer's inputs or its cache to 8 or 4 bits.
-constexpr auto activation_scales =
-    std::to_array<std::string_view>({"input_scale", "input_global_scale", "activation_scale", ".k_scale",
-                                     ".v_scale", ".q_scale", ".kv_scale", ".prob_scale"});
+constexpr auto activation_scales = std::to_array<std::string_view>(
+    {"input_scale", "input_global_scale", "activation_scale", "input_zero_point", ".k_scale", ".v_scale",
+     ".q_scale", ".kv_scale", ".prob_scale"});
 
 float byte_value(Format format, uint8_t bits) {
     if (format == Format::e5m2) return half_to_float(bits << 8);
@@ -166,6 +168,7 @@ public:
     explicit Joiner(const HuggingFaceFolder& folder) : folder_(folder), result_{folder.checkpoint} {}
 
     JoinedWeights join() && {
+        join_integer_weights(folder_, result_);
         for (const auto& [name, tensor] : folder_.checkpoint.byte_tensors) {
             if (name.ends_with("_scale") || name.ends_with("_scales") || name.ends_with("_scale_inv") ||
                 name.ends_with(".scale") || ByteTensor::value_bytes(tensor.format) > 1)
@@ -176,11 +179,15 @@ public:
                 join_eight_bit(name);
             }
         }
-        std::erase_if(result_.checkpoint.tensors, [&](const auto& entry) {
+        const auto is_for_activations = [&](const auto& entry) {
             const auto names_it = [&](std::string_view end) { return entry.first.ends_with(end); };
             return !folder_.checkpoint.byte_tensors.empty() &&
                    std::ranges::any_of(activation_scales, names_it);
-        });
+        };
+        std::erase_if(result_.checkpoint.tensors, is_for_activations);
+        std::erase_if(result_.checkpoint.unreadable_tensors, is_for_activations);
+        if (is_mlx_folder(folder_.config.values))
+            restore_mlx_tensors(folder_.config.values, result_.checkpoint);
         return std::move(result_);
     }
 
@@ -253,29 +260,36 @@ private:
 // Empty if the setting is of no concern.
 std::string_view objection_to(std::string_view key, const Settings::Value& value) {
     if (key.starts_with("transform_config.config_groups.")) return "transform_config";
+    if (key == "is_marlin_format" && value == Settings::Value(true)) return "marlin";
     const auto* text = std::get_if<std::string>(&value);
     if (text == nullptr) return {};
     bool supported = true;
     if (key == "quant_method") {
-        supported = has_word("fp8 fbgemm_fp8 mxfp8 mxfp4 compressed-tensors modelopt modelopt_mixed", *text);
+        supported =
+            has_word("fp8 fbgemm_fp8 mxfp8 mxfp4 compressed-tensors modelopt modelopt_mixed gptq awq", *text);
     } else if (key == "quant_algo" || key.ends_with(".quant_algo")) {
         supported =
             text->starts_with("FP8") || text->ends_with("NVFP4") || has_word("MXFP8 MIXED_PRECISION", *text);
-    } else if (key == "format") {
+    } else if (key == "format" || key == "checkpoint_format") {
         supported = has_word(
             "float-quantized naive-quantized nvfp4-pack-quantized dense mxfp4-pack-quantized mxfp8-quantized "
-            "mixed-precision",
+            "mixed-precision pack-quantized int-quantized gptq gptq_v2 gemm",
             *text);
     } else if (key.ends_with(".weights.type")) {
-        supported = *text == "float";
+        supported = has_word("float int", *text);
+    } else if (key == "version") {  // AWQ's layout, or the number of compressed-tensors' release
+        supported = !has_word("gemv gemv_fast marlin llm-awq", lower_case(*text));
+    } else if (key == "rotation") {
+        supported = false;
     }
     return supported ? std::string_view() : *text;
 }
 
 [[noreturn]] void refuse(std::string_view method) {
     fail(ErrorKind::unsupported,
-         "config.json has a quantization_config ({}), which Taruca does not support; it reads FP8, MXFP4 and "
-         "NVFP4; use the unquantized folder with --quant, or a GGUF file",
+         "config.json has a quantization_config ({}), which Taruca does not support; it reads FP8, MXFP4, "
+         "NVFP4, GPTQ, AWQ, MLX and compressed-tensors' integers; use the unquantized folder with --quant, "
+         "or a GGUF file",
          method);
 }
 
@@ -283,6 +297,7 @@ std::string_view objection_to(std::string_view key, const Settings::Value& value
 
 void require_supported_quantization(const HuggingFaceConfig& config) {
     const Settings& settings = config.values;
+    if (is_mlx_folder(settings)) return require_supported_mlx(settings);
     bool is_quantized = false;
     for (const auto& [key, value] : settings.all()) {
         if (!key.starts_with(config_prefix)) continue;

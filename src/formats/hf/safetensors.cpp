@@ -36,7 +36,7 @@ std::string read_header(const InputFile& file) {
 
 std::optional<ByteTensor::Format> find_byte_format(std::string_view name) {
     if (name == "U8" || name == "I8") return ByteTensor::Format::integer;
-    if (name == "I32") return ByteTensor::Format::i32;
+    if (name == "I32" || name == "U32") return ByteTensor::Format::i32;
     if (name == "I64") return ByteTensor::Format::i64;
     if (name == "F8_E4M3") return ByteTensor::Format::e4m3;
     if (name == "F8_E5M2") return ByteTensor::Format::e5m2;

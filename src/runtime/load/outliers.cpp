@@ -81,6 +81,7 @@ bool separate_outliers_of(PassDraft& pass, Plan& plan) {
     Linear side = project.projections.front().linear;
     const Tensor matrix = plan.matrices[side.matrix];
     if (!is_quantized(matrix.type) || !input.norm || input.norm->size != matrix.row_length()) return false;
+    if (side.transform) return false;
     const Channels channels = find_outliers(plan, *input.norm);
     if (channels.empty()) return false;
 

@@ -106,6 +106,37 @@ public:
              .down = linear(type_, {width, outputs, expert_count})});
     }
 
+    // Each expert has an order of its own. Moving values within a block, and changing signs, keeps them
+    // exact.
+    Plan reordered_experts() {
+        Experts operation = random_experts();
+        for (int stride = 3; Linear * linear : {&operation.gate, &*operation.up}) {
+            std::vector<float> order;
+            for (int index = 0; index < width_ * expert_count; ++index) {
+                const int block = index % width_ / 32 * 32;
+                order.push_back(
+                    static_cast<float>((block + 32) % width_ + (stride * index + index / width_) % 32));
+            }
+            linear->transform = {
+                plan.vectors.add(tensor_from_floats("order", {width_, expert_count}, order))};
+            stride += 2;
+        }
+        return experts(operation);
+    }
+
+    Plan rotated_projection() {
+        constexpr int width = 192;
+        const InputTransform rotation{.signs = vector(width, 0, 1), .hadamard_size = 64};
+        const ValueId input = plan.add_value(width);
+        append(
+            Embed{.table = linear(type_, {width, vocabulary}).matrix, .output = input, .undone = rotation});
+        Linear rotated = adapted(linear(type_, {width, outputs}), type_);
+        rotated.transform = {.signs = vector(width, 0, 1), .hadamard_size = 32};
+        const ValueId output = plan.add_value(outputs);
+        append(Project{{input}, {{rotated, output}}});
+        return finish(output);
+    }
+
 private:
     ValueId exact_inputs(int width) {
         return embed(random.exact_inputs(width, vocabulary, input_block(type_)));
@@ -178,6 +209,9 @@ void add_matmul_cases(Cases& cases) {
         add("gated_project", &MatmulBuilder::gated_projection);
         add("experts, gate and up", &MatmulBuilder::experts_gate_and_up);
         add("experts, down", &MatmulBuilder::experts_down);
+        if (type == TensorType::int4_32)
+            add("experts, in activation order", &MatmulBuilder::reordered_experts);
+        if (type == TensorType::f32) add("project, rotated", &MatmulBuilder::rotated_projection);
         // The rest add nothing that depends on the type, so one of each family stands for all.
         if (type != TensorType::f16 && type != TensorType::q8_0 && type != TensorType::q4_k) continue;
         add("project_heads", &MatmulBuilder::heads);

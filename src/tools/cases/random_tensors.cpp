@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "tensor/quantize.h"
+#include "tensor/scheme.h"
 
 namespace taruca {
 namespace {
@@ -33,6 +34,8 @@ std::vector<std::byte> RandomTensors::random_block(TensorType type) {
     std::vector<std::byte> block(type_info(type).block_bytes);
     do {
         for (std::byte& byte : block) byte = static_cast<std::byte>(generator_());
+        if (scheme_of(type).has_zero_points && generator_() % 2 == 0)
+            block[3] |= std::byte{zero_point_mark >> 8};
     } while (!has_moderate_values(type, block));
     return block;
 }

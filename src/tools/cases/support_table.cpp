@@ -48,7 +48,11 @@ std::string names_of(const std::set<TensorType>& types) {
 std::string verdict(const std::set<TensorType>& taken, const std::set<TensorType>& refused) {
     if (refused.empty()) return "Yes";
     if (taken.empty()) return "No";
-    return std::ranges::includes(taken, refused) ? "Not every option" : "Not " + names_of(refused);
+    std::set<TensorType> never = refused;
+    std::erase_if(never, [&](TensorType type) { return taken.contains(type); });
+    if (never.empty()) return "Not every option";
+    return (never.size() > 4 ? fmt::format("{} of them", taken.size()) : "Not " + names_of(never)) +
+           (never.size() < refused.size() ? "; not every option" : "");
 }
 
 std::string formats_of(const TableRow& row) {

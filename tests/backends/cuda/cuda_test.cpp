@@ -8,6 +8,7 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cuda/emulated_device.h"
 #include "backends/gpu/gpu_backend.h"
+#include "backends/gpu/weight_layout.h"
 #include "backends/page_end_check.h"
 #include "backends/reference/reference_backend.h"
 #include "engine/sampling/sampler.h"
@@ -199,7 +200,9 @@ TEST_F(Cuda, MatmulsKeepTheirBitsInAnyBatch) {
                                       case_named("project_heads", f16), case_named("experts, adapted", q8_0),
                                       case_named("experts, gate and up", mxfp4),
                                       case_named("experts, down", q6_k)};
-    for (const TypeInfo& info : tensor_types) checks.push_back(case_named("project with norm", info.type));
+    for (const TypeInfo& info : tensor_types) {
+        if (gpu::has_layout(info.type)) checks.push_back(case_named("project with norm", info.type));
+    }
     for (OperationCase& check : checks) {
         SCOPED_TRACE(fmt::format("{}, {}", check.operation, type_info(check.type).name));
         const Plan plan = check.build();

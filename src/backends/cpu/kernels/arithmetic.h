@@ -47,11 +47,11 @@ struct Arithmetic {
 };
 
 constexpr Arithmetic arithmetic_of(const Scheme& scheme) {
-    int lowest = 0;
-    int highest = 0;
-    for (int code = 0; code < (scheme.levels != nullptr ? 16 : 1 << scheme.code_bits); ++code) {
+    int highest = scheme.codebook.trellis ? trellis::zero : 0;
+    int lowest = -highest;
+    for (int code = 0; !scheme.codebook.trellis && code < scheme.code_count(); ++code) {
         lowest = smaller(lowest, scheme.level(code));
-        highest = larger(highest, scheme.level(code));
+        highest = larger(highest, scheme.level(code) + scheme.shift);
     }
     const bool whole_bytes = highest - lowest > 127;
     Arithmetic arithmetic{.block_values = scheme.block_values,
@@ -61,6 +61,8 @@ constexpr Arithmetic arithmetic_of(const Scheme& scheme) {
                           .bias = whole_bytes ? 128 : -lowest,
                           .run_steps = smaller(scheme.sub_block_values, 32) / step_values,
                           .planes = whole_bytes && narrow_sums ? 2 : 1};
+    // A table can hold any bias, and with the same one more types share their kernels.
+    if (!narrow_sums && scheme.levels != nullptr) arithmetic.bias = 128;
     if (signed_weights && (whole_bytes || scheme.levels != nullptr)) arithmetic.bias = 0;
     if (narrow_sums && !whole_bytes) {
         // Each half of a narrow sum gets two products a step.

@@ -34,20 +34,28 @@ public:
     static constexpr int block_bytes = layout.column_bytes() * lanes;  // in each strip
     static constexpr int bytes = block_bytes * arithmetic.blocks_in_chunk();
     // Whether levels() exists. The others unpack several steps at once, so they need a Panel.
-    static constexpr bool unpacks_by_step = !scheme.has_codebook() && !scheme.ternary;
+    static constexpr bool unpacks_by_step = !scheme.has_codebook() && !scheme.ternary && !scheme.paired;
 
     explicit PackedChunk(Tile start) : start_(start), strips_(start.strip_stride == 0 ? 1 : tile_vectors) {}
 
     TARUCA_INLINE Words levels(int group, int step, int vector, int plane) const {
-        return to_levels(read<layout.codes>(group / groups_in_block, group % groups_in_block, step, vector),
-                         plane);
+        Words levels =
+            to_levels(read<layout.codes>(group / groups_in_block, group % groups_in_block, step, vector));
+        if constexpr (scheme.shift != 0) {
+            constexpr int sub_block_steps = scheme.sub_block_values / step_values;
+            const int sub_block = group * (group_steps / sub_block_steps) + step / sub_block_steps;
+            const Words shifts = where_flagged(sub_block, vector, in_each_byte(scheme.shift));
+            levels = as<Words>(as<Bytes>(levels) + as<Bytes>(shifts));
+        }
+        return plane_of(levels, plane);
     }
 
     TARUCA_INLINE void unpack_block_scales(int block, int vector, ChunkScales<arithmetic>& result) const {
         const std::byte* scales = start_of(block, vector);
         result.scales[block][vector] = read_scales(scales);
-        if (scheme.has_offset)
-            result.offsets[block][vector] = load_halves(scales + layout.scale_bytes * lanes);
+        if constexpr (scheme.has_offset)
+            result.offsets[block][vector] =
+                read_offsets(scales + layout.scale_bytes * lanes, result.scales[block][vector]);
     }
 
     TARUCA_INLINE void unpack_scales(int length, ChunkScales<arithmetic>& result) const {
@@ -60,7 +68,9 @@ public:
 
     void unpack_levels(int length, Panel<arithmetic>& panel) const {
         if constexpr (scheme.ternary) {
-            unpack_ternary(panel);
+            for (int block = 0; block < length / scheme.block_values; ++block) unpack_ternary(block, panel);
+        } else if constexpr (scheme.paired) {
+            unpack_pairs(panel);
         } else if constexpr (scheme.has_codebook()) {
             unpack_codebook(panel);
         } else {
@@ -73,6 +83,7 @@ public:
 private:
     static constexpr int group_steps = arithmetic.group_steps();
     static constexpr int groups_in_block = scheme.block_values / arithmetic.group_values();
+    static constexpr int entry_steps = scheme.codebook.entry_values / step_values;
 
     TARUCA_INLINE const std::byte* start_of(ptrdiff_t block, ptrdiff_t vector) const {
         return start_.first_strip + vector * start_.strip_stride + block * block_bytes;
@@ -115,6 +126,8 @@ private:
     TARUCA_INLINE static Floats read_scales(const std::byte* source) {
         if constexpr (scheme.scale_format == ScaleFormat::half) {
             return scheme.unit == 1 ? load_halves(source) : load_halves(source) * scheme.unit;
+        } else if constexpr (scheme.scale_format == ScaleFormat::single) {
+            return load<Floats>(source) * scheme.unit;
         } else if constexpr (scheme.scale_format == ScaleFormat::e8m0) {
             return as<Floats>(load_bytes(source) << 23) * scheme.unit;
         } else {
@@ -124,15 +137,30 @@ private:
         }
     }
 
+    TARUCA_INLINE static Floats read_offsets(const std::byte* source, Floats scales) {
+        const Floats halves = load_halves(source);
+        if (!scheme.has_zero_points) return halves;
+        const Words bits = load_shorts(source);
+        Floats of_code_zero = halves * scheme.unit;
+        if (scheme.zero != 0) of_code_zero += scales * float{scheme.zero};
+        return (bits & zero_point_mark) == zero_point_mark ? scales * to_floats(scheme.zero - (bits & 0xFF))
+                                                           : of_code_zero;
+    }
+
     TARUCA_INLINE void unpack_sub_scales(int vector, ChunkScales<arithmetic>& result) const {
         constexpr int steps = scheme.sub_blocks() / step_values;
+        constexpr int base = scheme.sub_scale_levels != nullptr ? -128 : scheme.sub_scale_base;
         TARUCA_UNROLL for (int step = 0; step < steps; ++step) {
-            const Words scales = read<layout.sub_scales>(0, 0, step, vector);
+            Words scales = read<layout.sub_scales>(0, 0, step, vector);
+            if constexpr (scheme.sub_scale_levels != nullptr) {
+                static constexpr Table table = table_of(*scheme.sub_scale_levels, -base);
+                scales = shuffle_bytes(load<Words>(table.bytes), scales);
+            }
             TARUCA_UNROLL for (uint32_t byte = 0; byte < step_values; ++byte) {
                 const Words stored =
                     choose_bytes(scales, byte, zero, arithmetic.narrow() ? byte : zero, zero);
                 result.sub_scales[step * step_values + byte][vector] =
-                    affine<arithmetic.narrow()>(stored, scheme.sub_scale_step, scheme.sub_scale_base);
+                    affine<arithmetic.narrow()>(stored, scheme.sub_scale_step, base);
             }
             if constexpr (scheme.has_offset) {
                 const Words offsets = read<layout.sub_scales>(0, 0, steps + step, vector);
@@ -142,23 +170,44 @@ private:
         }
     }
 
-    // What dot() should get for each code, repeated to fill a vector.
-    struct LevelTable {
-        uint8_t levels[vector_bytes];
+    // Sixteen bytes, repeated to fill a vector.
+    struct Table {
+        uint8_t bytes[vector_bytes];
     };
-    static constexpr LevelTable level_table = [] {
-        LevelTable table{};
-        for (int byte = 0; byte < vector_bytes; ++byte)
-            table.levels[byte] = scheme.level(byte % 16) + arithmetic.bias;
+    static constexpr Table table_of(const Levels& levels, int bias) {
+        Table table{};
+        for (int byte = 0; byte < vector_bytes; ++byte) table.bytes[byte] = levels[byte % 16] + bias;
         return table;
-    }();
+    }
 
-    TARUCA_INLINE static Words to_levels(Words codes, int plane) {
-        const Words levels = scheme.levels != nullptr ? shuffle_bytes(load<Words>(level_table.levels), codes)
-                             : arithmetic.bias == scheme.zero ? codes
-                                                              : codes ^ in_each_byte(0x80);
+    // What dot() should get for each code, from `count` of the scheme's tables.
+    template <int count, int first = 0>
+    TARUCA_INLINE static Words look_up(Words codes) {
+        if constexpr (count == 1) {
+            static constexpr Table table = table_of(scheme.levels[first], arithmetic.bias);
+            return shuffle_bytes(load<Words>(table.bytes),
+                                 scheme.code_bits > 4 ? codes & in_each_byte(0xF) : codes);
+        } else {
+            const auto low = as<Bytes>(look_up<count / 2, first>(codes));
+            const auto high = as<Bytes>(look_up<count / 2, first + count / 2>(codes));
+            return as<Words>(as<Bytes>(codes & in_each_byte(8 * count)) != 0 ? high : low);
+        }
+    }
+
+    TARUCA_INLINE static Words to_levels(Words codes) {
+        if constexpr (scheme.levels != nullptr) return look_up<scheme.code_count() / 16>(codes);
+        return arithmetic.bias == scheme.zero ? codes : codes ^ in_each_byte(0x80);
+    }
+
+    TARUCA_INLINE static Words plane_of(Words levels, int plane) {
         if (arithmetic.planes == 1) return levels;
         return as<Words>(plane == 0 ? as<Shorts>(levels) & 0xFF : as<Shorts>(levels) >> 8);
+    }
+
+    // `shift` in the lanes whose sub-block has its flag set.
+    TARUCA_INLINE Words where_flagged(int sub_block, int vector, uint32_t shift) const {
+        const Words flags = load_shorts(start_of(0, vector) + layout.scale_bytes * lanes);
+        return (flags & 1U << sub_block) != 0 ? broadcast_word(shift) : Words{};
     }
 
     TARUCA_INLINE void unpack_group(int group, int vector, Panel<arithmetic>& __restrict panel) const {
@@ -169,45 +218,92 @@ private:
         }
     }
 
-    TARUCA_INLINE void unpack_ternary(Panel<arithmetic>& __restrict panel) const {
+    TARUCA_INLINE void unpack_ternary(int block, Panel<arithmetic>& __restrict panel) const {
         for (int vector = 0; vector < strips_; ++vector) {
             TARUCA_UNROLL for (int number = 0; number < layout.lines; ++number) {
                 // Less 128, for signed comparisons. Tripling keeps that so, since 3 * 128 wraps to 128.
-                auto fractions = as<Bytes>(line(0, number, vector) ^ in_each_byte(0x80));
+                auto fractions = as<Bytes>(line(block, number, vector) ^ in_each_byte(0x80));
                 const int first = number * ternary_steps_in_line;
                 TARUCA_UNROLL for (int step = first; step < first + ternary_steps_in_line; ++step) {
                     if (step >= layout.codes.steps) break;
                     const auto value = as<SignedBytes>(fractions);
-                    panel.steps[step][vector][0] = as<Words>(-(value > 85 - 128) - (value > 170 - 128));
+                    (panel.steps + block * layout.codes.steps)[step][vector][0] =
+                        as<Words>(-(value > 85 - 128) - (value > 170 - 128));
                     fractions += fractions + fractions;
                 }
             }
         }
     }
 
+    TARUCA_INLINE void unpack_pairs(Panel<arithmetic>& __restrict panel) const {
+        constexpr int tables = scheme.code_count() / 16 / 2;  // for each of a pair's values
+        for (int eight = 0; eight < layout.codes.steps / 8; ++eight) {
+            for (int vector = 0; vector < strips_; ++vector) {
+                TARUCA_UNROLL for (int step = 0; step < 8; ++step) {
+                    // The even bytes then make one step, and the odd bytes the next.
+                    const Words codes = choose_bytes(read<layout.codes>(0, eight, step, vector), 0, 2, 1, 3);
+                    const auto firsts = as<Shorts>(look_up<tables>(codes));
+                    const auto seconds = as<Shorts>(look_up<tables, tables>(codes));
+                    auto* const steps = panel.steps + 16 * eight;
+                    steps[2 * step][vector][0] = as<Words>((firsts & 0xFF) | seconds << 8);
+                    steps[2 * step + 1][vector][0] = as<Words>(firsts >> 8 | (seconds & 0xFF00));
+                }
+            }
+        }
+    }
+
+    // The next step's levels.
+    TARUCA_INLINE static Words walk_trellis(Words& state, Words signs) {
+        Words sums{};
+        TARUCA_UNROLL for (int place = 0; place < step_values; ++place) {
+            state *= trellis::multiplier;
+            const Words sum = dot(Words{}, state & trellis::mask, broadcast_word(in_each_byte(1)));
+            sums |= scale_sums<narrow_sums>(sum, as_factor<narrow_sums>(1)) << (8 * place);
+        }
+        Bytes levels = as<Bytes>(sums) - uint8_t{trellis::zero};
+        if (scheme.code_bits > 0) {
+            const auto flipped = as<SignedBytes>(as<Words>(levels) ^ signs << 4) < 0;
+            levels = flipped ? -levels : levels;
+        }
+        return as<Words>(levels + static_cast<uint8_t>(arithmetic.bias));
+    }
+
+    // `pair` is [lanes][2] indices, of which `half` chooses one. Fills the steps of that entry.
+    TARUCA_INLINE void unpack_entry(const uint16_t* pair, int half, int group, int first_step, int vector,
+                                    Panel<arithmetic>& __restrict panel) const {
+        auto* const steps = panel.steps + group * group_steps;
+        if constexpr (scheme.codebook.trellis) {
+            Words state = (load<Words>(pair) >> (16 * half) & 0xFFFF) + trellis::start;
+            if constexpr (scheme.shift != 0) state += where_flagged(group, vector, scheme.shift);
+            TARUCA_UNROLL for (int step = first_step; step < first_step + entry_steps; ++step) {
+                const Words levels = walk_trellis(state, signs(group, step, vector));
+                TARUCA_UNROLL for (int plane = 0; plane < arithmetic.planes; ++plane)
+                    steps[step][vector][plane] = plane_of(levels, plane);
+            }
+        } else {
+            const Words entries = gather(scheme.codebook.entries, pair + half, LaneSequence());
+            TARUCA_UNROLL for (int part = 0; part < entry_steps; ++part) {
+                const Words codes = entry_steps == 1 ? entries : (entries >> (4 * part)) & in_each_byte(0xF);
+                steps[first_step + part][vector][0] =
+                    to_levels(codes | signs(group, first_step + part, vector));
+            }
+        }
+    }
+
     TARUCA_INLINE void unpack_codebook(Panel<arithmetic>& __restrict panel) const {
-        constexpr int entry_steps = scheme.codebook.entry_values / step_values;
         constexpr int group_entries = group_steps / entry_steps;
-        alignas(vector_bytes) uint16_t indices[groups_in_block * group_entries / 2][lanes][2];
+        alignas(vector_bytes) uint16_t indices[groups_in_block * group_entries / 2][2 * lanes];
         for (int vector = 0; vector < strips_; ++vector) {
             TARUCA_UNROLL for (int step = 0; step < layout.low_indices.steps; ++step) {
-                const Words low = read<layout.low_indices>(0, 0, step, vector);
-                const Words high = read<layout.high_indices>(0, 0, step, vector);
+                const Words low = read<layout.low_indices>(0, step / 8, step % 8, vector);
+                const Words high = read<layout.high_indices>(0, step / 8, step % 8, vector);
                 store(indices[2 * step], widen_pair(low, 0) | widen_pair(high, 0) << 8);
                 store(indices[2 * step + 1], widen_pair(low, 1) | widen_pair(high, 1) << 8);
             }
             _Pragma("GCC unroll 1") for (int group = 0; group < groups_in_block; ++group) {
                 TARUCA_UNROLL for (int entry = 0; entry < group_entries; ++entry) {
-                    const uint16_t* first =
-                        &indices[group * (group_entries / 2) + entry / 2][0][0] + entry % 2;
-                    const Words entries = gather(scheme.codebook.entries, first, LaneSequence());
-                    TARUCA_UNROLL for (int part = 0; part < entry_steps; ++part) {
-                        const int step = entry * entry_steps + part;
-                        const Words codes =
-                            entry_steps == 1 ? entries : (entries >> (4 * part)) & in_each_byte(0xF);
-                        (panel.steps + group * group_steps)[step][vector][0] =
-                            to_levels(codes | signs(group, step, vector), 0);
-                    }
+                    unpack_entry(indices[group * (group_entries / 2) + entry / 2], entry % 2, group,
+                                 entry * entry_steps, vector, panel);
                 }
             }
         }

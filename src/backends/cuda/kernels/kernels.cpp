@@ -138,8 +138,19 @@ private:
         return experts <= 512 ? as_given<RouteKernel<512>>() : as_given<RouteKernel<max_experts>>();
     }
 
+    template <class Action>
+    std::optional<Launch> with_weights(const Action& action) const {
+        return with_type(kernel_.type, [&]<TensorType type>() -> std::optional<Launch> {
+            if constexpr (has_layout(type)) {
+                return action.template operator()<type>();
+            } else {
+                return std::nullopt;
+            }
+        });
+    }
+
     std::optional<Launch> embed() const {
-        return with_type(kernel_.type, [&]<TensorType type>() {
+        return with_weights([&]<TensorType type>() {
             return grid<EmbedKernel<type>>(given<EmbedArguments>(), 4 * workgroups_);
         });
     }
@@ -156,7 +167,7 @@ private:
             return grid<Kind>(launch, tiles * parts_of(launch.pairs, launch.block_pairs),
                               Kind::shared_bytes(launch));
         };
-        return with_type(kernel_.type, [&]<TensorType type>() {
+        return with_weights([&]<TensorType type>() {
             using Few = FewKernel<type>;
             using Many = ManyKernel<type>;
             constexpr MatmulLaunch widest{{.inputs = {.groups = max_prepared_groups}, .prepares = true}, 1};

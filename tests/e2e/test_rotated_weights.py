@@ -1,0 +1,99 @@
+"""GGUF files with prism.hadamard keys, against the files whose weights were not rotated."""
+
+import re
+
+import gguf
+import numpy as np
+import pytest
+from families import VARIANTS
+from random_adapters import write_gguf
+from random_models import TOKENS, relative_error
+
+SIZE = 32
+HADAMARD = (
+    np.float32([[(-1) ** (row & column).bit_count() for column in range(SIZE)] for row in range(SIZE)])
+    / SIZE**0.5
+)
+ROTATED = re.compile(
+    r"token_embd|output|blk.\d+.(attn_(q|k|v|qkv|gate|output)|ffn_(gate|up|down)(_exps)?|ssm_out)"
+)
+
+
+def write_rotated(plain, path, has_signs=True, change=None):
+    reader = gguf.GGUFReader(plain)
+    architecture = reader.fields["general.architecture"].contents()
+    own = (architecture + ".", "tokenizer.")
+    settings = {key: field.contents() for key, field in reader.fields.items() if key.startswith(own)}
+    tensors = {tensor.name: np.array(tensor.data) for tensor in reader.tensors}
+    names = [name for name in tensors if ROTATED.fullmatch(name.removesuffix(".weight"))]
+    widths = sorted({tensors[name].shape[-1] for name in names})
+    signs = {
+        width: np.random.RandomState(width).choice([1, -1 if has_signs else 1], width) for width in widths
+    }
+    for name in names:
+        weight = tensors[name]
+        if "ssm_out" in name:  # back to the order of transformers
+            heads, keys = (settings[f"{architecture}.ssm.{key}"] for key in ("time_step_rank", "group_count"))
+            weight = weight.reshape(len(weight), heads // keys, keys, -1).swapaxes(1, 2).reshape(weight.shape)
+        tensors[name] = np.float32(
+            ((weight * signs[weight.shape[-1]]).reshape(-1, SIZE) @ HADAMARD).reshape(weight.shape)
+        )
+    is_tied = "output.weight" not in tensors
+    rotation = {
+        "version": 1 + is_tied,
+        "tied_output": is_tied,
+        "block_size": SIZE,
+        "transform": "normalized-sylvester-walsh-hadamard",
+        "axis": "input-last-dimension",
+        "sign_mode": "explicit" if has_signs else "identity",
+        "sign_widths": widths,
+        "sign_values": np.concatenate(list(signs.values())).tolist(),
+        "weight_names": [name for name in names if name != "token_embd.weight"],
+        "inverse_weight_names": ["token_embd.weight"],
+        "gdn_v_grouped": True,
+    } | (change or {})
+    return write_gguf(
+        path,
+        architecture,
+        settings | {f"prism.hadamard.{key}": value for key, value in rotation.items()},
+        tensors,
+    )
+
+
+def plain_file(taruca, folder, name):
+    taruca("convert", VARIANTS[name].write(folder / "model"), folder / "plain.gguf", "--type", "f32", "-t", 1)
+    return folder / "plain.gguf"
+
+
+def logits(taruca, model, device):
+    tokens, path = ",".join(map(str, TOKENS[:12])), model.with_suffix(".npy")
+    taruca("logits", model, "--tokens", tokens, "-o", path, "--kv", "f32", "--device", device)
+    return np.load(path)
+
+
+@pytest.mark.parametrize(("name", "has_signs"), [("llama", False), ("qwen3moe", True), ("qwen35", True)])
+def test_rotated_weights_give_the_same_logits(taruca, tmp_path, name, has_signs):
+    plain = plain_file(taruca, tmp_path, name)
+    rotated, expected = (
+        write_rotated(plain, tmp_path / "rotated.gguf", has_signs),
+        logits(taruca, plain, "reference"),
+    )
+    for device in ("reference", "cpu"):
+        assert relative_error(logits(taruca, rotated, device), expected) < 1e-4
+
+
+def test_other_rotations_are_refused_by_name(taruca, tmp_path):
+    plain = plain_file(taruca, tmp_path, "llama")
+    changes = [
+        ("version", 3),
+        ("transform", "dct"),
+        ("block_size", 24),
+        ("block_size", 64),
+        ("sign_values", [1] * 70),
+    ]
+    for key, value in changes:
+        rotated = write_rotated(plain, tmp_path / "rotated.gguf", change={key: value})
+        assert (
+            f"prism.hadamard.{key}"
+            in taruca("logits", rotated, "--tokens", "1", "-o", tmp_path / "no", status=1).stderr
+        )
