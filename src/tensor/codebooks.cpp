@@ -1,9 +1,13 @@
 #include "tensor/codebooks.h"
 
+#include <cstddef>
+
+#include "tensor/short_codebooks.h"
+
 namespace taruca::codebooks {
 
 // clang-format off
-const std::array<uint32_t, 256> iq2_xxs = {
+constexpr std::array<uint32_t, 256> iq2_xxs = {
     0x00000000, 0x00000002, 0x00000101, 0x00000200, 0x00000202, 0x00010001, 0x00010100, 0x00020000,
     0x00020002, 0x00020200, 0x00020202, 0x01000001, 0x01000100, 0x01010000, 0x01010200, 0x01020001,
     0x01020100, 0x02000000, 0x02000002, 0x02000202, 0x02020002, 0x00000011, 0x00000110, 0x00010010,
@@ -38,7 +42,7 @@ const std::array<uint32_t, 256> iq2_xxs = {
     0x20200002, 0x21210000, 0x22200101, 0x20200211, 0x20200020, 0x20211200, 0x21212000, 0x20202110,
 };
 
-const std::array<uint32_t, 512> iq2_xs = {
+constexpr std::array<uint32_t, 512> iq2_xs = {
     0x00000000, 0x00000002, 0x00000101, 0x00000200, 0x00000202, 0x00010001, 0x00010100, 0x00010102,
     0x00010201, 0x00020000, 0x00020002, 0x00020101, 0x00020200, 0x01000001, 0x01000100, 0x01000102,
     0x01000201, 0x01010000, 0x01010002, 0x01010101, 0x01010200, 0x01020001, 0x01020100, 0x02000000,
@@ -105,7 +109,7 @@ const std::array<uint32_t, 512> iq2_xs = {
     0x22222200, 0x20202110, 0x22202110, 0x22202112, 0x20222220, 0x20222222, 0x22212021, 0x22222222,
 };
 
-const std::array<uint32_t, 1024> iq2_s = {
+constexpr std::array<uint32_t, 1024> iq2_s = {
     0x00000000, 0x00000002, 0x00000101, 0x00000200, 0x00000202, 0x00010001, 0x00010100, 0x00010102,
     0x00010201, 0x00020000, 0x00020002, 0x00020101, 0x00020200, 0x01000001, 0x01000100, 0x01000102,
     0x01000201, 0x01010000, 0x01010002, 0x01010101, 0x01010200, 0x01020001, 0x01020100, 0x01020102,
@@ -236,7 +240,7 @@ const std::array<uint32_t, 1024> iq2_s = {
     0x22202112, 0x20202220, 0x20202222, 0x20222020, 0x20222022, 0x20222220, 0x22202220, 0x22222222,
 };
 
-const std::array<uint32_t, 256> iq3_xxs = {
+constexpr std::array<uint32_t, 256> iq3_xxs = {
     0x00000000, 0x00000002, 0x00000004, 0x00000101, 0x00000103, 0x00000107, 0x00000200, 0x00000202,
     0x00000301, 0x00000402, 0x00000703, 0x00000705, 0x00010001, 0x00010003, 0x00010100, 0x00010102,
     0x00010201, 0x00010205, 0x00010300, 0x00010302, 0x00010401, 0x00010504, 0x00010700, 0x00020000,
@@ -271,7 +275,7 @@ const std::array<uint32_t, 256> iq3_xxs = {
     0x07030303, 0x07030600, 0x07040201, 0x07040401, 0x07050000, 0x07050002, 0x07050204, 0x07060300,
 };
 
-const std::array<uint32_t, 512> iq3_s = {
+constexpr std::array<uint32_t, 512> iq3_s = {
     0x00000000, 0x00000001, 0x00000002, 0x00000005, 0x00000007, 0x00000100, 0x00000101, 0x00000102,
     0x00000104, 0x00000106, 0x00000200, 0x00000201, 0x00000205, 0x00000303, 0x00000400, 0x00000402,
     0x00000405, 0x00000407, 0x00000501, 0x00000503, 0x00000600, 0x00000602, 0x00000701, 0x00000704,
@@ -607,3 +611,28 @@ constinit const std::array<uint32_t, 4096> iq1 = [] {
 }();
 
 }  // namespace taruca::codebooks
+
+namespace taruca::short_codebooks {
+namespace {
+
+template <size_t count>
+constexpr std::array<uint16_t, count> shortened(const std::array<uint32_t, count>& entries, int values) {
+    std::array<uint16_t, count> shorts{};
+    for (size_t index = 0; index < count; ++index) {
+        for (int place = 0; place < values; ++place) {
+            const uint32_t code = entries[index] >> (place % 4 * 8 + place / 4 * 4) & 0xF;
+            shorts[index] |= code << (place % 2 * 8 + place / 2 * (16 / values));
+        }
+    }
+    return shorts;
+}
+
+}  // namespace
+
+alignas(64) constexpr std::array<uint16_t, 256> iq2_xxs = shortened(codebooks::iq2_xxs, 8);
+alignas(64) constexpr std::array<uint16_t, 512> iq2_xs = shortened(codebooks::iq2_xs, 8);
+alignas(64) constexpr std::array<uint16_t, 1024> iq2_s = shortened(codebooks::iq2_s, 8);
+alignas(64) constexpr std::array<uint16_t, 256> iq3_xxs = shortened(codebooks::iq3_xxs, 4);
+alignas(64) constexpr std::array<uint16_t, 512> iq3_s = shortened(codebooks::iq3_s, 4);
+
+}  // namespace taruca::short_codebooks

@@ -6,7 +6,6 @@ import gguf
 import numpy as np
 import pytest
 from families import VARIANTS
-from random_adapters import write_gguf
 from random_models import TOKENS, relative_error
 
 SIZE = 32
@@ -22,8 +21,6 @@ ROTATED = re.compile(
 def write_rotated(plain, path, has_signs=True, change=None):
     reader = gguf.GGUFReader(plain)
     architecture = reader.fields["general.architecture"].contents()
-    own = (architecture + ".", "tokenizer.")
-    settings = {key: field.contents() for key, field in reader.fields.items() if key.startswith(own)}
     tensors = {tensor.name: np.array(tensor.data) for tensor in reader.tensors}
     names = [name for name in tensors if ROTATED.fullmatch(name.removesuffix(".weight"))]
     widths = sorted({tensors[name].shape[-1] for name in names})
@@ -33,7 +30,10 @@ def write_rotated(plain, path, has_signs=True, change=None):
     for name in names:
         weight = tensors[name]
         if "ssm_out" in name:  # back to the order of transformers
-            heads, keys = (settings[f"{architecture}.ssm.{key}"] for key in ("time_step_rank", "group_count"))
+            heads, keys = (
+                reader.fields[f"{architecture}.ssm.{key}"].contents()
+                for key in ("time_step_rank", "group_count")
+            )
             weight = weight.reshape(len(weight), heads // keys, keys, -1).swapaxes(1, 2).reshape(weight.shape)
         tensors[name] = np.float32(
             ((weight * signs[weight.shape[-1]]).reshape(-1, SIZE) @ HADAMARD).reshape(weight.shape)
@@ -52,12 +52,20 @@ def write_rotated(plain, path, has_signs=True, change=None):
         "inverse_weight_names": ["token_embd.weight"],
         "gdn_v_grouped": True,
     } | (change or {})
-    return write_gguf(
-        path,
-        architecture,
-        settings | {f"prism.hadamard.{key}": value for key, value in rotation.items()},
-        tensors,
-    )
+    writer = gguf.GGUFWriter(path, architecture)
+    for key, field in reader.fields.items():
+        if key.startswith((architecture + ".", "tokenizer.")):
+            writer.add_key_value(key, field.contents(), field.types[0], field.types[-1])
+    for key, value in rotation.items():
+        kind = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
+        writer.add_key_value(f"prism.hadamard.{key}", value, kind)
+    for name, weight in tensors.items():
+        writer.add_tensor(name, weight)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
 
 
 def plain_file(taruca, folder, name):

@@ -17,6 +17,7 @@ if not {"LLAMA_CPP_SOURCE", "LLAMA_CPP_BIN"} <= os.environ.keys():
 
 from llama_cpp import PROGRAMS, class_name, convert, get_model_class, logits_for_variant, run
 from test_gguf_models import TARUCA, taruca_logits, worst_error
+from test_rotated_weights import write_rotated
 
 ALL_ROWS = slice(None)
 
@@ -162,3 +163,11 @@ def test_a_converted_head_matches_pytorch(name, beside, tmp_path):
     error = relative_error(found, np.concatenate(expected))
     print(f"\n{name}'s head {'beside' if beside else 'within'} its file: {error:.1e}")
     assert error < 1e-3
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3moe", "qwen35"])
+def test_rotated_weights_mean_the_same_to_llama_cpp(tmp_path, name):
+    """It needs a llama.cpp that knows prism.hadamard."""
+    rotated = write_rotated(convert(VARIANTS[name], tmp_path)[1], tmp_path / "rotated.gguf")
+    expected = logits_for_variant(VARIANTS[name], rotated, tmp_path)
+    assert relative_error(taruca_logits(rotated, TOKENS, tmp_path), expected) < 1e-3

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/arithmetic.h"
+#include "backends/cpu/kernels/short_codebooks.h"
 
 // From a packed tile (packing.h) to the vectors that a matmul multiplies.
 namespace taruca::cpu::TARUCA_ISA {
@@ -33,14 +34,15 @@ public:
     static constexpr BlockLayout layout{scheme};
     static constexpr int block_bytes = layout.column_bytes() * lanes;  // in each strip
     static constexpr int bytes = block_bytes * arithmetic.blocks_in_chunk();
+    static constexpr ShortCodebook short_codebook = short_codebook_of(type);
     // Whether levels() exists. The others unpack several steps at once, so they need a Panel.
-    static constexpr bool unpacks_by_step = !scheme.has_codebook() && !scheme.ternary && !scheme.paired;
+    static constexpr bool unpacks_by_step =
+        (!scheme.has_codebook() || short_codebook.index_bits > 0) && !scheme.ternary && !scheme.paired;
 
     explicit PackedChunk(Tile start) : start_(start), strips_(start.strip_stride == 0 ? 1 : tile_vectors) {}
 
     TARUCA_INLINE Words levels(int group, int step, int vector, int plane) const {
-        Words levels =
-            to_levels(read<layout.codes>(group / groups_in_block, group % groups_in_block, step, vector));
+        Words levels = to_levels(codes_of(group, step, vector));
         if constexpr (scheme.shift != 0) {
             constexpr int sub_block_steps = scheme.sub_block_values / step_values;
             const int sub_block = group * (group_steps / sub_block_steps) + step / sub_block_steps;
@@ -71,7 +73,7 @@ public:
             for (int block = 0; block < length / scheme.block_values; ++block) unpack_ternary(block, panel);
         } else if constexpr (scheme.paired) {
             unpack_pairs(panel);
-        } else if constexpr (scheme.has_codebook()) {
+        } else if constexpr (!unpacks_by_step) {
             unpack_codebook(panel);
         } else {
             for (int group = 0; group < length / arithmetic.group_values(); ++group) {
@@ -167,6 +169,32 @@ private:
                 result.sub_offset_pairs[2 * step][vector] = widen_pair(offsets, 0);
                 result.sub_offset_pairs[2 * step + 1][vector] = widen_pair(offsets, 1);
             }
+        }
+    }
+
+    // Steps that share a look-up each ask for it, and the compiler keeps one.
+    TARUCA_INLINE Words codes_of(int group, int step, int vector) const {
+        if constexpr (short_codebook.index_bits == 0) {
+            return read<layout.codes>(group / groups_in_block, group % groups_in_block, step, vector);
+        } else {
+            constexpr int code_bits = 4 / entry_steps;
+            constexpr int high_bits = layout.high_indices.bits;
+            const int index_step = group * (2 / entry_steps) + step / entry_steps / step_values;
+            const uint32_t byte = step / entry_steps % step_values;
+            const Words low = line(0, layout.low_indices.first_line + index_step, vector);
+            Words high{};
+            if constexpr (high_bits > 0) {
+                const unsigned place = index_step * high_bits;
+                high = line(0, layout.high_indices.first_line + place / 8, vector) >> place % 8;
+            }
+            const Words entries = look_up_shorts<short_codebook.index_bits>(
+                short_codebook.entries, low >> byte % 2 * 8, high >> byte % 2 * 8);
+            const uint32_t half = byte & 2;
+            const auto twice = as<Shorts>(choose_bytes(entries, half, half + 1, half, half + 1));
+            const auto shifts =
+                as<Shorts>(broadcast_word(step % entry_steps * 0x00040004 + (code_bits << 16)));
+            return (as<Words>(twice >> shifts) & in_each_byte((1 << code_bits) - 1)) |
+                   signs(group, step, vector);
         }
     }
 
