@@ -64,6 +64,28 @@ def test_activation_order_follows_a_weight_that_is_cut_stacked_or_rearranged(tar
     expect_the_same_logits(taruca, folder, write_folder(tmp_path / "plain", config, weights))
 
 
+def test_kimi_as_it_is_published_has_only_its_experts_packed(taruca, tmp_path):
+    config, weights = model_named("kimi-k2.5")
+    packed, experts = pack_weights(
+        {name: weight for name, weight in weights.items() if ".experts." in name}, FORMS["packed"]
+    )
+    assert any(name.endswith("weight_packed") for name in packed)
+    stored = {name: weight for name, weight in weights.items() if name not in experts} | packed
+    folder = write_stored(
+        tmp_path / "packed", config | {"text_config": config["text_config"] | FORMS["packed"].config}, stored
+    )
+    expect_the_same_logits(taruca, folder, write_folder(tmp_path / "plain", config, weights | experts))
+
+
+def test_awqs_scaled_activations_are_refused(taruca, tmp_path):
+    stored = pack_weights(random_weights(WIDE), FORMS["awq"])[0] | {
+        "model.layers.0.mlp.act.scales": np.ones(384, np.float16)
+    }
+    assert "act.scales scales an activation" in refusal(
+        taruca, write_stored(tmp_path, WIDE | FORMS["awq"].config, stored)
+    )
+
+
 def test_converting_undoes_activation_order(taruca, tmp_path):
     config, weights = model_named("mixtral")
     stored, weights = pack_weights(weights, FORMS["gptq-ordered"])

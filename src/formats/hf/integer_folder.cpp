@@ -113,6 +113,12 @@ public:
                     add(compressed({name, 8, signed_bytes_as_words(name, *take_integers(name))}));
             }
         }
+        // AWQ keeps these where it cannot fold them into a weight, as after a GELU.
+        for (const auto& [name, tensor] : joined_.checkpoint.tensors) {
+            if (method_ == "awq" && name.ends_with(".scales"))
+                fail(ErrorKind::unsupported,
+                     "the tensor {} scales an activation, which Taruca does not support", name);
+        }
     }
 
 private:
