@@ -13,6 +13,9 @@ namespace {
 
 using grammar::Matcher;
 
+constexpr size_t expression_bytes = 256 << 20;
+constexpr size_t scout_bytes = 16 << 20;
+constexpr int64_t scout_work = grammar::Budget::whole / 16;
 constexpr size_t idle_bytes = 24 << 20;  // in one grammar's matchers
 constexpr size_t cached_bytes = 96 << 20;
 constexpr size_t cached_grammars = 64;
@@ -25,7 +28,8 @@ size_t idle_memory(const Grammar::Parts& parts) {
 
 class GrammarConstraint final : public Constraint {
 public:
-    explicit GrammarConstraint(std::shared_ptr<Grammar::Parts> parts)
+    explicit GrammarConstraint(std::shared_ptr<Grammar::Parts> parts, int64_t work = grammar::Budget::whole,
+                               size_t bytes = expression_bytes)
         : parts_(std::move(parts)), positions_{{parts_->root}} {
         if (const std::lock_guard lock(parts_->mutex); !parts_->idle.empty()) {
             matcher_ = std::move(parts_->idle.back());
@@ -33,6 +37,7 @@ public:
         }
         if (!matcher_)
             matcher_ = std::make_unique<Matcher>(parts_->expressions, *parts_->index, parts_->reserved);
+        matcher_->limit(work, bytes);
     }
 
     ~GrammarConstraint() override {
@@ -51,20 +56,25 @@ public:
         Matcher::Positions next = guarded([&] { return matcher_->after_token(positions_, token); });
         if (next.empty()) fail(ErrorKind::internal, "the grammar does not allow token {} here", token);
         positions_ = std::move(next);
-        unscouted_.push_back(token);
+        trail_.clear();
+        if (is_scouted_) unscouted_.push_back(token);
     }
 
-    // A scout does it, since a wrong draft may lead where the grammar is too ambiguous to follow.
+    // A scout does it, since a wrong draft may lead where the grammar is too ambiguous to follow. It has
+    // tighter limits, and once it meets one the reply goes on without it.
     std::span<const uint64_t> allowed_after(std::span<const Token> draft) override {
+        if (!is_scouted_) return {};
         try {
             if (!scout_) {
-                scout_ = std::make_unique<GrammarConstraint>(parts_);
+                scout_ = std::make_unique<GrammarConstraint>(parts_, scout_work, scout_bytes);
+                scout_->is_scouted_ = false;
                 scout_->read(begun_);
             }
             for (const Token token : std::exchange(unscouted_, {})) scout_->accept(token);
-            scout_->unscouted_.clear();
             return scout_->mask_after(draft);
         } catch (const Error&) {
+            is_scouted_ = false;
+            scout_.reset();
             return {};
         }
     }
@@ -78,11 +88,18 @@ public:
     bool may_end() const { return matcher_->may_end(positions_); }
 
 private:
+    struct Stride {
+        Token token;
+        Matcher::Positions positions;  // after it
+    };
+
     std::span<const uint64_t> mask_after(std::span<const Token> draft) {
         return guarded([&] {
-            Matcher::Positions ahead = positions_;
-            for (const Token token : draft) ahead = matcher_->after_token(ahead, token);
-            return matcher_->mask(ahead);
+            trail_.erase(std::ranges::mismatch(trail_, draft, {}, &Stride::token).in1, trail_.end());
+            const auto ahead = [&] { return trail_.empty() ? positions_ : trail_.back().positions; };
+            for (const Token token : draft.subspan(trail_.size()))
+                trail_.push_back({token, matcher_->after_token(ahead(), token)});
+            return matcher_->mask(ahead());
         });
     }
 
@@ -104,6 +121,8 @@ private:
     std::unique_ptr<Matcher> matcher_;
     Matcher::Positions positions_;
     std::string begun_;
+    std::vector<Stride> trail_;  // of a scout's latest draft
+    bool is_scouted_ = true;
     std::vector<Token> unscouted_;
     std::unique_ptr<GrammarConstraint> scout_;
 };

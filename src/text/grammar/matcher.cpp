@@ -15,7 +15,6 @@ constexpr uint32_t refused = 1;
 // These two are caches, and start afresh when full. Expressions cannot, since a reply's position is one.
 constexpr size_t transition_bytes = 8 << 20;
 constexpr size_t mask_bytes = 4 << 20;
-constexpr size_t expression_bytes = 256 << 20;
 
 // Few tokens are longer, and looking further ahead would cost more than visiting those.
 constexpr uint8_t max_counted_run = 32;
@@ -44,9 +43,14 @@ void mark(std::vector<uint64_t>& mask, const SymbolSet& symbols, bool allowed) {
 Matcher::Matcher(Expressions expressions, const TokenIndex& index, SymbolSet reserved)
     : expressions_(std::move(expressions)), index_(index), reserved_(std::move(reserved)) {}
 
+void Matcher::limit(int64_t work, size_t bytes) {
+    max_work_ = work;
+    max_bytes_ = bytes;
+}
+
 void Matcher::begin_step() {
-    if (expressions_.memory() > expression_bytes) throw TooComplex();
-    expressions_.budget = Budget();
+    if (expressions_.memory() > max_bytes_) throw TooComplex();
+    expressions_.budget = Budget(max_work_);
 }
 
 Position Matcher::step(Position position, uint8_t byte) {

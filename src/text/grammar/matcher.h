@@ -40,6 +40,9 @@ public:
 
     size_t memory() const;
 
+    // For each call, and for the expressions. Beyond either it throws TooComplex.
+    void limit(int64_t work, size_t bytes);
+
 private:
     // Any `length` characters of these may come next.
     struct Run {
@@ -72,6 +75,8 @@ private:
     std::vector<uint32_t> transitions_;
     std::unordered_map<uint64_t, std::vector<uint64_t>> masks_;
     std::vector<uint64_t> joined_;
+    int64_t max_work_ = 0;
+    size_t max_bytes_ = 0;
 };
 
 }  // namespace taruca::grammar

@@ -254,6 +254,34 @@ TEST(Masks, AgreeWithTryingEveryToken) {
     }
 }
 
+TEST(Masks, AfterADraftAreThoseThatTheReplyWillHave) {
+    const Compiled grammar = schema(R"({"type": "array", "items": {"enum": ["ab", "ac", 10]}})");
+    const auto copy = [](std::span<const uint64_t> mask) { return std::vector(mask.begin(), mask.end()); };
+    const std::unique_ptr<Constraint> reply = grammar->start("[");
+    reply->accept(first_byte_token + '"');
+    for (const std::string draft : {"", "a", "ab\",1", "ac", "ab\"", "a"}) {
+        std::vector<Token> tokens;
+        for (const char byte : draft) tokens.push_back(first_byte_token + byte);
+        EXPECT_EQ(copy(reply->allowed_after(tokens)), copy(grammar->start("[\"" + draft)->allowed()))
+            << draft;
+    }
+    reply->accept(first_byte_token + 'a');
+    EXPECT_EQ(copy(reply->allowed_after({})), copy(reply->allowed()));
+}
+
+TEST(Masks, LookingAheadGivesUpLongBeforeTheReplyWould) {
+    const Compiled grammar = compiler().gbnf(R"(root ::= "a" root root "b"? | "a" root "c" root | "")");
+    const std::unique_ptr<Constraint> reply = grammar->start();
+    int length = 0;
+    for (; length < 2000 && !reply->allowed_after({}).empty(); ++length)
+        reply->accept(first_byte_token + 'a');
+    EXPECT_GT(length, 5);
+    ASSERT_LT(length, 2000);
+    reply->accept(first_byte_token + 'a');
+    EXPECT_TRUE(allows(reply->allowed(), first_byte_token + 'b'));
+    EXPECT_TRUE(reply->allowed_after({}).empty());
+}
+
 TEST(Masks, AreExactAtEveryDistanceFromABound) {
     for (const char* pattern : {"", R"(, "pattern": "^(aa)*$")"}) {
         const Compiled grammar =
