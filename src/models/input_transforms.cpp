@@ -115,9 +115,8 @@ Tensor checked_input_order(const Tensor& order, const Tensor& weight) {
     const int64_t inputs = weight.row_length();
     check_shape(order, std::vector{inputs, weight.row_count() / weight.shape.at(1)});
     return map_values(order, [inputs, name = order.name](float input) {
-        if (!(input >= 0 && input < static_cast<float>(inputs)))
-            fail("the tensor {} names an input {}, of {}", name, input, inputs);
-        return input;
+        if (input >= 0 && input < static_cast<float>(inputs)) return input;
+        fail("the tensor {} names an input {}, of {}", name, input, inputs);
     });
 }
 
