@@ -48,6 +48,7 @@ struct Clue {
 static_assert(Clue::depth + 1 == Clues().size());
 
 // Fitted to 32,000 tokens of SmolLM2-360M's prose and code, and to edits of them, but for `is_forced`.
+// The last two are fitted to 8,000 tokens of SmolLM2-135M's, with a head from bench/train_eagle.py.
 // clang-format off
 constexpr std::array<Clues, 4> first_weights{{
     {-2.28F, 0.67F, 0, 0, 3,
@@ -58,10 +59,16 @@ constexpr std::array<Clues, 4> first_weights{{
      0.01F, 0.40F, 1.01F, 2.66F, 1.49F,
      1.01F, -0.15F, 0.07F, 0.01F, -1.04F,
      0.63F, 0.18F, 0.60F, 0.60F, 0.82F, 0.11F, -0.25F, 0.10F, 3.58F},
-    {-3.3F, 0.3F, 0, 0, 3, 0.2F, 0, 0.6F, 0.6F, 0.3F, 0, 0, 0, 0, 0,
-     0.5F, 0.2F, 0.5F, 0.6F, 0.8F, 0.5F, -0.4F, 0, 3, 0.2F, 3.3F, 0, 0, 0, 0},
-    {-3.3F, 0.3F, 0.2F, 0, 3, 0, 0.2F, 0.4F, 0.8F, 0.5F, 0, 0, 0, 0, 0,
-     0.5F, 0.1F, 0.5F, 0.5F, 0.8F, 0.1F, -0.2F, 0, 3, 0.2F, 3.3F, 0, 0, 0, 0},
+    {-3.58F, 0.71F, 0, 0, 3,
+     0.59F, 0.16F, 0.36F, 1.79F, -0.83F,
+     -0.01F, 0.14F, 0.16F, -0.21F, -0.21F,
+     1.22F, -0.12F, 0.64F, 0.71F, 1.58F, 0.51F, -0.81F, -0.06F, 2.89F,
+     0.39F, 2.37F, 2.53F, -0.96F, 1.26F, 0.63F},
+    {-3.28F, 0.50F, -0.14F, 0.36F, 3,
+     0.03F, 1.22F, 0.69F, 1.94F, -0.72F,
+     0.24F, 0.29F, -0.17F, -0.21F, -0.33F,
+     0.60F, 0.05F, 0.89F, 0.26F, 0.95F, 0.23F, -0.05F, 0.43F, 3.22F,
+     -0.08F, 2.81F, 0.75F, 0, 1.18F, 0.02F},
 }};
 // clang-format on
 
