@@ -89,7 +89,7 @@ private:
         wordy.content = answer_.content;
         wordy.reasoning = "QThought";
         if (in_order(render({question_, wordy, result(0)}), {"QAnswer", "QValue0"})) return;
-        dialect_.text_with_calls = is_writable(syntax) && takes_our_calls()
+        dialect_.text_with_calls = is_writable(syntax) && !syntax.has_channel && takes_our_calls()
                                        ? Dialect::TextWithCalls::needs_our_calls
                                        : Dialect::TextWithCalls::as_reasoning;
     }
@@ -141,9 +141,12 @@ private:
     }
 
     void study_reasoning() {
+        // A template may build its markers from parts.
+        const auto holds = [this, sample = render({question_, answer_, again_})](std::string_view text) {
+            return source_holds(text) || contains(sample, text);
+        };
         const auto found = std::ranges::find_if(reasoning_syntaxes(), [&](const ReasoningSyntax& candidate) {
-            return source_holds(candidate.sign) &&
-                   (source_holds(candidate.open) || source_holds(candidate.close));
+            return holds(candidate.sign) && (holds(candidate.open) || holds(candidate.close));
         });
         if (found == reasoning_syntaxes().end()) return;
         ReasoningSyntax& syntax = dialect_.reasoning.emplace(*found);
@@ -183,11 +186,18 @@ private:
         for (auto level = static_cast<int>(Effort::minimal); level <= static_cast<int>(Effort::max);
              ++level) {
             const std::string_view name = name_of(static_cast<Effort>(level));
-            if (!source_holds(fmt::format("'{}'", name)) && !source_holds(fmt::format("\"{}\"", name)))
-                continue;
+            if (!quotes(name)) continue;
             const std::string prompt = render_at(name);
             if (!prompt.empty()) dialect_.efforts.push_back(static_cast<Effort>(level));
             default_is_named |= prompt == by_default;
+        }
+        const auto is_default = [&](std::string_view name) {
+            return quotes(name) && render_at(name) == by_default;
+        };
+        if (!dialect_.has_reasoning_switch && !default_is_named && !dialect_.efforts.empty() &&
+            (is_default("none") || is_default("no_think"))) {
+            dialect_.has_reasoning_switch = dialect_.effort_is_switch = true;
+            return;
         }
         // A template may name only its special levels, and take any other for its usual one.
         if (!default_is_named && render_at("medium") == by_default)
@@ -217,6 +227,10 @@ private:
     }
 
     bool source_holds(std::string_view text) const { return contains(dialect_.chat_template.source(), text); }
+
+    bool quotes(std::string_view word) const {
+        return source_holds(fmt::format("'{}'", word)) || source_holds(fmt::format("\"{}\"", word));
+    }
 
     static bool in_order(std::string_view text, std::initializer_list<std::string_view> words) {
         size_t offset = 0;

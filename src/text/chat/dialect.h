@@ -37,7 +37,8 @@ struct Dialect {
     std::optional<ReasoningSyntax> reasoning;
     bool wants_reasoning_in_content = false;
     bool has_reasoning_switch = false;
-    std::vector<Effort> efforts;  // ascending
+    bool effort_is_switch = false;  // it reasons only if it is given one
+    std::vector<Effort> efforts;    // ascending
 
     std::set<Role> wants_parts;  // whose content must be a list of parts, and not a string
     bool takes_first_system = true;

@@ -62,6 +62,32 @@ CallSyntax glm() {
             .after_arguments = {"\n</tool_call>"}};
 }
 
+// Hy3, whose template builds its tags from a suffix.
+CallSyntax hy() {
+    return {.name = "hy",
+            .sign = "<tool_sep",
+            .openers = {{"<tool_calls:opensource>", "\n<tool_call:opensource>"}},
+            .after_name = {"<tool_sep:opensource>"},
+            .notation = Notation::tagged,
+            .tags = {"\n<arg_key:opensource>", "</arg_key:opensource>\n<arg_value:opensource>",
+                     "</arg_value:opensource>"},
+            .after_arguments = {"\n</tool_call:opensource>"},
+            .separator = "\n<tool_call:opensource>",
+            .closer = "\n</tool_calls:opensource>"};
+}
+
+// From Command R7B on.
+CallSyntax cohere() {
+    return {.name = "cohere",
+            .sign = "<|START_ACTION|>",
+            .openers = {{"<|START_ACTION|>", "[\n  {\"tool_call_id\": \"%\", \"tool_name\": \""}},
+            .after_name = {R"(", "parameters": )"},
+            .after_arguments = {"}"},
+            .separator = ",\n  {\"tool_call_id\": \"%\", \"tool_name\": \"",
+            .closer = "\n]<|END_ACTION|>",
+            .has_channel = true};
+}
+
 // gpt-oss. The recipient may come before the channel or after it, and <|call|> ends the reply.
 CallSyntax harmony() {
     return {.name = "harmony",
@@ -223,6 +249,16 @@ CallSyntax lfm() {
             .closer = "]<|tool_call_end|>"};
 }
 
+ReasoningSyntax cohere_reasoning(std::string_view answer_open, std::string_view answer_close) {
+    return {.sign = answer_open,
+            .open = "<|START_THINKING|>",
+            .close = "<|END_THINKING|>",
+            .answer_open = answer_open,
+            .answer_close = answer_close,
+            .aside_open = "<|START_THINKING|>",
+            .ignored = {answer_open, answer_close}};
+}
+
 }  // namespace
 
 std::span<const CallSyntax> call_syntaxes() {
@@ -231,6 +267,8 @@ std::span<const CallSyntax> call_syntaxes() {
         seed(),
         minimax(),
         glm(),
+        hy(),
+        cohere(),
         hermes("hermes"),
         harmony(),
         atem(),
@@ -285,6 +323,10 @@ std::span<const ReasoningSyntax> reasoning_syntaxes() {
          .after_open = "\n",
          .before_close = "\n",
          .ignored = {"<channel|>"}},
+        cohere_reasoning("<|START_RESPONSE|>", "<|END_RESPONSE|>"),
+        cohere_reasoning("<|START_TEXT|>", "<|END_TEXT|>"),
+        {.sign = "<|inner_prefix|>", .open = "<|inner_prefix|>", .close = "<|inner_suffix|>"},
+        {.sign = "think:opensource>", .open = "<think:opensource>", .close = "</think:opensource>"},
         {.sign = "[THINK]", .open = "[THINK]", .close = "[/THINK]"},
         {.sign = "seed:think>", .open = "<seed:think>", .close = "</seed:think>"},
         {.sign = "mm:think>", .open = "<mm:think>", .close = "</mm:think>"},

@@ -103,9 +103,10 @@ Prompt render_turns(const Dialect& dialect, std::span<const Turn> turns, const R
         const Value* other = variables.find(heap.text("thinking"));
         if (other == nullptr || other->is<bool>()) set("thinking", *options.thinking);
     }
-    if (options.effort && !dialect.efforts.empty()) {
+    const bool gets_effort = dialect.effort_is_switch ? options.thinking == true : options.effort.has_value();
+    if (gets_effort && !dialect.efforts.empty()) {
         for (const char* name : {"reasoning_effort", "reasoning_strength"})
-            set(name, heap.text(name_of(nearest(dialect.efforts, *options.effort))));
+            set(name, heap.text(name_of(nearest(dialect.efforts, options.effort.value_or(Effort::medium)))));
     }
 
     jinja::ListBuilder messages(heap);

@@ -353,6 +353,22 @@ TEST(Reasoning, AnEffortBecomesTheNearestThatTheTemplateKnows) {
     EXPECT_EQ(level(special, Effort::xhigh), "hardest");
 }
 
+TEST(Reasoning, AnEffortMayBeTheOnlySwitch) {
+    const TestModel model = plain("{# [THINK] #}", "{{ 'high' if reasoning_effort == 'high' else 'none' }}");
+    const auto ending = [&](const ReasoningOptions& reasoning) {
+        return model.prompt({.messages = {{user, ""}}, .reasoning = reasoning}).substr(22);
+    };
+    EXPECT_EQ(ending({}), "none");
+    EXPECT_EQ(ending({.enabled = true}), "high");
+    EXPECT_EQ(ending({.effort = Effort::low}), "high");
+    EXPECT_EQ(ending({.enabled = false}), "none");
+}
+
+TEST(Reasoning, MarkersMayBeBuiltFromParts) {
+    const TestModel model = plain("", "{{ '<think{}>'.format(':opensource') }}");
+    EXPECT_EQ(model.reply({.messages = {{user, "Q"}}}, "R</think:opensource>A"), "(R)A");
+}
+
 TEST(Reasoning, ABudgetClosesIt) {
     for (ChatRequest request : {ask(), ask({add})}) {
         request.reasoning.budget = 2;

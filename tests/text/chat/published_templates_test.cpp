@@ -67,7 +67,10 @@ const Case cases[] = {
     {"nemotron_3_ultra", "qwen-xml"},
     {"qwen3_8_v2", "qwen-xml"},
     // These are only among llama.cpp's.
+    {"Apertus-8B-Instruct", "generic"},
     {"ByteDance-Seed-OSS", "seed"},
+    {"Cohere2MoE", "cohere"},
+    {"CohereForAI-c4ai-command-r7b-12-2024-tool_use", "cohere"},
     {"Kimi-K2-Instruct", "kimi"},
     {"LFM2-8B-A1B", "lfm"},
     {"LFM3", "qwen-xml"},
@@ -78,11 +81,13 @@ const Case cases[] = {
     {"deepseek-ai-DeepSeek-V4-Flash-0731", "deepseek-dsml"},
     {"ibm-granite-granite-4.0", "hermes"},
     {"ibm-granite-granite-4.1", "hermes"},
+    {"inclusionai-ling-3.0-flash", "glm"},
     {"meta-llama-Llama-3.3-70B-Instruct", "llama"},
     {"muse-glimmer", "atem"},
     {"poolside-Laguna-S-2.1", "glm"},
     {"poolside-Laguna-XS-2.1", "glm"},
     {"poolside-Laguna-XS.2", "glm"},
+    {"tencent-Hy3", "hy"},
     {"thinkingmachines-Inkling-2-Small", "inkling"},
     {"unsloth-mistral-Devstral-Small-2507", "mistral"},
 };
@@ -103,9 +108,18 @@ const std::string arguments = R"({"zip": "00731", "code": "\treturn \"é🦙\" +
 
 // Whatever looks like one in the template, and those that only the model writes.
 std::vector<std::string> control_tokens(const std::string& source) {
-    std::set<std::string> tokens = {
-        "<|constrain|>", "<|tool_call_start|>", "<|tool_call_end|>", "<end_of_turn>", "｜DSML｜",
-        "[e~[",          "<seed:eos>",          "</assistant>",      "<SPECIAL_12>"};
+    std::set<std::string> tokens = {"<|constrain|>",
+                                    "<|tool_call_start|>",
+                                    "<|tool_call_end|>",
+                                    "<end_of_turn>",
+                                    "｜DSML｜",
+                                    "[e~[",
+                                    "<seed:eos>",
+                                    "</assistant>",
+                                    "<SPECIAL_12>",
+                                    "<｜hy_eos:opensource｜>",
+                                    "<｜hy_User:opensource｜>",
+                                    "<｜hy_Assistant:opensource｜>"};
     for (size_t start = source.find_first_of("<["); start != std::string::npos;
          start = source.find_first_of("<[", start + 1)) {
         const std::string text = source.substr(start, source.find_first_of(">] \n", start) + 1 - start);
@@ -325,6 +339,7 @@ TEST_P(PublishedTemplate, TakesAnAgentsConversationAndLosesNothing) {
     const auto result = [](const std::string& text, const std::string& code) {
         return ChatMessage{.role = Role::tool, .content = text, .call_id = "toolu_" + code};
     };
+    if (GetParam().family == "hy") request_.reasoning.enabled = true;  // by default it would write none
     request_.messages = {{Role::system, "W01"},
                          {Role::developer, "W02"},
                          {Role::user, "W03"},
@@ -478,7 +493,8 @@ TEST_P(PublishedTemplate, WhateverTheGrammarAllowsParsesToValidCalls) {
 
 INSTANTIATE_TEST_SUITE_P(, PublishedTemplate, ::testing::ValuesIn(cases), [](const auto& test) {
     std::string name = test.param.file;
-    std::ranges::replace_if(name, [](char byte) { return byte == '-' || byte == '.'; }, '_');
+    std::ranges::replace_if(
+        name, [](char byte) { return byte == '-' || byte == '.'; }, '_');
     return name;
 });
 

@@ -81,7 +81,9 @@ private:
             if (token == texts.size()) texts.push_back(control);
             types.resize(texts.size());
             types[token] = static_cast<int64_t>(TokenType::control);
-            if (has_word("[e~[ <seed:eos> <|content_model_end_sampling|> </assistant> <SPECIAL_12>", control))
+            if (has_word("[e~[ <seed:eos> <|content_model_end_sampling|> </assistant> <SPECIAL_12> "
+                         "<|END_OF_TURN_TOKEN|> <｜hy_eos:opensource｜> <|role_end|> <|assistant_end|>",
+                         control))
                 ends.push_back(static_cast<int64_t>(token));
         }
         settings.set("tokenizer.ggml.tokens", texts);
