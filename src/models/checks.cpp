@@ -59,6 +59,11 @@ std::vector<double> read_numbers(const Settings& settings, std::string_view key)
     return {settings.integers(key).begin(), settings.integers(key).end()};
 }
 
+std::string key_within(std::string_view architecture, std::string_view key) {
+    if (key.starts_with("taruca.") || key.starts_with("xielu.")) return std::string(key);
+    return fmt::format("{}.{}", architecture, key);
+}
+
 const Tensor& find_tensor(const Checkpoint& checkpoint, std::string_view name) {
     if (const auto entry = checkpoint.unreadable_tensors.find(name);
         entry != checkpoint.unreadable_tensors.end()) {

@@ -34,6 +34,9 @@ double read_number(const Settings& settings, std::string_view key, const Allowed
                    std::optional<int> layer = {});
 std::vector<double> read_numbers(const Settings& settings, std::string_view key);  // whole ones too
 
+// "<architecture>.<key>", but for the keys that belong to no architecture: "taruca.*" and "xielu.*".
+std::string key_within(std::string_view architecture, std::string_view key);
+
 const Tensor& find_tensor(const Checkpoint& checkpoint, std::string_view name);
 
 // Dimensions of 1 at the end do not count, since GGUF writers drop them.

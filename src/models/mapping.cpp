@@ -183,8 +183,7 @@ void Mapping::ignore(std::string_view prefix) const {
 }
 
 std::string Mapping::full_key(std::string_view key) const {
-    return key.starts_with("taruca.") ? std::string(key)
-                                      : fmt::format("{}.{}", conversion_.architecture, key);
+    return key_within(conversion_.architecture, key);
 }
 
 // The commonest comes first.

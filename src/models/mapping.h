@@ -56,7 +56,7 @@ public:
     void allow_only(std::string_view key, const std::vector<Settings::Value>& supported) const;
     void forbid(std::string_view key) const { allow_only(key, {}); }
 
-    // Writing GGUF's settings. A key that starts with "taruca." is taken as it is.
+    // Writing GGUF's settings. See key_within().
     void set(std::string_view key, Settings::Value value) const;
     void set_by_layer(std::string_view key, const std::function<int64_t(const Mapping& layer)>& value) const;
     // Sets `key` from the first of `config_keys` that is present, and returns the size.

@@ -9,6 +9,7 @@
 #include "formats/hf/quantized_folder.h"
 #include "models/adapting.h"
 #include "models/blocks/embedding_head.h"
+#include "models/blocks/mtp.h"
 #include "models/head_architecture.h"
 #include "models/input_transforms.h"
 #include "models/map_weights.h"
@@ -16,13 +17,17 @@
 // One line for each file in architectures/.
 // clang-format off
 #define TARUCA_ARCHITECTURES(ENTRY) \
+    ENTRY(afmoe) \
+    ENTRY(apertus) \
     ENTRY(arcee) \
     ENTRY(bailingmoe2) \
+    ENTRY(bailingmoe3) \
     ENTRY(bert) \
     ENTRY(bloom) \
     ENTRY(chatglm) \
     ENTRY(cogvlm) \
     ENTRY(cohere) \
+    ENTRY(cohere2moe) \
     ENTRY(deepseek2) \
     ENTRY(deepseek32) \
     ENTRY(deepseek4) \
@@ -31,6 +36,7 @@
     ENTRY(exaone) \
     ENTRY(exaone_moe) \
     ENTRY(falcon) \
+    ENTRY(flint) \
     ENTRY(gemma) \
     ENTRY(gemma2) \
     ENTRY(gemma3) \
@@ -43,11 +49,13 @@
     ENTRY(gpt_oss) \
     ENTRY(gptneox) \
     ENTRY(granite) \
+    ENTRY(hunyuan) \
     ENTRY(hy_v3) \
     ENTRY(hyperclovax) \
     ENTRY(inkling2) \
     ENTRY(jais2) \
     ENTRY(kimi_linear) \
+    ENTRY(kolibri1) \
     ENTRY(laguna) \
     ENTRY(lfm2) \
     ENTRY(lfm3) \
@@ -55,6 +63,7 @@
     ENTRY(llama4) \
     ENTRY(mamba2) \
     ENTRY(mellum) \
+    ENTRY(mimo2) \
     ENTRY(minicpm5_moe) \
     ENTRY(minimax_m2) \
     ENTRY(mistral3) \
@@ -73,6 +82,7 @@
     ENTRY(pangu_embedded) \
     ENTRY(phi2) \
     ENTRY(phi3) \
+    ENTRY(phimoe) \
     ENTRY(qwen2) \
     ENTRY(qwen2moe) \
     ENTRY(qwen3) \
@@ -213,6 +223,19 @@ bool is_mtp_only(const Checkpoint& checkpoint) {
     const auto first = checkpoint.tensors.lower_bound("blk.0.");
     return has_mtp_head(checkpoint) &&
            (first == checkpoint.tensors.end() || !first->first.starts_with("blk.0."));
+}
+
+void drop_folder_only_head(Checkpoint& checkpoint) {
+    Settings& settings = checkpoint.settings;
+    if (!settings.flag(folder_only_head_key, false)) return;
+    log_warning(
+        "leaving out the MTP head, since llama.cpp would refuse the file; the folder can draft with it");
+    const int layers = layer_count(checkpoint);
+    const std::string prefix = fmt::format("blk.{}.", layers);
+    std::erase_if(checkpoint.tensors, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+    settings.set(settings.own_key("block_count"), layers);
+    settings.set(settings.own_key("nextn_predict_layers"), 0);
+    settings.set(folder_only_head_key, false);
 }
 
 int trained_context(const Checkpoint& checkpoint) {

@@ -24,6 +24,9 @@ int layer_count(const Checkpoint& checkpoint);
 bool has_mtp_head(const Checkpoint& checkpoint);
 bool is_mtp_only(const Checkpoint& checkpoint);
 
+// Removes a head that a GGUF file cannot hold, and says so.
+void drop_folder_only_head(Checkpoint& checkpoint);
+
 struct Architecture;
 Architecture architecture_of(const HuggingFaceConfig& config);
 

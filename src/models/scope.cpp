@@ -49,7 +49,7 @@ std::vector<Scope> Scope::layers() const {
 }
 
 std::string Scope::full_key(std::string_view key) const {
-    return key.starts_with("taruca.") ? std::string(key) : fmt::format("{}.{}", network_.architecture, key);
+    return key_within(network_.architecture, key);
 }
 
 bool Scope::has_setting(std::string_view key) const {

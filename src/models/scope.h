@@ -22,8 +22,7 @@ public:
     Scope layer(int index) const { return Scope(network_, index); }
     int layer_index() const { return layer_.value(); }
 
-    // A key that starts with "taruca." is taken as it is.
-    std::string full_key(std::string_view key) const;
+    std::string full_key(std::string_view key) const;  // see key_within()
     bool has_setting(std::string_view key) const;
     bool differs_by_layer(std::string_view key) const;                          // whether it is a list
     int size(std::string_view key, const Allowed<int>& allowed = {}) const;     // this layer's, from a list

@@ -313,10 +313,11 @@ struct PrepareAttention {
     std::optional<RopeId> rope;
     std::optional<QueryTemperature> temperature;
     CacheId cache;
+    bool rope_first = false;  // before the norms, which must then be of each head
 
     void fields(auto visit) {
         visit(written(queries), written(keys), written(values), query_norm, key_norm, value_norm, rope,
-              temperature, written(cache, keys.has_value()));
+              temperature, written(cache, keys.has_value()), rope_first);
     }
 };
 
@@ -474,10 +475,13 @@ struct Route {
     std::optional<Groups> groups;
     float scale = 1;     // of the weights, last
     bool given = false;  // the choices are there already, and it only weighs them
+    // SparseMixer (arXiv 2409.12136), with no bias or groups: a weight is instead the softmax of its logit m
+    // and those of its rivals. These are the logits s not yet chosen with m - s <= this * max(|s|, m).
+    std::optional<float> rival_gap;
 
     void fields(auto visit) {
         visit(logits, renormalize, written(choices, !given), written(weights), score, bias, groups, scale,
-              given);
+              given, rival_gap);
     }
 };
 

@@ -16,6 +16,7 @@ namespace {
 constexpr int unnamed_file_type = 1024;  // llama.cpp then goes by the tensors
 
 void complete_folder(Checkpoint& checkpoint) {
+    drop_folder_only_head(checkpoint);
     const Plan plan = build_plan(checkpoint);
     const std::optional<EmbeddingTask> task = embedding_task(checkpoint);
     complete_vocabulary(checkpoint.settings, task ? task->vocabulary_size : plan.width(plan.result()));

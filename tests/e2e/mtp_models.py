@@ -27,6 +27,13 @@ NUMBERED = {
 }
 OWN_TABLES = NUMBERED | {"embedding": "{}embed_tokens", "output": "{}shared_head.head"}
 STEP = NUMBERED | {"norm": "{}transformer.shared_head.norm", "output": "{}transformer.shared_head.output"}
+FINAL = NUMBERED | {"norm": "{}final_layernorm"}
+ERNIE = {
+    "join": "model.mtp_linear_proj.0",
+    "token_norm": "model.mtp_emb_norm.0",
+    "state_norm": "model.mtp_hidden_norm.0",
+    "norm": "model.norm",
+}
 NEMOTRON = NUMBERED | {"norm": "mtp.layers.1.final_layernorm"}
 
 
@@ -40,6 +47,10 @@ class Head:
     depth: int = 1  # how many layers make up a block
     one_stream: bool = False  # though the model's layers have several
     by_layer: list = field(default_factory=list)  # the config's lists that go on for the head
+    place: str = ""  # the prefix of each block, if it is not numbered as a layer; {} stands for its number
+    renamed: tuple = ("", "")  # a part of a layer's names, and a block's
+    settings: dict = field(default_factory=dict)  # more of the config
+    converts: bool = True
 
     @property
     def model(self):
@@ -51,11 +62,13 @@ class Head:
 
     def layer_prefix(self, index):
         found = (
-            re.fullmatch(r"(.*layers\.)0\.(input_layer)?norm\.weight", name) for name in self.model.weights()
+            re.fullmatch(r"(.*layers\.)0\.(\w+_layer)?norm\.weight", name) for name in self.model.weights()
         )
         return f"{next(filter(None, found))[1]}{index}."
 
     def prefix(self, block, part=0):
+        if self.place:
+            return self.place.format(block)
         numbered = self.layer_prefix(self.text_config["num_hidden_layers"] + block)
         return f"mtp.layers.{part}." if self.names in (QWEN, NEMOTRON) else numbered
 
@@ -65,7 +78,7 @@ class Head:
         for part in range(self.depth):
             old, new = self.layer_prefix(self.like[block] + part), self.prefix(block, part)
             names |= {name: name.replace(old, new) for name in held if old in name and ".hc_" not in name}
-        return names
+        return {name: own.replace(*self.renamed) for name, own in names.items()}
 
     def name(self, block, role):
         return self.names[role].format(self.prefix(block)) + ".weight"
@@ -86,7 +99,7 @@ class Head:
         return weights
 
     def config(self):
-        text = self.text_config
+        text = self.text_config | self.settings
         if self.names is not QWEN:
             text = text | {"num_nextn_predict_layers": len(self.like)}
         text = text | {key: text[key] + [text[key][layer] for layer in self.like] for key in self.by_layer}
@@ -150,6 +163,7 @@ V4_HEAD = StreamsHead(
     own_prefix="mtp.0.",
     reader=[("model.hc_head.hc_", "mtp.0.hc_head_"), ("model.norm.", "mtp.0.norm.")],
 )
+EXAONE_WINDOWS = {"mtp_layer_types": ["full_attention", "sliding_attention"]}
 STEP_LISTS = ["layer_types", "rope_theta", "partial_rotary_factors", "swiglu_limits", "swiglu_limits_shared"]
 HEADS = {
     head.variant: head
@@ -161,6 +175,19 @@ HEADS = {
         Head("glm-dsa", [2], NUMBERED),
         Head("glm5-next", [2], NUMBERED, one_stream=True),
         Head("mellum", [0], QWEN),
+        Head("ernie-moe", [0], ERNIE, place="model.mtp_block.{}.", converts=False),
+        Head("exaone-moe", [0], QWEN),
+        Head("exaone4-windows", [3, 0], QWEN, place="mtp.layers.{}.", settings=EXAONE_WINDOWS),
+        Head("hy-v3", [1], FINAL),
+        Head("ling3", [1], FINAL),
+        Head(
+            "mimo2",
+            [1, 1],
+            FINAL,
+            state_is_normed=False,
+            place="model.mtp.layers.{}.",
+            renamed=("post_attention", "pre_mlp"),
+        ),
         FLASH_HEAD,
         V4_HEAD,
         Head("nemotron-h-moe", [1], NEMOTRON, depth=2),

@@ -8,7 +8,7 @@ import shutil
 
 import numpy as np
 import pytest
-from families import VARIANTS
+from families import ALL_VARIANTS, VARIANTS
 from image_models import MODELS, picture_flags, write_model
 from mock_hub import REPOSITORY, MockHub
 from random_adapters import ALPHA, RANK, random_lora, write_control_vector, write_gguf, write_peft
@@ -43,8 +43,10 @@ def lora():
     return random_lora(LLAMA.config, LLAMA.weights())
 
 
-def assert_as_merged(logits, folder, variant, pattern="", *flags):
+def assert_as_merged(logits, folder, variant, pattern="", *flags, loaded=None):
     settings, tensors, merged = random_lora(variant.config, variant.weights(), pattern)
+    for old, new in (loaded or {}).items():
+        tensors = {name.replace(f".{old}.", f".{new}."): tensor for name, tensor in tensors.items()}
     model, adapter = variant.write(folder / "model"), write_peft(folder / "lora", settings, tensors)
     expected = logits(write_folder(folder / "merged", variant.config, merged), *variant.flags)
     assert relative_error(logits(model, *variant.flags), expected) > 0.1
@@ -57,9 +59,34 @@ def test_a_peft_adapter_suits_every_architecture(logits, tmp_path, name, pattern
     assert_as_merged(logits, tmp_path, VARIANTS[name], pattern)
 
 
+@pytest.mark.parametrize(
+    ("name", "pattern", "loaded"),
+    [
+        (
+            "exaone",
+            "",
+            {
+                "attn.attention": "self_attn",
+                "out_proj": "o_proj",
+                "c_fc_0": "gate_proj",
+                "c_fc_1": "up_proj",
+                "c_proj": "down_proj",
+            },
+        ),
+        (
+            "ling3",
+            r"\.attention\.",
+            {"attention": "self_attn", "dense": "o_proj", "f_proj": "forget_gate.f_proj"},
+        ),
+        ("minicpm5-moe", "self_attn", {"q_proj": "q_gate_proj"}),
+        ("sarvam-moe", "dense", {"attention.dense": "self_attn.o_proj"}),
+    ],
+)
+def test_an_adapter_may_have_the_names_of_a_loaded_model(logits, tmp_path, name, pattern, loaded):
+    assert_as_merged(logits, tmp_path, ALL_VARIANTS[name], pattern, loaded=loaded)
+
+
 def test_deepseek_v4_takes_the_names_of_a_loaded_model(logits, tmp_path):
-    variant = VARIANTS["deepseek-v4-saved"]
-    settings, tensors, merged = random_lora(variant.config, variant.weights(), r"\.attn\.|shared_experts")
     loaded = {
         "attn.indexer.compressor": "attn.compressor.indexer",
         "attn.indexer.wq_b": "attn.compressor.indexer.q_b_proj",
@@ -73,12 +100,9 @@ def test_deepseek_v4_takes_the_names_of_a_loaded_model(logits, tmp_path):
         "wo_b": "o_b_proj",
     }
     loaded |= {"w1": "gate_proj", "w2": "down_proj", "w3": "up_proj", "attn": "self_attn", "ffn": "mlp"}
-    for old, new in loaded.items():
-        tensors = {name.replace(f".{old}.", f".{new}."): tensor for name, tensor in tensors.items()}
-    model, adapter = variant.write(tmp_path / "model"), write_peft(tmp_path / "lora", settings, tensors)
-    expected = logits(write_folder(tmp_path / "merged", variant.config, merged))
-    assert relative_error(logits(model), expected) > 0.1
-    assert relative_error(logits(model, "--lora", adapter), expected) < 1e-4
+    assert_as_merged(
+        logits, tmp_path, VARIANTS["deepseek-v4-saved"], r"\.attn\.|shared_experts", loaded=loaded
+    )
 
 
 @pytest.mark.parametrize(

@@ -244,7 +244,14 @@ def test_calibration_sums_the_squares_of_each_input(taruca, tmp_path, text, out)
     assert read(out)["output.weight.counts"].data == 200
 
 
-@pytest.mark.parametrize("name", HEADS)
+def test_a_head_that_llama_cpp_would_refuse_stays_in_its_folder(taruca, logits, tmp_path, out):
+    folder = HEADS["ernie-moe"].write(tmp_path / "model")
+    assert "leaving out the MTP head" in taruca("convert", folder, out, "--type", "f32", "-t", 1).stderr
+    assert not any(name.startswith("blk.2.") for name in read(out))
+    assert np.array_equal(logits(out), logits(folder))
+
+
+@pytest.mark.parametrize("name", [name for name in HEADS if HEADS[name].converts])
 def test_a_mtp_head_is_converted_and_calibrated(taruca, logits, text, tmp_path, out, name):
     head, data = HEADS[name], tmp_path / "data.gguf"
     folder = add_tokenizer(head.write(tmp_path / "model"))

@@ -4,10 +4,13 @@ import json
 import shutil
 import struct
 import subprocess
+from dataclasses import replace
 from pathlib import Path
+from statistics import NormalDist
 
 import numpy as np
 import pytest
+import transformers
 from make_expected_logits import TESTS
 
 # isort: split
@@ -20,6 +23,7 @@ from random_adapters import random_lora, write_peft
 from random_models import LLAMA, TOKENS, relative_error, write_folder
 from test_adapters_oracle import llama_cpp_logits, taruca_logits
 from test_convert import WIDE, read, types
+from tiny_models import random_model
 
 TARUCA = TESTS.parent / "build" / "taruca"
 MIXES = "q2_k q3_k_s q3_k_m q3_k_l iq4_xs iq4_nl q4_0 q4_1 q4_k_s q4_k_m"
@@ -58,6 +62,43 @@ def test_llama_cpp_runs_a_looped_model_with_the_epsilon_that_it_knows(tmp_path):
     model = convert(folder, tmp_path / "model.gguf", "--type", "f32")
     found = llama_cpp.logits_for_variant(variant, model, tmp_path)
     assert relative_error(found, taruca_logits(model, tmp_path)) < llama_cpp.tolerance(variant)
+
+
+def test_llama_cpp_reads_the_temperature_of_mistral4_that_its_converter_drops(tmp_path):
+    variant = VARIANTS["mistral4"]
+    model = convert(variant.write(tmp_path / "model"), tmp_path / "model.gguf", "--type", "f32")
+    error = relative_error(
+        llama_cpp.logits_for_variant(variant, model, tmp_path), taruca_logits(model, tmp_path)
+    )
+    print(f"\n{error:.1e}")
+    assert error < llama_cpp.tolerance(variant)
+
+
+def test_llama_cpp_runs_gemma3n_with_the_sizes_that_it_knows(tmp_path):
+    sizes = {
+        "num_hidden_layers": 22,
+        "num_kv_shared_layers": 2,
+        "hidden_size_per_layer_input": 256,
+        "laurel_rank": 64,
+    }
+    config = VARIANTS["gemma3n"].config | sizes | {"layer_types": None}
+    # It takes a sample's standard deviation, which moves the cutoff in a row this short.
+    width = config["intermediate_size"]
+    share = NormalDist().cdf(NormalDist().inv_cdf(0.95) * np.sqrt(width / (width - 1)))
+    config["activation_sparsity_pattern"] = [share] * 10 + [0.0] * 12
+    config["vocab_size_per_layer_input"] = config["vocab_size"]
+    source = random_model(transformers.AutoConfig.for_model(**config))
+    for name, weight in source.state_dict().items():
+        if "q_norm" in name or "post_" in name:
+            weight *= 0.2  # or so many random layers would magnify its rounding a hundredfold
+    source.save_pretrained(tmp_path / "model")
+    model = convert(tmp_path / "model", tmp_path / "model.gguf", "--type", "f32")
+    variant = replace(VARIANTS["gemma3n"], llama_cpp_rounds_to=11)
+    error = relative_error(
+        llama_cpp.logits_for_variant(variant, model, tmp_path), taruca_logits(model, tmp_path)
+    )
+    print(f"\n{error:.1e}")
+    assert error < llama_cpp.tolerance(variant)
 
 
 def test_llama_cpp_runs_deepseek_v4_with_its_mtp_head(tmp_path):

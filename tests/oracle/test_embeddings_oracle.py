@@ -23,6 +23,7 @@ from embedding_models import (
     parse,
 )
 from llama_cpp import PROGRAMS, get_model_class, gguf, run
+from random_models import write_safetensors
 
 TARUCA = TESTS.parent / "build" / "taruca"
 # Its GELU is the approximation, from a table of 11 bits. This is for values of about 1.
@@ -80,6 +81,18 @@ def test_llama_cpp_runs_our_file(name, tmp_path):
     bare = ["--override-kv", "tokenizer.ggml.add_eos_token=bool:false"] if name == "qwen3-reranker" else []
     theirs = llama_cpp_embed(model, lines, "--embd-normalize", -1, *bare)
     assert np.abs((theirs if encoder.pooling else theirs[:, 0]) - ours).max() < LLAMA_CPP_TOLERANCE
+
+
+def test_llama_cpp_runs_nomics_experts_without_their_bias(tmp_path):
+    encoder, texts = ENCODERS["nomic-bert-moe"], [TEXTS[0], TEXTS[2]]
+    folder = write("nomic-bert-moe", tmp_path)
+    theirs = llama_cpp_embed(convert(folder, tmp_path / "model.gguf"), texts, "--embd-normalize", -1)
+    weights = encoder.weights()
+    weights["encoder.layers.1.mlp.experts.bias"][:] = 0
+    write_safetensors(folder / "model.safetensors", weights, None)
+    error = np.abs(theirs - embed(folder, texts, *encoder.flags, "--no-normalize")).max()
+    print(f"\n{error:.1e}")
+    assert error < LLAMA_CPP_TOLERANCE
 
 
 @pytest.mark.parametrize("name", ENCODERS)

@@ -59,11 +59,13 @@ def trunk_depth(report):
 
 
 def trunk_shapes(report):
-    """With fused experts in their two halves."""
-    shapes = {}
+    """With fused experts in their two halves, and no keys or values for the layers that share a cache."""
+    shapes, settings = {}, report["settings"]
+    sharing = trunk_depth(report) - settings.get("gemma3n.attention.shared_kv_layers", 0)
     for tensor in report["tensors"]:
         name, shape = tensor["name"], tensor["shape"]
-        if name.startswith("blk.") and int(name.split(".")[1]) >= trunk_depth(report):
+        end = sharing if ".attn_k" in name or ".attn_v" in name else trunk_depth(report)
+        if name.startswith("blk.") and int(name.split(".")[1]) >= end:
             continue
         if "gate_up_exps" in name:
             shapes |= {

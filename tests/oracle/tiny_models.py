@@ -45,6 +45,10 @@ OWN_SETTINGS: dict[str, dict[str, Any]] = {
     "qwen4_exp": {"indexer_n_heads": 16, "indexer_kv_heads": 1, "indexer_head_dim": 32, "indexer_budget": 12}
     | {"indexer_compress_ratio": 4, "ple_layer_ids": [2], "ngram_vocab_size_base": 50, "split_ngram_parts": 3}
     | {"eos_token_id": 1},
+    "bailing_hybrid": {"n_group": 2, "layer_group_size": 2, "head_dim": 16},
+    "hunyuan_v1": {"head_dim": 16},
+    "hunyuan_v1_moe": {"moe_topk": 2},
+    "mimo_v2_flash": {"head_dim": 48},
     "axk1": {"n_group": 2},
     "lfm2_moe": {"layer_types": ["conv", "full_attention"] * 3},
     "ministral": {"head_dim": 16},
@@ -130,7 +134,7 @@ def random_model(config: Any) -> Any:
     torch.manual_seed(0)
     model = untrained_model(config)
     for name, tensor in model.float().eval().state_dict().items():
-        if tensor.is_floating_point():
+        if tensor.is_floating_point() and not name.endswith(".eps"):
             noise = noise_for(name, tuple(tensor.shape))
             # A vector stays near its initial value, which is 0 for some norms and 1 for others.
             tensor.copy_(noise if tensor.ndim > 1 else tensor + noise - name.endswith(".weight") * 1.0)

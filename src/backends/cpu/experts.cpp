@@ -19,6 +19,16 @@ std::pair<int64_t, float> take_best(std::span<float> worth) {
     return {best - worth.begin(), std::exchange(*best, ruled_out)};
 }
 
+// See Route::rival_gap. The chosen ones are ruled out among the `others`.
+float share_among_rivals(float own, std::span<const float> others, float gap) {
+    float sum = 1;
+    for (const float other : others) {
+        if (other != ruled_out && own - other <= gap * std::max(std::abs(other), own))
+            sum += std::exp(other - own);
+    }
+    return 1 / sum;
+}
+
 // `scratch` has room for twice the experts.
 void keep_best_groups(const Route::Groups& groups, std::span<float> worth, float* scratch) {
     const size_t size = worth.size() / groups.count;
@@ -142,6 +152,8 @@ void choose_experts(Step& step, const Route& route, Rows logits, Rows choices, R
                 route.given ? static_cast<int64_t>(choices[row][rank]) : take_best(worth).first;
             choices[row][rank] = static_cast<float>(best);
             weights[row][rank] = route.given ? scores[best] : std::exchange(scores[best], 0.0F);
+            if (route.rival_gap)
+                weights[row][rank] = share_among_rivals(logits[row][best], worth, *route.rival_gap);
             total += weights[row][rank];
         }
         for (float& weight : weights.whole(row))

@@ -19,9 +19,12 @@ public:
         norm_.reset();
     }
 
-    // Those that belong to one cache head, with at most their first `count` values normalised.
+    // Those that belong to one cache head.
+    std::span<float> part(int row, int head) const { return rows_.part(row, head, cache_heads_); }
+
+    // Likewise, with at most their first `count` values normalised.
     std::span<float> normalized(int row, int head, size_t count = std::dynamic_extent) const {
-        const std::span<float> heads = rows_.part(row, head, cache_heads_);
+        const std::span<float> heads = part(row, head);
         if (norm_) {
             normalize(step_, *norm_, heads.first(std::min(count, heads.size())), heads.data(),
                       head * std::ssize(heads));
@@ -52,11 +55,18 @@ void run(Step& step, const PrepareAttention& prepare) {
 
     const auto prepare_head = [&](int row, int head) {
         const Row& place = step.batch.rows[row];
+        const auto rotate = [&](std::span<float> heads) {
+            if (prepare.rope) step.rotations[*prepare.rope].rotate(kernels, row, cache.key_size, heads);
+        };
+        if (prepare.rope_first) {
+            rotate(all_queries.part(row, head));
+            rotate(all_keys.part(row, head));
+        }
         const auto queries = all_queries.normalized(row, head);
         const auto key = all_keys.normalized(row, head, cache.latent ? cache.value_size : cache.key_size);
         const auto value = all_values.normalized(row, head);
         for (const auto heads : {queries, key}) {
-            if (prepare.rope) step.rotations[*prepare.rope].rotate(kernels, row, cache.key_size, heads);
+            if (!prepare.rope_first) rotate(heads);
             if (is_quantized(layout.type)) hadamard_transform(heads, cache.mixed_key_size());
         }
         if (is_quantized(layout.type)) hadamard_transform(value, cache.mixed_value_size());

@@ -57,10 +57,16 @@ int segments_seen(const Step& step, const Attend& attend) {
 void record(Step& step, const PrepareAttention& prepare) {
     const Cache& cache = step.plan.caches[prepare.cache];
     std::vector<HeadArguments> launches;
+    for (const std::optional<ValueId> value : {std::optional(prepare.queries), prepare.keys}) {
+        if (!prepare.rope_first || !value) continue;
+        HeadArguments turned = heads_of(step, *value, cache.key_size, 0);
+        add_rope(step, turned, prepare.rope);
+        launch_heads(step, turned, Order::after);
+    }
 
     HeadArguments queries = heads_of(step, prepare.queries, cache.key_size, cache.mixed_key_size());
     add_norm(step, queries, prepare.query_norm, step.plan.width(prepare.queries));
-    add_rope(step, queries, prepare.rope);
+    if (!prepare.rope_first) add_rope(step, queries, prepare.rope);
     if (prepare.temperature) {
         queries.temperature_length = prepare.temperature->length;
         queries.temperature_offset = prepare.temperature->offset;
@@ -71,7 +77,7 @@ void record(Step& step, const PrepareAttention& prepare) {
         HeadArguments keys = heads_of(step, *prepare.keys, cache.key_size, cache.mixed_key_size());
         add_norm(step, keys, prepare.key_norm,
                  cache.latent ? cache.value_size : step.plan.width(*prepare.keys));
-        add_rope(step, keys, prepare.rope);
+        if (!prepare.rope_first) add_rope(step, keys, prepare.rope);
         keys.part = step.layout.keys(prepare.cache);
         keys.stores = 1;
         launches.push_back(keys);

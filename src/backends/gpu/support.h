@@ -46,7 +46,7 @@ inline bool has_kernels_for(const Plan& plan, const Operation& operation) {
         } else if constexpr (is_one_of<Kind, Scan>) {
             return plan.states[known.state].rows <= max_scan_key && known.decay_floor == 0;
         } else if constexpr (is_one_of<Kind, Route>) {
-            return !known.given && known.score != Route::Score::root_of_softplus &&
+            return !known.given && !known.rival_gap && known.score != Route::Score::root_of_softplus &&
                    plan.width(known.logits) <= max_experts &&
                    (!known.groups || known.groups->count <= max_experts / 2);
         } else if constexpr (is_one_of<Kind, Experts>) {

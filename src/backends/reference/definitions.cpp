@@ -319,13 +319,17 @@ void Definitions::apply(const PrepareAttention& prepare, size_t row) {
     const auto queries = at(prepare.queries, row);
     const auto keys = prepare.keys ? at(*prepare.keys, row) : std::span<float>();
     const auto values = prepare.values ? at(*prepare.values, row) : std::span<float>();
+    const auto rotate_heads = [&] {
+        for (const auto heads : {queries, keys}) {
+            for (size_t start = 0; prepare.rope && start < heads.size(); start += cache.key_size)
+                rotate(plan_.ropes[*prepare.rope], place, heads.subspan(start, cache.key_size));
+        }
+    };
+    if (prepare.rope_first) rotate_heads();
     normalize(prepare.query_norm, queries);
     normalize(prepare.key_norm, cache.latent && prepare.keys ? keys.first(cache.value_size) : keys);
     normalize(prepare.value_norm, values);
-    for (const auto heads : {queries, keys}) {
-        for (size_t start = 0; prepare.rope && start < heads.size(); start += cache.key_size)
-            rotate(plan_.ropes[*prepare.rope], place, heads.subspan(start, cache.key_size));
-    }
+    if (!prepare.rope_first) rotate_heads();
     if (prepare.temperature) {
         for (float& query : queries) query *= prepare.temperature->factor(place);
     }
@@ -546,6 +550,17 @@ void Definitions::apply(const Route& route, size_t row) {
                                         : choose(route.groups ? experts_of_best_groups(*route.groups, worth)
                                                               : count_from(0, worth.size()),
                                                  worth, weights.size());
+    for (auto expert = chosen.begin(); route.rival_gap && expert != chosen.end(); ++expert) {
+        const float own = logits[*expert];
+        double sum = 0;
+        for (int other = 0; other < std::ssize(logits); ++other) {
+            const bool is_near =
+                own - logits[other] <= *route.rival_gap * std::max(std::abs(logits[other]), own);
+            if (is_near && std::find(chosen.begin(), expert, other) == expert)
+                sum += std::exp(double{logits[other]} - own);
+        }
+        scores[*expert] = 1 / sum;
+    }
     double total = Route::min_total;
     for (const int expert : chosen) total += scores[expert];
     for (size_t rank = 0; rank < chosen.size(); ++rank) {

@@ -7,7 +7,7 @@ namespace taruca::architectures::bailingmoe2 {
 namespace {
 
 ValueId build(const Scope& model) {
-    return expert_decoder(model, {.qk_norm = QkNorm::each_head});
+    return expert_decoder(model, {.heads = {.qk_norm = QkNorm::each_head}});
 }
 
 void map(const Mapping& model) {
@@ -29,6 +29,10 @@ void map(const Mapping& model) {
         layer.rename("attention.query_layernorm", "attn_q_norm");
         layer.rename("attention.key_layernorm", "attn_k_norm");
         layer.rename("attention.dense", "attn_output");
+        map_loaded_names(layer, {{"self_attn.q_proj", "attn_q"},
+                                 {"self_attn.k_proj", "attn_k"},
+                                 {"self_attn.v_proj", "attn_v"},
+                                 {"self_attn.o_proj", "attn_output"}});
         map_feed_forward_or_experts(layer,
                                     {.selection_bias = "gate.expert_bias", .shared = "shared_experts"});
     }

@@ -7,7 +7,7 @@ namespace taruca::architectures::dots1 {
 namespace {
 
 ValueId build(const Scope& model) {
-    return expert_decoder(model, {.qk_norm = QkNorm::each_head});
+    return expert_decoder(model, {.heads = {.qk_norm = QkNorm::each_head}});
 }
 
 void map(const Mapping& model) {

@@ -2,18 +2,20 @@
 // beside a shared one.
 
 #include "models/architecture.h"
+#include "models/blocks/mtp.h"
 
 namespace taruca::architectures::ernie4_5 {
 namespace {
 
 ValueId build(const Scope& model) {
     const RopeId rope = rotary_embedding(model, Rope::Pairing::adjacent);
-    Residual x = embed(model);
-    for (const Scope& layer : model.layers()) {
+    const auto build_layer = [=](const Scope& layer, const Residual& x) {
         x += attention(layer, rms_norm(layer, "attn_norm", x), {.rope = rope});
         x += feed_forward_or_experts(layer, rms_norm(layer, "ffn_norm", x), {.renormalize = true});
-    }
-    return logits(model, rms_norm(model, "output_norm", x));
+    };
+    Residual x = embed(model);
+    for (const Scope& layer : model.layers()) build_layer(layer, x);
+    return logits_with_mtp(model, x, build_layer);
 }
 
 void map_common(const Mapping& model) {
@@ -29,6 +31,22 @@ void map(const Mapping& model) {
     model.assume({{"num_key_value_heads", 2}, {"head_dim", 128}});
     map_common(model);
     for (const Mapping& layer : model.layers()) map_feed_forward(layer);
+}
+
+// One dense block, which ends with the model's own norm.
+void map_head(const Mapping& model) {
+    const int index = model.size_set("block_count");
+    for (const auto& [from, to] : {Rename{"mtp_linear_proj.0", "eh_proj"},
+                                   {"mtp_emb_norm.0", "enorm"},
+                                   {"mtp_hidden_norm.0", "hnorm"}})
+        model.rename(from, fmt::format("blk.{}.nextn.{}", index, to));
+    model.locate_layer(index, "mtp_block.0.");
+    map_norms(model.layer(index), {});
+    map_attention(model.layer(index));
+    map_feed_forward(model.layer(index));
+    model.set("block_count", index + 1);
+    model.set("nextn_predict_layers", 1);
+    model.set(folder_only_head_key, true);
 }
 
 void map_with_experts(const Mapping& model) {
@@ -53,6 +71,7 @@ void map_with_experts(const Mapping& model) {
                          .shared = shared > 0 ? "shared_experts" : ""});
         }
     }
+    if (model.has("mtp_linear_proj.0.weight")) map_head(model);
     model.ignore("mtp_");
 }
 

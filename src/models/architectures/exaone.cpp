@@ -2,6 +2,7 @@
 // if it has windows, only those layers have RoPE.
 
 #include "models/architecture.h"
+#include "models/blocks/mtp.h"
 
 namespace taruca::architectures::exaone {
 namespace {
@@ -10,24 +11,28 @@ ValueId build_fourth(const Scope& model) {
     model.assume({{"attention.sliding_window_pattern", 4}});
     const RopeId rope = rotary_embedding(model, Rope::Pairing::half);
     const bool has_windows = model.size("attention.sliding_window", {.min = 0, .fallback = 0}) != 0;
-    Residual x = embed(model);
-    for (const Scope& layer : model.layers()) {
+    const auto build_layer = [=](const Scope& layer, const Residual& x) {
         AttentionOptions options{.qk_norm = QkNorm::each_head};
         if (!has_windows || is_windowed(layer)) options.rope = rope;
         x += normed(layer, "post_attention_norm", attention(layer, {x.value}, options));
         x += normed(layer, "post_ffw_norm", feed_forward(layer, {x.value}));
-    }
-    return logits(model, rms_norm(model, "output_norm", x));
+    };
+    Residual x = embed(model);
+    for (const Scope& layer : model.layers()) build_layer(layer, x);
+    return logits_with_mtp(model, x, build_layer);
 }
 
 void map_fourth(const Mapping& model) {
     model.assume({{"rms_norm_eps", 1e-5}, {"num_key_value_heads", 32}});
-    map_decoder(model, {.norms = {{"post_attention_layernorm", "post_attention_norm"},
-                                  {"post_feedforward_layernorm", "post_ffw_norm"}}});
+    const DecoderMapping frame{.norms = {{"post_attention_layernorm", "post_attention_norm"},
+                                         {"post_feedforward_layernorm", "post_ffw_norm"}}};
+    map_decoder(model, frame);
     // Beside layer_types, the pattern may be a text such as "LLLG".
     const bool needs_period = !model.config().contains("layer_types") && !model.is_null("sliding_window");
     map_sliding_window(model,
                        {.period = needs_period ? model.size("sliding_window_pattern", {.fallback = 4}) : 0});
+    map_mtp_head(model, frame, max_layers);
+    map_head_windows(model);
     for (const Mapping& layer : model.layers()) {
         map_attention(layer, {.qk_norm = true});
         map_feed_forward(layer);
@@ -58,6 +63,13 @@ void map_third(const Mapping& model) {
     for (const Mapping& layer : model.layers()) {
         map_attention(layer, {.names = {.block = "attn.attention", .output = "out_proj"}});
         map_feed_forward(layer, {.gate = "c_fc_0", .up = "c_fc_1", .down = "c_proj"});
+        map_loaded_names(layer, {{"self_attn.q_proj", "attn_q"},
+                                 {"self_attn.k_proj", "attn_k"},
+                                 {"self_attn.v_proj", "attn_v"},
+                                 {"self_attn.o_proj", "attn_output"},
+                                 {"mlp.gate_proj", "ffn_gate"},
+                                 {"mlp.up_proj", "ffn_up"},
+                                 {"mlp.down_proj", "ffn_down"}});
     }
 }
 

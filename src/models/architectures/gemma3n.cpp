@@ -119,6 +119,20 @@ double cutoff_for(double share) {
     return cutoff;
 }
 
+// llama.cpp wants keys and values even for the layers that share a cache. Published folders have them, but
+// transformers saves none.
+void put_blank_keys(const Mapping& layer) {
+    const auto zeros = [](std::vector<int64_t> shape) {
+        return computed_tensor("", std::move(shape),
+                               [](int64_t, std::span<float> values) { std::ranges::fill(values, 0.0F); });
+    };
+    const int64_t size = layer.size_set("attention.key_length");
+    for (const char* name : {"attn_k.weight", "attn_v.weight"})
+        layer.put(name, zeros({layer.size_set("embedding_length"),
+                               size * layer.size_set("attention.head_count_kv")}));
+    layer.put("attn_k_norm.weight", zeros({size}));
+}
+
 void map(const Mapping& model) {
     model.allow_only("altup_correct_scale", {true});
     model.assume({{"num_key_value_heads", 2},
@@ -145,10 +159,11 @@ void map(const Mapping& model) {
         const double usual = count > 10 && layer.layer_index() < 10 ? 0.95 : 0;
         cutoffs.push_back(
             cutoff_for(layer.number("activation_sparsity_pattern", {.min = 0, .max = 1, .fallback = usual})));
-        // Published folders have keys and values for the layers that share a cache, and llama.cpp wants them.
         AttentionNames names;
-        if (layer.layer_index() >= count - shared && !layer.has("self_attn.k_proj.weight"))
+        if (layer.layer_index() >= count - shared && !layer.has("self_attn.k_proj.weight")) {
             names.keys = names.values = names.key_norm = "";
+            if (layer.has("input_layernorm.weight")) put_blank_keys(layer);  // and so is no adapter
+        }
         map_attention(layer, {.qk_norm = true, .names = names});
         map_feed_forward(layer);
         layer.move("altup.correct_output_scale", "altup_correct_scale.weight");

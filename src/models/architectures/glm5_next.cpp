@@ -112,7 +112,7 @@ void map(const Mapping& model) {
         if (index < layers) {
             for (const char* name : {"hc_attn_", "hc_ffn_"}) map_balanced_streams(layer, name, name);
         }
-        (recurrent[index] != 0 ? map_channel_delta_net : map_latent_attention)(layer);
+        recurrent[index] != 0 ? map_channel_delta_net(layer) : map_latent_attention(layer);
         if (recurrent[index] == 0 && (index >= layers || indexers[index] != 0)) {
             map_indexer(layer);
             for (const std::string part : {"gate", "ape"})

@@ -2,12 +2,13 @@
 
 #include "models/architecture.h"
 #include "models/blocks/expert_decoder.h"
+#include "models/blocks/mtp.h"
 
 namespace taruca::architectures::hy_v3 {
 namespace {
 
 ValueId build(const Scope& model) {
-    return expert_decoder(model, {.qk_norm = QkNorm::each_head});
+    return expert_decoder(model, {.heads = {.qk_norm = QkNorm::each_head}});
 }
 
 void map(const Mapping& model) {
@@ -20,6 +21,7 @@ void map(const Mapping& model) {
     // transformers ignores these.
     for (const char* key : {"route_norm", "qk_norm", "moe_router_use_sigmoid"}) model.allow_only(key, {true});
     map_decoder(model);
+    map_mtp_head(model);
     model.set("expert_gating_func", gating::sigmoid);
     model.set("expert_weights_norm", true);
     model.set_factor("expert_weights_scale", "router_scaling_factor");
@@ -29,6 +31,7 @@ void map(const Mapping& model) {
         map_attention(layer, {.qk_norm = true});
         map_feed_forward_or_experts(layer, {.router = "router.gate", .shared = "shared_mlp"});
         if (!is_leading_dense_layer(layer)) layer.move("mlp.expert_bias", "exp_probs_b");
+        if (layer.has("final_layernorm.weight")) layer.rename("final_layernorm", "nextn.shared_head_norm");
     }
 }
 

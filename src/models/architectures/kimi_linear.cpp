@@ -25,7 +25,7 @@ ValueId build(const Scope& model) {
 Settings::Integers cache_heads(const Mapping& model) {
     const bool has_types = model.config().contains("layer_types");
     Settings::Integers heads = layers_of_type(model, "linear_attention", {});
-    for (int number = 1; int64_t& count : heads) {
+    for (int number = 1; int64_t & count : heads) {
         count = has_types ? 1 - count
                           : std::ranges::count(model.config().integers("linear_attn_config.full_attn_layers"),
                                                number++) > 0;
@@ -66,7 +66,7 @@ void map(const Mapping& model) {
     const Settings::Integers heads = cache_heads(model);
     model.set("attention.head_count_kv", heads);
     for (const Mapping& layer : model.layers()) {
-        (heads[layer.layer_index()] == 0 ? map_channel_delta_net : map_latent_attention)(layer);
+        heads[layer.layer_index()] == 0 ? map_channel_delta_net(layer) : map_latent_attention(layer);
         if (is_leading_dense_layer(layer)) {
             // transformers saves these under the experts' name.
             map_feed_forward(

@@ -2,6 +2,7 @@
 // expert's weight multiplies its input.
 
 #include <algorithm>
+#include <utility>
 
 #include "models/architecture.h"
 
@@ -16,11 +17,14 @@ ValueId build(const Scope& model) {
     const int experts = model.size("expert_count", {.min = 0, .fallback = 0});
     const bool has_norm = model.flag("taruca.qk_norm", experts != 128);
 
-    // The norm really follows RoPE. A rotation makes no difference to it, but it undoes any magnitude.
+    // The norm really follows RoPE. A rotation makes no difference to it, and of a magnitude m all that it
+    // leaves is its epsilon divided by m * m.
     const RopeId rope = rotary_embedding(model, Rope::Pairing::adjacent);
-    if (has_norm) model.plan().ropes[rope].magnitude = 1;
-    const AttentionOptions near{
-        .rope = rope, .qk_norm = has_norm ? QkNorm::each_head_unweighted : QkNorm::none, .chunked = true};
+    const float magnitude = has_norm ? std::exchange(model.plan().ropes[rope].magnitude, 1.0F) : 1;
+    const AttentionOptions near{.rope = rope,
+                                .qk_norm = has_norm ? QkNorm::each_head_unweighted : QkNorm::none,
+                                .qk_epsilon_factor = 1 / (magnitude * magnitude),
+                                .chunked = true};
     const AttentionOptions far{
         .temperature =
             QueryTemperature{.scale = model.factor("attention.temperature_scale", 0),

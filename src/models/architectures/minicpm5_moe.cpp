@@ -7,7 +7,7 @@ namespace taruca::architectures::minicpm5_moe {
 namespace {
 
 ValueId build(const Scope& model) {
-    return expert_decoder(model, {.gate = AttentionGate::beside_queries});
+    return expert_decoder(model, {.heads = {.gate = AttentionGate::beside_queries}});
 }
 
 void map(const Mapping& model) {
@@ -22,6 +22,7 @@ void map(const Mapping& model) {
     map_routing(model, gating::sigmoid);
     for (const Mapping& layer : model.layers()) {
         map_attention(layer);
+        map_loaded_names(layer, {{"self_attn.q_gate_proj", "attn_q"}});
         map_feed_forward_or_experts(layer, deepseek_experts);
     }
 }

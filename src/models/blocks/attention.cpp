@@ -141,6 +141,12 @@ Cache cache_of(const Scope& layer) {
 }
 
 bool follows_pattern(const Scope& layer, std::string_view key) {
+    if (layer.differs_by_layer(key)) {
+        const auto count = static_cast<int>(layer.integers(key).size());
+        const int blocks = layer.size("nextn_predict_layers", {.min = 0, .fallback = 0});
+        if (count > 0 && count == layer.size("block_count") - blocks)
+            return layer.integers(key)[layer.layer_index() % count] != 0;
+    }
     const int pattern = layer.size(key, {.min = 0, .fallback = 0});
     if (layer.differs_by_layer(key)) return pattern != 0;
     const int shift = layer.flag("taruca.pattern_starts_full", false) ? 0 : 1;
@@ -170,10 +176,16 @@ Branch attention(const Scope& layer, const Input& input, const AttentionOptions&
     const auto add = [&](std::string_view name, int64_t count, int size) {
         return add_projection(layer, projections, name, count * size);
     };
+    const auto norm_of = [&](std::string_view name, ValueId value) {
+        std::optional<Norm> norm = head_norm(layer, name, options.qk_norm, cache.key_size, value);
+        if (norm) norm->epsilon *= options.qk_epsilon_factor;
+        return norm;
+    };
     PrepareAttention prepare{.queries = add("attn_q", heads, cache.key_size),
                              .rope = options.rope,
-                             .temperature = options.temperature};
-    prepare.query_norm = head_norm(layer, "attn_q_norm", options.qk_norm, cache.key_size, prepare.queries);
+                             .temperature = options.temperature,
+                             .rope_first = options.rope_first};
+    prepare.query_norm = norm_of("attn_q_norm", prepare.queries);
     if (options.cache ? !layer.has_tensor("attn_k") : shares_cache(layer)) {
         prepare.cache = options.cache ? *options.cache : shared_cache(layer, cache);
         for (const char* name : {"attn_k.", "attn_v.", "attn_k_norm."}) layer.ignore(name);
@@ -183,7 +195,7 @@ Branch attention(const Scope& layer, const Input& input, const AttentionOptions&
         prepare.values = options.keys_as_values && cache.key_size == cache.value_size
                              ? plan.add_value(plan.width(*prepare.keys))
                              : add("attn_v", cache.heads, cache.value_size);
-        prepare.key_norm = head_norm(layer, "attn_k_norm", options.qk_norm, cache.key_size, *prepare.keys);
+        prepare.key_norm = norm_of("attn_k_norm", *prepare.keys);
         if (options.value_norm) prepare.value_norm = layer.unweighted_norm(cache.value_size);
     }
     std::optional<Combine::Gate> gate;
@@ -265,6 +277,17 @@ Settings::Integers layers_of_type(const Mapping& model, std::string_view type, c
              "config.json has '{}' among its layer_types, which Taruca does not support", types[layer]);
     }
     return flags;
+}
+
+void map_head_windows(const Mapping& model) {
+    if (model.is_null("sliding_window") || !model.config().contains("mtp_layer_types")) return;
+    const Settings::Texts& types = model.config().texts("mtp_layer_types");
+    const int first = model.size("num_hidden_layers");
+    model.set_by_layer("attention.sliding_window_pattern", [&](const Mapping& layer) {
+        const int block = layer.layer_index() - first;
+        if (block < 0) return layer.size_set("attention.sliding_window_pattern", 0);
+        return block < std::ssize(types) && types[block] == "full_attention" ? 0 : 1;
+    });
 }
 
 void map_sliding_window(const Mapping& model, const WindowMapping& options) {

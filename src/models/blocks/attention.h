@@ -20,6 +20,8 @@ enum class AttentionGate {
 struct AttentionOptions {
     std::optional<RopeId> rope;
     QkNorm qk_norm = QkNorm::none;
+    float qk_epsilon_factor = 1;  // multiplies that norm's epsilon
+    bool rope_first = false;      // before a norm of each head
     AttentionGate gate = AttentionGate::none;
     Function gate_function = Function::sigmoid;
     std::optional<QueryTemperature> temperature;
@@ -47,7 +49,8 @@ int key_size(const Scope& scope, bool windowed = false);
 bool is_windowed(const Scope& layer);
 
 // A pattern has a flag for each layer, or is a period whose last layer is the exception, or 0 for none.
-// With taruca.pattern_starts_full, the exception is the first.
+// With taruca.pattern_starts_full, the exception is the first. If the flags end before an MTP head, its
+// blocks take those of the first layers.
 bool follows_pattern(const Scope& layer, std::string_view key);
 
 // Whether the layer is one of the last attention.shared_kv_layers, which have no keys and values of their
@@ -83,6 +86,9 @@ struct WindowMapping {
 
 // Maps the config's sliding_window: none if null, and transformers' 4,096 if absent.
 void map_sliding_window(const Mapping& model, const WindowMapping& options = {});
+
+// Once an MTP head is mapped: adds its blocks to the pattern of windows, if the config has mtp_layer_types.
+void map_head_windows(const Mapping& model);
 
 // A flag for each layer: whether the config's layer_types give it `type` rather than full_attention or
 // `other`.

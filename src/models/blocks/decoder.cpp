@@ -155,6 +155,12 @@ ValueId logits(const Scope& model, const Input& input, double scale) {
     return result;
 }
 
+void map_loaded_names(const Mapping& layer, const std::vector<Rename>& names) {
+    for (const auto& [from, to] : names) {
+        if (layer.has(fmt::format("{}.weight", from))) layer.rename(from, to);
+    }
+}
+
 Tensor plus_one(const Tensor& weights) {
     return map_values(weights, [](float weight) { return weight + 1; });
 }

@@ -77,6 +77,10 @@ struct Rename {
     std::string_view to;
 };
 
+// Moves those that are there. They are the names of a loaded model, where it has others than its folder, and
+// so those of an adapter.
+void map_loaded_names(const Mapping& layer, const std::vector<Rename>& names);
+
 // For norms that multiply by 1 + their stored weights.
 Tensor plus_one(const Tensor& weights);
 

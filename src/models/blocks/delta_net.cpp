@@ -144,19 +144,28 @@ Branch gated_delta_net(const Scope& layer, const Input& input, HeadOrder order, 
     return project_to_stream(layer, "ssm_out", scan.output);
 }
 
-Branch channel_delta_net(const Scope& layer, const Input& input) {
+Branch channel_delta_net(const Scope& layer, const Input& input, bool positive_rates) {
     const int heads = layer.size("attention.head_count", {.max = max_head_size});
     const int size = layer.size("kda.head_dim", {.max = max_head_size});
     const DeltaSizes sizes{heads, heads, size, size};
     Project inputs{input};
     Scan scan = prepare_scan(layer, inputs, sizes);
-    Project steps{{add_projection(layer, inputs, "ssm_f_a", size)}};
-    Project gates{{add_projection(layer, inputs, "ssm_g_a", size)}};
-    scan.steps = add_step_projection(layer, steps, "ssm_f_b", sizes.key_width());
+    if (Tensor& rates = layer.plan().vectors[scan.rates]; positive_rates)
+        rates = map_values(rates, std::negate());
     scan.decay_floor =
         static_cast<float>(layer.number("kda.gate_lower_bound", {.min = -1e6, .max = 0, .fallback = 0}));
-    const ValueId gate = add_projection(layer, gates, "ssm_g_b", sizes.value_width());
-    for (const Project& project : {inputs, steps, gates}) layer.append(project);
+    ValueId gate{};
+    if (layer.has_tensor("ssm_f_b")) {
+        Project steps{{add_projection(layer, inputs, "ssm_f_a", size)}};
+        Project gates{{add_projection(layer, inputs, "ssm_g_a", size)}};
+        scan.steps = add_step_projection(layer, steps, "ssm_f_b", sizes.key_width());
+        gate = add_projection(layer, gates, "ssm_g_b", sizes.value_width());
+        for (const Project& project : {inputs, steps, gates}) layer.append(project);
+    } else {
+        scan.steps = add_step_projection(layer, inputs, "ssm_f_a", sizes.key_width());
+        gate = add_projection(layer, inputs, "ssm_g_a", sizes.value_width());
+        layer.append(inputs);
+    }
     append_scan(layer, scan, {gate, Function::sigmoid});
     return project_to_stream(layer, "attn_output", scan.output);
 }
@@ -198,22 +207,27 @@ void map_gated_delta_net(const Mapping& layer, HeadOrder order) {
     layer.rename("linear_attn.norm", "ssm_norm");
 }
 
-void map_channel_delta_net(const Mapping& layer) {
+void map_channel_delta_inputs(const Mapping& layer, const std::string& block) {
     for (const std::string name : {"q", "k", "v"}) {
-        layer.rename("self_attn." + name + "_proj", "attn_" + name);
-        layer.rename("self_attn." + name + "_conv1d", "ssm_conv1d_" + name, [](const Tensor& tensor) {
-            return reshaped(tensor, {tensor.row_length(), 1, tensor.row_count(), 1});
-        });
+        layer.rename(fmt::format("{}.{}_proj", block, name), "attn_" + name);
+        layer.rename(fmt::format("{}.{}_conv1d", block, name), "ssm_conv1d_" + name,
+                     [](const Tensor& tensor) {
+                         return reshaped(tensor, {tensor.row_length(), 1, tensor.row_count(), 1});
+                     });
     }
+    layer.rename(block + ".b_proj", "ssm_beta");
+    layer.move(block + ".dt_bias", "ssm_dt.bias");
+    layer.rename(block + ".o_norm", "ssm_norm");
+}
+
+void map_channel_delta_net(const Mapping& layer) {
+    map_channel_delta_inputs(layer, "self_attn");
     for (const std::string name : {"f_a", "f_b", "g_a", "g_b"}) {
         // An adapter has the name that transformers uses in memory.
         const std::string nested = "self_attn.forget_gate." + name + "_proj";
         layer.rename(layer.has(nested + ".weight") ? nested : "self_attn." + name + "_proj", "ssm_" + name);
     }
-    layer.rename("self_attn.b_proj", "ssm_beta");
-    layer.move("self_attn.dt_bias", "ssm_dt.bias");
     layer.move("self_attn.A_log", "ssm_a", decay_rates);
-    layer.rename("self_attn.o_norm", "ssm_norm");
     layer.rename("self_attn.o_proj", "attn_output");
 }
 

@@ -12,14 +12,18 @@ enum class HeadOrder { grouped, tiled };
 Branch gated_delta_net(const Scope& layer, const Input& input, HeadOrder order,
                        Function output_gate = Function::silu);
 
-// With a decay for each channel of a key, and low-rank matrices for decay and gate (arXiv 2510.26692).
-// With kda.gate_lower_bound, the decay's logarithm is that times a sigmoid.
-Branch channel_delta_net(const Scope& layer, const Input& input);
+// With a decay for each channel of a key (arXiv 2510.26692). Decay and gate each come from two low-rank
+// matrices, or from the first alone. With kda.gate_lower_bound, the decay's logarithm is that times a
+// sigmoid. Files differ in the sign of ssm_a.
+Branch channel_delta_net(const Scope& layer, const Input& input, bool positive_rates = false);
 
 // Maps the config's linear_* sizes and the tensors under "linear_attn.". Folders hold grouped heads.
 void map_gated_delta_net(const Mapping& layer, HeadOrder order);
 
-// Maps the tensors under "self_attn.".
+// Maps the tensors under "self_attn.", with low-rank matrices.
 void map_channel_delta_net(const Mapping& layer);
+
+// Of those, all but the decay's, the gate's and the output's.
+void map_channel_delta_inputs(const Mapping& layer, const std::string& block);
 
 }  // namespace taruca

@@ -1,11 +1,19 @@
 #pragma once
 
 #include "models/blocks/attention.h"
+#include "models/blocks/experts.h"
 
 namespace taruca {
 
-// The whole of a decoder with RMS norms, RoPE by halves, and in some layers experts that are chosen by
-// sigmoid. Returns the logits.
-ValueId expert_decoder(const Scope& model, const AttentionOptions& heads, bool rope_only_in_windows = false);
+struct ExpertDecoderOptions {
+    AttentionOptions heads;
+    bool rope_only_in_windows = false;
+    bool post_norms = false;  // each block's result has a norm too
+    ExpertsOptions experts = {.renormalize = false, .gating = gating::sigmoid};
+};
+
+// The whole of a decoder with RMS norms, RoPE by halves in the layers of any attention.rope_pattern, experts
+// in some layers, and any MTP head. Returns the logits.
+ValueId expert_decoder(const Scope& model, const ExpertDecoderOptions& options);
 
 }  // namespace taruca

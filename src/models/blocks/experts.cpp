@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "models/blocks/row_arithmetic.h"
 #include "tensor/tensor_transforms.h"
 
 namespace taruca {
@@ -40,11 +41,21 @@ Route route(const Scope& layer, const Input& input, int count, const ExpertsOpti
                          : function == gating::root_of_softplus ? Route::Score::root_of_softplus
                                                                 : Route::Score::softmax,
                 .scale = layer.factor("expert_weights_scale"),
-                .given = options.choices.has_value()};
+                .given = options.choices.has_value(),
+                .rival_gap = options.rival_gap};
     for (const char* bias : {"exp_probs_b.bias", "exp_probs_b"}) {  // Hy3's files have the second
         if (layer.has_exact_tensor(bias)) route.bias = layer.vector(bias, {count});
     }
     route.groups = expert_groups(layer, count, used, route.score);
+    if (options.bias_on_logits && route.bias) {
+        Route choice = route;
+        choice.logits = copy_of(layer, constant_rows(layer, route.logits, *route.bias));
+        choice.weights = plan.add_value(used);
+        choice.bias = route.bias = std::nullopt;
+        layer.append(Combine{.input = {route.logits}, .output = choice.logits, .accumulate = true});
+        layer.append(choice);
+        route.given = true;
+    }
     layer.append(route);
     return route;
 }
@@ -155,8 +166,8 @@ int map_expert_counts(const Mapping& layer, int hidden_width) {
     const int count = layer.size(
         layer.first_key({"num_local_experts", "num_experts", "moe_num_experts", "n_routed_experts"}),
         {.max = max_experts});
-    const std::string used_key =
-        layer.first_key({"moe_top_k", "top_k_experts", "num_experts_per_token", "num_experts_per_tok"});
+    const std::string used_key = layer.first_key(
+        {"moe_top_k", "moe_topk", "top_k_experts", "num_experts_per_token", "num_experts_per_tok"});
     layer.set("expert_count", count);
     layer.set("expert_used_count", layer.size(used_key, {.max = count}));
     layer.set("expert_feed_forward_length", hidden_width);

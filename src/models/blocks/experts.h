@@ -22,6 +22,8 @@ struct ExpertsOptions {
     bool gated = true;
     bool weigh_input = false;           // an expert's weight multiplies its input, not its output
     std::optional<Input> router_input;  // if it is not the experts' own
+    bool bias_on_logits = false;        // the selection bias is added to the logits, and not to the scores
+    std::optional<float> rival_gap;     // see Route
     std::optional<ValueId> choices;     // if the router only weighs them
 };
 

@@ -108,6 +108,8 @@ Branch latent_attention(const Scope& layer, const Input& input, const LatentOpti
 
     Project inputs{input};
     const ValueId keys = add_projection(layer, inputs, "attn_kv_a_mqa", latent + rotated);
+    std::optional<Combine::Gate> gate;
+    if (options.gated) gate = {add_projection(layer, inputs, "attn_gate", heads), Function::sigmoid};
     const auto [queries, low_rank] = project_queries(layer, inputs, heads * (plain + rotated), options);
     const ValueId latent_queries = plan.add_value(heads * (latent + rotated));
     layer.append(ProjectHeads{queries, layer.linear("attn_k_b", plain, latent, heads), latent_queries});
@@ -132,6 +134,7 @@ Branch latent_attention(const Scope& layer, const Input& input, const LatentOpti
 
     const ValueId values = plan.add_value(heads * value);
     layer.append(ProjectHeads{mixed, layer.linear("attn_v_b", latent, value, heads), values});
+    if (gate) layer.append(Combine{.input = {values}, .output = values, .gate = gate});
     return project_to_stream(layer, "attn_output", values);
 }
 
@@ -161,25 +164,25 @@ void map_latent_positions(const Mapping& model) {
               model.number_set("rope.scaling.attn_factor", 1) * rope_formulas::magnitude_for(factor));
 }
 
-void map_latent_attention(const Mapping& layer) {
+void map_latent_attention(const Mapping& layer, const std::string& block, const std::string& output) {
     const int rotated = layer.size_set("rope.dimension_count", 0);
     const LatentSizes sizes{layer.size_set("attention.head_count"), layer.size_set("attention.kv_lora_rank"),
                             rotated, layer.size_set("attention.key_length_mla") - rotated,
                             layer.size_set("attention.value_length_mla")};
     if (layer.config().contains("q_lora_rank")) {
-        layer.rename("self_attn.q_a_proj", "attn_q_a");
-        layer.rename("self_attn.q_a_layernorm", "attn_q_a_norm");
-        layer.rename("self_attn.q_b_proj", "attn_q_b");
+        layer.rename(block + ".q_a_proj", "attn_q_a");
+        layer.rename(block + ".q_a_layernorm", "attn_q_a_norm");
+        layer.rename(block + ".q_b_proj", "attn_q_b");
     } else {
-        layer.rename("self_attn.q_proj", "attn_q");
+        layer.rename(block + ".q_proj", "attn_q");
     }
-    layer.rename("self_attn.kv_a_proj_with_mqa", "attn_kv_a_mqa");
-    layer.rename("self_attn.kv_a_layernorm", "attn_kv_a_norm");
-    layer.rename("self_attn.kv_b_proj", "attn_k_b",
+    layer.rename(block + ".kv_a_proj_with_mqa", "attn_kv_a_mqa");
+    layer.rename(block + ".kv_a_layernorm", "attn_kv_a_norm");
+    layer.rename(block + ".kv_b_proj", "attn_k_b",
                  [&](const Tensor& tensor) { return key_matrices(tensor, sizes); });
-    layer.rename("self_attn.kv_b_proj", "attn_v_b",
+    layer.rename(block + ".kv_b_proj", "attn_v_b",
                  [&](const Tensor& tensor) { return value_matrices(tensor, sizes); });
-    layer.rename("self_attn.o_proj", "attn_output");
+    layer.rename(block + "." + output, "attn_output");
 }
 
 }  // namespace taruca

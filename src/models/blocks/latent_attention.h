@@ -13,6 +13,7 @@ struct LatentOptions {
     float norm_epsilon = 1e-6F;  // of the two low-rank norms, where transformers seldom takes the model's
     bool indexed = false;        // see select_positions()
     std::optional<RopeId> indexer_rope;
+    bool gated = false;  // the sigmoid of attn_gate multiplies each head's result
 };
 
 // RoPE, YaRN's share of the scale and any temperature, as the model's settings give them.
@@ -28,6 +29,7 @@ void map_latent_sizes(const Mapping& model);
 // Maps what YaRN's mscale_all_dim adds to map_rope().
 void map_latent_positions(const Mapping& model);
 
-void map_latent_attention(const Mapping& layer);
+void map_latent_attention(const Mapping& layer, const std::string& block = "self_attn",
+                          const std::string& output = "o_proj");
 
 }  // namespace taruca

@@ -86,14 +86,15 @@ ValueId logits_and_passes(const Scope& model, const Residual& stream, const Laye
     return logits(model, normed);
 }
 
-// One block under "mtp.", which shares the model's embedding and output matrix.
-void map_separate_block(const Mapping& model, int index, const Mapping::Transform& norm) {
+// A block under "mtp.". It shares the model's embedding and output matrix, and with any other blocks the
+// join and its norms.
+void map_separate_block(const Mapping& model, int index, int number, const Mapping::Transform& norm) {
     const auto to = [&](const char* name) { return fmt::format("blk.{}.nextn.{}", index, name); };
     model.rename("mtp.fc", to("eh_proj"));
     model.rename("mtp.pre_fc_norm_embedding", to("enorm"), norm);
     model.rename("mtp.pre_fc_norm_hidden", to("hnorm"), norm);
     model.rename("mtp.norm", to("shared_head_norm"), norm);
-    model.locate_layer(index, "mtp.layers.0.");
+    model.locate_layer(index, fmt::format("mtp.layers.{}.", number));
 }
 
 // A block that is numbered as a further layer.
@@ -118,9 +119,10 @@ void map_numbered_block(const Mapping& block, const Mapping::Transform& norm) {
 ValueId logits_with_mtp(const Scope& model, const Residual& stream, const LayerBuilder& build_layer,
                         HandedState state) {
     const auto read = [model](const Scope& owner, bool is_block, const Residual& x) {
-        return is_block && owner.has_tensor("nextn.shared_head_norm")
-                   ? rms_norm(owner, "nextn.shared_head_norm", x)
-                   : rms_norm(model, "output_norm", x);
+        for (const char* name : {"nextn.shared_head_norm", "layer_output_norm"}) {
+            if (is_block && owner.has_tensor(name)) return rms_norm(owner, name, x);
+        }
+        return rms_norm(model, "output_norm", x);
     };
     return logits_and_passes(model, stream, build_layer, read, state);
 }
@@ -140,11 +142,14 @@ void map_split_join(const Mapping& model, int index, const std::string& token, c
     model.layer(index).put("nextn.eh_proj.weight", reshaped(in_turn, {2 * width, width}));
 }
 
-void map_mtp_head(const Mapping& model, const DecoderMapping& options) {
+void map_mtp_head(const Mapping& model, const DecoderMapping& options, int separate_blocks) {
     const int first = model.size_set("block_count");
     int end = first;
     if (model.has("mtp.fc.weight")) {
-        map_separate_block(model, end++, options.norm_transform);
+        do {
+            map_separate_block(model, end, end - first, options.norm_transform);
+        } while (++end - first < separate_blocks &&
+                 model.has(fmt::format("mtp.layers.{}.post_attention_layernorm.weight", end - first)));
     } else {
         // The tensors decide: fine-tuned models often drop the head, and keep the config's count.
         while (model.layer(end).has("eh_proj.weight"))

@@ -8,6 +8,9 @@
 // token and the state from the position before it, and predicts the next token. See docs/internals/engine.md.
 namespace taruca {
 
+// Marks a head that llama.cpp has no names for, so that it would refuse the model's file.
+constexpr const char* folder_only_head_key = "taruca.folder_only_head";
+
 // Appends one layer, of the model or of its head.
 using LayerBuilder = std::function<void(const Scope& layer, const Residual& stream)>;
 
@@ -30,7 +33,7 @@ ValueId logits_of_streams(const Scope& model, const Residual& streams, const Lay
 void map_split_join(const Mapping& model, int index, const std::string& token, const std::string& state);
 
 // Call this after map_decoder(). It maps what a head has beyond a layer's blocks, and adds the head to
-// block_count, so that Mapping::layers() includes it.
-void map_mtp_head(const Mapping& model, const DecoderMapping& options = {});
+// block_count, so that Mapping::layers() includes it. Of the blocks under "mtp.", it takes so many at most.
+void map_mtp_head(const Mapping& model, const DecoderMapping& options = {}, int separate_blocks = 1);
 
 }  // namespace taruca

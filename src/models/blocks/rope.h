@@ -36,6 +36,7 @@ struct RopeMapping {
     bool by_layer_type =
         false;  // windowed layers have their own, unscaled; the base may be rope_local_base_freq
     std::optional<int> head_size;  // by default the keys' size
+    bool alpha = false;            // the type "dynamic" with an alpha only raises the base
 };
 
 // Maps rope_parameters, or the older rope_scaling and rope_theta, once the head size and the context are set.

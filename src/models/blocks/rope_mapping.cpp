@@ -139,8 +139,12 @@ void map_rope(const Mapping& model, const RopeMapping& options) {
         }
     }
     const std::string type_key = model.first_key({rope_key(model, "rope_type"), rope_key(model, "type")});
-    model.allow_only(type_key, {"default", "linear", "yarn", "deepseek_yarn", "llama3", "longrope", "su",
-                                "proportional", "mrope"});
+    const bool has_alpha = options.alpha && model.holds(type_key, {"dynamic"}) &&
+                           model.config().number(rope_key(model, "alpha"), 0) != 0;
+    if (!has_alpha) {
+        model.allow_only(type_key, {"default", "linear", "yarn", "deepseek_yarn", "llama3", "longrope", "su",
+                                    "proportional", "mrope"});
+    }
     const std::string_view type = model.config().text(type_key, "default");
 
     const double base = model.number(either("rope_theta"), allowed_base(10000));
@@ -149,7 +153,8 @@ void map_rope(const Mapping& model, const RopeMapping& options) {
                                    {.min = 2, .fallback = model.size_set("context_length")});
     const int head_size = options.head_size ? *options.head_size : model.size_set("attention.key_length");
     const std::string share_key = either("partial_rotary_factor");
-    model.set("rope.freq_base", base);
+    const double alpha = has_alpha ? rope_number(model, "alpha", positive()) : 1;
+    model.set("rope.freq_base", base * std::pow(alpha, head_size / std::max(head_size - 2.0, 1.0)));
     model.set("rope.dimension_count", type == "proportional"
                                           ? head_size
                                           : rotated_count(model, share_key, head_size, options.partial));

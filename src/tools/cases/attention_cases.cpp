@@ -16,6 +16,7 @@ struct Options {
     bool shared = false;         // a second layer reads the first one's cache
     bool cross = false;
     bool biased_by_row = false;  // profiles by distance, and sinks
+    bool rope_first = false;
 };
 
 Rope rope_of(Rope::Pairing pairing, int pairs, int first = 0) {
@@ -34,7 +35,8 @@ Plan attention(const Options& options) {
     const int heads = cache.heads * options.group;
     PrepareAttention prepare{.queries = builder.normal_inputs(heads * cache.key_size),
                              .keys = builder.normal_inputs(cache.heads * cache.key_size),
-                             .cache = plan.caches.add(cache)};
+                             .cache = plan.caches.add(cache),
+                             .rope_first = options.rope_first};
     if (!cache.latent) prepare.values = builder.normal_inputs(cache.heads * cache.value_size);
     if (options.rope) prepare.rope = plan.ropes.add(*options.rope);
     if (options.norms == Norms::whole) {
@@ -102,6 +104,12 @@ void add_attention_cases(Cases& cases) {
     add("attend, biased by row", f16, {.cache = {2, 16, 16}, .group = 2, .biased_by_row = true});
     add("prepare_attention, by head", f32,
         {.cache = {2, 22, 22}, .group = 2, .rope = rope_of(half, 11), .norms = Norms::by_head});
+    add("prepare_attention, late norm", f32,
+        {.cache = {2, 22, 22},
+         .group = 2,
+         .rope = rope_of(half, 11),
+         .norms = Norms::by_head,
+         .rope_first = true});
     add("prepare_attention, whole", f32,
         {.cache = {2, 40, 8}, .group = 1, .rope = rope_of(adjacent, 13), .norms = Norms::whole});
     add("prepare_attention, latent", f32,

@@ -214,6 +214,7 @@ void add_row_cases(Cases& cases) {
     add("route, root of softplus",
         [] { return routing({.renormalize = true, .score = Route::Score::root_of_softplus}, true); });
     add("route, given choices", [] { return routing({.renormalize = true, .given = true}, false); });
+    add("route, among rivals", [] { return routing({.renormalize = false, .rival_gap = 0.3F}, false); });
     add("route", [] { return routing({.renormalize = false}, false); });
     add("route, renormalized", [] { return routing({.renormalize = true}, false); });
     add("route, best in groups", [] { return routing({.groups = {{6, 2, 1}}}, false); });

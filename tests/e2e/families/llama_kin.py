@@ -48,7 +48,7 @@ VARIANTS = {
         LLAMA4
         | SHORT_CHUNKS
         | {"no_rope_layers": [0, 1, 0, 1], "moe_layers": [0], "attn_temperature_tuning": False}
-        | {"rope_scaling": YARN, "rms_norm_eps": 1e-5},
+        | {"rope_scaling": YARN},
         lost_in_conversion="the chunk size and the temperature",
         llama_cpp_differs="it finds the layers with experts by their step alone",
     ),

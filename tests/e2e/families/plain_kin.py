@@ -52,6 +52,18 @@ SARVAM_YARN = {
     "mscale": 1.0,
     "mscale_all_dim": 1.0,
 }
+TRINITY = {"num_experts": 6, "mup_enabled": True, "route_scale": 2.0, "route_norm": True}
+NORTH = WINDOWS | {
+    "head_dim": 16,
+    "num_experts": 6,
+    "num_experts_per_tok": 2,
+    "intermediate_size": 32,
+    "logit_scale": 0.5,
+}
+NORTH |= PLAIN_IDS | {"first_k_dense_replace": 1, "prefix_dense_intermediate_size": 96}
+FLINT = {"num_experts": 6, "shared_expert_intermediate_size": 64, "mlp_only_layers": [0]}
+FLINT |= {"no_rope_layer_indices": [0, 1, 3], "scoring_func": "sigmoid"}
+ALPHA = {"rope_scaling": {"type": "dynamic", "alpha": 50.0, "factor": 1.0}}
 UNKNOWN = {"not_convertible": "it lacks the type", "llama_cpp_differs": "it lacks the architecture"}
 NO_WINDOWS = UNKNOWN | {"llama_cpp_differs": "its llama has no windows"}
 GELU = {"llama_cpp_differs": "it approximates GELU"}
@@ -71,6 +83,7 @@ def kin(model_type, config, **options):
 
 
 VARIANTS = {
+    "afmoe": kin("afmoe", HEADS | WINDOWS | EXPERTS | TRINITY),
     "axk1": kin("axk1", LATENT | ROUTED, **UNKNOWN),
     "cwm": kin("cwm", HEADS | WINDOWS | {"eos_token_id": 1, "bos_token_id": 1}, **NO_WINDOWS),
     "exaone-moe": kin(
@@ -126,6 +139,18 @@ VARIANTS = {
         llama_cpp_differs="it takes the norms only from a model of 64 layers",
     ),
     "cohere2": kin("cohere2", CENTRED | WINDOWS | {"rotary_pct": 1.0}),
+    "cohere2moe": kin(
+        "cohere2_moe", BASE | NORTH | {"expert_selection_fn": "sigmoid", "norm_topk_prob": False}
+    ),
+    "cohere2moe-shared": kin(
+        "cohere2_moe",
+        CENTRED | NORTH | {"num_shared_experts": 2, "sliding_window_pattern": 2},
+        lost_in_conversion="the softmax",
+    ),
+    "flint": kin("flint", HEADS | WINDOWS | EXPERTS | FLINT),
+    "hunyuan-dense": kin(
+        "hunyuan_v1_dense", HEADS | ALPHA, not_convertible="it takes only the published context"
+    ),
     "dots1": kin(
         "dots1",
         BASE
@@ -213,4 +238,10 @@ VARIANTS = {
     "starcoder2": kin("starcoder2", PLAIN | {"norm_epsilon": 0.01}, llama_cpp_rounds_to=11),
 }
 REFUSALS = [("falcon", {"alibi": True}), ("phi2", {"qk_layernorm": True})]
+REFUSALS += [("afmoe", {"route_norm": False}), ("flint", {"no_rope_layer_indices": [0]})]
+REFUSALS += [("cohere2moe-shared", {"shared_expert_combination_strategy": "sum"})]
+REFUSALS += [
+    ("exaone-moe", {"swiglu_limits": [0, 7, 0, 0]}),
+    ("exaone-moe", {"sliding_windows": [19, 8, 19, 0]}),
+]
 REFUSALS += [("qwen2moe", {"layer_types": [NEAR, FAR]})]
