@@ -1,6 +1,7 @@
 """Prompts for speculation: any number to warm a server or train a head on, and a few held out to time."""
 
 import random
+from collections.abc import Sequence
 from typing import Any
 
 SUBJECTS = [
@@ -129,15 +130,18 @@ CODE_FORMS = [
     "Write a Java method that {}.",
     "I need a script that {}, and another that {}.",
 ]
+VERBS = ["keeps track of", "parses", "simulates", "sorts", "checks", "converts", "searches", "computes"]
 
 
-def practice(count: int, seed: int = 0) -> list[tuple[str, str]]:
-    """Kinds and prompts: two of prose for each one of code."""
+def practice(count: int, seed: int = 0, words: Sequence[str] = ()) -> list[tuple[str, str]]:
+    """Kinds and prompts: two of prose for each one of code. Any words make further subjects and jobs."""
     chance = random.Random(seed)
+    subjects = SUBJECTS + list(words)
+    jobs = JOBS * (1 + len(words) // len(JOBS)) + [f"{chance.choice(VERBS)} {word}" for word in words]
     return [
-        ("code", chance.choice(CODE_FORMS).format(*chance.sample(JOBS, 2)))
+        ("code", chance.choice(CODE_FORMS).format(*chance.sample(jobs, 2)))
         if index % 3 == 2
-        else ("prose", chance.choice(FORMS).format(*chance.sample(SUBJECTS, 2)))
+        else ("prose", chance.choice(FORMS).format(*chance.sample(subjects, 2)))
         for index in range(count)
     ]
 

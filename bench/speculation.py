@@ -53,7 +53,7 @@ def time_replies(args: argparse.Namespace) -> None:
     if args.drafter:
         settings["drafter"] = ["-md", args.drafter]
     tasks = {task: [[body] for body in bodies] for task, bodies in HELD_OUT.items()}
-    tasks["crowd"] = [mixed_bodies(CLIENTS, seed=2)]
+    tasks["crowd"] = [mixed_bodies(CLIENTS, seed) for seed in (2, 4, 5)]
     with ExitStack() as stack:
         common = [args.model, "--quant", args.quant, "-t", args.threads, "--seed", 1, "-c", 2048]
         servers = {

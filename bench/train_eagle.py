@@ -1,22 +1,22 @@
 #!/usr/bin/env python3
 """Train a small EAGLE-3 head for a model of Llama's kind, on that model's own replies.
 
-It needs PyTorch and transformers. Taruca writes the replies for a quarter of the time, and they stay in the
-folder, so a second run trains for all of it.
+It needs PyTorch 2.9 and transformers, and is meant for a processor with bfloat16 arithmetic. Taruca writes
+the replies. They and the model's states stay in the folder, so a second run only trains.
 
-    train_eagle.py HuggingFaceTB/SmolLM2-135M-Instruct HEAD --minutes 60
+    train_eagle.py HuggingFaceTB/SmolLM2-135M-Instruct HEAD
     speculation.py replies HuggingFaceTB/SmolLM2-135M-Instruct --drafter HEAD
 """
 
 import argparse
 import json
-import math
+import os
 import random
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
@@ -28,159 +28,257 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers.models.llama import modeling_llama as llama
 
-CLIENTS = 32
-DEPTH = 3  # of the drafts that training goes through
-TEXTS_IN_A_STEP = 2
-CHECKED_SHARE = 0.03  # of the replies, kept out of training
+CLIENTS = 48
+DEPTH = 3  # of the drafts that training goes through; each further token takes half of the texts
+TEXTS_IN_A_PASS = 4
+PASSES_IN_A_STEP = 3
+CHECKED_TEXTS = 24  # kept out of training
+SCORED_TOKENS = 3072  # in a pass: those of its texts, and a sample of the rest in which common ones prevail
+TEMPERATURE = 0.8
 
 
-def write_replies(args: argparse.Namespace, path: Path, deadline: float) -> None:
-    flags = [args.model, "--quant", "q8_0", "-t", args.threads, "-c", 1024]
-    with served(args.taruca, *flags) as post, ThreadPoolExecutor(CLIENTS) as pool:
+def write_replies(args: argparse.Namespace, path: Path) -> None:
+    """Adds to those that the file has."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(args.model)
+    # A head must suit any subject, so the vocabulary's long words serve as subjects.
+    pieces = (tokenizer.decode([token]) for token in range(2000, 20000))
+    words = [piece.strip() for piece in pieces if re.fullmatch(r" [a-z]{5,}(?<!ly)(?<!ed)", piece)]
+    prompts = [prompt for _, prompt in practice(args.replies, seed=3, words=words)]
+    written = len(path.read_text().splitlines()) if path.exists() else 0
+    if written >= len(prompts):
+        return
+    flags = [args.model, "--quant", "q8_0", "--spec", "off", "-t", args.threads]
+    with served(args.taruca, *flags) as post, ThreadPoolExecutor(CLIENTS) as pool, path.open("a") as file:
 
-        def reply(seed: int, prompt: str) -> str:
-            if time.monotonic() > deadline:
-                return ""
-            text = post("/apply-template", {"messages": [{"role": "user", "content": prompt}]})["prompt"]
-            tokens = post("/tokenize", {"content": text, "parse_special": True})["tokens"]
+        def reply(seed: int) -> list[list[int]]:
+            text = post("/apply-template", {"messages": [{"role": "user", "content": prompts[seed]}]})
+            tokens = post("/tokenize", {"content": text["prompt"], "parse_special": True})["tokens"]
             body = {"prompt": tokens, "n_predict": args.tokens, "seed": seed, "return_tokens": True}
-            return json.dumps([tokens, post("/completion", body | {"temperature": 0.8})["tokens"]]) + "\n"
+            return [tokens, post("/completion", body | {"temperature": TEMPERATURE})["tokens"]]
 
-        prompts = [prompt for _, prompt in practice(int(args.minutes * 200), seed=3)]
-        path.write_text("".join(pool.map(reply, range(len(prompts)), prompts)))
+        for pair in pool.map(reply, range(written, len(prompts))):
+            print(json.dumps(pair), file=file, flush=True)
 
 
-@dataclass
-class Text:
+class Text(NamedTuple):
     tokens: Tensor  # [positions]
-    features: Tensor  # [positions][3 * width], in bfloat16
-    states: Tensor  # [positions][width], which the output matrix takes
-    prompt: int
+    features: Tensor  # [positions][3 * width]
+    states: Tensor  # [positions of the reply][width], which the output matrix takes
+
+    @property
+    def prompt(self) -> int:
+        return len(self.tokens) - len(self.states)
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> Tensor:
+    """From [1][heads][rows][size] to [rows][width]. PyTorch's own is slow in bfloat16 on a CPU."""
+    _, heads, rows, size = queries.shape
+    mask = torch.where(visible, 0.0, -torch.inf).to(queries.dtype).repeat(heads // keys.shape[1], 1)
+    grouped = queries.reshape(keys.shape[1], -1, size) * size**-0.5
+    mixed = (grouped @ keys[0].mT + mask).softmax(-1) @ values[0]
+    return mixed.view(heads, rows, size).transpose(0, 1).flatten(1)
+
+
+def attend_causally(_: Any, queries: Tensor, keys: Tensor, values: Tensor, *__: Any, **___: Any) -> Any:
+    rows, seen = queries.shape[2], keys.shape[2]
+    return attend(queries, keys, values, torch.ones(rows, seen, dtype=torch.bool).tril(seen - rows)), None
 
 
 @torch.no_grad()  # type: ignore[misc]
-def read_text(model: Any, prompt: list[int], reply: list[int]) -> Text:
-    tokens = torch.tensor(prompt + reply)
-    states = model.model(tokens[None], output_hidden_states=True, use_cache=False).hidden_states
-    depth = model.config.num_hidden_layers
-    features = torch.cat([states[layer][0] for layer in (2, depth // 2, depth - 3)], dim=-1)
-    return Text(tokens, features.bfloat16(), states[-1][0].bfloat16(), len(prompt))
+def read_texts(model: Any, replies: list[list[list[int]]]) -> list[Text]:
+    transformers.AttentionInterface.register("plain", attend_causally)
+    model.set_attn_implementation("plain")
+    depth, cache = model.config.num_hidden_layers, transformers.DynamicCache()
+
+    def read(tokens: list[int]) -> tuple[Tensor, Tensor]:
+        states = model.model(torch.tensor([tokens]), output_hidden_states=True, cache=cache)
+        features = [states.hidden_states[layer][0] for layer in (2, depth // 2, depth - 3)]
+        return torch.cat(features, dim=-1), states.last_hidden_state[0]
+
+    # The template's start is read once.
+    start = list(os.path.commonprefix([prompt[:-1] for prompt, _ in replies]))
+    first, texts = read(start)[0], []
+    for prompt, reply in replies:
+        features, states = read(prompt[len(start) :] + reply)
+        cache.crop(-len(features))
+        texts.append(Text(torch.tensor(prompt + reply), torch.cat([first, features]), states[-len(reply) :]))
+    return texts
+
+
+def load_texts(model: Any, folder: Path, count: int) -> list[Text]:
+    """Reads only the replies whose states are not in the folder yet."""
+    replies = [json.loads(line) for line in (folder / "replies.jsonl").read_text().splitlines()]
+    replies = [pair for pair in replies[:count] if len(pair[1]) > 2 * DEPTH]
+    texts: list[Text] = []
+    while len(texts) < len(replies):
+        if not (path := folder / f"states-{len(texts)}.pt").exists():
+            torch.save([tuple(text) for text in read_texts(model, replies[len(texts) :][:200])], path)
+        texts += [Text(*fields) for fields in torch.load(path, mmap=True)]
+    return texts
+
+
+def whitened(rows: Tensor) -> Tensor:
+    """A model's embeddings mostly point one way, which would slow learning."""
+    rows = rows - rows.mean(0)
+    variances, axes = torch.linalg.eigh(rows.T @ rows / len(rows))
+    return rows @ (axes * (variances + variances.median() / 10).rsqrt())
+
+
+def normed(rows: Tensor) -> Tensor:
+    return functional.rms_norm(rows, rows.shape[-1:], eps=1e-5)
 
 
 class Head(nn.Module):  # type: ignore[misc]
-    """Its output matrix is the model's, for the commonest tokens, and is not trained."""
+    """Its embedding and output matrix are the model's, whitened. Only a mix of the latter's inputs learns.
 
-    def __init__(self, model: Any, vocabulary: Tensor, scales: Tensor) -> None:
+    A token reaches the head's state only as attention's value. So every query head has keys and values of its
+    own, and each starts by attending to its own row."""
+
+    def __init__(self, model: Any, texts: list[Text]) -> None:
         super().__init__()
         self.config = config = model.config
-        width = config.hidden_size
+        width, inner = config.hidden_size, config.intermediate_size
         self.fc = nn.Linear(3 * width, width, bias=False)
-        self.midlayer = layer = llama.LlamaDecoderLayer(config, 0)
-        layer.hidden_norm = llama.LlamaRMSNorm(width, config.rms_norm_eps)
-        for name in ("q_proj", "k_proj", "v_proj"):
-            outputs = getattr(layer.self_attn, name).out_features
-            setattr(layer.self_attn, name, nn.Linear(2 * width, outputs, bias=False))
-        self.norm = llama.LlamaRMSNorm(width, config.rms_norm_eps)
+        self.q, self.k, self.v = (nn.Linear(2 * width, width, bias=False) for _ in range(3))
+        self.o, self.mix = (nn.Linear(width, width, bias=False) for _ in range(2))
+        self.gate, self.up = (nn.Linear(width, inner, bias=False) for _ in range(2))
+        self.down = nn.Linear(inner, width, bias=False)
+        nn.init.normal_(self.q.weight, std=(2 * width) ** -0.5)
+        self.k.weight.data.copy_(self.q.weight)
+        nn.init.eye_(self.mix.weight)
         self.rope = llama.LlamaRotaryEmbedding(config)
-        self.table = model.get_input_embeddings().weight.detach()
-        self.output = model.lm_head.weight.detach()[vocabulary]
-        self.vocabulary, self.scales = vocabulary, scales
 
-    def forward(self, text: Text) -> tuple[Tensor, Tensor]:
+        output = model.lm_head.weight.detach().float()
+        self.model_output = (output - output.mean(0)).bfloat16()
+        self.output = (whitened(output) * 2 / width**0.5).bfloat16()
+        self.table = normed(whitened(model.get_input_embeddings().weight.detach().float())).bfloat16()
+        # Of tokens that are as rare, those with lower numbers were merged sooner, and so are commoner.
+        self.counts = 4000 / (torch.arange(len(output)) + 1000)
+        for text in texts:
+            self.counts[text.tokens[text.prompt :].unique()] += 1
+        # Channels differ in size by orders of magnitude, and those of a text's first token by more.
+        sample = torch.cat([text.features[text.prompt :] for text in texts[:50]]).float()
+        self.scales = sample.square().mean(0).rsqrt().bfloat16()
+
+    def rotated(self, rows: Tensor, positions: Tensor) -> Tensor:
+        heads = self.heads(rows)
+        cosines, sines = self.rope(rows, positions[None])
+        return heads * cosines + llama.rotate_half(heads) * sines
+
+    def heads(self, rows: Tensor) -> Tensor:
+        return rows.view(1, len(rows), self.config.num_attention_heads, -1).transpose(1, 2)
+
+    @torch.autocast("cpu", torch.bfloat16)  # type: ignore[misc]
+    def forward(self, texts: list[Text], scored: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and for each depth how often its likeliest token is the model's.
 
         Row t of a draft's step j takes the token at t + j + 1. It sees step 0's rows up to t, and row t of
-        each later step, as it would in drafting."""
-        layer, rows = self.midlayer, len(text.tokens) - 1 - DEPTH
-        attention, judged = layer.self_attn, slice(text.prompt - 1, rows)
-        state = self.fc(text.features[:rows].float() * self.scales)
-        wanted = (text.states[text.prompt :].float() @ self.output.T).softmax(-1)
-        keys, values, masks, losses, hits = [], [], [], [], []
+        each later step, as it would in drafting. A prompt's rows give only keys and values."""
+        output = self.output[scored] @ self.mix.weight
+        model_output = self.model_output[scored].T / TEMPERATURE
+        wanted = [(text.states @ model_output).softmax(-1) for text in texts]
+        rows = [torch.arange(len(text.tokens) - DEPTH) for text in texts]
+        state = self.fc(torch.cat([text.features[:-DEPTH] for text in texts]) * self.scales)
+        seen: list[list[Tensor]] = []  # for each text: keys, values, and which each row may see
+        losses, hits = [], []
         for step in range(DEPTH):
-            token = self.table[text.tokens[step + 1 : step + 1 + rows]]
-            both = torch.cat([layer.input_layernorm(token), layer.hidden_norm(state)], dim=-1)
-            query, key, value = (
-                project(both).view(1, rows, -1, attention.head_dim).transpose(1, 2)
-                for project in (attention.q_proj, attention.k_proj, attention.v_proj)
-            )
-            query, key = llama.apply_rotary_pos_emb(
-                query, key, *self.rope(both, torch.arange(rows)[None] + step)
-            )
-            keys.append(key)
-            values.append(value)
-            masks.append((torch.eye(rows) if step else torch.ones(rows, rows).tril()).bool())
-            mixed = functional.scaled_dot_product_attention(
-                query, torch.cat(keys, 2), torch.cat(values, 2), torch.cat(masks, 1), enable_gqa=True
-            )
-            state = state + attention.o_proj(mixed.transpose(1, 2).reshape(rows, -1))
-            state = state + layer.mlp(layer.post_attention_layernorm(state))
-            logits = self.norm(state[judged]) @ self.output.T
-            target = wanted[step : step + len(logits)]
-            losses.append(0.7**step * functional.cross_entropy(logits, target))
-            hits.append((logits.argmax(-1) == target.argmax(-1)).float().mean())
-        return torch.stack(losses).sum(), torch.stack(hits)
+            texts = texts[: TEXTS_IN_A_PASS >> step] if self.training else texts
+            rows = rows[: len(texts)]
+            sizes, positions = [len(own) for own in rows], torch.cat(rows) + step
+            state = state[: len(positions)]
+            tokens = torch.cat([text.tokens[own + step + 1] for text, own in zip(texts, rows, strict=True)])
+            both = torch.cat([self.table[tokens], normed(state)], dim=-1)
+            keys = self.rotated(self.k(both), positions).split(sizes, 2)
+            values = self.heads(self.v(both)).split(sizes, 2)
+            judged = [own >= text.prompt - 1 for text, own in zip(texts, rows, strict=True)]
+            for index, own in enumerate(rows):
+                asking = own[judged[index], None]
+                if step == 0:
+                    seen.append([keys[index], values[index], own <= asking])
+                else:
+                    parts = zip(
+                        seen[index], (keys[index], values[index], own == asking), (2, 2, 1), strict=True
+                    )
+                    seen[index] = [torch.cat([old, new], axis) for old, new, axis in parts]
+                rows[index] = asking[:, 0]
+            if step == 0:
+                kept = torch.cat(judged).nonzero()[:, 0]
+                both, state, positions = (
+                    both.index_select(0, kept),
+                    state.index_select(0, kept),
+                    positions[kept],
+                )
+            queries = self.rotated(self.q(both), positions).split([len(own) for own in rows], 2)
+            mixed = [attend(query, *own) for query, own in zip(queries, seen, strict=False)]
+            state = state + self.o(torch.cat(mixed))
+            inputs = normed(state)
+            state = state + self.down(functional.silu(self.gate(inputs)) * self.up(inputs))
+            logits = normed(state) @ output.T
+            target = torch.cat([odds[step:][: len(own)] for odds, own in zip(wanted, rows, strict=False)])
+            losses.append(-(logits.log_softmax(-1) * target).sum(-1).float().sum())
+            if not self.training:
+                hits.append((logits.argmax(-1) == target.argmax(-1)).float().mean())
+        return torch.stack(losses).sum() / sum(map(len, wanted)), torch.tensor(hits)
 
-    def save(self, folder: Path) -> None:
-        weights = self.state_dict() | {"fc.weight": self.fc.weight.detach() * self.scales}
-        weights |= {
-            "lm_head.weight": self.output,
-            "d2t": self.vocabulary - torch.arange(len(self.vocabulary)),
+    def save(self, folder: Path, size: int) -> None:
+        vocabulary = self.counts.topk(size).indices.sort().values
+        weights = {
+            "embed_tokens": self.table,
+            "fc": self.fc.weight * self.scales,
+            "lm_head": self.output[vocabulary].float() @ self.mix.weight * TEMPERATURE,
         }
-        save_file(weights, folder / "model.safetensors")
+        for part, names in {"self_attn": ["q", "k", "v", "o"], "mlp": ["gate", "up", "down"]}.items():
+            weights |= {f"midlayer.{part}.{name}_proj": getattr(self, name).weight for name in names}
+        norms = ["input_layernorm", "hidden_norm", "post_attention_layernorm"]
+        for name in ["norm", *(f"midlayer.{name}" for name in norms)]:
+            weights[name] = torch.ones(self.config.hidden_size)
+        tensors = {f"{name}.weight": weight.detach().bfloat16() for name, weight in weights.items()}
+        save_file(tensors | {"d2t": vocabulary - torch.arange(size)}, folder / "model.safetensors")
         own = {
             "architectures": ["LlamaForCausalLMEagle3"],
             "num_hidden_layers": 1,
+            "num_key_value_heads": self.config.num_attention_heads,
+            "rms_norm_eps": 1e-5,
             "tie_word_embeddings": False,
+            "draft_vocab_size": size,
         }
-        config = self.config.to_diff_dict() | own | {"draft_vocab_size": len(self.vocabulary)}
-        (folder / "config.json").write_text(json.dumps(config, indent=2))
+        (folder / "config.json").write_text(json.dumps(self.config.to_diff_dict() | own, indent=2))
 
 
-def new_head(model: Any, texts: list[Text], size: int) -> Head:
-    counts = torch.bincount(torch.cat([text.tokens for text in texts]), minlength=model.config.vocab_size)
-    # Of tokens that are as rare, those with lower numbers were merged sooner, and so are commoner.
-    vocabulary = counts.argsort(descending=True, stable=True)[:size].sort().values
-    # The model's channels differ in size by orders of magnitude, and those of a text's first token by more.
-    sample = torch.cat([text.features[text.prompt :] for text in texts[:50]]).float()
-    return Head(model, vocabulary, sample.square().mean(0).rsqrt())
-
-
-def train(head: Head, texts: list[Text], deadline: float, peak_rate: float) -> None:
-    checked = texts[: math.ceil(len(texts) * CHECKED_SHARE)]
-    texts = texts[len(checked) :]
-    optimizer = torch.optim.AdamW(head.parameters(), betas=(0.9, 0.95), weight_decay=0.1, fused=True)
-    start, steps = time.monotonic(), 0
-    while (done := (time.monotonic() - start) / max(deadline - start, 1)) < 1:
-        steps += 1
-        optimizer.param_groups[0]["lr"] = peak_rate * min(steps / 20, 1) * (1 - done)
-        for text in random.sample(texts, TEXTS_IN_A_STEP):
-            head(text)[0].backward()
-        nn.utils.clip_grad_norm_(head.parameters(), 1)
+def train(head: Head, texts: list[Text], args: argparse.Namespace) -> None:
+    checked, texts = texts[:CHECKED_TEXTS], texts[CHECKED_TEXTS:]
+    order = [text for _ in range(args.epochs) for text in random.sample(texts, len(texts))]
+    steps = len(order) // (TEXTS_IN_A_PASS * PASSES_IN_A_STEP)
+    optimizer = torch.optim.Muon(head.parameters(), weight_decay=0.1, momentum=0.9, ns_steps=4)
+    for step in range(1, steps + 1):
+        optimizer.param_groups[0]["lr"] = args.rate * min(step / 5, 1, 1.5 * (1 - (step - 1) / steps))
+        for _ in range(PASSES_IN_A_STEP):
+            batch = [order.pop() for _ in range(TEXTS_IN_A_PASS)]
+            weights = head.counts.index_fill(0, torch.cat([text.tokens for text in batch]), 1e9)
+            head(batch, torch.multinomial(weights, SCORED_TOKENS))[0].backward()
         optimizer.step()
         optimizer.zero_grad()
-        if steps % 200 == 0:
-            report(head, checked, steps)
-    report(head, checked, steps)
-
-
-@torch.no_grad()  # type: ignore[misc]
-def report(head: Head, texts: list[Text], steps: int) -> None:
-    losses, hits = (torch.stack(part).mean(0) for part in zip(*map(head, texts[:12]), strict=True))
-    print(
-        f"step {steps}: on other replies, loss {losses:.2f}, agreement by depth",
-        *(f"{hit:.2f}" for hit in hits),
-        flush=True,
-    )
+        if step % 100 == 0 or step == steps:
+            with torch.no_grad():
+                loss, hits = head.eval()(checked, head.counts.topk(args.vocabulary).indices)
+            agreement = ", ".join(f"{hit:.3f}" for hit in hits)
+            print(
+                f"step {step} of {steps}, {time.process_time():.0f} s of CPU time:",
+                f"on other replies, loss {loss:.3f} and agreement by depth {agreement}",
+                flush=True,
+            )
+            head.train().save(args.folder, args.vocabulary)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model", help="a Hugging Face folder or hub name")
     parser.add_argument("folder", type=Path, help="for the replies and the head")
-    parser.add_argument("--minutes", type=float, default=60, help="for all of it")
-    parser.add_argument("--vocabulary", type=int, default=8192, help="tokens that the head can draft")
-    parser.add_argument("--tokens", type=int, default=256, help="in a reply, at most")
-    parser.add_argument("--rate", type=float, default=1e-3, help="of learning, at its peak")
+    parser.add_argument("--replies", type=int, default=1300)
+    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--vocabulary", type=int, default=4096, help="tokens that the head can draft")
+    parser.add_argument("--tokens", type=int, default=224, help="in a reply, at most")
+    parser.add_argument("--rate", type=float, default=0.015, help="of learning, at its peak")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--taruca", default=TARUCA)
     args = parser.parse_args()
@@ -188,18 +286,12 @@ def main() -> None:
     torch.manual_seed(0)
     random.seed(0)
 
-    start, seconds = time.monotonic(), 60 * args.minutes
     args.folder.mkdir(parents=True, exist_ok=True)
-    if not (path := args.folder / "replies.jsonl").exists():
-        write_replies(args, path, start + seconds / 4)
-    model = transformers.AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.float32)
-    replies = [json.loads(line) for line in path.read_text().splitlines()]
-    texts = [read_text(model, prompt, reply) for prompt, reply in replies if len(reply) > 2 * DEPTH]
-    tokens = sum(len(text.tokens) - text.prompt for text in texts)
-    print(f"{len(texts)} replies of {tokens} tokens, after {time.monotonic() - start:.0f} s", flush=True)
-    head = new_head(model, texts, args.vocabulary)
-    train(head, texts, start + seconds, args.rate)
-    head.save(args.folder)
+    write_replies(args, args.folder / "replies.jsonl")
+    model = transformers.AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.bfloat16)
+    texts = load_texts(model, args.folder, args.replies)
+    print(f"{len(texts)} replies of {sum(len(text.states) for text in texts)} tokens", flush=True)
+    train(Head(model, texts), texts, args)
 
 
 if __name__ == "__main__":

@@ -143,7 +143,8 @@ def test_a_head_is_fetched_with_its_model_if_it_suits(taruca, gguf_model, tmp_pa
     with MockHub() as hub:
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
-        hub.files = {"m-F32.gguf": gguf_model.read_bytes()}
+        # The second has a head's name, and is a whole model.
+        hub.files = dict.fromkeys(["m-F32.gguf", "eagle3-m.gguf"], gguf_model.read_bytes())
         for name, width in ("eagle3-m-F32.gguf", 128), ("eagle3-other.gguf", 64):
             hub.files[name] = write_eagle_gguf(tmp_path / "scratch.gguf", width).read_bytes()
 
