@@ -148,7 +148,8 @@ void map_mtp_head(const Mapping& model, const DecoderMapping& options, int separ
     if (model.has("mtp.fc.weight")) {
         do {
             map_separate_block(model, end, end - first, options.norm_transform);
-        } while (++end - first < separate_blocks &&
+            ++end;
+        } while (end - first < separate_blocks &&
                  model.has(fmt::format("mtp.layers.{}.post_attention_layernorm.weight", end - first)));
     } else {
         // The tensors decide: fine-tuned models often drop the head, and keep the config's count.
