@@ -81,7 +81,7 @@ taruca_install_module(taruca_vulkan vulkan)
 # tests/e2e/test_vulkan.py runs these, with the drivers and layers that they need.
 if(TARUCA_TESTS)
     add_executable(test_vulkan tests/backends/vulkan/vulkan_test.cpp)
-    target_link_libraries(test_vulkan PRIVATE test_support taruca_tools)
+    target_link_libraries(test_vulkan PRIVATE test_support taruca_tools Vulkan::Headers)
     add_library(small_card_layer MODULE tests/backends/vulkan/small_card_layer.cpp)
     target_link_libraries(small_card_layer PRIVATE Vulkan::Headers)
     add_dependencies(test_vulkan taruca_vulkan small_card_layer)

@@ -13,6 +13,7 @@ struct ModuleOptions {
     int offset = 0;             // further devices to skip, going round, for ranks that share a machine
     bool software_too = false;  // a device that only imitates a GPU will do
     int threads = 1;            // for loading weights
+    bool checking = false;      // see DeviceTraits::prepare_for_checks()
 
     // Throws a usage error if `index` is past the last of them.
     size_t choose_among(size_t devices) const {
@@ -25,7 +26,7 @@ struct ModuleOptions {
 // What a module exports, under the name `taruca_module`.
 struct Module {
     // Of the types that cross to a module. Raise it with any change to them.
-    static constexpr int current_version = 2;
+    static constexpr int current_version = 3;
 
     int version;
     // Throws an Error that says why there is no such device.

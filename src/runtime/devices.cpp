@@ -25,7 +25,8 @@ std::unique_ptr<Backend> make_gpu(std::string_view name, const ModelOptions& opt
     return module.make_backend({.index = options.device_index,
                                 .offset = options.device_offset,
                                 .software_too = options.device != Device::automatic,
-                                .threads = thread_count(options)});
+                                .threads = thread_count(options),
+                                .checking = options.checking_gpu});
 }
 
 // Starting a driver takes time and memory, so on Linux none is started without a device file. /dev/dxg is

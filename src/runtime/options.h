@@ -74,7 +74,9 @@ struct ModelOptions {
     bool upload_experts = false;  // in long steps, which is faster but makes the bits depend on the batch
     bool exact = false;           // rules that out
     int device_index = 0;
-    int device_offset = 0;  // the earlier ranks on this machine, each of which has taken a GPU
+    bool one_gpu = false;       // even if the model is too large for it
+    bool checking_gpu = false;  // slowly, in ways that bring its faults to light
+    int device_offset = 0;      // the earlier ranks on this machine, each of which has taken a GPU
     uint64_t device_set_aside =
         0;  // bytes that the weights must leave on a GPU, for a draft model or a projector
     PlacementOverrides overrides;

@@ -102,6 +102,14 @@ def test_a_fault_is_a_clear_error_and_leaves_no_result(on_card, llama, tmp_path,
 
 
 @needs_the_mock
+def test_the_check_launches_every_kernel_that_the_module_has(on_card, program):
+    symbols = subprocess.check_output(["nm", "-C", program.parent / "libmock_cuda.so"], text=True)
+    kernels = re.findall(r" void taruca::cuda::entry<.*int\)$", symbols, re.MULTILINE)
+    log = on_card("ops", "--check", status=1, env={"MOCK_CUDA_LIST": "1"}).stderr
+    assert len(set(re.findall(r"mock CUDA loads (\S+)", log))) == len(kernels) > 90
+
+
+@needs_the_mock
 def test_a_card_past_the_last_is_an_error(on_card):
     assert "--main-gpu is 1" in on_card("ops", "--main-gpu", 1, status=2).stderr
 

@@ -80,6 +80,9 @@ CudaDevice::CudaDevice(const ModuleOptions& options) : number_(choose_card(optio
                .stream = stream,
                .family = "cuda",
                .variant = fmt::format("{} {}.{}", card.name, card.major, card.minor)};
+    // These cards are fast, and can interrupt a kernel to draw the desktop.
+    traits_.work_at_once = traits_.shares_memory ? 1e12 : 1e13;
+    if (options.checking) traits_.prepare_for_checks();
     // A module that has no code for this card should say so before a model is loaded.
     const gpu::KeepArguments nothing{};
     prepare(

@@ -242,6 +242,8 @@ struct MatmulArguments {
     int accumulate;
     int adapter;  // or -1 for a scale of 1
     float adapter_scale;
+    int first_output;  // of this launch; 0 on a device with extras
+    int unused;
 };
 const int tile_outputs = 64;
 

@@ -123,17 +123,22 @@ void record(Step& step, const Attend& attend) {
         .soft_cap = attend.soft_cap};
 
     const int64_t queries = int64_t{step.rows.count} * heads;
-    const Address partials = step.take_words(partial_floats);
-    const Address totals = step.take_words(2 * queries);
     const int64_t workgroups = int64_t{step.rows.run_count} * cache.heads * arguments.blocks;
     const int segments = segments_seen(step, attend);
-    const auto wave =
+    auto wave =
         static_cast<int>(std::min<int64_t>(segments, partial_floats / (queries * (cache.value_size + 2))));
     // Mixed batches have many idle workgroups, so this counts the busy ones.
     const int64_t busy = std::max(queries / kernel.size, int64_t{step.rows.run_count} * cache.heads);
     const double run_work = static_cast<double>(run_queries) * cache.heads *
                             (cache.key_size + cache.value_size) * segments * segment_positions;
-    if (wave < 2 || busy >= ample_workgroups) {
+    const bool by_segment = wave >= 2 && busy < ample_workgroups;
+    const double segment_work = step.rows.run_count * run_work / segments;
+    if (by_segment)
+        wave = static_cast<int>(std::clamp<double>(step.traits.work_at_once / segment_work, 1, wave));
+    const Address partials =
+        step.take_words(by_segment ? queries * wave * (cache.value_size + 2) : 0, partial_floats);
+    const Address totals = step.take_words(2 * queries);
+    if (!by_segment) {
         // Over a long context, one launch could outlast the driver's patience.
         const auto slice = static_cast<int>(
             std::clamp<double>(step.traits.work_at_once / run_work, 1, std::max(step.rows.run_count, 1)));
@@ -146,11 +151,11 @@ void record(Step& step, const Attend& attend) {
     } else {
         arguments.partials = partials;
         arguments.totals = totals;
-        step.before_work(step.rows.run_count * run_work);
         for (int first = 0; first < segments; first += wave) {
             arguments.wave_first = first;
             arguments.wave_size = std::min(wave, segments - first);
             arguments.last_wave = first + wave >= segments;
+            step.before_work(arguments.wave_size * segment_work);
             step.commands->launch(kernel, arguments, workgroups * arguments.wave_size);
             step.commands->launch({KernelName::merge}, arguments, queries);
         }

@@ -117,11 +117,18 @@ struct DeviceTraits {
     void* stream = nullptr;  // on which all submissions run, if a Peer can add work to it
     std::string family;      // these two as in BackendFacts
     std::string variant;
-    // Regions share allocations up to this size. Smaller ones are easier to find room for.
+    // Regions share allocations up to this size. Smaller ones are easier to find room for. With 0,
+    // each page and each piece of scratch memory has its own too.
     uint64_t pooled_bytes = 512 << 20;
-    // A driver resets a GPU that spends some seconds on one submission, so a long prompt's step is cut at so
-    // many multiply-adds. An integrated GPU may do only 2e11 a second.
-    double work_at_once = shares_memory ? 5e10 : 2e11;
+    // A driver resets a GPU that spends two seconds on one submission, so a step is cut at so many
+    // multiply-adds. The smallest integrated GPUs may do only 5e10 a second.
+    double work_at_once = shares_memory ? 2e10 : 2e11;
+
+    // A memory checker then sees each buffer's end, and small steps are cut as large ones would be.
+    void prepare_for_checks() {
+        pooled_bytes = 0;
+        work_at_once = 4e6;
+    }
 };
 
 // Any number of threads may use it at once. It must outlive what it makes.

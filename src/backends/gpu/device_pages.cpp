@@ -9,7 +9,8 @@ namespace taruca::gpu {
 
 DevicePages::DevicePages(Device& device, const ByKind<uint64_t>& bytes, const ByKind<int>& counts)
     : device_(device), bytes_(bytes), counts_(counts) {
-    const uint64_t allocation_bytes = std::min(uint64_t{128} << 20, device.traits().max_allocation);
+    const uint64_t allocation_bytes =
+        std::min({uint64_t{128} << 20, device.traits().max_allocation, device.traits().pooled_bytes});
     for (const PageKind kind : page_kinds) {
         if (bytes[kind] == 0) continue;
         const int step = static_cast<int>(std::max<uint64_t>(allocation_bytes / bytes[kind], 1));

@@ -10,7 +10,8 @@
 namespace taruca::gpu {
 namespace {
 
-constexpr size_t max_recordings = 16;
+constexpr size_t max_recordings = 16;  // for each pass
+constexpr int max_kept_cuts = 32;
 
 class NoCommands final : public Commands {
     void copy(const Region& /*from*/, const Region& /*to*/, Order /*order*/) override {}
@@ -65,16 +66,9 @@ int widest_result(const Plan& plan) {
     return widest;
 }
 
-// Roughly, in multiply-adds. Attention tells of its own, launch by launch.
+// Roughly, in multiply-adds. Matmuls and attention tell of their own, launch by launch.
 double work_of(const Step& step, const Operation& operation) {
     double work = 0;
-    const auto* experts = std::get_if<Experts>(&operation);
-    for (const Linear* linear : linears_of(operation)) {
-        const Tensor& matrix = step.plan.matrices[linear->matrix];
-        const int64_t outputs =
-            experts != nullptr ? matrix.shape[1] * step.plan.width(experts->choices) : matrix.row_count();
-        work += static_cast<double>(outputs * matrix.row_length());
-    }
     for (const StateId state : states_of(operation))
         work += 3.0 * static_cast<double>(step.plan.states[state].floats());
     return work * step.rows.count;
@@ -92,6 +86,7 @@ struct Recording {
     BatchTables tables;
     bool keeps_result;
     bool timed;
+    std::vector<std::unique_ptr<Allocation>> scratch;  // if the device pools nothing
     std::vector<Stage> stages;
 };
 
@@ -169,7 +164,7 @@ private:
             throw;
         }
         // Such a long step seldom comes twice, and each of its many stages holds memory.
-        if (std::ranges::count(stages, nullptr, &Stage::exchange) > 1) recordings_.pop_front();
+        if (std::ranges::count(stages, nullptr, &Stage::exchange) > max_kept_cuts) recordings_.pop_front();
         hidden_ = {};
         if (pass.hidden)
             hidden_ = rows_of(host_, pass.hidden->value, hidden_rows(pass, tables)).mapped<float>();
@@ -210,13 +205,13 @@ private:
         if (found != recordings_.end()) {
             recordings_.splice(recordings_.begin(), recordings_, found);
         } else {
-            if (recordings_.size() == max_recordings) recordings_.pop_back();
-            recordings_.push_front({tables, keeps_result, timed_, record_stages(tables, keeps_result)});
+            if (recordings_.size() == max_recordings * plan_.passes.size()) recordings_.pop_back();
+            recordings_.push_front(record(tables, keeps_result));
         }
         return recordings_.front();
     }
 
-    std::vector<Stage> record_stages(const BatchTables& tables, bool keeps_result) const {
+    Recording record(const BatchTables& tables, bool keeps_result) const {
         const Pass& pass = plan_.passes[tables.pass];
         Step step{device_->traits(),
                   plan_,
@@ -225,7 +220,13 @@ private:
                   tables,
                   buffers_,
                   working_[buffers_.size()].address()};
-        std::vector<Stage> stages;
+        Recording recording{tables, keeps_result, timed_};
+        if (device_->traits().pooled_bytes == 0) {
+            step.allocate = [&](uint64_t bytes) {
+                return recording.scratch.emplace_back(device_->allocate(bytes, Place::device))->address;
+            };
+        }
+        std::vector<Stage>& stages = recording.stages;
         double work = 0;
         const auto begin_stage = [&](int first_operation) {
             stages.push_back({device_->make_commands(), first_operation});
@@ -269,7 +270,7 @@ private:
         } else {
             results_.record_download(*step.commands, result);
         }
-        return stages;
+        return recording;
     }
 
     std::shared_ptr<Device> device_;

@@ -162,7 +162,12 @@ public:
         arguments.activation = arguments_of(target.activation);
         arguments.ups = target.ups;
         arguments.item_weights = target.item_weights;
+        // Reading a weight takes about as long as four multiply-adds.
+        const int outputs = arguments.matrix.outputs;
+        const auto output_work = static_cast<double>(int64_t{std::max(common_.row_count, 4)} *
+                                                     common_.items_per_row * arguments.matrix.inputs);
         if (step_.traits.has_extras) {
+            step_.before_work(output_work * outputs * (fused_up != nullptr ? 2 : 1));
             step_.commands->launch(
                 {KernelName::fused_matmul, type_of(ready.matrix), tile_size_},
                 FusedMatmulArguments{arguments, fused_up != nullptr ? *fused_up : MatmulArguments{},
@@ -171,12 +176,16 @@ public:
             return;
         }
         const bool few = tile_size_ <= 4;
-        step_.commands->launch(
-            {few ? KernelName::matmul_few : KernelName::matmul_many, type_of(ready.matrix), tile_size_},
-            arguments,
-            arguments.tile_count *
-                divide_rounding_up(arguments.matrix.outputs, few ? strip_outputs : tile_outputs),
-            order);
+        const double affordable = std::min<double>(step_.traits.work_at_once / output_work, INT32_MAX / 2);
+        const int piece = std::max(static_cast<int>(affordable) / tile_outputs, 1) * tile_outputs;
+        for (int& first = arguments.first_output; first < outputs; first += piece) {
+            const int count = std::min(piece, outputs - first);
+            step_.before_work(output_work * count);
+            step_.commands->launch(
+                {few ? KernelName::matmul_few : KernelName::matmul_many, type_of(ready.matrix), tile_size_},
+                arguments,
+                arguments.tile_count * divide_rounding_up(count, few ? strip_outputs : tile_outputs), order);
+        }
     }
 
     void gate(const Linear& gate, const Linear* up, Operand& rows, Target target) {

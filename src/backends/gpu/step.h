@@ -26,13 +26,16 @@ struct Step {
     // Told of each launch's multiply-adds beforehand, it may begin new commands.
     std::function<void(double)> before_work = [](double) {};
 
+    // If set, it gives each piece of scratch memory an allocation of its own.
+    std::function<Address(uint64_t bytes)> allocate;
+
     Address value(std::optional<ValueId> id) const { return id ? buffers[plan.values[*id].buffer] : 0; }
 
-    // Scratch memory, until the operation ends.
-    Address take_words(int64_t count) {
+    // Scratch memory, until the operation ends. `most` is what any smaller batch could take in its place.
+    Address take_words(int64_t count, int64_t most = 0) {
         const Address address = scratch + scratch_used;
-        scratch_used += round_up(4 * count, region_alignment);
-        return address;
+        scratch_used += round_up(4 * std::max(count, most), region_alignment);
+        return allocate && count > 0 ? allocate(4 * count) : address;
     }
 
     NormArguments norm(const std::optional<Norm>& norm) const;

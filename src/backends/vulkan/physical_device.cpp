@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "backends/gpu/arguments.h"
+#include "backends/vulkan/drivers.h"
 #include "backends/vulkan/shaders.h"
 #include "base/error.h"
 #include "os/machine.h"
@@ -133,6 +134,17 @@ std::optional<MatrixShape> find_matrices(VkInstance /*instance*/, const Physical
 }
 #endif
 
+bool is_trusted_with_matrices(const PhysicalDevice& device, const Extensions& extensions) {
+    const auto driver = properties_of<VkPhysicalDeviceDriverProperties>(
+        device.handle, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
+    const bool mixed_dots =
+        has(extensions, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME) &&
+        properties_of<VkPhysicalDeviceShaderIntegerDotProductProperties>(
+            device.handle, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES)
+                .integerDotProduct4x8BitPackedMixedSignednessAccelerated == VK_TRUE;
+    return has_sound_matrices(driver.driverID, mixed_dots, device.matrices->subgroup_size);
+}
+
 PhysicalDevice examine(VkInstance instance, VkPhysicalDevice handle) {
     PhysicalDevice device{.handle = handle};
     vkGetPhysicalDeviceProperties(handle, &device.properties);
@@ -152,6 +164,7 @@ PhysicalDevice examine(VkInstance instance, VkPhysicalDevice handle) {
     device.integer_dots = !is_switched_off("dots") && !shader_code("matmul_few_dots").empty() &&
                           take(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
     if (!is_switched_off("matrices")) device.matrices = find_matrices(instance, device, extensions);
+    if (device.matrices && !is_trusted_with_matrices(device, extensions)) device.matrices.reset();
     if (device.matrices) {
         take("VK_KHR_cooperative_matrix");
         take(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);

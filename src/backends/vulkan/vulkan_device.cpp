@@ -41,6 +41,7 @@ VulkanDevice::VulkanDevice(const ModuleOptions& options)
       device_(create_device(physical_)),
       anywhere_(handle(), physical_, 256, gpu::Place::device),
       pipelines_(handle(), physical_) {
+    if (options.checking) traits_.prepare_for_checks();
     vkGetDeviceQueue(handle(), physical_.queue_family, 0, &queue_);
 }
 

@@ -6,7 +6,7 @@
 #include "llm/options.h"
 #include "runtime/placement.h"
 #include "tools/cases/draw_cases.h"
-#include "tools/cases/operation_cases.h"
+#include "tools/cases/gpu_cases.h"
 #include "tools/cases/support_table.h"
 
 namespace taruca {
@@ -29,8 +29,10 @@ void check_operations(const Backend& backend, const std::vector<OperationCase>& 
     int checked = 0;
     int failed = 0;
     fmt::print("{:<29}{:<9}{:<10}{}\n", "operation", "type", "error", "allowed");
-    const auto report = [&](std::string_view operation, TensorType type, double error, double allowed) {
-        const bool passed = error <= allowed;
+    const auto report = [&](std::string_view operation, TensorType type, double error, double allowed,
+                            bool same_bits = true) {
+        if (!same_bits) log_warning("the bits of '{}' depend on the batch", operation);
+        const bool passed = error <= allowed && same_bits;
         fmt::print("{:<29}{:<9}{:<10.1e}{:<9.0e}{}\n", operation, type_info(type).name, error, allowed,
                    passed ? "ok" : "FAILED");
         std::fflush(stdout);  // a driver may hang in the next case
@@ -49,7 +51,10 @@ void check_operations(const Backend& backend, const std::vector<OperationCase>& 
         const double error =
             relative_error(run_case(check, plan, backend, check_chunk, true),
                            run_case(exact, plan, *reference, check_chunk, true), plan.width(plan.result()));
-        report(check.operation, check.type, error, standard.tolerance);
+        const StepsVerdict steps = backend.device_memory() ? check_in_steps(check, plan, backend, *reference)
+                                                           : StepsVerdict{0, true};
+        report(check.operation, check.type, std::max(error, steps.error), standard.tolerance,
+               steps.same_bits);
     }
     if (const std::optional<double> wrong = share_of_wrong_draws(backend)) {
         report("draw", TensorType::f32, *wrong, 0);
@@ -74,13 +79,15 @@ void ops_command(CommandLine& line) {
         fmt::print("{}", support_table());
         return;
     }
+    options.model.checking_gpu = true;
+    const auto backend = make_device(options.model);
     std::vector<OperationCase> cases = operation_cases();
+    if (backend->device_memory()) std::ranges::move(gpu_cases(), std::back_inserter(cases));
     std::erase_if(cases, [&](const OperationCase& one) {
         return fmt::format("{} {}", one.operation, type_info(one.type).name).find(only) == std::string::npos;
     });
     if (cases.empty()) fail_usage("--only is '{}', but no case has that name or type", only);
 
-    const auto backend = make_device(options.model);
     log_info("{}", backend->description());
     check ? check_operations(*backend, cases) : list_operations(cases);
 }

@@ -11,7 +11,7 @@ namespace taruca {
 std::unique_ptr<Backend> make_offload_backend(std::unique_ptr<Backend> gpu, std::unique_ptr<Backend> cpu,
                                               const ModelOptions& options, int trained_context);
 
-// Runs a prompt and a token through one tiny layer, and throws unless the reference gives the same. It is
+// Runs steps of several sizes through one tiny layer, and throws unless the reference gives the same. It is
 // there to catch a broken driver; `taruca ops --check` is the full comparison.
 void require_agreement_with_reference(const Backend& backend);
 

@@ -87,6 +87,11 @@ bool can_run_case(const Plan& plan, const Backend& backend) {
 
 std::vector<float> run_case(const OperationCase& check, const Plan& plan, const Backend& backend, int chunk,
                             bool together) {
+    return run_case(check, plan, backend, std::span(&chunk, 1), together);
+}
+
+std::vector<float> run_case(const OperationCase& check, const Plan& plan, const Backend& backend,
+                            std::span<const int> chunks, bool together) {
     const std::vector<int>& lengths = check.sequence_lengths;
     const int count = static_cast<int>(lengths.size());
     std::vector<int> first_rows(count + 1);
@@ -99,7 +104,8 @@ std::vector<float> run_case(const OperationCase& check, const Plan& plan, const 
     std::vector<float> embeddings;
     if (check.given_rows) embeddings = read_floats(RandomTensors().normal({first_rows.back() + 64}, 0, 1));
 
-    const int max_rows = std::min(std::max(chunk, check.source_length) * count, first_rows.back());
+    const int max_rows =
+        std::min(std::max(std::ranges::max(chunks), check.source_length) * count, first_rows.back());
     ByKind<int> pages;
     for (const PageKind kind : page_kinds)
         pages[kind] = (kind == PageKind::state ? state_pages : max_pages) * count;
@@ -109,6 +115,8 @@ std::vector<float> run_case(const OperationCase& check, const Plan& plan, const 
     const std::optional<Hidden>& hidden = plan.passes.front().hidden;
     std::vector<float> results(first_rows.back() * width * (hidden ? 2 : 1));
     for (int done = 0; done < first_rows.back();) {
+        const int chunk = chunks.front();
+        if (chunks.size() > 1) chunks = chunks.subspan(1);
         Batch batch{.sequences = std::vector<SequenceView>(count)};
         for (int number = 0; number < count && (together || batch.rows.empty()); ++number) {
             const int own = sequences[number].done();

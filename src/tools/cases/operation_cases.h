@@ -48,6 +48,10 @@ Standard standard_for(const Plan& plan, TensorType type, const Backend& backend)
 std::vector<float> run_case(const OperationCase& check, const Plan& plan, const Backend& backend, int chunk,
                             bool together);
 
+// The same, with a chunk for each step. The last is repeated.
+std::vector<float> run_case(const OperationCase& check, const Plan& plan, const Backend& backend,
+                            std::span<const int> chunks, bool together);
+
 // The largest difference in any row, over that row's largest expected value. NaN gives infinity.
 double relative_error(std::span<const float> actual, std::span<const float> expected, int width);
 

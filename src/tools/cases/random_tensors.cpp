@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "tensor/blocks.h"
 #include "tensor/quantize.h"
 #include "tensor/scheme.h"
 
@@ -26,6 +27,15 @@ std::vector<std::byte> filled(TensorType type, std::vector<std::byte> block, std
         if (!has_moderate_values(type, block)) byte = original;
     }
     return block;
+}
+
+bool has_subnormal_scales(TensorType type, std::span<const std::byte> bytes) {
+    Block block{};
+    with_type(type, [&]<TensorType known>() {
+        if constexpr (is_quantized(known)) read_block<known>(bytes.data(), 0, block);
+    });
+    const int exponent_bits = scheme_of(type).scale_format == ScaleFormat::e4m3 ? 0x78 : 0x7C00;
+    return ((block.scale | block.offset) & exponent_bits) == 0;
 }
 
 }  // namespace
@@ -64,6 +74,17 @@ Tensor RandomTensors::weights(TensorType type, std::vector<int64_t> shape) {
         }
     }
     return tensor_from_bytes("random", type, std::move(shape), std::move(bytes));
+}
+
+Tensor RandomTensors::subnormal_weights(TensorType type, std::vector<int64_t> shape) {
+    if (!is_quantized(type)) return converted(normal(std::move(shape), 0, 1e-5F), type);
+    std::vector<std::byte> bytes;
+    std::vector<std::byte> block(type_info(type).block_bytes);
+    for (const Tensor outline{"", type, shape}; std::ssize(bytes) < static_cast<int64_t>(outline.bytes());) {
+        for (std::byte& byte : block) byte = static_cast<std::byte>(generator_());
+        if (has_subnormal_scales(type, block)) bytes.insert(bytes.end(), block.begin(), block.end());
+    }
+    return tensor_from_bytes("subnormal", type, std::move(shape), std::move(bytes));
 }
 
 Tensor RandomTensors::normal(std::vector<int64_t> shape, float mean, float deviation) {

@@ -12,6 +12,9 @@ public:
     // Every bit of a quantized block is random. The first rows repeat blocks of extreme codes.
     Tensor weights(TensorType type, std::vector<int64_t> shape);
 
+    // F16 weights, or blocks whose scales and offsets, are all too small to be normal numbers.
+    Tensor subnormal_weights(TensorType type, std::vector<int64_t> shape);
+
     Tensor normal(std::vector<int64_t> shape, float mean, float deviation);
 
     // Rows that come out of rounding to 8 bits as whole levels, so that a quantized matmul can be held to

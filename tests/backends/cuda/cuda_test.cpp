@@ -20,6 +20,7 @@
 #include "support/support.h"
 #include "tools/cases/case_builder.h"
 #include "tools/cases/draw_cases.h"
+#include "tools/cases/gpu_cases.h"
 #include "tools/strided_plan.h"
 
 namespace taruca {
@@ -295,34 +296,11 @@ TEST_F(Cuda, AttentionIgnoresWhatAReusedPageHeld) {
     }
 }
 
-// Each size has a kernel of its own.
-TEST_F(Cuda, RoutersAndRecurrencesTakeTheirLargestSizes) {
-    for (const int experts : {384, 1024}) {
-        cases::CaseBuilder builder;
-        const Route route{.logits = builder.normal_inputs(experts),
-                          .renormalize = true,
-                          .choices = builder.plan.add_value(8),
-                          .weights = builder.plan.add_value(8),
-                          .bias = builder.vector(experts, 0, 0.01F),
-                          .groups = {{8, 3}}};
-        builder.append(route);
-        EXPECT_LE(error_of(builder.finish(route.weights), Rows(2)), operation_tolerance);
+TEST_F(Cuda, TheCasesForGpusAgreeWithTheReference) {
+    for (const OperationCase& check : gpu_cases()) {
+        SCOPED_TRACE(fmt::format("{}, {}", check.operation, type_info(check.type).name));
+        checked_results(check, check.build(), 77);
     }
-    cases::CaseBuilder builder;
-    const Scan scan{.queries = builder.normal_inputs(512),
-                    .keys = builder.normal_inputs(512),
-                    .values = builder.normal_inputs(9),
-                    .steps = builder.normal_inputs(1),
-                    .rates = builder.vector(1, -0.5F, 0.01F),
-                    .state = builder.plan.states.add({1, 512, 9}),
-                    .output = builder.plan.add_value(9)};
-    builder.append(Convolve{scan.keys,
-                            builder.vector(32 * 512, 0, 0.3F),
-                            {},
-                            Function::silu,
-                            builder.plan.states.add({1, 31, 512})});
-    builder.append(scan);
-    EXPECT_LE(error_of(builder.finish(scan.output), Rows(35)), operation_tolerance);
 }
 
 TEST_F(Cuda, DecodingALayerTakesSixKernelsAndOneMoreToMergeSegments) {

@@ -3,6 +3,7 @@
 //     MOCK_CUDA_MAJOR    the card's compute capability, if not 8
 //     MOCK_CUDA_MEMORY   allocations fail beyond this many bytes in all
 //     MOCK_CUDA_KERNELS  the next kernel after so many breaks the device
+//     MOCK_CUDA_LIST     if 1, no kernel runs, and the address of each that is loaded goes to stderr
 #include <cuda_runtime_api.h>
 
 #include <cstdio>
@@ -75,6 +76,7 @@ cudaError_t finish() {
 Work kernel(const void* entry, dim3 grid, dim3 block, void** arguments, size_t shared_bytes) {
     return [=, argument = arguments[0]] {
         if (card.kernels++ == setting("MOCK_CUDA_KERNELS", -1)) taruca::fail("the fault that was asked for");
+        if (setting("MOCK_CUDA_LIST", 0) == 1) return;
         if (shared_bytes > card.shared_limits[entry])
             taruca::fail("a kernel has not asked for its shared memory");
         emulator::run(
@@ -201,6 +203,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*
     return call([&] { *attributes = {}; });
 }
 cudaError_t cudaFuncSetAttribute(const void* entry, cudaFuncAttribute /*attribute*/, int value) {
+    if (setting("MOCK_CUDA_LIST", 0) == 1) std::fprintf(stderr, "mock CUDA loads %p\n", entry);
     return call([&] { card.shared_limits[entry] = value; });
 }
 cudaError_t cudaLaunchKernel(const void* entry, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,

@@ -7,6 +7,7 @@
 
 #include "backends/page_end_check.h"
 #include "backends/reference/reference_backend.h"
+#include "backends/vulkan/drivers.h"
 #include "runtime/devices.h"
 #include "support/support.h"
 #include "tools/cases/case_builder.h"
@@ -221,6 +222,14 @@ TEST_F(Vulkan, ClocksEveryOperation) {
             EXPECT_GT(executor->operation_seconds()[index], 0);
         }
     }
+}
+
+TEST(VulkanDrivers, OnlySoundOnesUseCooperativeMatrices) {
+    EXPECT_TRUE(vulkan::has_sound_matrices(VK_DRIVER_ID_MESA_RADV, true, 32));
+    EXPECT_TRUE(vulkan::has_sound_matrices(VK_DRIVER_ID_AMD_PROPRIETARY, true, 32));
+    EXPECT_FALSE(vulkan::has_sound_matrices(VK_DRIVER_ID_AMD_PROPRIETARY, false, 32));
+    EXPECT_FALSE(vulkan::has_sound_matrices(VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA, true, 8));
+    EXPECT_FALSE(vulkan::has_sound_matrices(VK_DRIVER_ID_QUALCOMM_PROPRIETARY, true, 64));
 }
 
 TEST_F(Vulkan, RefusesWhatItsKernelsCannotHold) {

@@ -38,5 +38,5 @@ vec4 read_quad(CachePart part, Slot slot, int quad) {
     const ivec4 levels = cache_type == type_q8_0
                              ? ivec4(word) << ivec4(24, 16, 8, 0) >> 24
                              : (ivec4(word >> (quad & 1) * 4) >> ivec4(0, 8, 16, 24) & 15) - 8;
-    return vec4(levels) * unpackHalf2x16(uint(scale_of(part, slot, quad >> 3).at[0])).x;
+    return vec4(levels) * from_halves(uint(scale_of(part, slot, quad >> 3).at[0])).x;
 }

@@ -52,6 +52,13 @@ int divide_rounding_up(int value, int divisor) {
     return (value + divisor - 1) / divisor;
 }
 
+// unpackHalf2x16() may take a subnormal half for zero, and many of a real model's scales are that small.
+vec2 from_halves(uint pair) {
+    const uvec2 bits = uvec2(pair, pair >> 16);
+    const vec2 subnormal = vec2(bits & 0x3FFu) * uintBitsToFloat(bits << 16 & 0x80000000u | 103u << 23);
+    return mix(unpackHalf2x16(pair), subnormal, equal(bits & 0x7C00u, uvec2(0)));
+}
+
 // Line `line` of an array of floats. The whole may be larger than an int can count.
 Floats line_of(Address address, int line, int stride) {
     return Floats(address + Address(uint(line)) * Address(uint(4 * stride)));

@@ -98,8 +98,8 @@ uvec4 levels_of(uvec4 codes) {
     if (levels_0 == 0) return zero == 0 ? codes : (codes + (128 - zero) * 0x01010101u) ^ 0x80808080u;
     uvec4 levels = uvec4(0);
     [[unroll]] for (int word = 0; word < 4; ++word) {
-        [[unroll]] for (int place = 0; place < 4; ++place)
-            levels[word] |= level_table[field(codes[word], place, 8)] << (8 * place);
+        [[unroll]] for (int place = 0; place < 4; ++place) levels[word] |=
+            level_table[field(codes[word], place, 8)] << (8 * place);
     }
     return levels;
 }
@@ -108,11 +108,11 @@ uvec4 levels_of(uvec4 codes) {
 vec4 factors_of(uint scales, uint sub_scales) {
     precise vec4 factors;
     if (scale_format == 0) {
-        factors = unpackHalf2x16(scales).xyxy * vec2(unit, 1).xyxy;
+        factors = from_halves(scales).xyxy * vec2(unit, 1).xyxy;
     } else if (scale_format == 1) {
         factors = vec4(uintBitsToFloat(max(field(scales, 0, 8) << 23, 1u << 22)) * unit);
     } else {
-        factors = unpackHalf2x16(field(scales, 0, 8) << 7 | field(scales, 1, 8) << 23).xxyy * (256 * unit);
+        factors = from_halves(field(scales, 0, 8) << 7 | field(scales, 1, 8) << 23).xxyy * (256 * unit);
     }
     if (sub_scale_bits > 0) {
         const int fields = has_offset ? 2 : 1;
@@ -128,7 +128,7 @@ vec4 factors_of(uint scales, uint sub_scales) {
 
 uvec4 widen(uvec2 pairs) {
     if (number_format == format_bf16) return uvec4(pairs << 16, pairs & 0xFFFF0000u).xzyw;
-    return floatBitsToUint(vec4(unpackHalf2x16(pairs.x), unpackHalf2x16(pairs.y)));
+    return floatBitsToUint(vec4(from_halves(pairs.x), from_halves(pairs.y)));
 }
 
 Group unpack_weights(Matrix matrix, WeightRow row, int group) {

@@ -1,0 +1,114 @@
+#include "tools/cases/gpu_cases.h"
+
+#include <numeric>
+
+#include "backends/gpu/support.h"
+#include "tensor/scheme.h"
+#include "tools/cases/case_builder.h"
+
+namespace taruca {
+namespace {
+
+using cases::CaseBuilder;
+
+Plan faint_projection(TensorType type) {
+    constexpr int width = 512;
+    CaseBuilder builder;
+    const int block = is_quantized(type) ? scheme_of(type).block_values : 16;
+    const ValueId input = builder.embed(builder.random.exact_inputs(width, cases::vocabulary, block));
+    const ValueId output = builder.plan.add_value(24);
+    const MatrixId matrix = builder.plan.matrices.add(builder.random.subnormal_weights(type, {width, 24}));
+    builder.append(Project{{input}, {{{matrix}, output}}});
+    return builder.finish(output);
+}
+
+// As the queries and values of q4_k_m and q5_k_m are.
+Plan projection_beside_q6_k(TensorType type) {
+    CaseBuilder builder;
+    Project project{{builder.embed(builder.random.exact_inputs(1280, cases::vocabulary, 256))}};
+    for (const TensorType own : {type, TensorType::q6_k}) {
+        project.projections.push_back({{builder.plan.matrices.add(builder.random.weights(own, {1280, 24}))},
+                                       builder.plan.add_value(24)});
+    }
+    builder.append(project);
+    return builder.finish(builder.side_by_side(project.projections[0].output, project.projections[1].output));
+}
+
+// So many queries that a workgroup takes all their segments. Quantized values get subnormal scales.
+Plan attention_of_many_heads(TensorType type) {
+    constexpr int heads = 40;
+    constexpr int size = 32;
+    CaseBuilder builder;
+    const PrepareAttention prepare{.queries = builder.normal_inputs(heads * size),
+                                   .keys = builder.normal_inputs(size),
+                                   .values = builder.normal_inputs(size, is_quantized(type) ? 1e-4F : 1),
+                                   .cache = builder.plan.caches.add({1, size, size})};
+    const ValueId output = builder.plan.add_value(heads * size);
+    builder.append(prepare);
+    builder.append(Attend{prepare.queries, prepare.cache, 0.2F, output});
+    return builder.finish(output);
+}
+
+Plan large_router(int experts) {
+    CaseBuilder builder;
+    const Route route{.logits = builder.normal_inputs(experts),
+                      .renormalize = true,
+                      .choices = builder.plan.add_value(8),
+                      .weights = builder.plan.add_value(8),
+                      .bias = builder.vector(experts, 0, 0.01F),
+                      .groups = {{8, 3}}};
+    builder.append(route);
+    return builder.finish(route.weights);
+}
+
+Plan largest_recurrence() {
+    constexpr int key_size = gpu::max_scan_key;
+    CaseBuilder builder;
+    const Scan scan{.queries = builder.normal_inputs(key_size),
+                    .keys = builder.normal_inputs(key_size),
+                    .values = builder.normal_inputs(9),
+                    .steps = builder.normal_inputs(1),
+                    .rates = builder.vector(1, -0.5F, 0.01F),
+                    .state = builder.plan.states.add({1, key_size, 9}),
+                    .output = builder.plan.add_value(9)};
+    builder.append(Convolve{scan.keys,
+                            builder.vector(gpu::max_taps * key_size, 0, 0.3F),
+                            {},
+                            Function::silu,
+                            builder.plan.states.add({1, gpu::max_taps - 1, key_size})});
+    builder.append(scan);
+    return builder.finish(scan.output);
+}
+
+}  // namespace
+
+std::vector<OperationCase> gpu_cases() {
+    using enum TensorType;
+    std::vector<OperationCase> all;
+    for (const TypeInfo& info : tensor_types) {
+        const TensorType type = info.type;
+        if (type == f16 || (is_quantized(type) && scheme_of(type).scale_format != ScaleFormat::e8m0))
+            all.push_back({"project, subnormal", type, [=] { return faint_projection(type); }, {3}});
+    }
+    for (const TensorType type : {q4_k, q5_k})
+        all.push_back({"project beside q6_k", type, [=] { return projection_beside_q6_k(type); }, {1}});
+    for (const TensorType type : {f32, f16, q8_0, q4_0})
+        all.push_back({"attend, many heads", type, [=] { return attention_of_many_heads(type); }, {3}});
+    all.push_back({"route, 384 experts", f32, [] { return large_router(384); }, {2}});
+    all.push_back({"route, most experts", f32, [] { return large_router(gpu::max_experts); }, {2}});
+    all.push_back({"scan, longest keys", f32, largest_recurrence, {35}});
+    return all;
+}
+
+StepsVerdict check_in_steps(OperationCase check, const Plan& plan, const Backend& backend,
+                            const Backend& reference) {
+    constexpr std::array steps{1, 3, 24, 104, 3, 1};
+    const int rows = std::reduce(steps.begin(), steps.end(), std::max(check.source_length - 1, 0));
+    check.sequence_lengths = {rows};
+    const std::vector<float> found = run_case(check, plan, backend, steps, true);
+    const std::vector<float> whole = run_case(check, plan, backend, rows, true);
+    return {relative_error(found, run_case(check, plan, reference, rows, true), plan.width(plan.result())),
+            std::ranges::equal(std::as_bytes(std::span(found)), std::as_bytes(std::span(whole)))};
+}
+
+}  // namespace taruca
