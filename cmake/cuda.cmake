@@ -1,6 +1,6 @@
 # The CUDA module, libtaruca-cuda.so, and the tests that run its kernels on the host.
 option(TARUCA_CUDA "Build and install the CUDA back end with the rest" OFF)
-set(TARUCA_CUDA_ARCHITECTURES 80 CACHE STRING "The cards to compile for, such as 86;89. The driver adapts it to later ones")
+set(TARUCA_CUDA_ARCHITECTURES "80;86;89;90;120" CACHE STRING "The cards to compile for. The driver adapts the last to later ones")
 set(cuda_kernels ${PROJECT_SOURCE_DIR}/src/backends/cuda/kernels/kernels.cpp)
 
 if(TARUCA_TESTS)
@@ -26,7 +26,7 @@ if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
 endif()
 
 # nvcc compiles this one file, and is called directly: CMake 3.25 cannot ask it for C++20. The host's flags say
-# why nothing may be fused. A card that is newer than nvcc gets sm_80's code, for its driver to adapt.
+# why nothing may be fused. A card that is newer than nvcc gets earlier code, for its driver to adapt.
 set(nvcc_flags --x=cu -std=c++20 -O2 --fmad=false --expt-relaxed-constexpr --threads 0 -Xcompiler=-fPIC)
 if(TARUCA_WARNINGS_AS_ERRORS)
     list(APPEND nvcc_flags --Werror=all-warnings)
@@ -36,8 +36,12 @@ foreach(card IN LISTS TARUCA_CUDA_ARCHITECTURES)
     if(NOT known_cards MATCHES "sm_${card}\n")
         set(card 80)
     endif()
-    list(APPEND nvcc_flags -gencode=arch=compute_${card},code=sm_${card} -gencode=arch=compute_${card},code=compute_${card})
+    list(APPEND cards ${card})
+    list(APPEND nvcc_flags -gencode=arch=compute_${card},code=sm_${card})
 endforeach()
+list(SORT cards COMPARE NATURAL)
+list(POP_BACK cards newest)
+list(APPEND nvcc_flags -gencode=arch=compute_${newest},code=compute_${newest} -Xfatbin=-compress-all)
 list(REMOVE_DUPLICATES nvcc_flags)
 set(cuda_object ${PROJECT_BINARY_DIR}/cuda_kernels.o)
 add_custom_command(OUTPUT ${cuda_object} DEPENDS ${cuda_kernels} DEPFILE ${cuda_object}.d VERBATIM

@@ -78,6 +78,16 @@ def test_replayed_graphs_give_the_bits_of_one_step(on_card, logits, llama):
         assert logits(on_card, *flags, "--chunk", chunk).tobytes() == whole.tobytes()
 
 
+@needs_the_mock
+def test_kernels_overlap_from_sm_90_on_unless_that_is_turned_off(on_card, llama, tmp_path):
+    def overlaps(**env):
+        command = ["logits", llama, "--tokens", "1,2,3", "--chunk", 1, "-o", tmp_path / "out.npy"]
+        return set(re.findall(r"overlaps in a (\w+)", on_card(*command, env=env).stderr))
+
+    assert overlaps(MOCK_CUDA_MAJOR="9") == {"stream", "graph"}
+    assert overlaps(MOCK_CUDA_MAJOR="9", TARUCA_CUDA_WITHOUT="overlap") == overlaps() == set()
+
+
 def test_graphs_are_clocked_by_operation(on_card, llama):
     report = on_card("bench", llama, "g3", "-r", 1, "--profile", "--no-ceilings").stdout
     (row,) = (line for line in report.splitlines() if "gated_project" in line)

@@ -1,6 +1,7 @@
 #include "backends/cuda/cuda_commands.h"
 
 #include <bit>
+#include <utility>
 
 #include "backends/cuda/command_list.h"
 
@@ -25,12 +26,19 @@ void* argument_of(const Launch& launch) {
 struct StreamWriter {
     CudaDevice& device;
 
-    void add(const Launch& launch) const {
+    void add(const Launch& launch, bool overlaps) const {
         device.prepare(launch.entry);
         void* argument = argument_of(launch);
-        check(cudaLaunchKernel(launch.entry, dim3(launch.blocks), dim3(launch.threads), &argument,
-                               launch.shared_bytes, device.stream()),
-              "launch a kernel");
+        cudaLaunchAttribute early{};
+        early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        early.val.programmaticStreamSerializationAllowed = 1;
+        const cudaLaunchConfig_t config{.gridDim = dim3(launch.blocks),
+                                        .blockDim = dim3(launch.threads),
+                                        .dynamicSmemBytes = static_cast<size_t>(launch.shared_bytes),
+                                        .stream = device.stream(),
+                                        .attrs = &early,
+                                        .numAttrs = overlaps ? 1U : 0U};
+        check(cudaLaunchKernelExC(&config, launch.entry, &argument), "launch a kernel");
     }
 
     void add(const Copy& copy) const {
@@ -52,14 +60,18 @@ public:
         graph_.reset(graph);
     }
 
-    void add(const Launch& launch) {
+    void add(const Launch& launch, bool overlaps) {
         void* argument = argument_of(launch);
         const cudaKernelNodeParams parameters{.func = const_cast<void*>(launch.entry),
                                               .gridDim = dim3(launch.blocks),
                                               .blockDim = dim3(launch.threads),
                                               .sharedMemBytes = static_cast<unsigned>(launch.shared_bytes),
                                               .kernelParams = &argument};
+        // Earlier toolkits have no such edges.
+        cudaGraphNode_t earlier =
+            overlaps && CUDART_VERSION >= 12030 ? std::exchange(last_, nullptr) : nullptr;
         add_node(cudaGraphAddKernelNode, &parameters);
+        if (earlier != nullptr) overlap_last_with(earlier);
     }
 
     void add(const Copy& copy) {
@@ -76,6 +88,19 @@ public:
     }
 
 private:
+    void overlap_last_with([[maybe_unused]] cudaGraphNode_t earlier) {
+#if CUDART_VERSION >= 12030
+        cudaGraphEdgeData edge{};
+        edge.from_port = cudaGraphKernelNodePortProgrammatic;
+        edge.type = cudaGraphDependencyTypeProgrammatic;
+#if CUDART_VERSION >= 13000
+        check(cudaGraphAddDependencies(graph_.get(), &earlier, &last_, &edge, 1), "add to a graph");
+#else
+        check(cudaGraphAddDependencies_v2(graph_.get(), &earlier, &last_, &edge, 1), "add to a graph");
+#endif
+#endif
+    }
+
     void add_node(const auto& function, const auto&... arguments) {
         cudaGraphNode_t node = nullptr;
         const bool first = last_ == nullptr;
@@ -136,15 +161,17 @@ public:
 
 private:
     void write_to(auto& writer) {
+        bool after_kernel = false;
         for (size_t mark = 0; const Command& command : commands()) {
             if (const auto* launch = std::get_if<Launch>(&command)) {
-                writer.add(*launch);
+                writer.add(*launch, after_kernel && device_.overlaps_kernels());
             } else if (const auto* transfer = std::get_if<Copy>(&command)) {
                 writer.add(*transfer);
             } else {
                 if (mark == marks_.size()) marks_.push_back(make_event(cudaEventDefault));
                 writer.add(marks_[mark++].get());
             }
+            after_kernel = std::holds_alternative<Launch>(command);
         }
     }
 

@@ -7,6 +7,7 @@
 #include "backends/gpu/gpu_backend.h"
 #include "base/error.h"
 #include "base/units.h"
+#include "os/system.h"
 
 namespace taruca::cuda {
 namespace {
@@ -85,8 +86,13 @@ CudaDevice::CudaDevice(const ModuleOptions& options) : number_(choose_card(optio
     if (options.checking) traits_.prepare_for_checks();
     // A module that has no code for this card should say so before a model is loaded.
     const gpu::KeepArguments nothing{};
-    prepare(
-        plan_launch({gpu::KernelName::keep_rows}, std::as_bytes(std::span(&nothing, 1)), 1, nullptr)->entry);
+    const void* const entry =
+        plan_launch({gpu::KernelName::keep_rows}, std::as_bytes(std::span(&nothing, 1)), 1, nullptr)->entry;
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, entry), "load a kernel");
+    // Code that was compiled for an earlier card does not wait for the kernel before it.
+    overlaps_kernels_ =
+        attributes.ptxVersion >= 90 && environment_variable("TARUCA_CUDA_WITHOUT") != "overlap";
 }
 
 void CudaDevice::make_current() const {

@@ -27,10 +27,14 @@ public:
     // Loads a kernel, and lets it have more shared memory than the default.
     void prepare(const void* entry);
 
+    // Whether a kernel may start while the one before it runs: programmatic dependent launch.
+    bool overlaps_kernels() const { return overlaps_kernels_; }
+
 private:
     int number_;
     Stream stream_;
     gpu::DeviceTraits traits_{};
+    bool overlaps_kernels_ = false;
     std::mutex mutex_;
     std::set<const void*> prepared_;
 };

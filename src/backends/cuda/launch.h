@@ -10,7 +10,7 @@ namespace taruca::cuda {
 // What every card from sm_80 up lets a block have, static and dynamic together.
 constexpr int max_shared_bytes = 99 << 10;
 
-// One grid, ready for cudaLaunchKernel(), or for the emulator.
+// One grid, ready for CUDA's runtime, or for the emulator.
 struct Launch {
     const void* entry;
     int threads;

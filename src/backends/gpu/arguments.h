@@ -309,6 +309,8 @@ struct AttendArguments {
     Address distance_bias;
     Address partials;  // [rows][heads][wave_size]{values[value_size], largest score, sum of weights}
     Address totals;    // [rows][heads]{largest score, sum of weights}, between waves
+    // Only with extras: int[runs][cache_heads], all 0. The last workgroup to arrive then stands for `merge`.
+    Address arrivals;
     CachePart keys;
     CachePart values;
     int heads;

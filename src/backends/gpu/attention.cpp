@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "backends/gpu/extras.h"
 #include "backends/gpu/step.h"
 
 namespace taruca::gpu {
@@ -8,6 +9,9 @@ namespace {
 // With fewer workgroups than this, a large GPU would idle, so each segment gets one of its own.
 constexpr int64_t ample_workgroups = 256;
 constexpr int64_t partial_floats = 4 << 20;
+static_assert(ample_workgroups <= arrival_counts);
+// Beyond so many segments, one workgroup would take longer to merge them than a launch does.
+constexpr int max_merged_in_place = 64;
 
 HeadArguments heads_of(const Step& step, ValueId value, int size, int mixed_size) {
     const int mixed = is_quantized(step.layout.type()) ? mixed_size & -mixed_size : 0;
@@ -151,13 +155,15 @@ void record(Step& step, const Attend& attend) {
     } else {
         arguments.partials = partials;
         arguments.totals = totals;
+        if (run_queries <= 8 && segments <= std::min(wave, max_merged_in_place))
+            arguments.arrivals = step.tables.arrivals;
         for (int first = 0; first < segments; first += wave) {
             arguments.wave_first = first;
             arguments.wave_size = std::min(wave, segments - first);
             arguments.last_wave = first + wave >= segments;
             step.before_work(arguments.wave_size * segment_work);
             step.commands->launch(kernel, arguments, workgroups * arguments.wave_size);
-            step.commands->launch({KernelName::merge}, arguments, queries);
+            if (arguments.arrivals == 0) step.commands->launch({KernelName::merge}, arguments, queries);
         }
     }
     if (is_quantized(step.layout.type()))

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "backends/gpu/extras.h"
 #include "base/units.h"
 
 namespace taruca::gpu {
@@ -25,12 +26,17 @@ BatchTables largest_tables(const Plan& plan, int rows, int output_rows) {
 }
 
 TableWriter::TableWriter(Device& device, const Plan& plan, DevicePages& pages)
-    : plan_(plan), pages_(pages), adapter_count_(adapter_count(plan)), mirror_(device) {}
+    : plan_(plan),
+      pages_(pages),
+      adapter_count_(adapter_count(plan)),
+      arrivals_(device.traits().has_extras ? arrival_counts : 0),
+      mirror_(device) {}
 
 BatchTables TableWriter::write(const Batch& batch) {
     BatchTables tables;
     mirror_.fill([&] {
         tables = {.pass = batch.pass, .adapters = std::vector<bool>(adapter_count_)};
+        tables.arrivals = mirror_.add(arrivals_);
         for (const Rope& rope : plan_.ropes) tables.rotations.push_back(add_rotations(rope, batch));
         std::vector<RowEntry> entries = add_sequences(batch, tables);
         tables.all = add_rows(batch, entries);

@@ -28,6 +28,7 @@ struct BatchTables {
     std::vector<bool> adapters;      // by AdapterId: whether any row uses it
     int segments = 0;                // up to the last index that any row sees
     int segments_ahead = 0;          // the most that a row sees beyond its own index
+    Address arrivals = 0;            // see AttendArguments
     Mirror::Extent extent{};
 
     bool operator==(const BatchTables&) const = default;
@@ -56,6 +57,7 @@ private:
     const Plan& plan_;
     DevicePages& pages_;
     int adapter_count_;
+    std::vector<int> arrivals_;
     Mirror mirror_;
 };
 

@@ -63,6 +63,7 @@ enum class KernelName {
     draw,           // DrawArguments
     // Only with DeviceTraits::has_extras. See extras.h.
     fused_matmul,  // FusedMatmulArguments; the matrix's type, and the most items in a tile
+    sum_slices,    // FusedMatmulArguments
     sample,        // SampleArguments
 };
 

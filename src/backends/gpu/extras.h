@@ -1,9 +1,31 @@
 #pragma once
 
 #include "backends/gpu/arguments.h"
+#include "tensor/scheme.h"
 
 // What the kernels of a device with DeviceTraits::has_extras are given, beside those of arguments.h.
 namespace taruca::gpu {
+
+// Such a device keeps a matmul's inputs in chunks of eight groups, with their factors among their words. It
+// rounds those of 16-bit weights to the same type, and InputArguments::block then has one of these values.
+constexpr int chunk_groups = 8;
+constexpr int halves_block = -1;
+constexpr int bfloats_block = -2;
+
+constexpr int fused_input_block(TensorType type) {
+    if (is_quantized(type)) return scheme_of(type).block_values;
+    if (type == TensorType::f32) return 0;
+    return type == TensorType::f16 ? halves_block : bfloats_block;
+}
+
+constexpr int input_chunk_bytes(int block) {
+    return block < 0 ? 192 : 320;
+}
+
+// Of one item.
+constexpr int input_bytes(int groups, int block) {
+    return (groups + chunk_groups - 1) / chunk_groups * input_chunk_bytes(block);
+}
 
 // A matmul that takes in the launches before it. It is launched with a workgroup for each tile, and cuts
 // the outputs as it likes.
@@ -11,12 +33,27 @@ struct FusedMatmulArguments {
     MatmulArguments matmul;
     MatmulArguments up;     // if `gated`, stands for matmul.ups: a matrix of the same type and shape
     InputArguments inputs;  // if `prepares`, stands for matmul.words and factors; a tile is then one item
+    // [slices][rows][pairs][16]. If given, a workgroup takes one slice of the summed axis, and sum_slices
+    // follows, with a workgroup for each row.
+    Address partials;
     bool gated;
     bool prepares;
 };
 constexpr int few_fused_items = 8;  // the most in a tile, of the kernel that is bound by reading weights
 constexpr int many_fused_items = 64;
-constexpr int max_prepared_groups = 896;  // which a workgroup keeps in shared memory
+constexpr int many_fused_pairs = 8;  // in a workgroup of the other
+constexpr int fused_slices = 4;
+constexpr int pair_outputs = 2 * strip_outputs;
+constexpr int max_prepared_bytes = 35 << 10;  // which a workgroup keeps in shared memory
+
+// Of strips: two of one matrix, or one of the gate and one of `up`.
+constexpr int fused_pairs(const FusedMatmulArguments& the) {
+    const int columns = the.gated ? strip_outputs : pair_outputs;
+    return (the.matmul.matrix.outputs + columns - 1) / columns;
+}
+
+// AttendArguments::arrivals has this many counts.
+constexpr int arrival_counts = 256;
 
 // A draw with a temperature.
 struct SampleEntry {

@@ -1,4 +1,5 @@
 #include <map>
+#include <utility>
 
 #include "backends/gpu/extras.h"
 #include "backends/gpu/step.h"
@@ -6,6 +7,9 @@
 
 namespace taruca::gpu {
 namespace {
+
+// With fewer workgroups than this, a large GPU would idle, so each slice of a fused matmul gets its own.
+constexpr int ample_fused_workgroups = 128;
 
 // Floats that matmuls read. They are prepared once for each form that the matrices want.
 class Operand {
@@ -30,20 +34,21 @@ public:
 
     // Its words are 0 if that is left to a fused matmul.
     const InputArguments& prepared_for(Step& step, TensorType type) {
-        const int block = is_quantized(type) ? scheme_of(type).block_values : 0;
+        const bool extras = step.traits.has_extras;
+        const int block = extras || is_quantized(type) ? fused_input_block(type) : 0;
         const auto groups = static_cast<int>(divide_rounding_up(width_, group_values(type)));
         const auto [place, is_new] = forms_.try_emplace(
             block, InputArguments{source_, source_, 0, norm_, stride_, width_, groups, block});
         InputArguments& form = place->second;
-        if (!is_new ||
-            (in_place_ && block == 0 && norm_.size == 0 && stride_ == 8 * groups && stride_ == width_))
-            return form;
-        if (step.traits.has_extras && step.rows.count == 1 && in_place_ && groups <= max_prepared_groups) {
+        const bool usable_as_it_is = !extras && in_place_ && block == 0 && norm_.size == 0 &&
+                                     stride_ == 8 * groups && stride_ == width_;
+        if (!is_new || usable_as_it_is) return form;
+        if (extras && step.rows.count == 1 && in_place_ && input_bytes(groups, block) <= max_prepared_bytes) {
             form.words = 0;
             return form;
         }
-        form.words = step.take_words(count_ * groups * 8);
-        if (block > 0) form.factors = step.take_words(count_ * groups * 4);
+        form.words = step.take_words(count_ * (extras ? input_bytes(groups, block) / 4 : groups * 8));
+        if (block > 0 && !extras) form.factors = step.take_words(count_ * groups * 4);
         step.commands->launch({KernelName::inputs}, form,
                               count_ * workgroups_for(divide_rounding_up(width_, 16)));
         return form;
@@ -81,9 +86,10 @@ ActivationArguments arguments_of(const Activation* activation) {
 
 // Both kernels and all sizes give the same bits, so this is a matter of speed alone.
 int tile_size_for(const Step& step, int64_t items, int max_for_few) {
-    // Its tiles of few items are twice as large, and on tensor cores.
-    if (step.traits.has_extras)
-        return items <= 3 * max_for_few ? std::min(step.rows.count, few_fused_items) : many_fused_items;
+    if (step.traits.has_extras) {
+        if (2 * items <= max_for_few) return std::min(step.rows.count, few_fused_items);
+        return items <= 2 * max_for_few ? many_fused_items / 2 : many_fused_items;
+    }
     if (items <= max_for_few) return items == 1 ? 1 : 4;
     return items <= 96 ? 32 : 64;
 }
@@ -94,11 +100,13 @@ public:
     explicit Matmuls(Step& step, int heads = 1)
         : step_(step),
           common_{.rows = step.rows.rows, .row_count = step.rows.count, .items_per_row = heads},
-          tile_size_(tile_size_for(step, step.rows.count, 16)) {
+          tile_size_(tile_size_for(step, step.rows.count, 16)),
+          has_plain_rows_(heads == 1) {
         common_.tile_count = static_cast<int>(divide_rounding_up(step.rows.count, tile_size_)) * heads;
     }
 
     Matmuls(Step& step, const Experts& experts) : Matmuls(step, step.plan.width(experts.choices)) {
+        has_plain_rows_ = false;
         const Tensor& stack = step.plan.matrices[experts.gate.matrix];
         const auto count = static_cast<int>(stack.row_count() / stack.shape[1]);
         const auto items = static_cast<int>(item_count());
@@ -153,8 +161,13 @@ public:
         return ready;
     }
 
-    void launch(Ready ready, const Target& target, Order order = Order::after,
-                const MatmulArguments* fused_up = nullptr) const {
+    void launch(const Ready& ready, const Target& target, const MatmulArguments* fused_up = nullptr) {
+        start(ready, target, Order::after, fused_up);
+        finish();
+    }
+
+    // Nothing may read or write the target before finish().
+    void start(Ready ready, const Target& target, Order order, const MatmulArguments* fused_up = nullptr) {
         MatmulArguments& arguments = ready.arguments;
         arguments.target = target.address;
         arguments.target_stride = target.stride > 0 ? target.stride : arguments.matrix.outputs;
@@ -168,11 +181,14 @@ public:
                                                      common_.items_per_row * arguments.matrix.inputs);
         if (step_.traits.has_extras) {
             step_.before_work(output_work * outputs * (fused_up != nullptr ? 2 : 1));
-            step_.commands->launch(
-                {KernelName::fused_matmul, type_of(ready.matrix), tile_size_},
-                FusedMatmulArguments{arguments, fused_up != nullptr ? *fused_up : MatmulArguments{},
-                                     ready.inputs, fused_up != nullptr, arguments.words == 0},
-                arguments.tile_count, order);
+            FusedMatmulArguments fused{
+                arguments,           fused_up != nullptr ? *fused_up : MatmulArguments{},
+                ready.inputs,        0,
+                fused_up != nullptr, arguments.words == 0};
+            fused.partials = take_partials(fused);
+            if (fused.partials != 0) unfinished_.push_back(fused);
+            step_.commands->launch({KernelName::fused_matmul, type_of(ready.matrix), tile_size_}, fused,
+                                   arguments.tile_count, order);
             return;
         }
         const bool few = tile_size_ <= 4;
@@ -188,11 +204,17 @@ public:
         }
     }
 
+    void finish() {
+        for (Order order = Order::after; const FusedMatmulArguments& fused : std::exchange(unfinished_, {}))
+            step_.commands->launch({KernelName::sum_slices}, fused, common_.row_count,
+                                   std::exchange(order, Order::alongside));
+    }
+
     void gate(const Linear& gate, const Linear* up, Operand& rows, Target target) {
         if (up != nullptr && step_.traits.has_extras && type_of(up->matrix) == type_of(gate.matrix)) {
             MatmulArguments fused_up = prepare(*up, rows, true).arguments;
             fused_up.item_weights = target.item_weights;
-            launch(prepare(gate, rows, true), target, Order::after, &fused_up);
+            launch(prepare(gate, rows, true), target, &fused_up);
             return;
         }
         if (up != nullptr) {
@@ -205,6 +227,22 @@ public:
 
 private:
     TensorType type_of(MatrixId matrix) const { return step_.plan.matrices[matrix].type; }
+
+    // 0 unless the matmul has too few workgroups without them.
+    Address take_partials(const FusedMatmulArguments& fused) const {
+        const int pairs = fused_pairs(fused);
+        const int64_t workgroups = divide_rounding_up(pairs, many_fused_pairs);  // for each tile
+        if (!has_plain_rows_ || workgroups >= ample_fused_workgroups ||
+            fused.matmul.matrix.groups <= chunk_groups)
+            return 0;
+        const int64_t row_words = int64_t{fused_slices} * pairs * pair_outputs;
+        const int64_t most_rows = (ample_fused_workgroups - 1) / workgroups * many_fused_items;
+        const bool splits = tile_size_ > few_fused_items && common_.row_count <= most_rows;
+        const Address partials =
+            step_.take_words(splits ? row_words * common_.row_count : 0,
+                             row_words * std::min<int64_t>(common_.row_count, most_rows));
+        return splits ? partials : 0;
+    }
 
     Ready prepare(MatrixId matrix, Operand& operand, bool by_row) {
         const InputArguments& inputs = operand.prepared_for(step_, type_of(matrix));
@@ -220,6 +258,8 @@ private:
     Step& step_;
     MatmulArguments common_;
     int tile_size_;
+    bool has_plain_rows_;  // as items, which all meet one matrix
+    std::vector<FusedMatmulArguments> unfinished_;
 };
 
 }  // namespace
@@ -237,10 +277,13 @@ void record(Step& step, const Project& project) {
         ready.push_back(matmuls.prepare(projection.linear, operand));
     for (size_t index = 0; index < ready.size(); ++index) {
         const Projection& projection = project.projections[index];
-        matmuls.launch(ready[index],
-                       {.address = step.value(projection.output), .accumulate = projection.accumulate},
-                       index > 0 && writers(projection.output) == 1 ? Order::alongside : Order::after);
+        const bool independent = index > 0 && writers(projection.output) == 1;
+        if (!independent) matmuls.finish();
+        matmuls.start(ready[index],
+                      {.address = step.value(projection.output), .accumulate = projection.accumulate},
+                      independent ? Order::alongside : Order::after);
     }
+    matmuls.finish();
 }
 
 void record(Step& step, const GatedProject& project) {

@@ -18,6 +18,7 @@
 #include "runtime/digest.h"
 #include "runtime/offload/offload_backend.h"
 #include "support/support.h"
+#include "tensor/quantize.h"
 #include "tools/cases/case_builder.h"
 #include "tools/cases/draw_cases.h"
 #include "tools/cases/gpu_cases.h"
@@ -195,7 +196,7 @@ TEST_F(Cuda, AStepThatIsCutIntoManySubmissionsKeepsItsBits) {
     for (int run = 0; run < 2; ++run) EXPECT_TRUE(same_bits(executor->run(rows.batch), whole));
 }
 
-// One row prepares its own inputs, a few go through the rings, and many take the other kernel.
+// One row prepares its own inputs, a few go through the rings, and more take the other kernel's two sizes.
 TEST_F(Cuda, MatmulsKeepTheirBitsInAnyBatch) {
     std::vector<OperationCase> checks{case_named("gated_project, adapted", q4_k),
                                       case_named("project_heads", f16), case_named("experts, adapted", q8_0),
@@ -209,8 +210,8 @@ TEST_F(Cuda, MatmulsKeepTheirBitsInAnyBatch) {
         const Plan plan = check.build();
         check.sequence_lengths = {70};
         const Floats many = checked_results(check, plan, 70);
-        check.sequence_lengths = {4};
-        const Floats few = run_case(check, plan, *backend, 3, true);
+        check.sequence_lengths = {13};
+        const Floats few = run_case(check, plan, *backend, std::array{3, 1, 9}, true);
         EXPECT_TRUE(same_bits(few, std::span(many).first(few.size())));
     }
 }
@@ -235,13 +236,30 @@ TEST_F(Cuda, MatmulsTakeTheShapesOfRealModels) {
 
 TEST_F(Cuda, ValuesBeyondHalfPrecisionDoNotOverflow) {
     cases::CaseBuilder builder;
-    const ValueId input = builder.normal_inputs(96, 1e7F);
+    Floats values = read_floats(builder.random.exact_inputs(96, 50, 16));
+    for (float& value : values) value *= 1e8F;
+    const ValueId input = builder.embed(tensor_from_floats("", {96, 50}, values));
     const ValueId output = builder.plan.add_value(20);
     builder.append(
         Project{{input}, {{{builder.plan.matrices.add(builder.random.weights(f16, {96, 20}))}, output}}});
     EXPECT_LE(error_of(builder.finish(output), Rows(3)), operation_tolerance);
     for (const float size : {1e7F, 1e-7F})
         EXPECT_LE(error_of(attention_plan({1, 32, 32}, 2, size), Rows(9)), operation_tolerance);
+}
+
+// With one weight in each output, a result shows how its input was rounded.
+TEST_F(Cuda, SixteenBitWeightsMeetInputsOfTheirOwnPrecision) {
+    constexpr int width = 64;
+    Floats identity(width * width);
+    for (int index = 0; index < width; ++index) identity[index * (width + 1)] = 1;
+    for (const auto& [type, last_place] : {std::pair{f16, 0x1p-10}, {bf16, 0x1p-7}}) {
+        cases::CaseBuilder builder;
+        const ValueId output = builder.plan.add_value(width);
+        const Linear same{
+            builder.plan.matrices.add(converted(tensor_from_floats("", {width, width}, identity), type))};
+        builder.append(Project{{builder.normal_inputs(width)}, {{same, output}}});
+        EXPECT_LE(error_of(builder.finish(output), Rows(9)), last_place / 2);
+    }
 }
 
 TEST_F(Cuda, AttentionAndRecurrencesKeepTheirBitsInAnyBatch) {
@@ -303,35 +321,39 @@ TEST_F(Cuda, TheCasesForGpusAgreeWithTheReference) {
     }
 }
 
-TEST_F(Cuda, DecodingALayerTakesSixKernelsAndOneMoreToMergeSegments) {
+TEST_F(Cuda, DecodingALayerOfQ4KMTakesSixKernels) {
+    constexpr int width = 256;
     cases::CaseBuilder builder;
     Plan& plan = builder.plan;
-    const auto linear = [&] { return Linear{plan.matrices.add(builder.random.weights(q4_0, {32, 32}))}; };
-    const Input stream{builder.normal_inputs(32), builder.norm(32)};
-    const PrepareAttention prepare{.queries = plan.add_value(32),
-                                   .keys = plan.add_value(32),
-                                   .values = plan.add_value(32),
-                                   .cache = plan.caches.add({1, 32, 32})};
-    const ValueId mixed = plan.add_value(32);
-    const ValueId hidden = plan.add_value(32);
+    const auto linear = [&](int outputs = width, TensorType type = q4_k) {
+        return Linear{plan.matrices.add(builder.random.weights(type, {width, outputs}))};
+    };
+    const Input stream{builder.normal_inputs(width), builder.norm(width)};
+    const PrepareAttention prepare{.queries = plan.add_value(width),
+                                   .keys = plan.add_value(64),
+                                   .values = plan.add_value(64),
+                                   .cache = plan.caches.add({1, 64, 64})};
+    const ValueId mixed = plan.add_value(width);
+    const ValueId hidden = plan.add_value(width);
     builder.append(Project{
-        stream, {{linear(), prepare.queries}, {linear(), *prepare.keys}, {linear(), *prepare.values}}});
+        stream,
+        {{linear(), prepare.queries}, {linear(64), *prepare.keys}, {linear(64, q6_k), *prepare.values}}});
     builder.append(prepare);
-    builder.append(Attend{prepare.queries, prepare.cache, 0.2F, mixed});
+    builder.append(Attend{prepare.queries, prepare.cache, 1e-3F, mixed});
     builder.append(Project{{mixed}, {{linear(), stream.value, true}}});
     builder.append(GatedProject{stream, linear(), linear(), hidden});
     builder.append(Project{{hidden}, {{linear(), stream.value, true}}});
     const Plan layer = builder.finish(stream.value);
 
-    const Rows rows(130);
+    const Rows rows(130, 127);
     const auto executor = backend->load(layer, rows.capacity());
     const auto all = executor->run(rows.batch);
     const Floats whole(all.begin(), all.end());
-    for (const auto& [index, kernels] : {std::pair{5, 6}, {129, 7}}) {
+    for (const int index : {127, 128, 129}) {
         device->grids = -1;  // for the embedding
         EXPECT_TRUE(same_bits(executor->run({{rows.batch.rows[index]}, rows.batch.sequences}),
-                              std::span(whole).subspan(32 * index, 32)));
-        EXPECT_EQ(device->grids, kernels);
+                              std::span(whole).subspan(width * (index - 127), width)));
+        EXPECT_EQ(device->grids, 6);
     }
 }
 

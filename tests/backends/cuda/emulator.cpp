@@ -63,7 +63,7 @@ private:
 };
 
 // What a thread stops for.
-enum class Stop { end, block, warp, shuffle, bytes_32, bytes_16, halves, tf32 };
+enum class Stop { end, block, warp, shuffle, bytes_32, bytes_16, halves, bfloats, tf32 };
 
 struct PendingCopy {
     void* to;
@@ -80,6 +80,7 @@ struct Thread {
     void* sums = nullptr;
     std::vector<PendingCopy> copies;
     int batches = 0;
+    bool has_awaited = false;  // the earlier kernel
 };
 
 // Intrinsics have no argument to find their block by.
@@ -107,9 +108,11 @@ boost::context::fiber thread_main(boost::context::fiber&& scheduler) {
     for (;;) {
         try {
             machine.current->copies.clear();
+            machine.current->has_awaited = false;
             const auto kernel =
                 reinterpret_cast<void (*)(const void*, int)>(const_cast<void*>(machine.launch->entry));
             kernel(machine.argument, machine.block);
+            if (!machine.current->has_awaited) fail("a thread ended before the earlier kernel");
         } catch (const Error&) {
             machine.error = std::current_exception();
         }
@@ -154,6 +157,7 @@ void multiply(const Warp& lanes, const auto& part, const auto& finish) {
 void work_together(const Warp& lanes, Stop reason) {
     const auto byte = [](uint32_t word, int index) { return static_cast<int8_t>(word >> 8 * index); };
     const auto half = [](uint32_t word, int index) { return half_to_float(word >> 16 * index); };
+    const auto bfloat = [](uint32_t word, int index) { return bfloat_to_float(word >> 16 * index); };
     const auto tf32 = [](uint32_t word, int /*index*/) { return std::bit_cast<float>(word & 0xFFFFE000U); };
     const auto add_integer = [](void* sums, int index, int dot) { static_cast<int*>(sums)[index] += dot; };
     // The manual leaves the rounding open. Towards zero is the worst that cards are known to do.
@@ -164,6 +168,7 @@ void work_together(const Warp& lanes, Stop reason) {
     if (reason == Stop::bytes_32) multiply<int, 8, 4>(lanes, byte, add_integer);
     if (reason == Stop::bytes_16) multiply<int, 4, 4>(lanes, byte, add_integer);
     if (reason == Stop::halves) multiply<double, 8, 2>(lanes, half, add_float);
+    if (reason == Stop::bfloats) multiply<double, 8, 2>(lanes, bfloat, add_float);
     if (reason == Stop::tf32) multiply<double, 8, 1>(lanes, tf32, add_float);
     for (int lane = 0; reason == Stop::shuffle && lane < warp_size; ++lane)
         lanes[lane]->a[2] = lanes[lane ^ lanes[lane]->a[1]]->a[0];
@@ -202,6 +207,12 @@ void run_block(int warps) {
     }
 }
 
+void check_bounds(const void* place, size_t bytes, size_t alignment) {
+    if (!machine.arena.holds(place, bytes)) fail("an access of {} bytes is out of bounds", bytes);
+    if ((std::bit_cast<uint64_t>(place) & (alignment - 1)) != 0)
+        fail("an access of {} bytes is misaligned", bytes);
+}
+
 void stop_to_multiply(Stop reason, void* sums, const Words4& a, const Words2& b) {
     machine.current->sums = sums;
     machine.current->a = a;
@@ -221,7 +232,7 @@ emulator::Memory::~Memory() {
 
 void emulator::require_memory(gpu::Address address, uint64_t bytes) {
     for (uint64_t first = 0; first < bytes; first += 1024)
-        check_access(global_memory(address + first), std::min<uint64_t>(bytes - first, 1024), 1);
+        check_bounds(global_memory(address + first), std::min<uint64_t>(bytes - first, 1024), 1);
 }
 
 void emulator::run(const Launch& launch, const void* argument) {
@@ -272,18 +283,25 @@ std::byte* shared_memory() {
     return machine.shared;
 }
 
+void await_earlier_kernel() {
+    machine.current->has_awaited = true;
+}
+
+// Blocks run one after another here.
+void fence_memory() {}
+
 void check_access(const void* place, size_t bytes, size_t alignment) {
-    if (!machine.arena.holds(place, bytes)) fail("an access of {} bytes is out of bounds", bytes);
-    if ((std::bit_cast<uint64_t>(place) & (alignment - 1)) != 0)
-        fail("an access of {} bytes is misaligned", bytes);
+    check_bounds(place, bytes, alignment);
+    if (!machine.current->has_awaited) fail("an access comes before the earlier kernel has ended");
 }
 
 // What was there is lost at once, and the new bytes come as late as they may.
-void start_copy(void* to, const void* from) {
-    check_access(to, 16, 16);
-    check_access(from, 16, 16);
+void start_copy(void* to, const void* from, bool is_real) {
+    static constexpr Words4 zeros{};
+    check_bounds(to, 16, 16);
+    if (is_real) check_bounds(from, 16, 16);
     std::memset(to, 0xFF, 16);
-    machine.current->copies.push_back({to, from, machine.current->batches});
+    machine.current->copies.push_back({to, is_real ? from : &zeros, machine.current->batches});
 }
 
 void end_copy_batch() {
@@ -337,6 +355,10 @@ void multiply_bytes(IntegerSums& sums, const Words2& a, uint32_t b) {
 
 void multiply_halves(Quad& sums, const Words4& a, const Words2& b) {
     stop_to_multiply(Stop::halves, sums.data(), a, b);
+}
+
+void multiply_bfloats(Quad& sums, const Words4& a, const Words2& b) {
+    stop_to_multiply(Stop::bfloats, sums.data(), a, b);
 }
 
 void multiply_tf32(Quad& sums, const Words4& a, const Words2& b) {

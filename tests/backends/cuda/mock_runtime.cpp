@@ -23,6 +23,8 @@ using Work = std::function<void()>;
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 struct CUgraph_st {
     std::deque<Work> chain;
+    std::vector<bool> are_kernels;
+    int loose_nodes = 0;  // that do not yet follow the one before
 };
 struct CUgraphExec_st : CUgraph_st {};
 struct CUevent_st {
@@ -99,11 +101,21 @@ Work record(cudaEvent_t event) {
 
 // Each node must follow the one before.
 cudaError_t add_node(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* earlier, size_t count,
-                     Work work) {
+                     Work work, bool is_kernel = false) {
     const auto last = [&] { return reinterpret_cast<cudaGraphNode_t>(&graph->chain.back()); };
-    if (graph->chain.empty() ? count != 0 : count != 1 || *earlier != last()) return cudaErrorInvalidValue;
+    if (count > 1 || (count == 1 && (graph->chain.empty() || *earlier != last())))
+        return cudaErrorInvalidValue;
+    if (count == 0 && !graph->chain.empty()) ++graph->loose_nodes;
     graph->chain.push_back(std::move(work));
+    graph->are_kernels.push_back(is_kernel);
     *node = last();
+    return cudaSuccess;
+}
+
+// Only from sm_90 on do kernels wait for the one before.
+cudaError_t note_overlap(const char* where) {
+    if (setting("MOCK_CUDA_MAJOR", 8) < 9) return cudaErrorInvalidValue;
+    std::fprintf(stderr, "mock CUDA overlaps in a %s\n", where);
     return cudaSuccess;
 }
 
@@ -200,15 +212,15 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*entry*/) {
-    return call([&] { *attributes = {}; });
+    return call([&] { *attributes = {.ptxVersion = 10 * static_cast<int>(setting("MOCK_CUDA_MAJOR", 8))}; });
 }
 cudaError_t cudaFuncSetAttribute(const void* entry, cudaFuncAttribute /*attribute*/, int value) {
     if (setting("MOCK_CUDA_LIST", 0) == 1) std::fprintf(stderr, "mock CUDA loads %p\n", entry);
     return call([&] { card.shared_limits[entry] = value; });
 }
-cudaError_t cudaLaunchKernel(const void* entry, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
-                             cudaStream_t /*stream*/) {
-    return enqueue(kernel(entry, grid, block, arguments, shared_bytes));
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* the, const void* entry, void** arguments) {
+    if (the->numAttrs > 0 && note_overlap("stream") != cudaSuccess) return cudaErrorInvalidValue;
+    return enqueue(kernel(entry, the->gridDim, the->blockDim, arguments, the->dynamicSmemBytes));
 }
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/,
                             cudaStream_t /*stream*/) {
@@ -221,8 +233,26 @@ cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned /*flags*/) {
 cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* earlier,
                                    size_t count, const cudaKernelNodeParams* the) {
     return add_node(node, graph, earlier, count,
-                    kernel(the->func, the->gridDim, the->blockDim, the->kernelParams, the->sharedMemBytes));
+                    kernel(the->func, the->gridDim, the->blockDim, the->kernelParams, the->sharedMemBytes),
+                    true);
 }
+#if CUDART_VERSION >= 12030
+#if CUDART_VERSION < 13000
+#define cudaGraphAddDependencies cudaGraphAddDependencies_v2
+#endif
+cudaError_t cudaGraphAddDependencies(cudaGraph_t graph, const cudaGraphNode_t* from,
+                                     const cudaGraphNode_t* to, const cudaGraphEdgeData* /*edge*/,
+                                     size_t count) {
+    const auto is_kernel_at = [&](cudaGraphNode_t node, size_t from_end) {
+        const size_t index = graph->chain.size() - from_end;
+        return node == reinterpret_cast<cudaGraphNode_t>(&graph->chain.at(index)) &&
+               graph->are_kernels[index];
+    };
+    if (count != 1 || !is_kernel_at(*from, 2) || !is_kernel_at(*to, 1)) return cudaErrorInvalidValue;
+    --graph->loose_nodes;
+    return note_overlap("graph");
+}
+#endif
 cudaError_t cudaGraphAddMemcpyNode1D(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNode_t* earlier,
                                      size_t count, void* to, const void* from, size_t bytes,
                                      cudaMemcpyKind /*kind*/) {
@@ -234,7 +264,7 @@ cudaError_t cudaGraphAddEventRecordNode(cudaGraphNode_t* node, cudaGraph_t graph
 }
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* ready, cudaGraph_t graph,
                                           unsigned long long /*flags*/) {
-    return make(ready, {*graph});
+    return graph->loose_nodes == 0 ? make(ready, {*graph}) : cudaErrorInvalidValue;
 }
 cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t /*stream*/) {
     return call([&] { card.stream.insert(card.stream.end(), ready->chain.begin(), ready->chain.end()); });

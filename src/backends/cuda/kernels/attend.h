@@ -28,6 +28,8 @@ struct AttendKernel : KernelOf<AttendArguments> {
     using Rows = std::array<CacheQuad<type>, 4>;
     using Sums = std::array<std::array<Quad, 2>, octets>;  // [octets][pairs of rows][row][operand]
 
+    using Kept = std::array<float, 8 * octets>;  // a lane's sums over the segments so far
+
     struct Query {
         int line;  // among the heads of all rows
         int index;
@@ -85,18 +87,18 @@ struct AttendKernel : KernelOf<AttendArguments> {
                 multiply_halves(own, a, {{b[2], b[3]}});
                 multiply_halves(own, a, {{b[0], b[1]}});
             } else {
-                multiply_floats<false>(own, a, {{b[0], b[1]}});
-                multiply_floats<false>(own, {{upper[2], lower[2], upper[3], lower[3]}}, {{b[2], b[3]}});
+                multiply_floats(own, a, {{b[0], b[1]}});
+                multiply_floats(own, {{upper[2], lower[2], upper[3], lower[3]}}, {{b[2], b[3]}});
             }
         }
     }
 
-    // Calls `use(query, row, sum)` for each of a lane's sums, where `row` is among its four.
+    // Calls `use(index, query, row, sum)` for each of a lane's sums, where `row` is among its four.
     template <class Use>
     static TARUCA_DEVICE void for_each_sum(const Sums& sums, const Use& use) {
         TARUCA_UNROLL()
         for (int index = 0; index < 8 * octets; ++index)
-            use(index / 8 * 8 + lane() % 4 * 2 + index % 2, index % 8 / 2,
+            use(index, index / 8 * 8 + lane() % 4 * 2 + index % 2, index % 8 / 2,
                 sums[index / 8][index % 8 / 4][index % 4]);
     }
 
@@ -155,7 +157,7 @@ struct AttendKernel : KernelOf<AttendArguments> {
                     multiply(sums, keys[step], staged_queries() + (quad + 4 * step), stride_of(the.key_size));
             }
         }
-        for_each_sum(sums, [](int query, int row, float sum) {
+        for_each_sum(sums, [](int /*index*/, int query, int row, float sum) {
             shared<float>()[4 * query * weight_stride + warp() * page_positions + 8 * row + lane() / 4] = sum;
         });
     }
@@ -224,9 +226,11 @@ struct AttendKernel : KernelOf<AttendArguments> {
         return sums;
     }
 
-    // Between segments the sums wait in the target, where only the same thread touches them.
+    // Between segments the sums of up to 128 columns wait in registers. Wider ones wait in the target, where
+    // only the same thread touches them.
     static TARUCA_DEVICE void add_segment(const AttendArguments& the, const Segment& segment,
-                                          Queries& queries, int place_in_wave, bool is_first, bool is_last) {
+                                          Queries& queries, Kept& kept, int place_in_wave, bool is_first,
+                                          bool is_last) {
         const bool split = the.partials != 0;
         find_matmuls(the, segment);
         sync_block();
@@ -238,20 +242,41 @@ struct AttendKernel : KernelOf<AttendArguments> {
         }
         sync_block();
         const int quads = parts_of(the.value_size, 4);
+        const bool keeps = quads <= 8 * workgroup_warps;
         for (int first = 8 * warp(); first < quads; first += 8 * workgroup_warps) {
             const int quad = first + lane() / 4;
-            for_each_sum(
-                weigh_values(the, segment, smaller(quad, quads - 1)), [&](int place, int row, float sum) {
-                    const int column = 4 * quad + row;
-                    if (place >= segment.count || column >= the.value_size) return;
-                    const Query& query = queries[place];
-                    float& target = (split ? partial_of(the, query.line, place_in_wave)
-                                           : line_of(the.target, query.line, the.value_size))[column];
-                    if (!split) sum = query.shares.blend(is_first ? 0 : target, sum);
-                    target = !split && is_last ? query.total.average(sum) : sum;
+            const Sums sums = weigh_values(the, segment, smaller(quad, quads - 1));
+            if (keeps && !split && !is_last) {
+                for_each_sum(sums, [&](int index, int place, int /*row*/, float sum) {
+                    if (place < segment.count) kept[index] = queries[place].shares.blend(kept[index], sum);
                 });
+                continue;
+            }
+            for_each_sum(sums, [&](int index, int place, int row, float sum) {
+                const int column = 4 * quad + row;
+                if (place >= segment.count || column >= the.value_size) return;
+                const Query& query = queries[place];
+                float& target = (split ? partial_of(the, query.line, place_in_wave)
+                                       : line_of(the.target, query.line, the.value_size))[column];
+                if (!split) sum = query.shares.blend(keeps || is_first ? kept[index] : target, sum);
+                target = !split && is_last ? query.total.average(sum) : sum;
+            });
         }
         sync_block();
+    }
+
+    // Whether all the other segments' blocks have written their results. It leaves the count at 0 again.
+    static TARUCA_DEVICE bool is_last_to_arrive(int& arrivals, int expected) {
+        TARUCA_SHARED bool is_last;
+        fence_memory();
+        sync_block();
+        if (thread() == 0) {
+            is_last = atomic_add(arrivals, 1) == expected - 1;
+            if (is_last) arrivals = 0;
+            fence_memory();
+        }
+        sync_block();
+        return is_last;
     }
 
     static TARUCA_DEVICE void run(const AttendArguments& the, int block) {
@@ -281,16 +306,24 @@ struct AttendKernel : KernelOf<AttendArguments> {
         int last = larger(seen.last, seen.first) / segment_positions;
         if (the.partials != 0) {
             const int own = first_of_wave(the, row) + place_in_wave;
-            if (own < first || own > last) return;
-            first = last = own;
+            first = larger(first, own);
+            last = smaller(last, own);
         }
-        stage_queries(the, queries, count);
+        if (first <= last) stage_queries(the, queries, count);
         sync_block();
+        Kept kept{};
         for (int number = first; number <= last; ++number) {
             const int start = number * segment_positions;
             const Visible range{larger(seen.first, start), smaller(seen.last, start + segment_positions - 1)};
-            add_segment(the, {row, cache_head, count, start, range}, queries, place_in_wave, number == first,
-                        number == last);
+            add_segment(the, {row, cache_head, count, start, range}, queries, kept, place_in_wave,
+                        number == first, number == last);
+        }
+        if constexpr (octets == 1) {
+            if (the.arrivals == 0 ||
+                !is_last_to_arrive(global<int>(the.arrivals)[block / the.wave_size], the.wave_size))
+                return;
+            for (int query = warp(); query < count; query += workgroup_warps)
+                merge_wave<warp_size>(the, queries[query].line, lane());
         }
     }
 };

@@ -18,7 +18,8 @@ struct KernelOf {
     using Arguments = Given;
     static constexpr int threads = threads_in_block;
     static constexpr int max_parts = launches;
-    static constexpr int min_blocks = 1;  // that a multiprocessor must have registers for
+    static constexpr int min_blocks = 1;         // that a multiprocessor must have registers for
+    static constexpr bool starts_early = false;  // and calls await_earlier_kernel() itself
 };
 
 constexpr int workgroup_warps = workgroup_size / warp_size;
@@ -136,6 +137,23 @@ TARUCA_DEVICE Quad load_quad(Floats values, int first, int count) {
     return quad;
 }
 
+TARUCA_DEVICE Quad plus(const Quad& left, const Quad& right) {
+    return {{left[0] + right[0], left[1] + right[1], left[2] + right[2], left[3] + right[3]}};
+}
+
+// Those of the four that lie before `count`.
+TARUCA_DEVICE void store_quad(Floats target, int first, int count, const Quad& values, int accumulate) {
+    if (first + 4 <= count && reinterpret_cast<uintptr_t>(target.raw) % sizeof(Quad) == 0) {
+        Quad& own = (target + first).as<Quad>()[0];
+        own = accumulate != 0 ? plus(own, values) : values;
+        return;
+    }
+    TARUCA_UNROLL()
+    for (int index = 0; index < 4; ++index) {
+        if (first + index < count) store(target, first + index, values[index], accumulate);
+    }
+}
+
 TARUCA_DEVICE const RowEntry& row_entry(Address rows, int row) {
     return global<RowEntry>(rows)[row];
 }
@@ -215,12 +233,11 @@ TARUCA_DEVICE Split<Words> split_floats(const Words& floats) {
     return split;
 }
 
-// Nearly as exact as float32, and with its range. `a_is_short` if it came from halves or bfloats.
-template <bool a_is_short>
+// Nearly as exact as float32, and with its range.
 TARUCA_DEVICE void multiply_floats(Quad& sums, const Words4& a, const Words2& b) {
-    const Split<Words4> left = a_is_short ? Split<Words4>{a} : split_floats(a);
+    const Split<Words4> left = split_floats(a);
     const Split<Words2> right = split_floats(b);
-    if constexpr (!a_is_short) multiply_tf32(sums, left.low, right.high);
+    multiply_tf32(sums, left.low, right.high);
     multiply_tf32(sums, left.high, right.low);
     multiply_tf32(sums, left.high, right.high);
 }

@@ -2,37 +2,45 @@
 
 #include "backends/cuda/kernels/functions.h"
 
-// Turns floats into a matmul's inputs. A group is 8 floats, or 32 signed bytes with their InputFactors. Lane
-// t of four finds its words side by side: floats 2t and 2t + 1, or words t and t + 4 of the bytes.
+// Turns floats into a matmul's inputs. An item is a list of chunks, each of eight groups: their words, in the
+// order in which lane t of four wants them, and then up to four pieces of 16 bytes with their factors.
+//
+//     InputArguments::block   Words                         Factors
+//     256                     [4][t][2 groups][t, t + 4]    [t]{high, low} sums of 16 values; the scale
+//     32                      The same                      8 scales; 8 scaled sums
+//     16                      The same                      16 scales
+//     16-bit floats           [2][t][4 groups]              The scale
+//     0, for float32          [4][t][2 groups][2t, 2t + 1]  None
 namespace taruca::cuda {
 
-struct alignas(16) InputFactors {
-    float scale;
-    float sum;          // of the group, scaled
-    float later_scale;  // of its later 16 values
-    float later_sum;
-};
+constexpr int chunk_word_bytes(int block) {
+    return input_chunk_bytes(block) - 64;
+}
 
-constexpr int group_word_bytes = 32;
-constexpr int group_factor_bytes = sizeof(InputFactors);
+constexpr int factor_pieces(int block) {
+    if (block <= 0) return block < 0 ? 1 : 0;
+    return block == 256 ? 3 : 4;
+}
 
-struct InputLine {
-    Pointer<Words2> words;  // [groups][4]
-    Pointer<InputFactors> factors;
-};
+using LaneValues = std::array<Quad, 2>;
 
-// Four lanes round a group, and a warp the 256 values that may share a scale.
-TARUCA_DEVICE void round_group(const InputArguments& the, const std::array<Quad, 2>& values, int group,
-                               InputLine line) {
-    std::array<uint32_t, 2> peaks{};
-    TARUCA_UNROLL()
-    for (int index = 0; index < 8; ++index)
-        peaks[index / 4] = larger(peaks[index / 4], magnitude_of(values[index / 4][index % 4]));
-    if (the.block == 16) {
+TARUCA_DEVICE uint32_t peak_of(const Quad& values) {
+    return larger(larger(magnitude_of(values[0]), magnitude_of(values[1])),
+                  larger(magnitude_of(values[2]), magnitude_of(values[3])));
+}
+
+TARUCA_DEVICE Words2& words_in(Bytes chunk, int group, int quarter) {
+    return chunk.as<Words2>()[group / 2 * 8 + 2 * quarter + group % 2];
+}
+
+// A warp rounds a chunk, and four lanes a group.
+TARUCA_DEVICE void round_to_bytes(int block, const LaneValues& values, Bytes chunk) {
+    std::array<uint32_t, 2> peaks{peak_of(values[0]), peak_of(values[1])};
+    if (block == 16) {
         peaks = {over_lanes<Largest, 1, 4>(peaks[0]), over_lanes<Largest, 1, 4>(peaks[1])};
     } else {
         uint32_t peak = over_lanes<Largest, 1, 4>(larger(peaks[0], peaks[1]));
-        if (the.block == 256) peak = over_lanes<Largest, 4>(peak);
+        if (block == 256) peak = over_lanes<Largest, 4>(peak);
         peaks = {peak, peak};
     }
 
@@ -40,48 +48,93 @@ TARUCA_DEVICE void round_group(const InputArguments& the, const std::array<Quad,
     constexpr float rounder = 0x1.8p23F;
     Words2 words{};
     std::array<float, 2> scales;
-    std::array<float, 2> sums{};
+    std::array<int, 2> sums{};
     TARUCA_UNROLL()
     for (int half = 0; half < 2; ++half) {
         const auto peak = bits_as<float>(peaks[half]);
         const float inverse = peak > 1e-30F ? 127 / peak : 0;
         TARUCA_UNROLL()
         for (int index = 0; index < 4; ++index) {
-            const float rounded = fmaf(values[half][index], inverse, rounder);
-            words[half] |= (bits_as<uint32_t>(rounded) & 0xFF) << 8 * index;
-            sums[half] += rounded - rounder;
+            const uint32_t byte = bits_as<uint32_t>(fmaf(values[half][index], inverse, rounder)) & 0xFF;
+            words[half] |= byte << 8 * index;
+            sums[half] += static_cast<int8_t>(byte);
         }
         scales[half] = peak * (1.0F / 127);
-        sums[half] = over_lanes<Sum, 1, 4>(sums[half]) * scales[half];
+        sums[half] = over_lanes<Sum, 1, 4>(sums[half]);
     }
-    if (group >= the.groups) return;
-    line.words[4 * group + lane() % 4] = words;
-    if (lane() % 4 == 0) line.factors[group] = {scales[0], sums[0] + sums[1], scales[1], sums[1]};
+    const int group = lane() / 4;
+    words_in(chunk, group, lane() % 4) = words;
+    if (lane() % 4 != 0) return;
+    const Floats factors = (chunk + chunk_word_bytes(block)).as<float>();
+    if (block == 16) {
+        factors[2 * group] = scales[0];
+        factors[2 * group + 1] = scales[1];
+    } else if (block == 32) {
+        factors[group] = scales[0];
+        factors[8 + group] = static_cast<float>(sums[0] + sums[1]) * scales[0];
+    } else {
+        // A sum is 16 * high + low, which are signed bytes.
+        const auto pairs = factors.as<uint16_t>() + (group / 2 * 4 + group % 2);
+        pairs[0] = static_cast<uint16_t>((sums[0] >> 4 & 0xFF) | (sums[1] >> 4 & 0xFF) << 8);
+        pairs[2] = static_cast<uint16_t>((sums[0] & 15) | (sums[1] & 15) << 8);
+        if (group < 4) factors[8 + group] = scales[0];
+    }
+}
+
+TARUCA_DEVICE uint32_t to_bfloat(float value) {
+    const auto bits = bits_as<uint32_t>(value);
+    return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
+// A lane takes a group, and eight lanes a chunk. Its scale keeps any float within a half's range.
+TARUCA_DEVICE void round_to_floats(int block, const LaneValues& values, Bytes chunk, bool is_real) {
+    constexpr float top = 127 << 8;  // which leaves what would be exact as bytes exact here too
+    const auto peak =
+        bits_as<float>(over_lanes<Largest, 1, 8>(larger(peak_of(values[0]), peak_of(values[1]))));
+    const float inverse = peak > 1e-30F ? top / peak : 0;
+    const auto narrowed = [&](float value) {
+        return block == halves_block ? to_half(value * inverse) : to_bfloat(value * inverse);
+    };
+    const int group = lane() % 8;
+    if (!is_real) return;
+    TARUCA_UNROLL()
+    for (int quarter = 0; quarter < 4; ++quarter) {
+        const float first = values[quarter / 2][quarter % 2 * 2];
+        const float second = values[quarter / 2][quarter % 2 * 2 + 1];
+        if (block == 0) {
+            words_in(chunk, group, quarter) = {{bits_as<uint32_t>(first), bits_as<uint32_t>(second)}};
+        } else {
+            chunk.as<uint32_t>()[group / 4 * 16 + 4 * quarter + group % 4] =
+                narrowed(first) | narrowed(second) << 16;
+        }
+    }
+    if (block != 0 && group < 4) (chunk + chunk_word_bytes(block)).as<float>()[group] = peak * (1 / top);
 }
 
 // A block of workgroup_size prepares an item's values from `first` to `end`, multiples of 256 or its width.
-template <bool quantized>
-TARUCA_DEVICE void prepare_inputs(const InputArguments& the, int item, int first, int end, InputLine line) {
+// `block` is the.block, which a matmul knows when it is compiled.
+TARUCA_DEVICE void prepare_inputs(const InputArguments& the, int block, int item, int first, int end,
+                                  Bytes chunks) {
     const Floats source = line_of(the.source, item, the.stride);
     const Moments moments = moments_of(the.norm, source);
     const auto quad_at = [&](int column) {
         return normalized_quad(the.norm, moments, source, column, the.width);
     };
-    if constexpr (quantized) {
-        // Each turn's loads are on their way during the turn before.
-        const int own = lane() / 4 * 32 + lane() % 4 * 4;
-        std::array<Quad, 2> values{};
-        for (int start = first + 256 * warp(), previous = -1; previous < end;
-             start += 256 * workgroup_warps) {
-            std::array<Quad, 2> next{};
-            if (start < end) next = {quad_at(start + own), quad_at(start + own + 16)};
-            if (previous >= 0) round_group(the, values, (previous + own) / 32, line);
-            values = next;
-            previous = start;
+    const int own = block > 0 ? lane() / 4 * 32 + lane() % 4 * 4 : 8 * lane();
+    // Each turn's loads are on their way during the turn before.
+    LaneValues values{};
+    TARUCA_UNROLL(1)
+    for (int start = first + 256 * warp(), previous = -1; previous < end; start += 256 * workgroup_warps) {
+        LaneValues next{};
+        if (start < end) next = {quad_at(start + own), quad_at(start + own + (block > 0 ? 16 : 4))};
+        if (previous >= 0 && block > 0)
+            round_to_bytes(block, values, chunks + previous / 256 * input_chunk_bytes(block));
+        if (previous >= 0 && block <= 0) {
+            const int chunk = (previous + own) / 64;
+            round_to_floats(block, values, chunks + chunk * input_chunk_bytes(block), 64 * chunk < end);
         }
-    } else {
-        for (int column = first + 4 * thread(); column < parts_of(end, 8) * 8; column += 4 * workgroup_size)
-            line.words.as<Quad>()[column / 4] = quad_at(column);
+        values = next;
+        previous = start;
     }
 }
 
@@ -91,14 +144,8 @@ struct InputsKernel : KernelOf<InputArguments> {
         const int parts = parts_of(the.width, block_values);
         const int item = block / parts;
         const int first = block % parts * block_values;
-        const int end = smaller(first + block_values, the.width);
-        const InputLine line{line_of<Words2>(the.words, item, 4 * the.groups),
-                             line_of<InputFactors>(the.factors, item, the.groups)};
-        if (the.block > 0) {
-            prepare_inputs<true>(the, item, first, end, line);
-        } else {
-            prepare_inputs<false>(the, item, first, end, line);
-        }
+        prepare_inputs(the, the.block, item, first, smaller(first + block_values, the.width),
+                       line_of<std::byte>(the.words, item, input_bytes(the.groups, the.block)));
     }
 };
 

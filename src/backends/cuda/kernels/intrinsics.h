@@ -9,12 +9,14 @@
 // so the kernels name nothing else of CUDA's.
 #ifdef __CUDACC__
 #define TARUCA_DEVICE __device__ __forceinline__
+#define TARUCA_CALLED inline __device__ __noinline__
 #define TARUCA_INTRINSIC __device__ __forceinline__
 #define TARUCA_SHARED __shared__
 #define TARUCA_PRAGMA(text) _Pragma(#text)
 #define TARUCA_UNROLL(...) TARUCA_PRAGMA(unroll __VA_ARGS__)
 #else
 #define TARUCA_DEVICE inline
+#define TARUCA_CALLED inline
 #define TARUCA_INTRINSIC
 #define TARUCA_SHARED static
 #define TARUCA_UNROLL(...)
@@ -36,6 +38,13 @@ TARUCA_INTRINSIC int thread();  // within the block
 TARUCA_INTRINSIC void sync_block();
 TARUCA_INTRINSIC void sync_warp();
 
+// From sm_90 on, a kernel may start while the one before it still runs. Until a thread has called this, it
+// may touch no global memory, but for starting to copy weights. Every thread must call it before it ends.
+TARUCA_INTRINSIC void await_earlier_kernel();
+
+// No other block sees this thread's later accesses before its earlier ones.
+TARUCA_INTRINSIC void fence_memory();
+
 // The value of lane (own ^ mask). Like the matmuls below, it needs every lane of the warp.
 TARUCA_INTRINSIC uint32_t shuffle_word(uint32_t value, int mask);
 
@@ -48,7 +57,8 @@ TARUCA_INTRINSIC std::byte* shared_memory();  // Launch::shared_bytes of it
 TARUCA_INTRINSIC void check_access(const void* place, size_t bytes, size_t alignment);
 
 // Copies 16 bytes from global to shared memory, at some time before this thread has waited for their batch.
-TARUCA_INTRINSIC void start_copy(void* to, const void* from);
+// Unless `is_real`, it reads nothing, and writes zeros.
+TARUCA_INTRINSIC void start_copy(void* to, const void* from, bool is_real);
 TARUCA_INTRINSIC void end_copy_batch();
 TARUCA_INTRINSIC void wait_for_copies(int latest_batches_left);  // 0 to 2
 
@@ -70,13 +80,14 @@ TARUCA_INTRINSIC uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t se
 //     sums[i]  row g + 8 * (i / 2), column 2t + i % 2
 //     a[i]     word t + 4 * (i / 2) of row g + 8 * (i % 2)
 //     b[i]     word t + 4 * i of row g
-// where a word is four signed bytes, two halves, or one float of which 10 bits of fraction count.
+// where a word is four signed bytes, two 16-bit floats, or one float of which 10 bits of fraction count.
 
 using IntegerSums = std::array<int, 4>;
 
 TARUCA_INTRINSIC void multiply_bytes(IntegerSums& sums, const Words4& a, const Words2& b);  // k = 32
 TARUCA_INTRINSIC void multiply_bytes(IntegerSums& sums, const Words2& a, uint32_t b);       // k = 16
 TARUCA_INTRINSIC void multiply_halves(Quad& sums, const Words4& a, const Words2& b);        // k = 16
+TARUCA_INTRINSIC void multiply_bfloats(Quad& sums, const Words4& a, const Words2& b);       // k = 16
 TARUCA_INTRINSIC void multiply_tf32(Quad& sums, const Words4& a, const Words2& b);          // k = 8
 
 }  // namespace taruca::cuda

@@ -12,15 +12,19 @@
 
 namespace taruca::cuda {
 
-template <class Kind>
-struct Parts {
-    std::array<typename Kind::Arguments, Kind::max_parts> arguments;
-    std::array<int, Kind::max_parts> first_blocks;
+template <class Arguments, int max_parts>
+struct PartsOf {
+    std::array<Arguments, max_parts> arguments;
+    std::array<int, max_parts> first_blocks;
     int count;
 };
 
 template <class Kind>
+using Parts = PartsOf<typename Kind::Arguments, Kind::max_parts>;
+
+template <class Kind>
 TARUCA_DEVICE void run_block(const Parts<Kind>& parts, int block) {
+    if constexpr (!Kind::starts_early) await_earlier_kernel();
     int part = 0;
     TARUCA_UNROLL()
     for (int later = 1; later < Kind::max_parts; ++later) {
@@ -33,12 +37,12 @@ TARUCA_DEVICE void run_block(const Parts<Kind>& parts, int block) {
 template <class Kind>
 __global__ void __launch_bounds__(Kind::threads, Kind::min_blocks)
     entry(const __grid_constant__ Parts<Kind> parts) {
-    run_block(parts, static_cast<int>(blockIdx.x));
+    run_block<Kind>(parts, static_cast<int>(blockIdx.x));
 }
 #else
 template <class Kind>
 void entry(const void* parts, int block) {
-    run_block(*static_cast<const Parts<Kind>*>(parts), block);
+    run_block<Kind>(*static_cast<const Parts<Kind>*>(parts), block);
 }
 #endif
 
@@ -72,6 +76,8 @@ public:
                 return matmul(FusedMatmulArguments{given<MatmulArguments>()});
             case KernelName::fused_matmul:
                 return matmul(given<FusedMatmulArguments>());
+            case KernelName::sum_slices:
+                return sum_slices();
             case KernelName::sum_experts:
                 return as_given<SumExpertsKernel>();
             case KernelName::prepare_heads:
@@ -97,11 +103,17 @@ private:
     }
 
     template <class Kind>
+    bool can_join() const {
+        return before_ != nullptr && before_->entry == reinterpret_cast<const void*>(&entry<Kind>) &&
+               before_->parts < Kind::max_parts;
+    }
+
+    template <class Kind>
     std::optional<Launch> grid(const typename Kind::Arguments& arguments, int64_t blocks,
                                int shared_bytes = 0) const {
         const auto* const function = reinterpret_cast<const void*>(&entry<Kind>);
         std::optional<Launch> fresh;
-        if (before_ == nullptr || before_->entry != function || before_->parts == Kind::max_parts)
+        if (!can_join<Kind>())
             fresh = Launch{function, Kind::threads, 0, 0, 0, std::vector<std::byte>(sizeof(Parts<Kind>))};
         Launch& launch = fresh ? *fresh : *before_;
         auto& parts = *reinterpret_cast<Parts<Kind>*>(launch.argument.data());
@@ -155,32 +167,65 @@ private:
         });
     }
 
-    std::optional<Launch> matmul(const FusedMatmulArguments& arguments) const {
+    MatmulLaunch launch_of(const FusedMatmulArguments& arguments, int block_pairs) const {
+        return {arguments, kernel_.size, fused_pairs(arguments), block_pairs, 0, kernel_.type};
+    }
+
+    template <TensorType type>
+    std::optional<Launch> few(const FusedMatmulArguments& arguments) const {
+        using Few = FewKernel<type>;
         // About four for each multiprocessor of the largest cards. Beyond that, longer blocks start less
         // often.
         constexpr int ample_blocks = 512;
-        const int strips = parts_of(arguments.matmul.matrix.outputs, strip_outputs);
-        const int64_t tiles = arguments.matmul.tile_count;
-        MatmulLaunch launch{arguments, kernel_.size, arguments.gated ? strips : parts_of(strips, 2)};
-        const auto with_pairs = [&]<class Kind>(int64_t pairs) {
-            launch.block_pairs = static_cast<int>(pairs);
-            return grid<Kind>(launch, tiles * parts_of(launch.pairs, launch.block_pairs),
-                              Kind::shared_bytes(launch));
-        };
-        return with_weights([&]<TensorType type>() {
-            using Few = FewKernel<type>;
-            using Many = ManyKernel<type>;
-            constexpr MatmulLaunch widest{{.inputs = {.groups = max_prepared_groups}, .prepares = true}, 1};
-            constexpr MatmulLaunch fullest{{}, few_fused_items};
-            constexpr int static_bytes = 3 << 10;  // more than either kernel declares
-            static_assert(std::max({Few::shared_bytes(widest), Few::shared_bytes(fullest),
-                                    Many::shared_bytes(fullest)}) +
-                              static_bytes <=
+        // Two blocks of this size fit a multiprocessor of any card.
+        constexpr int half_of_shared = 49 << 10;
+        static_assert(Few::shared_bytes({{}, few_fused_items, 0, 0, 3}) <= max_shared_bytes &&
+                      Few::shared_bytes({{.prepares = true}, 1, 0, 0, 3}) + max_prepared_bytes <=
                           max_shared_bytes);
-            if (launch.tile_size > few_fused_items) return with_pairs.template operator()<Many>(Many::pairs);
-            return with_pairs.template operator()<Few>(std::clamp<int64_t>(
-                tiles * launch.pairs / ample_blocks, 1, Few::max_lines / launch.tile_size));
+        const int64_t tiles = arguments.matmul.tile_count;
+        MatmulLaunch launch = launch_of(
+            arguments, static_cast<int>(std::clamp<int64_t>(tiles * fused_pairs(arguments) / ample_blocks, 1,
+                                                            Few::max_lines / kernel_.size)));
+        const auto bytes_with = [&](int stages) {
+            launch.stages = stages;
+            return Few::shared_bytes(launch);
+        };
+        const int bytes =
+            bytes_with(bytes_with(3) > half_of_shared && bytes_with(2) <= half_of_shared ? 2 : 3);
+        const int64_t blocks = tiles * parts_of(launch.pairs, launch.block_pairs);
+        const auto beside = [&]<TensorType other>() {
+            before_->entry = reinterpret_cast<const void*>(&entry<FewBesideQ6Kernel<other>>);
+            return grid<FewBesideQ6Kernel<other>>(launch, blocks, bytes);
+        };
+        if constexpr (type == TensorType::q6_k) {
+            if (can_join<FewKernel<TensorType::q4_k>>())
+                return beside.template operator()<TensorType::q4_k>();
+            if (can_join<FewKernel<TensorType::q5_k>>())
+                return beside.template operator()<TensorType::q5_k>();
+        }
+        return grid<Few>(launch, blocks, bytes);
+    }
+
+    template <class Many>
+    std::optional<Launch> many(const FusedMatmulArguments& arguments) const {
+        static_assert(Many::shared_bytes({}) <= max_shared_bytes);
+        const MatmulLaunch launch = launch_of(arguments, Many::pairs);
+        const int64_t blocks = int64_t{arguments.matmul.tile_count} * parts_of(launch.pairs, Many::pairs);
+        return grid<Many>(launch, blocks * (arguments.partials != 0 ? fused_slices : 1),
+                          Many::shared_bytes(launch));
+    }
+
+    std::optional<Launch> matmul(const FusedMatmulArguments& arguments) const {
+        return with_weights([&]<TensorType type>() {
+            if (kernel_.size <= few_fused_items) return few<type>(arguments);
+            return kernel_.size <= 32 ? many<ManyKernel<type, 4>>(arguments)
+                                      : many<ManyKernel<type, 8>>(arguments);
         });
+    }
+
+    std::optional<Launch> sum_slices() const {
+        const MatmulLaunch launch = launch_of(given<FusedMatmulArguments>(), SumSlicesKernel::pairs);
+        return grid<SumSlicesKernel>(launch, workgroups_ * parts_of(launch.pairs, launch.block_pairs));
     }
 
     std::optional<Launch> for_cache() const {

@@ -17,6 +17,18 @@ TARUCA_INTRINSIC void sync_warp() {
     __syncwarp();
 }
 
+// The next kernel may start only now, so that no more than one waits for room.
+TARUCA_INTRINSIC void await_earlier_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+TARUCA_INTRINSIC void fence_memory() {
+    __threadfence();
+}
+
 TARUCA_INTRINSIC uint32_t shuffle_word(uint32_t value, int mask) {
     return __shfl_xor_sync(0xFFFFFFFFU, value, mask);
 }
@@ -35,10 +47,10 @@ TARUCA_INTRINSIC std::byte* shared_memory() {
 
 TARUCA_INTRINSIC void check_access(const void* /*place*/, size_t /*bytes*/, size_t /*alignment*/) {}
 
-TARUCA_INTRINSIC void start_copy(void* to, const void* from) {
+TARUCA_INTRINSIC void start_copy(void* to, const void* from, bool is_real) {
     const auto shared = static_cast<uint32_t>(__cvta_generic_to_shared(to));
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared),
-                 "l"(__cvta_generic_to_global(from))
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared),
+                 "l"(__cvta_generic_to_global(from)), "r"(is_real ? 16 : 0)
                  : "memory");
 }
 
@@ -94,6 +106,14 @@ TARUCA_INTRINSIC void multiply_bytes(IntegerSums& sums, const Words2& a, uint32_
 TARUCA_INTRINSIC void multiply_halves(Quad& sums, const Words4& a, const Words2& b) {
     asm volatile(
         "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+        "{%0,%1,%2,%3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+TARUCA_INTRINSIC void multiply_bfloats(Quad& sums, const Words4& a, const Words2& b) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
         "{%0,%1,%2,%3};"
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));

@@ -2,8 +2,8 @@
 
 #include "backends/cuda/kernels/common.h"
 
-// Merging attention's segments. AttendKernel does it as it goes, or leaves it to MergeKernel. Both use the
-// same expressions in the same order, so a query's bits do not depend on which of them did it.
+// Merging attention's segments. AttendKernel does it as it goes, or leaves it to the last of its blocks, or
+// to MergeKernel. All use the same expressions in the same order, so a query's bits do not depend on which.
 namespace taruca::cuda {
 
 constexpr float unseen = -3e38F;  // stands for the score of a position that cannot be seen
@@ -67,28 +67,45 @@ TARUCA_DEVICE Total first_total(const AttendArguments& the, int head) {
     return the.sinks != 0 ? Total{global(the.sinks)[head], 1} : Total{unseen, 0};
 }
 
+// `sharers` threads, of which this is `own`, merge one query's partial results into the target.
+template <int sharers>
+TARUCA_DEVICE Total merge_wave(const AttendArguments& the, int line, int own) {
+    constexpr int columns = workgroup_size / sharers;  // that a thread takes at once
+    const RowEntry& row = row_entry(the.rows, line / the.heads);
+    const Visible seen = visible_to(the, row);
+    const int start = first_of_wave(the, row);
+    const int first = larger(seen.first / segment_positions - start, 0);
+    const int end = smaller(seen.last / segment_positions - start + 1, the.wave_size);
+    const Floats target = line_of(the.target, line, the.value_size);
+    const Total before =
+        the.wave_first == 0 ? first_total(the, line % the.heads) : global<Total>(the.totals)[line];
+
+    Total total = before;
+    for (int column = own * columns; column < the.value_size; column += workgroup_size) {
+        const auto column_at = [&](int index) { return smaller(column + index, the.value_size - 1); };
+        total = before;
+        std::array<float, columns> sums;
+        TARUCA_UNROLL()
+        for (int index = 0; index < columns; ++index)
+            sums[index] = the.wave_first == 0 ? 0 : target[column_at(index)];
+        TARUCA_UNROLL(8)
+        for (int place = first; place < end; ++place) {
+            const Floats partial = partial_of(the, line, place);
+            const Shares shares = total.merge(total_in(the, partial));
+            TARUCA_UNROLL()
+            for (int index = 0; index < columns; ++index)
+                sums[index] = shares.blend(sums[index], partial[column_at(index)]);
+        }
+        TARUCA_UNROLL()
+        for (int index = 0; index < columns; ++index)
+            target[column_at(index)] = the.last_wave != 0 ? total.average(sums[index]) : sums[index];
+    }
+    return total;
+}
+
 struct MergeKernel : KernelOf<AttendArguments> {
     static TARUCA_DEVICE void run(const AttendArguments& the, int line) {
-        const RowEntry& row = row_entry(the.rows, line / the.heads);
-        const Visible seen = visible_to(the, row);
-        const int start = first_of_wave(the, row);
-        const int first = larger(seen.first / segment_positions - start, 0);
-        const int end = smaller(seen.last / segment_positions - start + 1, the.wave_size);
-        const Floats target = line_of(the.target, line, the.value_size);
-        const Total before =
-            the.wave_first == 0 ? first_total(the, line % the.heads) : global<Total>(the.totals)[line];
-
-        Total total = before;
-        for (int column = thread(); column < the.value_size; column += threads) {
-            total = before;
-            float sum = the.wave_first == 0 ? 0 : target[column];
-            TARUCA_UNROLL(8)
-            for (int place = first; place < end; ++place) {
-                const Floats partial = partial_of(the, line, place);
-                sum = total.merge(total_in(the, partial)).blend(sum, partial[column]);
-            }
-            target[column] = the.last_wave != 0 ? total.average(sum) : sum;
-        }
+        const Total total = merge_wave<threads>(the, line, thread());
         sync_block();
         if (thread() == 0) global<Total>(the.totals)[line] = total;
     }

@@ -22,8 +22,8 @@ struct Format {
     std::array<int, plane_count> bits;  // of a cell, which is also the bytes of a strip's eight
     bool quantized = false;
     int block_groups = 1;
-    bool in_halves = false;     // each 16 weights have a scale of their own
-    bool short_blocks = false;  // and so have each 16 inputs
+    bool in_halves = false;  // each 16 weights have a scale of their own
+    int input_block = 0;     // see InputArguments
     bool has_offset = false;
     ScaleFormat scale_format = ScaleFormat::half;
     float unit = 1;
@@ -38,24 +38,25 @@ struct Format {
         return bits[plane] * (plane == scales_plane ? parts_of(groups, block_groups) : groups);
     }
 
-    // Of such a run, with its planes back to back.
-    constexpr int bytes_before(int plane, int groups) const {
+    // Of a strip's chunk, with its planes back to back.
+    constexpr int bytes_before(int plane) const {
         int bytes = 0;
-        for (int earlier = 0; earlier < plane; ++earlier) bytes += plane_bytes(earlier, groups);
+        for (int earlier = 0; earlier < plane; ++earlier) bytes += plane_bytes(earlier, chunk_groups);
         return bytes;
     }
+    constexpr int chunk_bytes() const { return bytes_before(plane_count); }
 };
 
 consteval Format format_of(TensorType type) {
     const Planes planes = planes_of(type);
     Format format{{planes.codes, planes.high_codes, planes.indices, planes.high_indices, planes.sub_scales,
                    planes.scales}};
+    format.input_block = fused_input_block(type);
     if (!is_quantized(type)) return format;
     const Scheme scheme = scheme_of(type);
     format.quantized = true;
     format.block_groups = parts_of(scheme.block_values, 32);
     format.in_halves = scheme.sub_block_values == 16;
-    format.short_blocks = scheme.block_values == 16;
     format.has_offset = scheme.has_offset;
     format.scale_format = scheme.scale_format;
     format.unit = scheme.unit;
@@ -84,31 +85,14 @@ TARUCA_DEVICE Strip strip_in(const Matrix& matrix, int layer, int number, int gr
             start + (matrix.scales_at + group / format.block_groups * format.bits[scales_plane])};
 }
 
-// A copy of `groups` groups, in shared memory.
-template <TensorType type, int groups>
+// A copy of a chunk, in shared memory.
+template <TensorType type>
 TARUCA_DEVICE Strip staged_strip(Bytes start) {
     constexpr Format format = format_of(type);
     Strip strip;
     TARUCA_UNROLL()
-    for (int plane = 0; plane < plane_count; ++plane)
-        strip[plane] = start + format.bytes_before(plane, groups);
+    for (int plane = 0; plane < plane_count; ++plane) strip[plane] = start + format.bytes_before(plane);
     return strip;
-}
-
-// A warp starts to copy the first `count` of them. Planes are padded to whole pieces of 16 bytes.
-template <TensorType type, int groups>
-TARUCA_DEVICE void stage_strip(Bytes start, const Strip& from, int count) {
-    constexpr Format format = format_of(type);
-    const Strip to = staged_strip<type, groups>(start);
-    TARUCA_UNROLL()
-    for (int plane = 0; plane < plane_count; ++plane) {
-        TARUCA_UNROLL()
-        for (int first = 0; first < format.plane_bytes(plane, groups); first += 16 * warp_size) {
-            const int at = first + 16 * lane();
-            if (at < format.plane_bytes(plane, count))
-                start_copy((to[plane] + at).raw, (from[plane] + at).raw);
-        }
-    }
 }
 
 // Where a lane reads: which of a strip's 8 outputs, and which quarter of each of its groups.
@@ -210,6 +194,28 @@ TARUCA_DEVICE Words2 read_levels(const Strip& strip, Address codebook, int group
     return codes;
 }
 
+// The stored sub-scale of a group's half, or if `part` is 1 its sub-offset.
+template <TensorType type>
+TARUCA_DEVICE uint32_t read_sub_field(const Strip& strip, int group, int output, int half, int part) {
+    constexpr Format format = format_of(type);
+    constexpr int cell_bits = format.bits[sub_scales_plane];
+    constexpr int parts = format.has_offset ? 2 : 1;
+    constexpr int fields = parts * (format.in_halves ? 2 : 1);
+    const int index = (format.in_halves ? half * parts : 0) + part;
+    if constexpr (cell_bits == 8 * fields) {
+        return strip[sub_scales_plane].as<uint8_t>()[(group * strip_outputs + output) * fields + index];
+    } else {
+        return field(read_cell<cell_bits>(strip[sub_scales_plane], group, output), index, cell_bits / fields);
+    }
+}
+
+template <TensorType type>
+TARUCA_DEVICE int read_sub_scale(const Strip& strip, int group, int output, int half) {
+    constexpr Format format = format_of(type);
+    return format.sub_scale_step * static_cast<int>(read_sub_field<type>(strip, group, output, half, 0)) +
+           format.sub_scale_base;
+}
+
 // A weight is scale * level + offset, with those of its half of the group.
 struct WeightFactors {
     std::array<float, 2> scales;
@@ -220,12 +226,8 @@ struct WeightFactors {
 template <TensorType type>
 TARUCA_DEVICE WeightFactors read_factors(const Strip& strip, int group, int output) {
     constexpr Format format = format_of(type);
-    constexpr int sub_scale_bits = format.bits[sub_scales_plane];
-    constexpr int fields = format.has_offset ? 2 : 1;
-    constexpr int field_bits = sub_scale_bits / fields / (format.in_halves ? 2 : 1);
     const uint32_t scales = read_cell<format.bits[scales_plane]>(strip[scales_plane],
                                                                  format.block_groups > 1 ? 0 : group, output);
-    const uint32_t sub_scales = read_cell<sub_scale_bits>(strip[sub_scales_plane], group, output);
     WeightFactors factors;
     TARUCA_UNROLL()
     for (int half = 0; half < 2; ++half) {
@@ -236,11 +238,10 @@ TARUCA_DEVICE WeightFactors read_factors(const Strip& strip, int group, int outp
         if constexpr (format.scale_format == ScaleFormat::e4m3)
             scale = from_half(field(scales, half, 8) << 7) * (256 * format.unit);
         float offset = format.has_offset ? from_half(scales >> 16) : 0;
-        if constexpr (sub_scale_bits > 0) {
-            const int first = format.in_halves ? half * fields : 0;
-            const auto stored = static_cast<int>(field(sub_scales, first, field_bits));
-            scale *= static_cast<float>(format.sub_scale_step * stored + format.sub_scale_base);
-            if (format.has_offset) offset *= static_cast<float>(field(sub_scales, first + 1, field_bits));
+        if constexpr (format.bits[sub_scales_plane] > 0) {
+            scale *= static_cast<float>(read_sub_scale<type>(strip, group, output, half));
+            if (format.has_offset)
+                offset *= static_cast<float>(read_sub_field<type>(strip, group, output, half, 1));
         }
         factors.scales[half] = scale;
         factors.offsets[half] = offset;

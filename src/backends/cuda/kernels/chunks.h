@@ -1,0 +1,235 @@
+#pragma once
+
+#include "backends/cuda/kernels/inputs.h"
+#include "backends/cuda/kernels/weights.h"
+
+// The one expression for a chunk of a matmul's sum, which every kernel uses: eight groups of a pair of
+// strips, times eight items.
+namespace taruca::cuda {
+
+// A lane's share of a chunk of weights. The compiler drops the members that a type does not use.
+struct PairChunk {
+    template <class Item>
+    using ByGroup = std::array<std::array<Item, 2>, chunk_groups>;  // and then by strip
+
+    std::array<Words4, chunk_groups> words;  // 16-bit floats fill the first four
+    ByGroup<WeightFactors> factors;          // of blocks of 16 or 32
+    // Of a block of 256:
+    ByGroup<std::array<int, 2>> sub_scales;  // for each half of the group
+    Words2 sub_offsets;                      // by strip: a byte for each half of groups 2t and 2t + 1
+    std::array<float, 2> scales;
+    std::array<float, 2> offsets;
+};
+
+template <TensorType type>
+TARUCA_DEVICE void read_whole_block(PairChunk& chunk, const Strip& strip, int side) {
+    constexpr Format format = format_of(type);
+    const Seat seat = own_seat();
+    const uint32_t scales = read_cell<format.bits[scales_plane]>(strip[scales_plane], 0, seat.output);
+    chunk.scales[side] = from_half(scales) * format.unit;
+    chunk.offsets[side] = from_half(scales >> 16);
+    if constexpr (format.bits[sub_scales_plane] > 0) {
+        TARUCA_UNROLL()
+        for (int half = 0; half < 2 * chunk_groups; ++half)
+            chunk.sub_scales[half / 2][side][half % 2] =
+                read_sub_scale<type>(strip, half / 2, seat.output, half % 2);
+    }
+    if constexpr (format.has_offset) {
+        chunk.sub_offsets[side] = 0;
+        TARUCA_UNROLL()
+        for (int half = 0; half < 4; ++half)
+            chunk.sub_offsets[side] |=
+                read_sub_field<type>(strip, 2 * seat.quarter + half / 2, seat.output, half % 2, 1)
+                << 8 * half;
+    }
+}
+
+// `staged` is two strips in shared memory.
+template <TensorType type>
+TARUCA_DEVICE PairChunk read_chunk(Bytes staged, Address codebook) {
+    constexpr Format format = format_of(type);
+    const Seat seat = own_seat();
+    PairChunk chunk{};
+    TARUCA_UNROLL()
+    for (int side = 0; side < 2; ++side) {
+        const Strip strip = staged_strip<type>(staged + side * format.chunk_bytes());
+        if constexpr (format.input_block == 256) read_whole_block<type>(chunk, strip, side);
+        TARUCA_UNROLL()
+        for (int group = 0; group < chunk_groups; ++group) {
+            if constexpr (format.input_block < 0) {
+                chunk.words[group / 2][side + group % 2 * 2] =
+                    read_cell<128>(strip[codes_plane], group, seat.output, seat.quarter);
+            } else {
+                Words2 words;
+                if constexpr (format.quantized) words = read_levels<type>(strip, codebook, group, seat);
+                if constexpr (!format.quantized) words = read_floats<type>(strip, group, seat);
+                chunk.words[group][side] = words[0];
+                chunk.words[group][side + 2] = words[1];
+            }
+            if constexpr (format.quantized && format.input_block < 256)
+                chunk.factors[group][side] = read_factors<type>(strip, group, seat.output);
+        }
+    }
+    return chunk;
+}
+
+// An item's chunk in shared memory. Its pieces of factors are shuffled by its place in the tile, which puts
+// those that are read together in different banks.
+struct StagedItem {
+    Bytes start;
+    int place;
+
+    TARUCA_DEVICE Bytes piece(int block, int number) const {
+        const int shuffled = number ^ ((place & 2) | (place >> 2 & 1));
+        return start + (chunk_word_bytes(block) + 16 * shuffled);
+    }
+};
+
+// What a lane reads of eight items: the words of item g, and the factors of items 2t and 2t + 1.
+struct Octet {
+    StagedItem words;
+    std::array<StagedItem, 2> factors;
+
+    // Those of groups 2 * index and the next, or with 16-bit floats of four groups.
+    TARUCA_DEVICE Words4 words_at(int index) const {
+        return words.start.as<Words4>()[4 * index + lane() % 4];
+    }
+};
+
+// `item_at` gives a place's StagedItem.
+template <class Items>
+TARUCA_DEVICE Octet octet_of(const Items& item_at) {
+    const Seat seat = own_seat();
+    return {item_at(seat.output), {item_at(2 * seat.quarter), item_at(2 * seat.quarter + 1)}};
+}
+
+// The integer sums of a group, or of each of its halves, on top of `start`.
+template <bool in_halves>
+TARUCA_DEVICE std::array<IntegerSums, 2> dots_of(const Words4& weights, const Words4& words, int group,
+                                                 int start) {
+    const Words2 inputs{{words[group % 2 * 2], words[group % 2 * 2 + 1]}};
+    std::array<IntegerSums, 2> dots;
+    dots[0] = dots[1] = {start, start, start, start};
+    if constexpr (in_halves) {
+        multiply_bytes(dots[0], Words2{{weights[0], weights[1]}}, inputs[0]);
+        multiply_bytes(dots[1], Words2{{weights[2], weights[3]}}, inputs[1]);
+    } else {
+        multiply_bytes(dots[0], weights, inputs);
+    }
+    return dots;
+}
+
+// All stays in integers until the block's end. Its offsets are a small matmul with the inputs' sums.
+template <TensorType type>
+TARUCA_DEVICE void add_whole_block(Quad& sums, const PairChunk& weights, const Octet& items) {
+    constexpr Format format = format_of(type);
+    IntegerSums scaled{};
+    Words4 words{};
+    TARUCA_UNROLL()
+    for (int group = 0; group < chunk_groups; ++group) {
+        if (group % 2 == 0) words = items.words_at(group / 2);
+        const auto dots = dots_of<format.in_halves>(weights.words[group], words, group, 0);
+        TARUCA_UNROLL()
+        for (int index = 0; index < (format.in_halves ? 8 : 4); ++index) {
+            const int sub_scale = weights.sub_scales[group][index % 4 / 2][index / 4];
+            scaled[index % 4] +=
+                dots[index / 4][index % 4] * (format.bits[sub_scales_plane] > 0 ? sub_scale : 1);
+        }
+    }
+    IntegerSums shifted{};
+    if constexpr (format.has_offset) {
+        const Words2 parts = items.words.piece(256, lane() % 4 / 2).as<Words2>()[lane() % 2];
+        multiply_bytes(shifted, weights.sub_offsets, parts[0]);
+        TARUCA_UNROLL()
+        for (int index = 0; index < 4; ++index) shifted[index] *= 16;
+        multiply_bytes(shifted, weights.sub_offsets, parts[1]);
+    }
+    TARUCA_UNROLL()
+    for (int index = 0; index < 4; ++index) {
+        float sum = static_cast<float>(scaled[index]) * weights.scales[index / 2];
+        if (format.has_offset)
+            sum = fmaf(static_cast<float>(shifted[index]), weights.offsets[index / 2], sum);
+        sums[index] = fmaf(sum, items.factors[index % 2].piece(256, 2).as<float>()[0], sums[index]);
+    }
+}
+
+template <TensorType type>
+TARUCA_DEVICE void add_small_blocks(Quad& sums, const PairChunk& weights, const Octet& items) {
+    constexpr Format format = format_of(type);
+    constexpr int block = format.input_block;
+    constexpr int halves = format.in_halves ? 2 : 1;
+    static_assert(block * halves == 32 && !(format.in_halves && format.has_offset));
+    // Integer sums that start from these bits read as the float `base` + the sum. A scale has at most 19
+    // bits, so base * scale is exact, and one fma both converts and scales.
+    constexpr int base_bits = 0x4B400000;
+    constexpr float base = 0x1.8p23F;
+    Words4 words{};
+    std::array<Quad, 2> scales{};  // by item
+    std::array<Quad, 2> input_sums{};
+    TARUCA_UNROLL()
+    for (int group = 0; group < chunk_groups; ++group) {
+        if (group % 2 == 0) words = items.words_at(group / 2);
+        TARUCA_UNROLL()
+        for (int item = 0; item < 2; ++item) {
+            if (group * halves % 4 != 0) continue;
+            scales[item] = items.factors[item].piece(block, group * halves / 4).as<Quad>()[0];
+            if (format.has_offset)
+                input_sums[item] = items.factors[item].piece(block, 2 + group / 4).as<Quad>()[0];
+        }
+        const auto dots = dots_of<format.in_halves>(weights.words[group], words, group, base_bits);
+        TARUCA_UNROLL()
+        for (int index = 0; index < 4; ++index) {
+            const WeightFactors& weight = weights.factors[group][index / 2];
+            TARUCA_UNROLL()
+            for (int half = 0; half < halves; ++half) {
+                const float scale = weight.scales[half];
+                sums[index] = fmaf(fmaf(bits_as<float>(dots[half][index]), scale, -base * scale),
+                                   scales[index % 2][(group * halves + half) % 4], sums[index]);
+            }
+            if (format.has_offset)
+                sums[index] = fmaf(weight.offsets[0], input_sums[index % 2][group % 4], sums[index]);
+        }
+    }
+}
+
+template <TensorType type>
+TARUCA_DEVICE void add_short_floats(Quad& sums, const PairChunk& weights, const Octet& items) {
+    Quad dots{};
+    Words4 words{};
+    TARUCA_UNROLL()
+    for (int step = 0; step < chunk_groups / 2; ++step) {
+        if (step % 2 == 0) words = items.words_at(step / 2);
+        const Words2 inputs{{words[step % 2 * 2], words[step % 2 * 2 + 1]}};
+        if constexpr (type == TensorType::f16) multiply_halves(dots, weights.words[step], inputs);
+        if constexpr (type == TensorType::bf16) multiply_bfloats(dots, weights.words[step], inputs);
+    }
+    TARUCA_UNROLL()
+    for (int index = 0; index < 4; ++index)
+        sums[index] =
+            fmaf(dots[index], items.factors[index % 2].piece(halves_block, 0).as<float>()[0], sums[index]);
+}
+
+TARUCA_DEVICE void add_floats(Quad& sums, const PairChunk& weights, const Octet& items) {
+    TARUCA_UNROLL()
+    for (int group = 0; group < chunk_groups; group += 2) {
+        const Words4 words = items.words_at(group / 2);
+        multiply_floats(sums, weights.words[group], {{words[0], words[1]}});
+        multiply_floats(sums, weights.words[group + 1], {{words[2], words[3]}});
+    }
+}
+
+template <TensorType type>
+TARUCA_DEVICE void add_chunk(Quad& sums, const PairChunk& weights, const Octet& items) {
+    constexpr int block = format_of(type).input_block;
+    if constexpr (block == 256) {
+        add_whole_block<type>(sums, weights, items);
+    } else if constexpr (block > 0) {
+        add_small_blocks<type>(sums, weights, items);
+    } else if constexpr (block < 0) {
+        add_short_floats<type>(sums, weights, items);
+    } else {
+        add_floats(sums, weights, items);
+    }
+}
+
+}  // namespace taruca::cuda
