@@ -31,6 +31,8 @@ struct Module {
     int version;
     // Throws an Error that says why there is no such device.
     std::unique_ptr<Backend> (*make_backend)(const ModuleOptions& options);
+    // How many of the first devices could share a model. It may throw likewise.
+    int (*count_devices)(const ModuleOptions& options);
 };
 
 }  // namespace taruca

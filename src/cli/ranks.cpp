@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "distributed/world.h"
 #include "os/signals.h"
+#include "runtime/several_gpus.h"
 
 namespace taruca {
 
@@ -10,10 +11,11 @@ std::shared_ptr<Cluster> join_ranks(CommandLine& line, LlmOptions& options) {
     ModelOptions& model = options.model;
     const int ranks = distributed::World::size_from_environment();
     if (ranks <= 1) {
-        if (model.rank_shares.size() > 1 || model.split)
-            log_info(
-                "ignoring --split and -ts: one process uses one GPU; for several, start it with mpirun -n "
-                "COUNT");
+        if ((model.rank_shares.size() > 1 || model.split) && (model.one_gpu || count_gpus(model) < 2)) {
+            log_info("ignoring --split and -ts: they need several GPUs, or mpirun");
+        } else if (model.split == Split::tensor) {
+            log_info("one process splits by layer; for a split by tensor, start it with mpirun -n COUNT");
+        }
         return nullptr;
     }
     if (!model.rank_shares.empty() && std::ssize(model.rank_shares) != ranks)

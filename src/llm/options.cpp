@@ -45,6 +45,7 @@ constexpr Option device_options[] = {
          if (const auto index = parse_number<int>(name.substr(kind.size()));
              index && has_word("cuda vulkan", kind)) {
              to.model.device_index = *index;
+             to.model.one_gpu = true;
              name = kind;
          }
          to.model.device = FlagValue{value.flag, name}.choice<Device>({{"auto", automatic},
@@ -149,13 +150,15 @@ constexpr Option loading_options[] = {
      [](Target to, Value value) { add_tensor_overrides(value, to.model.overrides.tensors); }},
 
     // "row" is llama.cpp's name for the split by tensor, and "graph" is ik_llama.cpp's.
-    {"--split,--split-mode,-sm", one, "How mpirun's ranks share a model: layer or tensor (default: layer)",
+    {"--split,--split-mode,-sm", one,
+     "How GPUs or ranks share a model: layer, tensor or none (default: layer)",
      [](Target to, Value value) {
          using enum Split;
          to.model.split = value.choice<std::optional<Split>>(
              {{"layer", layer}, {"tensor", tensor}, {"row", tensor}, {"graph", tensor}, {"none", {}}});
+         if (!to.model.split) to.model.one_gpu = true;
      }},
-    {"-ts,--tensor-split", one, "Each rank's share, such as 3,1 (default: equal)",
+    {"-ts,--tensor-split", one, "Each GPU's or rank's share, such as 3,1",
      [](Target to, Value value) { to.model.rank_shares = parse_rank_shares(value); }},
     {"--rank-timeout", one, "End the job if a rank is silent for so many seconds (default: 30)",
      [](Target to, Value value) { to.rank_timeout = value.integer(1); }}};
@@ -207,7 +210,7 @@ void change_sampling(Target to, Value value, std::function<void(SamplingOptions&
     to.sampling.push_back(std::move(change));
 }
 
-template <float SamplingOptions::* Member>
+template <float SamplingOptions::*Member>
 void set_number(Target to, Value value) {
     change_sampling(to, value, [number = value.number()](SamplingOptions& own) { own.*Member = number; });
 }

@@ -8,7 +8,9 @@
 #include "os/machine.h"
 #include "os/system.h"
 #include "runtime/modules.h"
+#include "runtime/offload/gpu_group.h"
 #include "runtime/offload/offload_backend.h"
+#include "runtime/several_gpus.h"
 
 namespace taruca {
 namespace {
@@ -17,16 +19,24 @@ int thread_count(const ModelOptions& options) {
     return options.threads ? *options.threads : default_thread_count();
 }
 
-std::unique_ptr<Backend> make_gpu(std::string_view name, const ModelOptions& options) {
+const Module& gpu_module(std::string_view name) {
     const auto& module = *static_cast<const Module*>(module_symbol(name, "taruca_module"));
     if (module.version != Module::current_version) {
         fail("the {} module belongs to another version of Taruca; build or install both anew", name);
     }
-    return module.make_backend({.index = options.device_index,
-                                .offset = options.device_offset,
-                                .software_too = options.device != Device::automatic,
-                                .threads = thread_count(options),
-                                .checking = options.checking_gpu});
+    return module;
+}
+
+ModuleOptions module_options(const ModelOptions& options) {
+    return {.index = options.device_index,
+            .offset = options.device_offset,
+            .software_too = options.device != Device::automatic,
+            .threads = thread_count(options),
+            .checking = options.checking_gpu};
+}
+
+std::unique_ptr<Backend> make_gpu(std::string_view name, const ModelOptions& options) {
+    return gpu_module(name).make_backend(module_options(options));
 }
 
 // Starting a driver takes time and memory, so on Linux none is started without a device file. /dev/dxg is
@@ -66,7 +76,41 @@ std::unique_ptr<Backend> find_gpu(const ModelOptions& options) {
     return nullptr;
 }
 
+// The first module that has any GPUs, and how many.
+std::pair<std::string_view, int> find_gpus(const ModelOptions& options) {
+    std::vector<std::string_view> names;
+    if (options.device == Device::automatic) names = modules_worth_trying();
+    if (options.device == Device::cuda) names.emplace_back("cuda");
+    if (options.device == Device::vulkan) names.emplace_back("vulkan");
+    for (const std::string_view name : names) {
+        try {
+            return {name, gpu_module(name).count_devices(module_options(options))};
+        } catch (const Error&) {
+            continue;  // make_device() says why
+        }
+    }
+    return {};
+}
+
 }  // namespace
+
+int count_gpus(const ModelOptions& options) {
+    return find_gpus(options).second;
+}
+
+std::unique_ptr<Backend> make_backend_on_all_gpus(const ModelOptions& options, int trained_context) {
+    const auto [name, count] = find_gpus(options);
+    if (std::ssize(options.rank_shares) > count)
+        fail_usage("-ts has {} shares, but there are {} GPUs", options.rank_shares.size(), count);
+    std::vector<std::unique_ptr<Backend>> gpus;
+    ModelOptions own = options;
+    for (own.device_index = 0; own.device_index < count; ++own.device_index) {
+        gpus.push_back(make_gpu(name, own));
+        if (options.device == Device::automatic) require_agreement_with_reference(*gpus.back());
+    }
+    return make_offload_backend(make_gpu_group(std::move(gpus), options),
+                                make_cpu_backend(thread_count(options)), options, trained_context);
+}
 
 std::unique_ptr<Backend> make_device(const ModelOptions& options) {
     if (options.device == Device::cuda) return make_gpu("cuda", options);

@@ -14,6 +14,7 @@
 #include "runtime/load/outliers.h"
 #include "runtime/load/quantizer.h"
 #include "runtime/page_counts.h"
+#include "runtime/several_gpus.h"
 
 namespace taruca {
 namespace {
@@ -66,10 +67,10 @@ uint64_t room_for_draft_model(const ModelOptions& options) {
     return bytes;
 }
 
-std::unique_ptr<Backend> backend_for(const Checkpoint& checkpoint, ModelOptions options) {
+std::unique_ptr<Backend> backend_for(const Checkpoint& checkpoint, ModelOptions options, bool all_gpus) {
     if (options.draft_model && !is_mtp_only(*options.draft_model) && !head_kind(*options.draft_model))
         options.device_set_aside += room_for_draft_model(options);
-    return make_backend(options, trained_context(checkpoint));
+    return (all_gpus ? make_backend_on_all_gpus : make_backend)(options, trained_context(checkpoint));
 }
 
 // An encoder's rows all go in one step.
@@ -112,7 +113,8 @@ std::unique_ptr<Placement> place_draft(const Placement& model, const Checkpoint&
     return draft;
 }
 
-Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, const Drafting& drafting) {
+Placement place_on(const Checkpoint& checkpoint, const ModelOptions& options, const Drafting& drafting,
+                   bool all_gpus) {
     const Checkpoint& whole = drafting.with_mtp ? *drafting.with_mtp : checkpoint;
     std::optional<Checkpoint> head = drafting.head;
     if (head && !options.cluster.expired())
@@ -123,7 +125,7 @@ Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, 
                              .mtp = drafting.kind == Speculation::mtp,
                              .head = head ? &*head : nullptr};
     Placement placement{.plan = build_plan(whole, build),
-                        .backend = backend_for(checkpoint, options),
+                        .backend = backend_for(checkpoint, options, all_gpus),
                         .budget = options.memory ? *options.memory : default_budget(),
                         .options = options,
                         .speculation = drafting.kind};
@@ -160,6 +162,33 @@ Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, 
             divide_budget(placement, overhead);
     }
     return placement;
+}
+
+uint64_t bytes_left_to_cpu(const Placement& placement) {
+    const Footprint& footprint = placement.footprint;
+    return footprint.weights + footprint.scratch - footprint.device->fixed;
+}
+
+// One GPU is a little faster than several, so the others are used only if they are needed or asked for.
+Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, const Drafting& drafting) {
+    const auto has_several = [&] {
+        return options.cluster.expired() && !options.one_gpu && options.overrides.gpu_layers != 0 &&
+               count_gpus(options) > 1;
+    };
+    if (!options.rank_shares.empty() && has_several()) return place_on(checkpoint, options, drafting, true);
+    Placement one = place_on(checkpoint, options, drafting, false);
+    const std::optional<DeviceShare>& device = one.footprint.device;
+    if (!device || device->shared) return one;
+    const bool too_small = !one.fits_on_device() || options.overrides.device_memory > device->budget;
+    if ((!too_small && bytes_left_to_cpu(one) == 0) || !has_several()) return one;
+    try {
+        Placement all = place_on(checkpoint, options, drafting, true);
+        if (too_small || (all.fits_on_device() && bytes_left_to_cpu(all) < bytes_left_to_cpu(one)))
+            return all;
+    } catch (const Error& error) {
+        log_info("not using the other GPUs: {}", error.what());
+    }
+    return one;
 }
 
 // Nothing outlasts a batch, so pages are needed only for the texts of one.

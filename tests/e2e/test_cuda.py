@@ -13,9 +13,12 @@ import numpy as np
 import pytest
 from families import VARIANTS
 from random_models import LLAMA, TOKENS, relative_error, write_folder
+from served_models import write_random_model
+from serving import Server
 
 REAL = os.environ.get("TARUCA_TEST_CUDA") == "1"
 DEVICE = ["--device", "cuda", "-t", 1]
+SMALL_CARD = 300 << 20  # bytes
 needs_the_mock = pytest.mark.skipif(REAL, reason="needs the mock's faults")
 
 
@@ -36,6 +39,7 @@ def on_card(program, tmp_path_factory):
         assert result.returncode == status, result.stderr
         return result
 
+    run.program = program
     return run
 
 
@@ -109,6 +113,60 @@ def test_a_fault_is_a_clear_error_and_leaves_no_result(on_card, llama, tmp_path,
     result = on_card(*command, status=1, env={fault: str(value)})
     assert [word for word in words if word not in result.stderr] == []
     assert result.stdout == "" and not list(tmp_path.iterdir())
+
+
+@needs_the_mock
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_a_fault_fails_each_request_with_cudas_message(on_card, tmp_path, temperature):
+    model = write_random_model(tmp_path)
+    request = {"prompt": "ab", "max_tokens": 40, "ignore_eos": True, "temperature": temperature}
+    flags = [*DEVICE, "-c", 256, "--spec", "off"]
+    with Server(on_card.program, model, *flags, env={"MOCK_CUDA_KERNELS": "150"}) as server:
+        server.expects_failures = True
+        for _ in range(2):
+            reply = server.call("/v1/completions", request, status=500)
+            assert "cudaErrorIllegalAddress" in reply["error"]["message"] and "choices" not in reply
+
+
+@pytest.fixture
+def on_cards(on_card, tmp_path):
+    """The logits' bytes, and the cards that computed them."""
+
+    def run(model, *flags, cards=2, free=2 << 30):
+        env = {"MOCK_CUDA_CARDS": str(cards), "MOCK_CUDA_FREE": str(free)}
+        command = ["logits", model, "--tokens", "1,2,3,4,5", "--chunk", 2, "-o", tmp_path / "out.npy"]
+        log = on_card(*command, *flags, env=env).stderr
+        return (tmp_path / "out.npy").read_bytes(), "".join(sorted({*re.findall(r"uses card (\d)", log)}))
+
+    return run
+
+
+@needs_the_mock
+@pytest.mark.parametrize("name", ["llama-tied", "qwen3next", "gemma4"])
+def test_several_cards_give_the_bits_of_one(on_cards, tmp_path, name):
+    model = VARIANTS[name].write(tmp_path / "model")
+    one, used = on_cards(model)
+    assert used == "0"
+    assert on_cards(model, "-ts", "3,1") == (one, "01")
+    assert on_cards(model, "-ts", "0,1") == (one, "1")
+    assert on_cards(model, "-ts", "1,1", "-sm", "none", "-mg", 1) == (one, "1")
+    assert on_cards(model, "-ts", "3,1", "--cpu-moe")[0] == on_cards(model, "--cpu-moe")[0]
+
+
+@needs_the_mock
+def test_a_model_that_is_too_large_for_one_card_takes_them_all(on_card, on_cards, tmp_path):
+    # Each of six layers has 32 MiB of cache, and a card about 100 MiB to give.
+    model = write_random_model(tmp_path / "model", num_hidden_layers=6, num_key_value_heads=2, head_dim=64)
+    flags = [model, "-c", 65536]
+    one, _ = on_cards(*flags)
+    assert on_cards(*flags, cards=3, free=SMALL_CARD) == (one, "012")
+    assert on_cards(*flags, "-ngl", 99, cards=3, free=SMALL_CARD) == (one, "012")
+    assert on_cards(*flags, "-sm", "none", cards=3, free=SMALL_CARD)[1] == "0"
+
+    env = {"MOCK_CUDA_CARDS": "3", "MOCK_CUDA_FREE": str(SMALL_CARD)}
+    command = ["logits", *flags, "--tokens", 1, "-o", tmp_path / "no.npy"]
+    assert "does not fit" in on_card(*command, "-ngl", 99, "-ts", "9,1,1", env=env, status=1).stderr
+    assert "there are 3 GPUs" in on_card(*command, "-ts", "1,1,1,1", env=env, status=2).stderr
 
 
 @needs_the_mock

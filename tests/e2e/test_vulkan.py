@@ -1,6 +1,7 @@
 """The Vulkan back end, on Mesa's software driver and under the validation layer, which prints to stdout."""
 
 import os
+import shutil
 import subprocess
 
 import embedding_models
@@ -121,6 +122,14 @@ def test_bits_depend_on_neither_the_run_nor_the_chunks_nor_the_kernels(logits, v
         (101, validated | {"TARUCA_VULKAN_WITHOUT": "dots,matrices"}),
     ]:
         assert logits(*flags, "--chunk", chunk, env=env).tobytes() == first.tobytes(), chunk
+
+
+def test_two_devices_give_the_bits_of_one(taruca, logits, validated, llama, tmp_path):
+    second = shutil.copy(validated["VK_ICD_FILENAMES"].split(":")[0], tmp_path / "second.json")
+    both = validated | {"VK_ICD_FILENAMES": f"{validated['VK_ICD_FILENAMES']}:{second}"}
+    flags = [llama, "-ts", "3,1", *DEVICE]
+    assert "and 25% on vulkan" in taruca("inspect", *flags, "--json", env=both).stdout
+    assert logits(*flags, env=both).tobytes() == logits(llama, *DEVICE).tobytes()
 
 
 def test_the_subgroup_size_does_not_matter(taruca, validated):

@@ -22,7 +22,7 @@ cudaDeviceProp properties_of(int number) {
 }
 
 // CUDA lists the fastest first.
-int choose_card(const ModuleOptions& options) {
+std::vector<int> suitable_cards() {
     int driver_version = 0;
     check(cudaDriverGetVersion(&driver_version), "ask for the driver's version");
     if (driver_version == 0)
@@ -34,12 +34,17 @@ int choose_card(const ModuleOptions& options) {
     for (int number = 0; number < count; ++number) {
         if (properties_of(number).major >= min_major_version) suitable.push_back(number);
     }
-    if (!suitable.empty()) return suitable[options.choose_among(suitable.size())];
+    if (!suitable.empty()) return suitable;
     const cudaDeviceProp best = properties_of(0);
     fail(
         "the CUDA back end needs a card from sm_80 (RTX 30, A100) up, and the {} is sm_{}{}; use --device "
         "vulkan",
         std::string_view(best.name), best.major, best.minor);
+}
+
+int choose_card(const ModuleOptions& options) {
+    const std::vector<int> suitable = suitable_cards();
+    return suitable[options.choose_among(suitable.size())];
 }
 
 class CudaAllocation final : public gpu::Allocation {
@@ -130,7 +135,11 @@ void CudaDevice::prepare(const void* entry) {
 }  // namespace taruca::cuda
 
 extern "C" const taruca::Module taruca_module{
-    taruca::Module::current_version, [](const taruca::ModuleOptions& options) {
+    taruca::Module::current_version,
+    [](const taruca::ModuleOptions& options) {
         return taruca::gpu::make_backend(std::make_shared<taruca::cuda::CudaDevice>(options),
                                          options.threads);
+    },
+    [](const taruca::ModuleOptions& /*options*/) {
+        return static_cast<int>(taruca::cuda::suitable_cards().size());
     }};

@@ -246,7 +246,9 @@ std::string PhysicalDevice::description() const {
                        matrices ? ", cooperative matrices" : "");
 }
 
-PhysicalDevice choose_device(VkInstance instance, const ModuleOptions& options) {
+namespace {
+
+std::vector<PhysicalDevice> usable_devices(VkInstance instance, const ModuleOptions& options) {
     std::vector<PhysicalDevice> usable;
     std::string reasons;
     for (VkPhysicalDevice handle : list_of(VkPhysicalDevice{}, vkEnumeratePhysicalDevices, instance)) {
@@ -268,6 +270,20 @@ PhysicalDevice choose_device(VkInstance instance, const ModuleOptions& options) 
     });
     if (!usable.front().is_software())
         std::erase_if(usable, [](const PhysicalDevice& device) { return device.is_software(); });
+    return usable;
+}
+
+}  // namespace
+
+int count_devices(const ModuleOptions& options) {
+    const Instance instance = make_instance();
+    const std::vector<PhysicalDevice> usable = usable_devices(instance.get(), options);
+    return static_cast<int>(
+        std::ranges::count(usable, usable.front().shares_memory(), &PhysicalDevice::shares_memory));
+}
+
+PhysicalDevice choose_device(VkInstance instance, const ModuleOptions& options) {
+    const std::vector<PhysicalDevice> usable = usable_devices(instance, options);
     return usable[options.choose_among(usable.size())];
 }
 

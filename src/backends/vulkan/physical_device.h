@@ -55,6 +55,9 @@ struct PhysicalDevice {
 // Cards come before integrated GPUs, and larger before smaller. Throws if none will do, and says why.
 PhysicalDevice choose_device(VkInstance instance, const ModuleOptions& options);
 
+// Those that could share a model with the best. An integrated GPU would only slow a card down.
+int count_devices(const ModuleOptions& options);
+
 // With the features that the kernels use, and one queue.
 VkDevice create_device(const PhysicalDevice& physical);
 

@@ -73,8 +73,10 @@ void VulkanDevice::take_back(std::list<ArgumentBlock>& blocks) {
 
 }  // namespace taruca::vulkan
 
-extern "C" const taruca::Module taruca_module{
-    taruca::Module::current_version, [](const taruca::ModuleOptions& options) {
-        return taruca::gpu::make_backend(std::make_shared<taruca::vulkan::VulkanDevice>(options),
-                                         options.threads);
-    }};
+extern "C" const taruca::Module taruca_module{taruca::Module::current_version,
+                                              [](const taruca::ModuleOptions& options) {
+                                                  return taruca::gpu::make_backend(
+                                                      std::make_shared<taruca::vulkan::VulkanDevice>(options),
+                                                      options.threads);
+                                              },
+                                              taruca::vulkan::count_devices};

@@ -1,6 +1,7 @@
 #include "runtime/offload/assignment.h"
 
 #include <charconv>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -109,6 +110,40 @@ bool belongs_to_gpu(const Operation& operation) {
 }
 
 }  // namespace
+
+uint64_t device_budget(const DeviceMemory& memory, const PlacementOverrides& overrides) {
+    // For the driver's own needs, and the desktop's growth.
+    constexpr uint64_t max_margin = uint64_t{768} << 20;
+    const uint64_t free_bytes = memory.free_bytes + overrides.reclaimable_device_bytes;
+    const uint64_t usable = free_bytes - std::min(max_margin, free_bytes / 10);
+    return std::min(overrides.device_memory.value_or(usable), free_bytes);
+}
+
+Sides last_layers(const Plan& plan, double share) {
+    const std::vector<Unit> units = find_units(plan, count_layers(plan));
+    std::map<int, double> bytes;  // by depth
+    std::set<MatrixId> counted;
+    double wanted = 0;
+    for (size_t index = 0; index < units.size(); ++index) {
+        for (const MatrixId matrix : matrices_of(plan.operations[index])) {
+            if (!counted.insert(matrix).second) continue;
+            const auto own = static_cast<double>(plan.matrices[matrix].bytes());
+            bytes[units[index].depth] += own;
+            wanted += share * own;
+        }
+    }
+    int deepest = 0;
+    for (const auto& [depth, own] : bytes) {
+        if (depth > 0 && own / 2 > wanted) break;
+        deepest = depth;
+        wanted -= own;
+    }
+    Sides taken;
+    for (size_t index = 0; index < units.size(); ++index)
+        taken.push_back(units[index].depth <= deepest || belongs_to_gpu(plan.operations[index]));
+    keep_caches_whole(plan, taken);
+    return taken;
+}
 
 Assignment assign_operations(const Plan& plan, const Backend& gpu, const PlacementOverrides& overrides,
                              const std::function<bool(const Assignment&)>& fits) {

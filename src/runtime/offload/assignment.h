@@ -12,6 +12,12 @@ struct Assignment {
     Sides supported;  // by the GPU
 };
 
+// What Taruca may take of a GPU's memory.
+uint64_t device_budget(const DeviceMemory& memory, const PlacementOverrides& overrides);
+
+// The tables, the output, and the last layers that bring their weights nearest to this share of all.
+Sides last_layers(const Plan& plan, double share);
+
 // Gives the GPU what spares the CPU most for each byte, for as long as `fits` allows: the output and the
 // layers without their experts, from the last; then experts, from the last; then tables that are only looked
 // up. The overrides stand whether they fit or not.

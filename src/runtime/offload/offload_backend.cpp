@@ -15,17 +15,8 @@ namespace {
 constexpr int usual_context = 32768;
 constexpr double usual_cache_share = 0.25;
 
-// For the driver's own needs, and the desktop's growth.
-constexpr uint64_t max_margin = uint64_t{768} << 20;
-
 // Room for uploads may displace only so much that would otherwise stay on the GPU.
 constexpr double max_upload_share = 0.25;
-
-uint64_t device_budget(const DeviceMemory& memory, const PlacementOverrides& overrides) {
-    const uint64_t free_bytes = memory.free_bytes + overrides.reclaimable_device_bytes;
-    const uint64_t usable = free_bytes - std::min(max_margin, free_bytes / 10);
-    return std::min(overrides.device_memory.value_or(usable), free_bytes);
-}
 
 class OffloadBackend final : public Backend {
 public:

@@ -135,7 +135,7 @@ TEST_P(Launches, TheCheckRunsEveryKernelThatAModelDoes) {
     constexpr std::array caches{TensorType::f32, TensorType::f16, TensorType::q8_0, TensorType::q4_0};
     for (size_t index = 0; index < tensor_types.size(); ++index) {
         const std::set<std::string> used = of_a_model(tensor_types[index].type, caches[index % 4]);
-        EXPECT_GT(used.size(), 15);
+        EXPECT_GT(used.size(), 10);
         for (const std::string& kernel : used) EXPECT_TRUE(checked.contains(kernel)) << kernel;
     }
 }

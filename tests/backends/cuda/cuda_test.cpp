@@ -325,7 +325,7 @@ TEST_F(Cuda, DecodingALayerOfQ4KMTakesSixKernels) {
     constexpr int width = 256;
     cases::CaseBuilder builder;
     Plan& plan = builder.plan;
-    const auto linear = [&](int outputs = width, TensorType type = q4_k) {
+    const auto linear = [&](int outputs = 256, TensorType type = q4_k) {
         return Linear{plan.matrices.add(builder.random.weights(type, {width, outputs}))};
     };
     const Input stream{builder.normal_inputs(width), builder.norm(width)};

@@ -1,11 +1,14 @@
 // The calls that the module makes to CUDA's runtime, on the emulator. Work waits in the stream until someone
 // waits for it. These variables add faults:
 //     MOCK_CUDA_MAJOR    the card's compute capability, if not 8
+//     MOCK_CUDA_CARDS    how many there are, if not one. They share the emulator, and a fault
+//     MOCK_CUDA_FREE     the bytes that each card has
 //     MOCK_CUDA_MEMORY   allocations fail beyond this many bytes in all
 //     MOCK_CUDA_KERNELS  the next kernel after so many breaks the device
 //     MOCK_CUDA_LIST     if 1, no kernel runs, and the address of each that is loaded goes to stderr
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -41,12 +44,20 @@ constexpr size_t total_memory = size_t{2} << 30;
 struct Card {
     std::mutex mutex;
     std::map<void*, emulator::Memory> allocations;
-    std::map<const void*, size_t> shared_limits;
+    std::map<std::pair<int, const void*>, size_t> shared_limits;  // by card and kernel
+    std::map<void*, std::pair<int, size_t>> on_cards;             // which, and how many bytes
+    std::array<int, 8> streams;
     std::vector<Work> stream;
     uint64_t allocated = 0;
     int64_t kernels = 0;
     cudaError_t fault = cudaSuccess;
 } card;
+
+thread_local int current_card = 0;
+
+cudaStream_t current_stream() {
+    return reinterpret_cast<cudaStream_t>(&card.streams.at(current_card));
+}
 
 int64_t setting(const char* name, int64_t otherwise) {
     const char* text = std::getenv(name);
@@ -76,10 +87,10 @@ cudaError_t finish() {
 }
 
 Work kernel(const void* entry, dim3 grid, dim3 block, void** arguments, size_t shared_bytes) {
-    return [=, argument = arguments[0]] {
+    return [=, argument = arguments[0], number = current_card] {
         if (card.kernels++ == setting("MOCK_CUDA_KERNELS", -1)) taruca::fail("the fault that was asked for");
         if (setting("MOCK_CUDA_LIST", 0) == 1) return;
-        if (shared_bytes > card.shared_limits[entry])
+        if (shared_bytes > card.shared_limits[{number, entry}])
             taruca::fail("a kernel has not asked for its shared memory");
         emulator::run(
             {entry, static_cast<int>(block.x), static_cast<int>(grid.x), static_cast<int>(shared_bytes)},
@@ -145,7 +156,7 @@ cudaError_t cudaDriverGetVersion(int* version) {
     return call([&] { *version = CUDART_VERSION; });
 }
 cudaError_t cudaGetDeviceCount(int* count) {
-    return call([&] { *count = 1; });
+    return call([&] { *count = static_cast<int>(setting("MOCK_CUDA_CARDS", 1)); });
 }
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*number*/) {
     *properties = {.name = "Mock card", .totalGlobalMem = total_memory};
@@ -153,13 +164,17 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*number*/) 
     return cudaSuccess;
 }
 cudaError_t cudaSetDevice(int number) {
-    return number == 0 ? cudaSuccess : cudaErrorInvalidDevice;
+    current_card = number;
+    return number < setting("MOCK_CUDA_CARDS", 1) ? cudaSuccess : cudaErrorInvalidDevice;
 }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
-    return call([&] { *free = *total = total_memory; });
+    return call([&] {
+        *free = *total = setting("MOCK_CUDA_FREE", total_memory);
+        for (const auto& [place, held] : card.on_cards) *free -= held.first == current_card ? held.second : 0;
+    });
 }
-cudaError_t cudaMalloc(void** place, size_t bytes) {
+cudaError_t cudaHostAlloc(void** place, size_t bytes, unsigned /*flags*/) {
     *place = nullptr;
     const cudaError_t status = call([&] {
         card.allocated += bytes;
@@ -172,10 +187,17 @@ cudaError_t cudaMalloc(void** place, size_t bytes) {
 }
 cudaError_t cudaFree(void* place) {
     finish();
-    return call([&] { card.allocations.erase(place); });
+    return call([&] {
+        card.allocations.erase(place);
+        card.on_cards.erase(place);
+    });
 }
-cudaError_t cudaHostAlloc(void** place, size_t bytes, unsigned /*flags*/) {
-    return cudaMalloc(place, bytes);
+cudaError_t cudaMalloc(void** place, size_t bytes) {
+    size_t free = 0;
+    size_t total = 0;
+    if (cudaMemGetInfo(&free, &total) == cudaSuccess && bytes > free) return cudaErrorMemoryAllocation;
+    const cudaError_t status = cudaHostAlloc(place, bytes, 0);
+    return status != cudaSuccess ? status : call([&] { card.on_cards[*place] = {current_card, bytes}; });
 }
 cudaError_t cudaFreeHost(void* place) {
     return cudaFree(place);
@@ -185,7 +207,7 @@ cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned /
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-    return call([&] { *stream = reinterpret_cast<cudaStream_t>(&card.stream); });
+    return call([&] { *stream = current_stream(); });
 }
 cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
     return finish();
@@ -216,9 +238,11 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*
 }
 cudaError_t cudaFuncSetAttribute(const void* entry, cudaFuncAttribute /*attribute*/, int value) {
     if (setting("MOCK_CUDA_LIST", 0) == 1) std::fprintf(stderr, "mock CUDA loads %p\n", entry);
-    return call([&] { card.shared_limits[entry] = value; });
+    if (setting("MOCK_CUDA_CARDS", 1) > 1) std::fprintf(stderr, "mock CUDA uses card %d\n", current_card);
+    return call([&] { card.shared_limits[{current_card, entry}] = value; });
 }
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* the, const void* entry, void** arguments) {
+    if (the->stream != current_stream()) return cudaErrorInvalidResourceHandle;
     if (the->numAttrs > 0 && note_overlap("stream") != cudaSuccess) return cudaErrorInvalidValue;
     return enqueue(kernel(entry, the->gridDim, the->blockDim, arguments, the->dynamicSmemBytes));
 }
@@ -266,7 +290,8 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* ready, cudaGraph_t gr
                                           unsigned long long /*flags*/) {
     return graph->loose_nodes == 0 ? make(ready, {*graph}) : cudaErrorInvalidValue;
 }
-cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t /*stream*/) {
+cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t stream) {
+    if (stream != current_stream()) return cudaErrorInvalidResourceHandle;
     return call([&] { card.stream.insert(card.stream.end(), ready->chain.begin(), ready->chain.end()); });
 }
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {

@@ -86,11 +86,10 @@ TARUCA_DEVICE uint32_t to_bfloat(float value) {
     return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
-// A lane takes a group, and eight lanes a chunk. Its scale keeps any float within a half's range.
+// A lane takes a group, and eight lanes a chunk. The warp's one scale keeps any float within a half's range.
 TARUCA_DEVICE void round_to_floats(int block, const LaneValues& values, Bytes chunk, bool is_real) {
     constexpr float top = 127 << 8;  // which leaves what would be exact as bytes exact here too
-    const auto peak =
-        bits_as<float>(over_lanes<Largest, 1, 8>(larger(peak_of(values[0]), peak_of(values[1]))));
+    const auto peak = bits_as<float>(over_lanes<Largest>(larger(peak_of(values[0]), peak_of(values[1]))));
     const float inverse = peak > 1e-30F ? top / peak : 0;
     const auto narrowed = [&](float value) {
         return block == halves_block ? to_half(value * inverse) : to_bfloat(value * inverse);
