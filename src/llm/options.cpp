@@ -210,7 +210,7 @@ void change_sampling(Target to, Value value, std::function<void(SamplingOptions&
     to.sampling.push_back(std::move(change));
 }
 
-template <float SamplingOptions::*Member>
+template <float SamplingOptions::* Member>
 void set_number(Target to, Value value) {
     change_sampling(to, value, [number = value.number()](SamplingOptions& own) { own.*Member = number; });
 }

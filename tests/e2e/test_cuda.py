@@ -148,9 +148,14 @@ def test_several_cards_give_the_bits_of_one(on_cards, tmp_path, name):
     one, used = on_cards(model)
     assert used == "0"
     assert on_cards(model, "-ts", "3,1") == (one, "01")
-    assert on_cards(model, "-ts", "0,1") == (one, "1")
-    assert on_cards(model, "-ts", "1,1", "-sm", "none", "-mg", 1) == (one, "1")
-    assert on_cards(model, "-ts", "3,1", "--cpu-moe")[0] == on_cards(model, "--cpu-moe")[0]
+
+
+@needs_the_mock
+def test_flags_choose_cards_as_in_llama_server(on_cards, tmp_path):
+    model = VARIANTS["qwen3moe"].write(tmp_path / "model")
+    one, _ = on_cards(model, "--cpu-moe")
+    for flags, used in [(["3,1"], "01"), (["0,1"], "1"), (["1,1", "-sm", "none", "-mg", 1], "1")]:
+        assert on_cards(model, "--cpu-moe", "-ts", *flags) == (one, used)
 
 
 @needs_the_mock

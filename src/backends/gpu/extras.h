@@ -6,9 +6,11 @@
 // What the kernels of a device with DeviceTraits::has_extras are given, beside those of arguments.h.
 namespace taruca::gpu {
 
-// Such a device keeps a matmul's inputs in chunks of eight groups, with their factors among their words. It
-// rounds those of 16-bit weights to the same type, and InputArguments::block then has one of these values.
+// Such a device keeps a matmul's inputs in chunks of eight groups, with their factors among their words. For
+// 16-bit weights it splits each into two of that type, and InputArguments::block then has one of these
+// values.
 constexpr int chunk_groups = 8;
+constexpr int input_chunk_bytes = 320;
 constexpr int halves_block = -1;
 constexpr int bfloats_block = -2;
 
@@ -18,13 +20,9 @@ constexpr int fused_input_block(TensorType type) {
     return type == TensorType::f16 ? halves_block : bfloats_block;
 }
 
-constexpr int input_chunk_bytes(int block) {
-    return block < 0 ? 192 : 320;
-}
-
 // Of one item.
-constexpr int input_bytes(int groups, int block) {
-    return (groups + chunk_groups - 1) / chunk_groups * input_chunk_bytes(block);
+constexpr int input_bytes(int groups) {
+    return (groups + chunk_groups - 1) / chunk_groups * input_chunk_bytes;
 }
 
 // A matmul that takes in the launches before it. It is launched with a workgroup for each tile, and cuts

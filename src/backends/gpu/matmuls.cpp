@@ -43,11 +43,11 @@ public:
         const bool usable_as_it_is = !extras && in_place_ && block == 0 && norm_.size == 0 &&
                                      stride_ == 8 * groups && stride_ == width_;
         if (!is_new || usable_as_it_is) return form;
-        if (extras && step.rows.count == 1 && in_place_ && input_bytes(groups, block) <= max_prepared_bytes) {
+        if (extras && step.rows.count == 1 && in_place_ && input_bytes(groups) <= max_prepared_bytes) {
             form.words = 0;
             return form;
         }
-        form.words = step.take_words(count_ * (extras ? input_bytes(groups, block) / 4 : groups * 8));
+        form.words = step.take_words(count_ * (extras ? input_bytes(groups) / 4 : groups * 8));
         if (block > 0 && !extras) form.factors = step.take_words(count_ * groups * 4);
         step.commands->launch({KernelName::inputs}, form,
                               count_ * workgroups_for(divide_rounding_up(width_, 16)));

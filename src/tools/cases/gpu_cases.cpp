@@ -87,6 +87,7 @@ std::vector<OperationCase> gpu_cases() {
     std::vector<OperationCase> all;
     for (const TypeInfo& info : tensor_types) {
         const TensorType type = info.type;
+        if (!gpu::has_layout(type)) continue;
         if (type == f16 || (is_quantized(type) && scheme_of(type).scale_format != ScaleFormat::e8m0))
             all.push_back({"project, subnormal", type, [=] { return faint_projection(type); }, {3}});
     }

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "backends/gpu/weight_layout.h"
 #include "tensor/blocks.h"
 #include "tensor/quantize.h"
 #include "tensor/scheme.h"
@@ -32,7 +33,8 @@ std::vector<std::byte> filled(TensorType type, std::vector<std::byte> block, std
 bool has_subnormal_scales(TensorType type, std::span<const std::byte> bytes) {
     Block block{};
     with_type(type, [&]<TensorType known>() {
-        if constexpr (is_quantized(known)) read_block<known>(bytes.data(), 0, block);
+        if constexpr (is_quantized(known) && gpu::has_layout(known))
+            read_block<known>(bytes.data(), 0, block);
     });
     const int exponent_bits = scheme_of(type).scale_format == ScaleFormat::e4m3 ? 0x78 : 0x7C00;
     return ((block.scale | block.offset) & exponent_bits) == 0;

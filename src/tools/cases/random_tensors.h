@@ -12,7 +12,8 @@ public:
     // Every bit of a quantized block is random. The first rows repeat blocks of extreme codes.
     Tensor weights(TensorType type, std::vector<int64_t> shape);
 
-    // F16 weights, or blocks whose scales and offsets, are all too small to be normal numbers.
+    // F16 weights, or blocks whose scales and offsets, are all too small to be normal numbers. A GPU
+    // must take the type.
     Tensor subnormal_weights(TensorType type, std::vector<int64_t> shape);
 
     Tensor normal(std::vector<int64_t> shape, float mean, float deviation);

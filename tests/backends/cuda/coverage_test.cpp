@@ -5,6 +5,7 @@
 
 #include "backends/gpu/extras.h"
 #include "backends/gpu/gpu_backend.h"
+#include "backends/gpu/weight_layout.h"
 #include "runtime/offload/offload_backend.h"
 #include "support/support.h"
 #include "tools/cases/case_builder.h"
@@ -127,6 +128,7 @@ protected:
 TEST_P(Launches, TheCheckRunsEveryKernelThatAModelDoes) {
     for (const auto& all : {operation_cases(), gpu_cases()}) {
         for (const OperationCase& check : all) {
+            if (!gpu::has_layout(check.type)) continue;
             const Plan plan = check.build();
             if (can_run_case(plan, *backend)) check_in_steps(check, plan, *backend, *backend);
         }
@@ -134,6 +136,7 @@ TEST_P(Launches, TheCheckRunsEveryKernelThatAModelDoes) {
     const std::set<std::string> checked = taken();
     constexpr std::array caches{TensorType::f32, TensorType::f16, TensorType::q8_0, TensorType::q4_0};
     for (size_t index = 0; index < tensor_types.size(); ++index) {
+        if (!gpu::has_layout(tensor_types[index].type)) continue;
         const std::set<std::string> used = of_a_model(tensor_types[index].type, caches[index % 4]);
         EXPECT_GT(used.size(), 10);
         for (const std::string& kernel : used) EXPECT_TRUE(checked.contains(kernel)) << kernel;

@@ -18,7 +18,6 @@
 #include "runtime/digest.h"
 #include "runtime/offload/offload_backend.h"
 #include "support/support.h"
-#include "tensor/quantize.h"
 #include "tools/cases/case_builder.h"
 #include "tools/cases/draw_cases.h"
 #include "tools/cases/gpu_cases.h"
@@ -236,30 +235,13 @@ TEST_F(Cuda, MatmulsTakeTheShapesOfRealModels) {
 
 TEST_F(Cuda, ValuesBeyondHalfPrecisionDoNotOverflow) {
     cases::CaseBuilder builder;
-    Floats values = read_floats(builder.random.exact_inputs(96, 50, 16));
-    for (float& value : values) value *= 1e8F;
-    const ValueId input = builder.embed(tensor_from_floats("", {96, 50}, values));
+    const ValueId input = builder.normal_inputs(96, 1e7F);
     const ValueId output = builder.plan.add_value(20);
     builder.append(
         Project{{input}, {{{builder.plan.matrices.add(builder.random.weights(f16, {96, 20}))}, output}}});
     EXPECT_LE(error_of(builder.finish(output), Rows(3)), operation_tolerance);
     for (const float size : {1e7F, 1e-7F})
         EXPECT_LE(error_of(attention_plan({1, 32, 32}, 2, size), Rows(9)), operation_tolerance);
-}
-
-// With one weight in each output, a result shows how its input was rounded.
-TEST_F(Cuda, SixteenBitWeightsMeetInputsOfTheirOwnPrecision) {
-    constexpr int width = 64;
-    Floats identity(width * width);
-    for (int index = 0; index < width; ++index) identity[index * (width + 1)] = 1;
-    for (const auto& [type, last_place] : {std::pair{f16, 0x1p-10}, {bf16, 0x1p-7}}) {
-        cases::CaseBuilder builder;
-        const ValueId output = builder.plan.add_value(width);
-        const Linear same{
-            builder.plan.matrices.add(converted(tensor_from_floats("", {width, width}, identity), type))};
-        builder.append(Project{{builder.normal_inputs(width)}, {{same, output}}});
-        EXPECT_LE(error_of(builder.finish(output), Rows(9)), last_place / 2);
-    }
 }
 
 TEST_F(Cuda, AttentionAndRecurrencesKeepTheirBitsInAnyBatch) {

@@ -79,9 +79,9 @@ struct StagedItem {
     Bytes start;
     int place;
 
-    TARUCA_DEVICE Bytes piece(int block, int number) const {
+    TARUCA_DEVICE Bytes piece(int number) const {
         const int shuffled = number ^ ((place & 2) | (place >> 2 & 1));
-        return start + (chunk_word_bytes(block) + 16 * shuffled);
+        return start + (chunk_word_bytes + 16 * shuffled);
     }
 };
 
@@ -90,7 +90,7 @@ struct Octet {
     StagedItem words;
     std::array<StagedItem, 2> factors;
 
-    // Those of groups 2 * index and the next, or with 16-bit floats of four groups.
+    // Those of groups 2 * index and the next.
     TARUCA_DEVICE Words4 words_at(int index) const {
         return words.start.as<Words4>()[4 * index + lane() % 4];
     }
@@ -138,7 +138,7 @@ TARUCA_DEVICE void add_whole_block(Quad& sums, const PairChunk& weights, const O
     }
     IntegerSums shifted{};
     if constexpr (format.has_offset) {
-        const Words2 parts = items.words.piece(256, lane() % 4 / 2).as<Words2>()[lane() % 2];
+        const Words2 parts = items.words.piece(lane() % 4 / 2).as<Words2>()[lane() % 2];
         multiply_bytes(shifted, weights.sub_offsets, parts[0]);
         TARUCA_UNROLL()
         for (int index = 0; index < 4; ++index) shifted[index] *= 16;
@@ -149,16 +149,15 @@ TARUCA_DEVICE void add_whole_block(Quad& sums, const PairChunk& weights, const O
         float sum = static_cast<float>(scaled[index]) * weights.scales[index / 2];
         if (format.has_offset)
             sum = fmaf(static_cast<float>(shifted[index]), weights.offsets[index / 2], sum);
-        sums[index] = fmaf(sum, items.factors[index % 2].piece(256, 2).as<float>()[0], sums[index]);
+        sums[index] = fmaf(sum, items.factors[index % 2].piece(2).as<float>()[0], sums[index]);
     }
 }
 
 template <TensorType type>
 TARUCA_DEVICE void add_small_blocks(Quad& sums, const PairChunk& weights, const Octet& items) {
     constexpr Format format = format_of(type);
-    constexpr int block = format.input_block;
     constexpr int halves = format.in_halves ? 2 : 1;
-    static_assert(block * halves == 32 && !(format.in_halves && format.has_offset));
+    static_assert(format.input_block * halves == 32 && !(format.in_halves && format.has_offset));
     // Integer sums that start from these bits read as the float `base` + the sum. A scale has at most 19
     // bits, so base * scale is exact, and one fma both converts and scales.
     constexpr int base_bits = 0x4B400000;
@@ -172,9 +171,8 @@ TARUCA_DEVICE void add_small_blocks(Quad& sums, const PairChunk& weights, const 
         TARUCA_UNROLL()
         for (int item = 0; item < 2; ++item) {
             if (group * halves % 4 != 0) continue;
-            scales[item] = items.factors[item].piece(block, group * halves / 4).as<Quad>()[0];
-            if (format.has_offset)
-                input_sums[item] = items.factors[item].piece(block, 2 + group / 4).as<Quad>()[0];
+            scales[item] = items.factors[item].piece(group * halves / 4).as<Quad>()[0];
+            if (format.has_offset) input_sums[item] = items.factors[item].piece(2 + group / 4).as<Quad>()[0];
         }
         const auto dots = dots_of<format.in_halves>(weights.words[group], words, group, base_bits);
         TARUCA_UNROLL()
@@ -195,18 +193,19 @@ TARUCA_DEVICE void add_small_blocks(Quad& sums, const PairChunk& weights, const 
 template <TensorType type>
 TARUCA_DEVICE void add_short_floats(Quad& sums, const PairChunk& weights, const Octet& items) {
     Quad dots{};
-    Words4 words{};
     TARUCA_UNROLL()
     for (int step = 0; step < chunk_groups / 2; ++step) {
-        if (step % 2 == 0) words = items.words_at(step / 2);
-        const Words2 inputs{{words[step % 2 * 2], words[step % 2 * 2 + 1]}};
-        if constexpr (type == TensorType::f16) multiply_halves(dots, weights.words[step], inputs);
-        if constexpr (type == TensorType::bf16) multiply_bfloats(dots, weights.words[step], inputs);
+        const Words4 words = items.words_at(step);
+        TARUCA_UNROLL()
+        for (int first = 2; first >= 0; first -= 2) {
+            const Words2 inputs{{words[first], words[first + 1]}};
+            if constexpr (type == TensorType::f16) multiply_halves(dots, weights.words[step], inputs);
+            if constexpr (type == TensorType::bf16) multiply_bfloats(dots, weights.words[step], inputs);
+        }
     }
     TARUCA_UNROLL()
     for (int index = 0; index < 4; ++index)
-        sums[index] =
-            fmaf(dots[index], items.factors[index % 2].piece(halves_block, 0).as<float>()[0], sums[index]);
+        sums[index] = fmaf(dots[index], items.factors[index % 2].piece(0).as<float>()[0], sums[index]);
 }
 
 TARUCA_DEVICE void add_floats(Quad& sums, const PairChunk& weights, const Octet& items) {

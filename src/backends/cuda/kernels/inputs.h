@@ -9,13 +9,11 @@
 //     256                     [4][t][2 groups][t, t + 4]    [t]{high, low} sums of 16 values; the scale
 //     32                      The same                      8 scales; 8 scaled sums
 //     16                      The same                      16 scales
-//     16-bit floats           [2][t][4 groups]              The scale
+//     16-bit floats           [4][t][high, low][2 groups]   The scale
 //     0, for float32          [4][t][2 groups][2t, 2t + 1]  None
 namespace taruca::cuda {
 
-constexpr int chunk_word_bytes(int block) {
-    return input_chunk_bytes(block) - 64;
-}
+constexpr int chunk_word_bytes = 256;
 
 constexpr int factor_pieces(int block) {
     if (block <= 0) return block < 0 ? 1 : 0;
@@ -65,7 +63,7 @@ TARUCA_DEVICE void round_to_bytes(int block, const LaneValues& values, Bytes chu
     const int group = lane() / 4;
     words_in(chunk, group, lane() % 4) = words;
     if (lane() % 4 != 0) return;
-    const Floats factors = (chunk + chunk_word_bytes(block)).as<float>();
+    const Floats factors = (chunk + chunk_word_bytes).as<float>();
     if (block == 16) {
         factors[2 * group] = scales[0];
         factors[2 * group + 1] = scales[1];
@@ -87,12 +85,17 @@ TARUCA_DEVICE uint32_t to_bfloat(float value) {
 }
 
 // A lane takes a group, and eight lanes a chunk. The warp's one scale keeps any float within a half's range.
-TARUCA_DEVICE void round_to_floats(int block, const LaneValues& values, Bytes chunk, bool is_real) {
-    constexpr float top = 127 << 8;  // which leaves what would be exact as bytes exact here too
+TARUCA_DEVICE void split_into_words(int block, const LaneValues& values, Bytes chunk, bool is_real) {
+    constexpr float top = 0x1p15F;
     const auto peak = bits_as<float>(over_lanes<Largest>(larger(peak_of(values[0]), peak_of(values[1]))));
     const float inverse = peak > 1e-30F ? top / peak : 0;
     const auto narrowed = [&](float value) {
-        return block == halves_block ? to_half(value * inverse) : to_bfloat(value * inverse);
+        return block == halves_block ? to_half(value) : to_bfloat(value);
+    };
+    const auto high_and_low = [&](float value) {
+        const uint32_t high = narrowed(value);
+        const float rest = value - (block == halves_block ? from_half(high) : bits_as<float>(high << 16));
+        return Words2{{high, narrowed(rest)}};
     };
     const int group = lane() % 8;
     if (!is_real) return;
@@ -103,11 +106,14 @@ TARUCA_DEVICE void round_to_floats(int block, const LaneValues& values, Bytes ch
         if (block == 0) {
             words_in(chunk, group, quarter) = {{bits_as<uint32_t>(first), bits_as<uint32_t>(second)}};
         } else {
-            chunk.as<uint32_t>()[group / 4 * 16 + 4 * quarter + group % 4] =
-                narrowed(first) | narrowed(second) << 16;
+            const Words2 left = high_and_low(first * inverse);
+            const Words2 right = high_and_low(second * inverse);
+            const Pointer<uint32_t> words = chunk.as<uint32_t>() + (group / 2 * 16 + 4 * quarter + group % 2);
+            words[0] = left[0] | right[0] << 16;
+            words[2] = left[1] | right[1] << 16;
         }
     }
-    if (block != 0 && group < 4) (chunk + chunk_word_bytes(block)).as<float>()[group] = peak * (1 / top);
+    if (block != 0 && group < 4) (chunk + chunk_word_bytes).as<float>()[group] = peak * (1 / top);
 }
 
 // A block of workgroup_size prepares an item's values from `first` to `end`, multiples of 256 or its width.
@@ -127,10 +133,10 @@ TARUCA_DEVICE void prepare_inputs(const InputArguments& the, int block, int item
         LaneValues next{};
         if (start < end) next = {quad_at(start + own), quad_at(start + own + (block > 0 ? 16 : 4))};
         if (previous >= 0 && block > 0)
-            round_to_bytes(block, values, chunks + previous / 256 * input_chunk_bytes(block));
+            round_to_bytes(block, values, chunks + previous / 256 * input_chunk_bytes);
         if (previous >= 0 && block <= 0) {
             const int chunk = (previous + own) / 64;
-            round_to_floats(block, values, chunks + chunk * input_chunk_bytes(block), 64 * chunk < end);
+            split_into_words(block, values, chunks + chunk * input_chunk_bytes, 64 * chunk < end);
         }
         values = next;
         previous = start;
@@ -144,7 +150,7 @@ struct InputsKernel : KernelOf<InputArguments> {
         const int item = block / parts;
         const int first = block % parts * block_values;
         prepare_inputs(the, the.block, item, first, smaller(first + block_values, the.width),
-                       line_of<std::byte>(the.words, item, input_bytes(the.groups, the.block)));
+                       line_of<std::byte>(the.words, item, input_bytes(the.groups)));
     }
 };
 

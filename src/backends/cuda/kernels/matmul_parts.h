@@ -119,24 +119,21 @@ private:
 template <int block>
 class InputFetcher {
 public:
-    static constexpr int item_bytes = input_chunk_bytes(block);
-
     TARUCA_DEVICE InputFetcher(const MatmulArguments& the, Tile tile, int own)
         : place_(own >> 2), is_real_(place_ < tile.count && the.words != 0) {
         const int line = is_real_ ? item_of(the, tile, place_) / the.items_per_input : 0;
-        from_ =
-            line_of<std::byte>(the.words, line, input_bytes(the.matrix.groups, block)) + 16 * (lane() % 4);
+        from_ = line_of<std::byte>(the.words, line, input_bytes(the.matrix.groups)) + 16 * (lane() % 4);
     }
 
     TARUCA_DEVICE void fetch(Bytes items, int chunk) const {
         if (!is_real_) return;
-        const StagedItem to{items + place_ * item_bytes, place_};
-        const Bytes from = from_ + chunk * item_bytes;
+        const StagedItem to{items + place_ * input_chunk_bytes, place_};
+        const Bytes from = from_ + chunk * input_chunk_bytes;
         TARUCA_UNROLL()
-        for (int at = 0; at < chunk_word_bytes(block); at += 64)
+        for (int at = 0; at < chunk_word_bytes; at += 64)
             start_copy((to.start + (at + 16 * (lane() % 4))).raw, (from + at).raw, true);
         if (lane() % 4 < factor_pieces(block))
-            start_copy(to.piece(block, lane() % 4).raw, (from + chunk_word_bytes(block)).raw, true);
+            start_copy(to.piece(lane() % 4).raw, (from + chunk_word_bytes).raw, true);
     }
 
 private:

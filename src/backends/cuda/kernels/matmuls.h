@@ -17,20 +17,19 @@ struct FewKernel : MatmulKernel<workgroup_size> {
     static constexpr bool starts_early = true;
     static constexpr int max_lines = few_fused_items;  // block_pairs * tile_size
     static constexpr int input_block = format_of(type).input_block;
-    static constexpr int item_bytes = input_chunk_bytes(input_block);
     static constexpr int pair_bytes = 2 * WeightFetcher<type>::strip_bytes;
     static constexpr int slice_floats = max_lines * pair_outputs;
 
     // Shared memory holds the sums, as [slices][items][the block's rows], the rings, and then any item that
     // the block prepares itself.
     static constexpr int stage_bytes(const MatmulLaunch& the) {
-        return pair_bytes + (the.prepares ? 0 : the.tile_size * item_bytes);
+        return pair_bytes + (the.prepares ? 0 : the.tile_size * input_chunk_bytes);
     }
     static constexpr int ring_at(const MatmulLaunch& the, int slice) {
         return fused_slices * slice_floats * 4 + slice * the.stages * stage_bytes(the);
     }
     static constexpr int shared_bytes(const MatmulLaunch& the) {
-        return ring_at(the, fused_slices) + (the.prepares ? input_bytes(the.inputs.groups, input_block) : 0);
+        return ring_at(the, fused_slices) + (the.prepares ? input_bytes(the.inputs.groups) : 0);
     }
 
     static TARUCA_DEVICE void run(const MatmulLaunch& the, int block) {
@@ -84,13 +83,13 @@ struct FewKernel : MatmulKernel<workgroup_size> {
             TARUCA_UNROLL(1)
             for (int chunk = first_chunk; chunk < end_chunk; ++chunk) {
                 const Bytes staged = ring + stage * stride;
-                const Bytes items = the.prepares ? prepared + chunk * item_bytes : staged + pair_bytes;
+                const Bytes items = the.prepares ? prepared + chunk * input_chunk_bytes : staged + pair_bytes;
                 wait_for_copies(the.stages == 2 ? 1 : 2);
                 sync_warp();
                 add_chunk<type>(sums, read_chunk<type>(staged, matmul.matrix.codebook),
                                 octet_of([&](int place) {
                                     place = smaller(place, tile.count - 1);
-                                    return StagedItem{items + place * item_bytes, place};
+                                    return StagedItem{items + place * input_chunk_bytes, place};
                                 }));
                 sync_warp();
                 if (pair_ahead < end_pair) {
@@ -141,9 +140,8 @@ struct ManyKernel : MatmulKernel<many_fused_pairs * warp_size> {
     static constexpr int pairs = many_fused_pairs;
     static constexpr int input_block = format_of(type).input_block;
     static constexpr int min_blocks = octets <= 4 && input_block == 256 && !format_of(type).in_halves ? 2 : 1;
-    static constexpr int item_bytes = input_chunk_bytes(input_block);
     static constexpr int pair_bytes = 2 * WeightFetcher<type>::strip_bytes;
-    static constexpr int stage_bytes = 8 * octets * item_bytes;
+    static constexpr int stage_bytes = 8 * octets * input_chunk_bytes;
     static constexpr int sum_stride = pairs * pair_outputs + 4;  // which spreads the stores over the banks
     using Sums = std::array<Quad, octets>;
 
@@ -158,7 +156,7 @@ struct ManyKernel : MatmulKernel<many_fused_pairs * warp_size> {
         for (int octet = 0; octet < octets; ++octet) {
             if (octet % 2 == 0 && 8 * octet >= count) break;
             add_chunk<type>(sums[octet], weights, octet_of([&](int place) {
-                                return StagedItem{items + (8 * octet + place) * item_bytes, place};
+                                return StagedItem{items + (8 * octet + place) * input_chunk_bytes, place};
                             }));
         }
     }

@@ -24,9 +24,11 @@ int dot_bytes(uint left, uint right) {
 }
 #endif
 
-int dot_bytes(uvec4 left, uvec4 right) {
-    return dot_bytes(left.x, right.x) + dot_bytes(left.y, right.y) + dot_bytes(left.z, right.z) +
-           dot_bytes(left.w, right.w);
+// As one chain, since a GPU's dot product adds to a sum for free.
+int add_bytes(int sum, uvec4 left, uvec4 right) {
+    [[unroll]] for (int word = 0; word < 4; ++word)
+        sum += dot_bytes(left[word], right[word]);
+    return sum;
 }
 
 // `dots` are the integer sums of a group's halves. If those share a scale, only their total matters.
@@ -47,8 +49,9 @@ float add_floats(float sum, uvec4 weights, uvec4 inputs) {
 
 float add_group(float sum, Group weights, Group inputs) {
     if (!quantized) return add_floats(add_floats(sum, weights.low, inputs.low), weights.high, inputs.high);
-    const ivec2 dots = ivec2(dot_bytes(weights.low, inputs.low), dot_bytes(weights.high, inputs.high));
-    return add_dots(sum, dots, weights.factors, inputs.factors);
+    const int low = add_bytes(0, weights.low, inputs.low);
+    const int high = add_bytes(in_halves ? 0 : low, weights.high, inputs.high);
+    return add_dots(sum, ivec2(in_halves ? low : 0, high), weights.factors, inputs.factors);
 }
 
 // Tiles change fastest, so that the workgroups that read the same weights run at the same time.

@@ -32,13 +32,13 @@ void run() {
         }
     }
 
-    [[unroll]] for (int place = 0; place < tile_size; ++place) slice_sums[place * workgroup_size + thread] =
-        sums[place];
+    [[unroll]] for (int place = 0; place < tile_size; ++place)
+        slice_sums[place * workgroup_size + thread] = sums[place];
     barrier();
     const int place = thread / strip_outputs;
     if (place >= tile_size) return;
     precise float total = 0;
-    [[unroll]] for (int slice = 0; slice < slices; ++slice) total +=
-        slice_sums[place * workgroup_size + slice * strip_outputs + thread % strip_outputs];
+    [[unroll]] for (int slice = 0; slice < slices; ++slice)
+        total += slice_sums[place * workgroup_size + slice * strip_outputs + thread % strip_outputs];
     finish(tile, place, column, total);
 }

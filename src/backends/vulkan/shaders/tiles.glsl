@@ -22,11 +22,13 @@ void run() {
     InputLine inputs = inputs_of(item_of(tile, line));
 
     precise float totals[own_sums];
-    [[unroll]] for (int own = 0; own < own_sums; ++own) totals[own] = 0;
+    [[unroll]] for (int own = 0; own < own_sums; ++own)
+        totals[own] = 0;
     for (int start = 0; start < the.matrix.groups; start += the.matrix.slice_groups) {
         const int end = min(start + the.matrix.slice_groups, the.matrix.groups);
         float sums[own_sums];
-        [[unroll]] for (int own = 0; own < own_sums; ++own) sums[own] = 0;
+        [[unroll]] for (int own = 0; own < own_sums; ++own)
+            sums[own] = 0;
         for (int group = start; group < end; group += 2) {
             // The loads start before the barrier, while other threads still multiply.
             const Group next_weights = unpack_weights(the.matrix, row, min(group + part, end - 1));
@@ -38,7 +40,8 @@ void run() {
             [[dont_unroll]] for (int staged = 0; staged < min(end - group, 2); ++staged)
                 multiply(staged * lines, sums);
         }
-        [[unroll]] for (int own = 0; own < own_sums; ++own) totals[own] += sums[own];
+        [[unroll]] for (int own = 0; own < own_sums; ++own)
+            totals[own] += sums[own];
     }
 
     // The totals move up in turn. An index would put them in memory, and unrolling would copy finish() 32
@@ -46,6 +49,7 @@ void run() {
     [[dont_unroll]] for (int own = 0; own < own_sums; ++own) {
         const ivec2 position = position_of(own);
         finish(tile, position.y, first_column + position.x, totals[0]);
-        [[unroll]] for (int later = 1; later < own_sums; ++later) totals[later - 1] = totals[later];
+        [[unroll]] for (int later = 1; later < own_sums; ++later)
+            totals[later - 1] = totals[later];
     }
 }

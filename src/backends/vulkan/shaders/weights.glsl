@@ -98,8 +98,8 @@ uvec4 levels_of(uvec4 codes) {
     if (levels_0 == 0) return zero == 0 ? codes : (codes + (128 - zero) * 0x01010101u) ^ 0x80808080u;
     uvec4 levels = uvec4(0);
     [[unroll]] for (int word = 0; word < 4; ++word) {
-        [[unroll]] for (int place = 0; place < 4; ++place) levels[word] |=
-            level_table[field(codes[word], place, 8)] << (8 * place);
+        [[unroll]] for (int place = 0; place < 4; ++place)
+            levels[word] |= level_table[field(codes[word], place, 8)] << (8 * place);
     }
     return levels;
 }
