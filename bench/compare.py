@@ -5,7 +5,7 @@ Machines are noisy, so the programs take turns and their medians are compared. i
 and without -rtr, and for long contexts with a q8_0 and a bf16 cache too. Its best mode counts, and one that
 is far behind sits out the later rounds. Run nothing else meanwhile.
 
-The cases are `taruca bench`'s, and p24000+128: a prompt and its reply, as all their tokens over all their time.
+The cases are `taruca bench`'s, and p24000+128: a prompt and its reply, timed together.
 
     compare.py --ik ik/build/bin --llama llama.cpp/build/bin --chart speed.svg a.gguf:p512,g32 b.gguf:g32x8
 """

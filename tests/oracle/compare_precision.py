@@ -2,8 +2,9 @@
 
     compare_precision.py FOLDER TEXT [--tokens 8192]
 
-FOLDER holds a model in bf16. It needs PyTorch and transformers. Exits with 1 if the default cache raises a q8_0
-model's divergence by more than 5%, or if the folder is further from float32 than transformers' own bf16 run is.
+FOLDER holds a model in bf16. It needs PyTorch and transformers. Exits with 1 if the default cache raises
+a q8_0 model's divergence by more than 5%, or if the folder is further from float32 than transformers' own
+bf16 run is.
 """
 
 import argparse

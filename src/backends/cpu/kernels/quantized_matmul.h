@@ -74,7 +74,7 @@ template <TensorType type>
     const bool one_strip = matmul.tile.strip_stride == 0;
     // AMX's 16 rows need a panel.
     const bool direct =
-        matmul.rows <= max_direct_rows && !one_strip && !(has_matrix_unit && matmul.rows >= 16);
+        matmul.rows <= max_direct_rows && !one_strip && (!has_matrix_unit || matmul.rows < 16);
     const int rows_at_once = direct ? max_quantized_rows : max_panel_rows;
     const int passes = one_strip ? matmul.rows
                                  : (matmul.rows + rows_at_once - 1) / rows_at_once *
