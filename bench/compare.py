@@ -3,9 +3,10 @@
 
 Machines are noisy, so the programs take turns and their medians are compared. ik_llama.cpp runs with
 and without -rtr, and for long contexts with a q8_0 and a bf16 cache too. Its best mode counts, and one that
-is far behind sits out the later rounds. Run nothing else meanwhile.
+stays far behind for two rounds sits out the rest. Run nothing else meanwhile.
 
-The cases are `taruca bench`'s, and p24000+128: a prompt and its reply, timed together.
+The cases are `taruca bench`'s, and p24000+128:
+all the tokens of a prompt and its reply, over all their time.
 
     compare.py --ik ik/build/bin --llama llama.cpp/build/bin --chart speed.svg a.gguf:p512,g32 b.gguf:g32x8
 """
@@ -86,7 +87,7 @@ def time_rival(
         result = output_of(folder / "llama-batched-bench", *flags, *(["-rtr"] if repack else []))
         row = re.findall(r"^\|[ \d.|]+\|$", result.stdout + result.stderr, re.MULTILINE)[-1]
         return float(row.split("|")[8])
-    if case.is_long and not is_ik:
+    if case.is_long and case.prompt and not is_ik:
         flags += ["--no-warmup"]  # which would be the whole prompt
     if case.prompt and case.generated:
         flags += ["-p", 0, "-n", 0, "-pg", f"{case.prompt},{case.generated}"]
@@ -112,14 +113,15 @@ def contestants(options: argparse.Namespace, case: Case) -> dict[str, Callable[[
 
 
 def is_far_behind(mode: str, by_mode: dict[str, list[float]]) -> bool:
-    return bool(by_mode[mode]) and max(by_mode[mode]) < FAR_BEHIND * best_medians(by_mode)[mode.split()[0]]
+    rates = by_mode[mode]
+    return len(rates) >= 2 and max(rates) < FAR_BEHIND * best_medians(by_mode)[mode.split()[0]]
 
 
 def measure(options: argparse.Namespace, cases: list[Case]) -> Samples:
     """Whole rounds are recorded, under the settings that they were taken with."""
     programs = [options.taruca, *(folder / "llama-bench" for folder in (options.ik, options.llama) if folder)]
     digests = [hashlib.sha256(program.read_bytes()).hexdigest() for program in programs]
-    settings = [options.threads, options.kv, os.environ.get("TARUCA_ISA"), digests]
+    settings = [options.threads, options.kv, options.long_kv, os.environ.get("TARUCA_ISA"), digests]
     samples: Samples = {}
     if options.record and options.record.exists():
         recorded_settings, samples = json.loads(options.record.read_text())
