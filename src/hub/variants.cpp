@@ -22,9 +22,9 @@ namespace {
 // Nearest first to the usual balance of size and quality. "Q4" stands for any other label that starts so.
 // Anything else follows, in order of name.
 constexpr auto preferred_labels = std::to_array<std::string_view>(
-    {"Q4_K_M", "Q4_K_XL",   "Q4_K",        "Q4_K_S", "IQ4_XS", "IQ4_NL", "Q4_0",
-     "MXFP4",  "MXFP4_MOE", "NVFP4",       "Q4",     "Q5_K_M", "Q5_K_S", "Q5",
-     "Q6",     "Q8",        "safetensors", "BF16",   "F16",    "FP16"});
+    {"Q4_K_M", "Q4_K_XL", "Q4_K",   "Q4_K_S", "IQ4_XS", "IQ4_NL", "Q4_0", "MXFP4",       "MXFP4_MOE",
+     "NVFP4",  "Q4",      "Q5_K_M", "Q5_K_S", "Q5",     "Q6",     "Q8",   "safetensors", "IQ4_K",
+     "IQ4_KS", "IQ4_KSS", "IQ4_KT", "IQ5_K",  "IQ5_KS", "BF16",   "F16",  "FP16"});
 
 auto preference(std::string_view label) {
     if (label.starts_with("UD-")) label.remove_prefix(3);
@@ -41,7 +41,8 @@ std::string quant_in(const std::string& path) {
         const auto starts_quant = [&](std::string_view stem) {
             return rest.starts_with(stem) && rest.find_first_of("123456789") == stem.size();
         };
-        if (std::ranges::any_of(std::array{"Q", "IQ", "TQ", "F", "BF", "FP", "MXFP", "NVFP"}, starts_quant)) {
+        if (std::ranges::any_of(std::array{"Q", "IQ", "TQ", "PQ", "PTQ", "F", "BF", "FP", "MXFP", "NVFP"},
+                                starts_quant)) {
             const bool dynamic = std::string_view(text).substr(0, start).ends_with("UD-");
             return (dynamic ? "UD-" : "") + std::string(rest.substr(0, rest.find_first_of("-./")));
         }

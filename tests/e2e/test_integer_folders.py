@@ -64,6 +64,20 @@ def test_activation_order_follows_a_weight_that_is_cut_stacked_or_rearranged(tar
     expect_the_same_logits(taruca, folder, write_folder(tmp_path / "plain", config, weights))
 
 
+def test_quantizing_spares_the_same_inputs_in_activation_order(taruca, tmp_path):
+    form, weights = Form("gptq", 8, 32, "int8_32"), random_weights(WIDE)
+    weights["model.layers.0.post_attention_layernorm.weight"][::7] *= 10
+    stored, weights = pack_weights(weights, form)
+    # Whole groups change places, so every block keeps its values.
+    for name, tensor in stored.items():
+        if name.endswith((".g_idx", ".scales", ".qzeros")):
+            stored[name] = tensor[::-1]
+    folder = write_stored(tmp_path / "packed", WIDE | FORMS["gptq-ordered"].config, stored)
+    plain = write_folder(tmp_path / "plain", WIDE, weights)
+    ordered, usual = (logits(taruca, model, "reference", "--quant", "q4_0") for model in (folder, plain))
+    assert relative_error(ordered, usual) < 1e-4
+
+
 def test_kimi_as_it_is_published_has_only_its_experts_packed(taruca, tmp_path):
     config, weights = model_named("kimi-k2.5")
     packed, experts = pack_weights(

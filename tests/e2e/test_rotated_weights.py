@@ -90,6 +90,24 @@ def test_rotated_weights_give_the_same_logits(taruca, tmp_path, name, has_signs)
         assert relative_error(logits(taruca, rotated, device), expected) < 1e-4
 
 
+def test_a_norm_says_nothing_of_which_rotated_columns_matter(taruca, tmp_path):
+    rotated = write_rotated(plain_file(taruca, tmp_path, "llama"), tmp_path / "rotated.gguf")
+
+    def tensors(path, mode="r"):
+        return {tensor.name: tensor.data for tensor in gguf.GGUFReader(path, mode).tensors}
+
+    def quantized_queries(name):
+        taruca("quantize", rotated, tmp_path / name, "q4_0", "-t", 1)
+        return tensors(tmp_path / name)["blk.0.attn_q.weight"]
+
+    before = quantized_queries("before.gguf")
+    norm = tensors(rotated, "r+")["blk.0.attn_norm.weight"]
+    norm[::7] *= 50
+    norm.flush()
+    assert before.dtype == np.uint8
+    assert np.array_equal(quantized_queries("after.gguf"), before)
+
+
 def test_other_rotations_are_refused_by_name(taruca, tmp_path):
     plain = plain_file(taruca, tmp_path, "llama")
     changes = [

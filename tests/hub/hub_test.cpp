@@ -64,6 +64,15 @@ TEST(Variants, AnyUsualQuantBeatsHalfPrecision) {
     EXPECT_EQ(chosen({"m-Q4_0_4_4.gguf", "m-Q4_0.gguf"}, ""), Paths{"m-Q4_0.gguf"});
 }
 
+TEST(Variants, LaterTypesHaveLabelsAndFourBitsComeFirst) {
+    const std::set<std::string> paths = {"m-PQ2_0.gguf", "m-PTQ1_0.gguf", "m-IQ1_KT.gguf", "m-IQ4_KSS.gguf",
+                                         "m-IQ5_K.gguf"};
+    EXPECT_EQ(chosen(paths, "pq2_0"), Paths{"m-PQ2_0.gguf"});
+    EXPECT_EQ(chosen(paths, "PTQ1_0"), Paths{"m-PTQ1_0.gguf"});
+    EXPECT_EQ(chosen(paths, "IQ1_KT"), Paths{"m-IQ1_KT.gguf"});
+    EXPECT_EQ(chosen(paths, ""), Paths{"m-IQ4_KSS.gguf"});
+}
+
 TEST(Variants, ADrafterIsNeverTheModel) {
     const std::set<std::string> paths = {"dflash-m-Q4_0.gguf", "dspark-m-Q8_0.gguf", "eagle3-m-Q4_K_M.gguf",
                                          "mtp-m-Q4_K_S.gguf", "model-with-a-long-name-Q8_0.gguf"};

@@ -197,7 +197,7 @@ private:
             return weight;
         }
         int64_t inputs = 0;
-        if (shape && shape->shape == std::vector{std::ssize(weight.words.shape)}) {
+        if (shape && shape->shape == std::vector<int64_t>{std::ssize(weight.words.shape)}) {
             const int size = ByteTensor::value_bytes(shape->format);
             std::vector<std::byte> sizes(shape->shape.front() * size);
             shape->read(0, sizes);

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/half.h"
 #include "base/log.h"
+#include "models/input_transforms.h"
 #include "quant/fit_blocks.h"
 #include "tensor/quantize.h"
 
@@ -55,6 +56,25 @@ std::vector<Tensor> norm_before(const Checkpoint& checkpoint, const Tensor& tens
     return parts;
 }
 
+bool is_stored_rotated(const Settings& settings, const std::string& name) {
+    for (const char* key : {"prism.hadamard.weight_names", "prism.hadamard.inverse_weight_names"}) {
+        const auto* names = std::get_if<Settings::Texts>(settings.find(key));
+        if (names != nullptr && std::ranges::count(*names, name) > 0) return true;
+    }
+    return false;
+}
+
+// For a matrix in activation order, whose columns are not in the order of its inputs.
+Quantizer::Importance by_column(const Quantizer::Importance& by_input, const Tensor& order) {
+    return [=](int64_t matrix) {
+        const std::vector<float> importance = by_input(matrix);
+        std::vector<float> columns(importance.size());
+        read_floats(order, matrix, columns);
+        for (float& column : columns) column = importance[static_cast<size_t>(column)];
+        return columns;
+    };
+}
+
 void require_within(float limit, std::span<const float> values, const Tensor& tensor, int64_t first_row,
                     TensorType type) {
     if (all_within(limit, values)) return;
@@ -99,8 +119,11 @@ Quantizer::Quantizer(const Checkpoint& checkpoint, const Quantization& quantizat
 }
 
 Quantizer::Importance Quantizer::importance_of(const Tensor& tensor) const {
-    return [calibration = calibration_, name = tensor.name, width = tensor.row_length(),
-            norm = norm_before(checkpoint_, tensor)](int64_t matrix) {
+    // A rotation spreads each input over many columns.
+    if (is_stored_rotated(checkpoint_.settings, tensor.name))
+        return [width = tensor.row_length()](int64_t) { return std::vector<float>(width, 1); };
+    Importance by_input = [calibration = calibration_, name = tensor.name, width = tensor.row_length(),
+                           norm = norm_before(checkpoint_, tensor)](int64_t matrix) {
         if (const auto squares = calibration->matrices.find(name); squares != calibration->matrices.end()) {
             const std::vector<double>& sums = squares->second.sums;
             if (std::ssize(sums) % width == 0) {
@@ -117,6 +140,9 @@ Quantizer::Importance Quantizer::importance_of(const Tensor& tensor) const {
         }
         return tempered(std::move(squares), guessed_floor);
     };
+    const auto order = checkpoint_.tensors.find(input_order_name(tensor.name));
+    if (order == checkpoint_.tensors.end() || has_gguf_id(tensor.type)) return by_input;
+    return by_column(by_input, checked_input_order(order->second, tensor));
 }
 
 Tensor Quantizer::convert(const Tensor& tensor, TensorType type) const {
