@@ -93,10 +93,15 @@ Prompt render_turns(const Dialect& dialect, std::span<const Turn> turns, const R
     const auto set = [&](std::string_view name, const Value& value) {
         variables.set(heap.text(name), value);
     };
+    // Such a template is off when it has no effort, and may not know "none".
+    const bool drops_effort = dialect.effort_is_switch && options.thinking == false;
     for (const std::string_view object : options.variables) {
         if (object.empty()) continue;
-        for (const auto& [key, value] : jinja::read_json(heap, object, "the variables").as_dict()->entries())
-            heap.set(variables, key, value);
+        const Dict* given = jinja::read_json(heap, object, "the variables").as_dict();
+        for (const auto& [key, value] : given->entries()) {
+            const bool is_effort = key.is<Text>() && key.as<Text>()->view() == "reasoning_effort";
+            if (!is_effort || !drops_effort) heap.set(variables, key, value);
+        }
     }
     if (options.thinking) {
         set("enable_thinking", *options.thinking);
@@ -140,8 +145,10 @@ ReasoningOptions check_variables(std::string_view variables) {
     } else if (enabled.truthy()) {
         enabled.reject("'enable_thinking'", "true or false");  // the string "false" would turn it on
     }
-    if (const Value effort = field(heap, object, "reasoning_effort"); effort.is<Text>())
-        reasoning.effort = effort_named(effort.as<Text>()->view());
+    if (const Value effort = field(heap, object, "reasoning_effort"); effort.is<Text>()) {
+        const std::string_view name = effort.as<Text>()->view();
+        reasoning.effort = name == "no_think" ? Effort::none : effort_named(name);  // Hy3's word
+    }
     return reasoning;
 }
 

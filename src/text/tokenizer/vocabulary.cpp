@@ -171,6 +171,9 @@ void Vocabulary::find_end_tokens(const Settings& settings) {
     const Token message_end = find("<|eom|>");
     if (message_end != no_token && find("<|start|>") != no_token && find("<|message|>") != no_token)
         ends_[message_end] = false;
+    // GLM and Flint end a reply by opening the next turn.
+    if (const Token user = find("<|user|>"); user != no_token && find("<|observation|>") != no_token)
+        ends_[user] = true;
 
     for (const std::optional<Token> token : {eos_, read_id(settings, "tokenizer.ggml.eot_token_id"),
                                              read_id(settings, "tokenizer.ggml.eom_token_id")}) {

@@ -364,6 +364,21 @@ TEST(Reasoning, AnEffortMayBeTheOnlySwitch) {
     EXPECT_EQ(ending({.enabled = false}), "none");
 }
 
+TEST(Reasoning, OffOverridesAnEffortAmongTheVariables) {
+    const std::string ending =
+        "{% set level = reasoning_effort | default('no_think') %}"
+        "{{ level if level in ['high', 'no_think'] else raise_exception('no') }}";
+    const auto level = [&](const char* by_default, ChatRequest request) {
+        request.messages = {{user, ""}};
+        return plain("{# [THINK] #}", ending, by_default).prompt(request).substr(22);
+    };
+    const char* high = R"({"reasoning_effort": "high"})";
+    EXPECT_EQ(level(high, {}), "high");
+    EXPECT_EQ(level(high, {.reasoning = {.enabled = false}}), "no_think");
+    EXPECT_EQ(level(high, {.template_variables = R"({"reasoning_effort": "no_think"})"}), "no_think");
+    EXPECT_EQ(level("", {.template_variables = R"({"reasoning_effort": "none"})"}), "no_think");
+}
+
 TEST(Reasoning, MarkersMayBeBuiltFromParts) {
     const TestModel model = plain("", "{{ '<think{}>'.format(':opensource') }}");
     EXPECT_EQ(model.reply({.messages = {{user, "Q"}}}, "R</think:opensource>A"), "(R)A");

@@ -449,6 +449,14 @@ TEST(Tokenizer, EndsOfGeneration) {
     EXPECT_FALSE(Tokenizer(settings).ends_generation(end));
 }
 
+TEST(Tokenizer, TheUsersTurnEndsGenerationOnlyBesideObservations) {
+    Settings settings = gguf_with_rule("gpt-2");
+    const Token user = add_token(settings, "<|user|>", TokenType::control);
+    EXPECT_FALSE(Tokenizer(settings).ends_generation(user));
+    add_token(settings, "<|observation|>", TokenType::control);
+    EXPECT_TRUE(Tokenizer(settings).ends_generation(user));
+}
+
 TEST(Detokenizer, HoldsBackHalfACharacterAndDropsOnlyTheFirstSpace) {
     const Tokenizer tokenizer(fixture("llama2"));
     const Tokens llama = tokenizer.encode("🦙");  // BOS, a space and four bytes
