@@ -25,7 +25,7 @@ ValueId build(const Scope& model) {
 Settings::Integers cache_heads(const Mapping& model) {
     const bool has_types = model.config().contains("layer_types");
     Settings::Integers heads = layers_of_type(model, "linear_attention", {});
-    for (int number = 1; int64_t & count : heads) {
+    for (int number = 1; int64_t& count : heads) {
         count = has_types ? 1 - count
                           : std::ranges::count(model.config().integers("linear_attn_config.full_attn_layers"),
                                                number++) > 0;

@@ -493,8 +493,7 @@ TEST_P(PublishedTemplate, WhateverTheGrammarAllowsParsesToValidCalls) {
 
 INSTANTIATE_TEST_SUITE_P(, PublishedTemplate, ::testing::ValuesIn(cases), [](const auto& test) {
     std::string name = test.param.file;
-    std::ranges::replace_if(
-        name, [](char byte) { return byte == '-' || byte == '.'; }, '_');
+    std::ranges::replace_if(name, [](char byte) { return byte == '-' || byte == '.'; }, '_');
     return name;
 });
 
