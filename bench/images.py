@@ -129,6 +129,8 @@ def compare(options: argparse.Namespace, model: Path, size: tuple[int, int], scr
         for flash in options.flash:
             result = output_of(options.llama_mtmd_cli, "-m", model, *flags, "--no-warmup", "-fa", flash)
             times = re.findall(r"(?:encoding done|slice encoded) in (\d+) ms", result.stdout + result.stderr)
+            if not times:
+                raise SystemExit(f"{options.llama_mtmd_cli} logged no time for its encoding")
             rival.append(sum(map(int, times)) / 1000)
     return [tokens, f"{min(own):.1f}", f"{min(rival):.1f}", f"{min(rival) / min(own):.2f}"]
 
