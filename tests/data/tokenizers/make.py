@@ -38,7 +38,7 @@ TEXTS = [
 RULES = (
     "gpt-2 olmo smollm llama-bpe dbrx qwen2 stablelm2 qwen35 gpt-4o tekken deepseek-v3 bloom deepseek-llm "
     "deepseek-coder falcon kimi-k2 jais-2 bailingmoe laguna afmoe exaone-moe minicpm5 tiny_aya "
-    "viking seed-coder inkling2 glm4"
+    "viking seed-coder inkling2 glm4 flint"
 )
 LLAMA3 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
@@ -61,6 +61,11 @@ AFMOE = [
 PUBLISHED_SPLITS = {
     **{rule: [(CASED, "isolated")] for rule in ["gpt-4o", "llama4", "minimax-m2", "kanana2", "inkling2"]},
     "tekken": [(CASED.replace("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", "").replace("{1,3}", ""), "isolated")],
+    "flint": [
+        (r"\p{N}{1,3}", "isolated"),
+        (r"[\u4E00-\u9FA5\u3040-\u30FF]+", "isolated"),
+        (CASED.replace(r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*", r" ?[\p{P}\p{S}]+[\r\n]*"), "isolated"),
+    ],
     "glm4": [(LLAMA3, "isolated")],
     "afmoe": [(pattern, "isolated") for pattern in AFMOE],
     "kimi-k2": [(r"\p{Han}+|" + CASED.replace("{M}]", r"{M}&&[^\p{Han}]]").replace("/", ""), "isolated")],
