@@ -45,8 +45,7 @@ TEST_P(Operations, AgreeWithTheReferenceAndKeepTheirBits) {
 
 INSTANTIATE_TEST_SUITE_P(All, Operations, ::testing::ValuesIn(operation_cases()), [](const auto& named) {
     std::string name = named.param.operation + "_" + std::string(type_info(named.param.type).name);
-    std::ranges::replace_if(
-        name, [](char letter) { return letter == ' ' || letter == ','; }, '_');
+    std::ranges::replace_if(name, [](char letter) { return letter == ' ' || letter == ','; }, '_');
     return name;
 });
 

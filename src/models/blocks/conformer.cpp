@@ -202,9 +202,8 @@ void map_conformer_layer(const Mapping& layer) {
                                 {"lconv1d.conv_norm", "norm_conv"},
                                 {"norm_out", "ln2"}}});
     layer.rename("self_attn.relative_k_proj", "attn_k_rel");
-    layer.rename("lconv1d.depthwise_conv1d", "conv_dw", [](const Tensor& taps) {
-        return reshaped(taps, {taps.row_length(), taps.row_count()});
-    });
+    layer.rename("lconv1d.depthwise_conv1d", "conv_dw",
+                 [](const Tensor& taps) { return reshaped(taps, {taps.row_length(), taps.row_count()}); });
     layer.put("per_dim_scale.weight", map_values(layer.take("self_attn.per_dim_scale"), [](float value) {
                   return static_cast<float>(std::log1p(std::exp(double{value})));
               }));

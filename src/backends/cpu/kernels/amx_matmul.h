@@ -52,8 +52,7 @@ constexpr TileRegisters::Shapes tile_shapes(int depth) {
 TARUCA_INLINE void for_each_sums(const auto& action) {
     [&]<int... tile>(std::integer_sequence<int, tile...>) TARUCA_INLINE_LAMBDA {
         (action.template operator()<tile>(), ...);
-    }
-    (std::make_integer_sequence<int, 4>());
+    }(std::make_integer_sequence<int, 4>());
 }
 
 // `rows` is a multiple of matrix_unit_rows.
