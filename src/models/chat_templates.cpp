@@ -99,17 +99,16 @@ constexpr std::pair<std::string_view, std::string_view> dsml_versions[] = {
     {"deepseek32 deepseek_v32", "{%- set is_v4 = false -%}\n{%- set block = 'function_calls' -%}"},
     {"deepseek4 deepseek_v4", "{%- set is_v4 = true -%}\n{%- set block = 'tool_calls' -%}"}};
 
-// CogVLM was trained with its one picture before all the text. That is the chat's first file, and `mark` is
-// what stands for it in a message.
+// CogVLM was trained with its one picture before all the text. That is the chat's first file, and the marks
+// are those of text/chat/attachments.cpp. Another program, which has no such marks, leaves the picture where
+// it is.
 constexpr const char* cogvlm_template = R"jinja(
-{%- set mark = 'QMedia0Q' -%}
 {{- bos_token -}}
-{%- for message in messages if mark in (message.content or '') -%}
-  {%- set start = message.content.find(mark) -%}
-  {{- message.content[start:start + mark | length] -}}
+{%- for message in messages if 'QMedia0Q' in (message.content or '') -%}
+  {{- 'QMediaFirstQ' -}}
 {%- endfor -%}
 {%- for message in messages -%}
-  {%- set content = (message.content or '').replace(mark, '') -%}
+  {%- set content = message.content or '' -%}
   {%- if message.role == 'assistant' -%}
     {{- ' Answer: ' + content.strip() + '\n' -}}
   {%- elif message.role == 'system' -%}

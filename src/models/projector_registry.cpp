@@ -225,7 +225,7 @@ void require_fitting_model(const Tower& tower, const Checkpoint& model) {
         model.holds("blk.0.vis_attn_output.weight") ? 1 : 0;  // a row then ends with its own
     if (tower.encoder->width() != width + kinds) {
         fail("the projector is for another model: its rows have {} values, but the model's have {}",
-             tower.encoder->width() - kinds, width);
+             tower.encoder->width(), width + kinds);
     }
 }
 

@@ -40,6 +40,15 @@ def test_cogvlm_gets_its_picture_before_all_the_text(program, tmp_path):
     assert prompt.count("Question") == 2
 
 
+def test_cogvlm_leaves_text_that_looks_like_a_mark_alone(program, tmp_path):
+    text = "a QMedia0Q b QMediaFirstQ c"
+    question = user([{"type": "text", "text": text}, image_part(saved(picture(9, 9)))])
+    with Server(program, write_cogvlm(tmp_path), "-t", 1) as server:
+        start = server.prompt(user("Hi")).removesuffix("Question: Hi Answer:")
+        assert server.prompt(user(text)) == f"{start}Question: {text} Answer:"
+        assert server.prompt(question) == f"{start}<media>Question: {text} Answer:"
+
+
 def test_cogvlm2_is_refused(taruca, tmp_path):
     folder = COGVLM.write(write_cogvlm(tmp_path), {"num_multi_query_heads": 2, "vision_config": EVA})
     assert "num_multi_query_heads" in taruca("run", folder, "-p", "Hi", status=1).stderr

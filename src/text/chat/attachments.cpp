@@ -11,6 +11,8 @@ namespace {
 // Nothing in them changes under trim, tojson or escape.
 constexpr std::string_view mark_start = "QMedia";
 constexpr char mark_end = 'Q';
+// With "QMediaFirstQ" a template moves the first file, whose own mark it cannot tell from a message's text.
+constexpr std::string_view moving_end = "FirstQ";
 
 // The text between two runs of rows, with their markers.
 struct Stretch {
@@ -46,6 +48,7 @@ std::vector<Stretch> cut_at_marks(const Prompt& prompt, std::span<const MediaSlo
     std::vector<Stretch> stretches(1);
     size_t done = 0;  // bytes of the prompt
     size_t size = 0;  // of the last stretch
+    bool first_has_moved = false;
     const auto copy = [&](std::string_view text, Origin origin) {
         for (; !offsets.empty() && offsets.front() <= done + text.size(); offsets = offsets.subspan(1))
             stretches.back().offsets.push_back(size + std::max(offsets.front(), done) - done);
@@ -60,15 +63,22 @@ std::vector<Stretch> cut_at_marks(const Prompt& prompt, std::span<const MediaSlo
             if (start == std::string_view::npos) break;
             from = start + mark_start.size();
             size_t number = 0;
-            const auto [end, error] = std::from_chars(text.begin() + from, text.end(), number);
-            if (error != std::errc() || end == text.end() || *end != mark_end || number >= slots.size())
+            const auto [end, error] = std::from_chars(text.data() + from, text.data() + text.size(), number);
+            const size_t last = end - text.data();
+            const bool moves = text.substr(from).starts_with(moving_end);
+            if (!moves &&
+                (error != std::errc() || !text.substr(last).starts_with(mark_end) || number >= slots.size()))
                 continue;
             copy(text.substr(0, start), span.origin);
-            if (slots[number].drops_space) drop_last_space(stretches.back(), size);
-            add_slot(stretches, slots[number], number, span.origin);
-            size = slots[number].after.size();
-            done += end + 1 - (text.begin() + start);
-            text = {end + 1, text.end()};
+            if (number < slots.size() && (number > 0 || !first_has_moved)) {
+                if (slots[number].drops_space) drop_last_space(stretches.back(), size);
+                add_slot(stretches, slots[number], number, span.origin);
+                size = slots[number].after.size();
+            }
+            first_has_moved |= moves;
+            const size_t after = moves ? from + moving_end.size() : last + 1;
+            done += after - start;
+            text.remove_prefix(after);
             from = 0;
         }
         copy(text, span.origin);
