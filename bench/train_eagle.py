@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Train a small EAGLE-3 head for a model of Llama's kind, on that model's own replies.
 
-It needs PyTorch 2.9 and transformers, and is meant for a processor with bfloat16 arithmetic. Taruca writes
-the replies. They and the model's states stay in the folder, so a second run only trains.
+It needs PyTorch 2.10 and transformers 5.27, and is meant for a processor with bfloat16 arithmetic. Taruca
+writes the replies. They and the model's states stay in the folder, so a second run only trains.
 
     train_eagle.py HuggingFaceTB/SmolLM2-135M-Instruct HEAD
     speculation.py replies HuggingFaceTB/SmolLM2-135M-Instruct --drafter HEAD

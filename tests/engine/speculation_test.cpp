@@ -182,6 +182,15 @@ TEST(Speculation, LookupRemembersEarlierRequestsOfTheSameSaltAlone) {
     EXPECT_EQ(drafts_for_recital(alone, text, "a"), second);
 }
 
+TEST(Speculation, AFullLookupOutlastsARequestThatKeepsNothing) {
+    Rig rig({.capacity = {.pages = {40}}, .adjust = [](EngineSetup& setup) {
+                 setup.speculation = {Speculation::lookup, 15, false};
+             }});
+    for (unsigned seed = 1; seed <= 12; ++seed) drafts_for_recital(rig, random_tokens(200, seed), "");
+    drafts_for_recital(rig, random_tokens(200, 20), "", false);
+    EXPECT_GT(drafts_for_recital(rig, random_tokens(200, 12), "").second, 150);
+}
+
 TEST(Speculation, LookupLearnsTheOddsOfTokensThatWereNeverDrawn) {
     Experience experience(1 << 20);
     const Tokens prompt{1, 2, 3};
@@ -309,6 +318,15 @@ TEST(Speculation, ADraftGoesOnOnlyWhileTheDrafterIsSure) {
         EXPECT_EQ(rig.draft(DraftRig::favouring(5, 0.1F), {}).size(), 7);
         EXPECT_EQ(rig.draft(DraftRig::favouring(5, NAN), {}), Tokens());
     }
+}
+
+TEST(Speculation, AGreedyDraftHeedsTheRequestsBiases) {
+    SamplingOptions sampling{.temperature = 0};
+    sampling.biases = {{5, -50}};
+    DraftRig rig({.prompt = {1}, .sampling = sampling});
+    std::vector<float> logits = DraftRig::favouring(5, 20);
+    logits[6] = 10;
+    EXPECT_EQ(rig.draft(logits, {0.1, 0.2}).at(0), 6);
 }
 
 TEST(Speculation, ACopiedPassageOutweighsADrafterInDoubt) {

@@ -11,6 +11,14 @@ constexpr double margin = 1.1;
 constexpr double trial_share = 0.005;
 constexpr double backlog_step_seconds = 0.1;
 
+// Those that share the cost of the drafter's runs.
+int count_drafting(std::span<const DraftPolicy::Choice> choices) {
+    const auto drafts = [](const DraftPolicy::Choice& choice) {
+        return choice.length > 0 && !choice.looked_up;
+    };
+    return std::max(static_cast<int>(std::ranges::count_if(choices, drafts)), 1);
+}
+
 }  // namespace
 
 // A token is worth the time that it takes at the best rate, and the best rate depends on the lengths that
@@ -22,7 +30,7 @@ std::vector<DraftPolicy::Choice> DraftPolicy::choose(std::span<const Candidate> 
     double price = token_seconds(sequences);
     Offer taken;
     for (int round = 0; round < 3; ++round) {
-        taken = allot(candidates, price, choices);
+        taken = allot(candidates, price, round == 0 ? sequences : count_drafting(choices), choices);
         price = (model_.run_of(sequences) + taken.seconds) / (sequences + taken.tokens);
     }
     set_thresholds(candidates, price, choices);
@@ -31,7 +39,7 @@ std::vector<DraftPolicy::Choice> DraftPolicy::choose(std::span<const Candidate> 
 }
 
 // Each sequence takes the source that would profit it more, and the likeliest of all their tokens get rows.
-DraftPolicy::Offer DraftPolicy::allot(std::span<const Candidate> candidates, double price,
+DraftPolicy::Offer DraftPolicy::allot(std::span<const Candidate> candidates, double price, int drafting,
                                       std::span<Choice> choices) const {
     const auto sequences = static_cast<int>(candidates.size());
     std::vector<Bid> all;
@@ -39,10 +47,11 @@ DraftPolicy::Offer DraftPolicy::allot(std::span<const Candidate> candidates, dou
         const Candidate& candidate = candidates[index];
         std::vector<Bid> free;
         std::vector<Bid> paid;
+        free.reserve(candidate.looked_up.size());
         for (const double chance : candidate.looked_up) free.push_back({index, chance, 0});
         for (const double chance : candidate.drafted) {
             const bool needs_run = paid.empty() || !candidate.prospect.at_once;
-            paid.push_back({index, chance, needs_run ? run_seconds(sequences) : drafter_.row()});
+            paid.push_back({index, chance, needs_run ? run_seconds(drafting) : drafter_.row()});
         }
         const Offer drafted = best_offer(paid, price, sequences);
         const double gain = drafted.profit - best_offer(free, price, sequences).profit;
@@ -82,7 +91,8 @@ void DraftPolicy::set_thresholds(std::span<const Candidate> candidates, double p
     if (rows == 0) return;
     const double row = model_.further(sequences, rows) / rows;
     for (size_t index = 0; index < choices.size(); ++index) {
-        const double run = candidates[index].prospect.at_once ? 0 : row + run_seconds(sequences);
+        const double run =
+            candidates[index].prospect.at_once ? 0 : row + run_seconds(count_drafting(choices));
         choices[index].thresholds = {margin * row / price, margin * run / price};
     }
 }

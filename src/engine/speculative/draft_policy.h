@@ -52,10 +52,13 @@ private:
         double profit = 0;  // seconds
     };
 
-    Offer allot(std::span<const Candidate> candidates, double price, std::span<Choice> choices) const;
+    Offer allot(std::span<const Candidate> candidates, double price, int drafting,
+                std::span<Choice> choices) const;
     Offer best_offer(std::span<const Bid> bids, double price, int sequences) const;
     void set_thresholds(std::span<const Candidate> candidates, double price, std::span<Choice> choices) const;
-    double run_seconds(int sequences) const { return drafter_.run_of(sequences) / sequences; }  // for each
+    double run_seconds(int drafting) const {
+        return drafter_.run_of(drafting) / drafting;
+    }  // for each of them
     double backlog_seconds(const Candidate& candidate) const;
     void add_trial(std::span<const Candidate> candidates, const Offer& taken, std::span<Choice> choices);
 

@@ -85,15 +85,18 @@ Opinion DraftSampler::opinion_of(const Generation& generation, std::span<const f
     if (key) {
         racers = sampler_.score_draw(drawn, max_racers).top;
     } else {
+        // What beats the drawn token here has lost to it through a penalty, a bias or a grammar.
+        racers.push_back({drawn, logits[drawn]});
         try {
-            for (const Candidate& one : sampler_.best(logits, Odds::size))
-                racers.push_back({one.token, one.logit});
+            for (const Candidate& one : sampler_.best(logits, Odds::size)) {
+                if (one.token != drawn && one.logit <= logits[drawn])
+                    racers.push_back({one.token, one.logit});
+            }
         } catch (const Error&) {
-            racers.clear();  // the fault lies with a token that the request bans
+            racers.resize(1);  // the fault lies with a token that the request bans
         }
     }
     Opinion opinion{drawn};
-    if (racers.empty()) return opinion;
     const float best = std::ranges::max(racers, {}, &ScoredToken::log_probability).log_probability;
     float weights = 0;
     float speeds = 0;

@@ -38,10 +38,11 @@ private:
     };
 
     Experience& experience_of(const Generation& generation) {
-        return experiences_.of(generation, bytes_ / 3);
+        return experiences_.of(generation, bytes_ / 5);
     }
-    // The last quarter is for a table's growth.
-    void keep_within_limit() { experiences_.shrink_to(bytes_ / 3, bytes_ / 4 * 3); }
+    // A key has room for two full salts, and for requests that keep nothing. The last quarter is for a
+    // table's growth.
+    void keep_within_limit() { experiences_.shrink_to(bytes_ / 2, bytes_ / 4 * 3); }
     std::optional<Guesser::Guess> guess_after(Generation& generation, std::span<const Token> draft,
                                               const Opinion* opinion);
     std::optional<Token> forced_among(std::span<const Token> tokens) const;
