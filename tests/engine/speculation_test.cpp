@@ -443,6 +443,13 @@ TEST(DraftPolicy, LearnsOfARowThatCostsMoreThanThoseBefore) {
     EXPECT_GT(rows_for(1, 0.99), 15);
 }
 
+TEST(DraftPolicy, CopiesASurePassageThoughLongStepsOnceStalled) {
+    DraftPolicy policy;
+    for (int step = 0; step < 320; ++step) policy.observe_step(1 + step % 16, step % 16 < 8 ? 1 : 3);
+    const DraftPolicy::Candidate candidate{{}, std::vector(15, 0.95), 128};
+    EXPECT_EQ(policy.choose({&candidate, 1}).front().length, 15);
+}
+
 TEST(DraftPolicy, ComesCloseToTheBestFixedLengthWhateverTheCosts) {
     for (const double row_cost : {0.02, 0.15, 0.5, 1.0}) {
         for (const double draft_cost : {0.05, 0.3, 1.0}) {

@@ -9,6 +9,7 @@ namespace {
 constexpr double margin = 1.1;
 // This share of the time goes to finding out whether the other course would pay.
 constexpr double trial_share = 0.005;
+constexpr double sure_chance = 0.8;
 constexpr double backlog_step_seconds = 0.1;
 
 // Those that share the cost of the drafter's runs.
@@ -32,6 +33,11 @@ std::vector<DraftPolicy::Choice> DraftPolicy::choose(std::span<const Candidate> 
     for (int round = 0; round < 3; ++round) {
         taken = allot(candidates, price, round == 0 ? sequences : count_drafting(choices), choices);
         price = (model_.run_of(sequences) + taken.seconds) / (sequences + taken.tokens);
+    }
+    // A cost that was learned too high would otherwise never be measured again.
+    if (Choice& only = choices.front(); sequences == 1 && only.looked_up && only.length > 0) {
+        const std::vector<double>& chances = candidates.front().looked_up;
+        while (only.length < std::ssize(chances) && chances[only.length] > sure_chance) ++only.length;
     }
     set_thresholds(candidates, price, choices);
     add_trial(candidates, taken, choices);
