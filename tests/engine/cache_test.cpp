@@ -326,11 +326,8 @@ TEST(Cache, APageWithGapsIsWipedThoughThereIsNoDisk) {
 TEST(Cache, AFolderThatCannotBeMadeIsAnError) {
     const TemporaryFolder temporary;
     const fs::path file = temporary.write("file", "");
-    EXPECT_TRUE(fails_with(
-        [&] {
-            const DiskCache disk({file / "pages", 1 << 20}, {});
-        },
-        {"cannot make the folder", (file / "pages").string()}));
+    EXPECT_TRUE(fails_with([&] { const DiskCache disk({file / "pages", 1 << 20}, {}); },
+                           {"cannot make the folder", (file / "pages").string()}));
 }
 
 }  // namespace

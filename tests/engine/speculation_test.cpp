@@ -144,9 +144,8 @@ TEST(Speculation, LookupCopiesAPassageAndFindsItAgainAfterEachEdit) {
     Tokens edited = passage;
     edited[100] ^= 1;
     edited.erase(edited.begin() + 200, edited.begin() + 205);
-    Rig rig({.capacity = {.pages = {40}}, .adjust = [](EngineSetup& setup) {
-                 setup.speculation = {Speculation::lookup, 15, false};
-             }});
+    Rig rig({.capacity = {.pages = {40}},
+             .adjust = [](EngineSetup& setup) { setup.speculation = {Speculation::lookup, 15, false}; }});
     rig.executor.tamper = [&](const Row& row, std::span<float> logits) {
         logits[edited.at(row.index - 299)] = 100;
     };
@@ -183,9 +182,8 @@ TEST(Speculation, LookupRemembersEarlierRequestsOfTheSameSaltAlone) {
 }
 
 TEST(Speculation, AFullLookupOutlastsARequestThatKeepsNothing) {
-    Rig rig({.capacity = {.pages = {40}}, .adjust = [](EngineSetup& setup) {
-                 setup.speculation = {Speculation::lookup, 15, false};
-             }});
+    Rig rig({.capacity = {.pages = {40}},
+             .adjust = [](EngineSetup& setup) { setup.speculation = {Speculation::lookup, 15, false}; }});
     for (unsigned seed = 1; seed <= 12; ++seed) drafts_for_recital(rig, random_tokens(200, seed), "");
     drafts_for_recital(rig, random_tokens(200, 20), "", false);
     EXPECT_GT(drafts_for_recital(rig, random_tokens(200, 12), "").second, 150);
@@ -360,9 +358,8 @@ TEST(Speculation, LookupRestsWhileItsGuessesCostMoreThanTheySave) {
 }
 
 TEST(Speculation, TheDraftsOfSideRequestsLeaveAConversationItsSnapshot) {
-    Rig rig({.capacity = {.pages = {100, 0, 12}}, .adjust = [](EngineSetup& setup) {
-                 setup.speculation = {Speculation::lookup, 7, false};
-             }});
+    Rig rig({.capacity = {.pages = {100, 0, 12}},
+             .adjust = [](EngineSetup& setup) { setup.speculation = {Speculation::lookup, 7, false}; }});
     rig.executor.tamper = [](const Row&, std::span<float> logits) { logits[0] = 100; };
     const Tokens conversation = random_tokens(1500, 1);
     rig.reused_by(conversation);
