@@ -291,8 +291,7 @@ ChatFormat::ChatFormat(ChatFormat&&) noexcept = default;
 ChatFormat& ChatFormat::operator=(ChatFormat&&) noexcept = default;
 
 Prompt ChatFormat::render(const ChatRequest& request, std::span<const MediaSlot> slots) const {
-    Prompt prompt = parts_->render(request).opening.prompt;
-    return slots.empty() ? prompt : chat::spell_slots(prompt, slots);
+    return chat::spell_slots(parts_->render(request).opening.prompt, slots);
 }
 
 std::vector<Token> ChatFormat::encode(const ChatRequest& request, std::span<const MediaSlot> slots,
