@@ -19,11 +19,13 @@ Code = list[tuple[int, str]]  # addresses and instructions
 
 
 def readable(symbol: str) -> str:
-    names = {
+    names: dict[str, str] = {
         number: name for name, number in re.findall(r"^ +(\w+) = (\d+),", TYPES.read_text(), re.MULTILINE)
     }
     kernel = output_of("c++filt", symbol).stdout.partition("entry<taruca::cuda::")[2].partition(">(")[0]
-    return re.sub(r"\(taruca::TensorType\)(\d+)", lambda match: names.get(match[1], match[1]), kernel).strip()
+    return re.sub(
+        r"\(taruca::TensorType\)(\d+)", lambda match: str(names.get(match[1], match[1])), kernel
+    ).strip()
 
 
 def multiplies(code: Code) -> int:

@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 import torch
 from programs import TARUCA, output_of
+from prompts import PASSAGE
 from sentence_transformers import SentenceTransformer
-from speculation import PASSAGE
 
 LEAST_COSINE = {"f32": 0.9999, "q8_0": 0.99}
 

@@ -122,7 +122,7 @@ def main() -> None:
                 served.append(time_clients(port, case.sequences))
                 direct.append(time_taruca(options, case))
                 if options.llama:
-                    rival.append(time_rival(options, options.llama, False, False, case))
+                    rival.append(time_rival(options, options.llama, False, False, options.kv, case))
             ours, bench = statistics.median(served), statistics.median(direct)
             theirs = (
                 f"{statistics.median(rival):.1f} | {ours / statistics.median(rival):.2f}" if rival else " | "
