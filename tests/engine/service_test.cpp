@@ -1,9 +1,8 @@
 #include "engine/service.h"
 
-#include <latch>
-
 #include "engine/rig.h"
 #include "os/thread_pool.h"
+#include "support/latch.h"
 
 namespace taruca::testing {
 namespace {
@@ -25,12 +24,12 @@ struct Caller {
     }
 
     Reply reply;
-    std::latch ended{1};
+    testing::Latch ended{1};
     RequestId id;
 };
 
 // Holds its request from the first token on, and says when that has come.
-std::function<void(const Update&)> holding(Service& service, std::latch& started) {
+std::function<void(const Update&)> holding(Service& service, testing::Latch& started) {
     return [&service, &started](const Update& update) {
         if (!update.progress) return;
         service.hold(update.id, true);
@@ -70,7 +69,7 @@ TEST(Service, AHeldRequestWaitsAndLetsOthersHaveItsPages) {
     Rig rig(Capacity{.pages = {4}});
     Service service(rig.engine);
     const Request slow{random_tokens(100, 1), 20};
-    std::latch started(1);
+    testing::Latch started(1);
     Caller held(service, slow, holding(service, started));
     started.wait();
     EXPECT_EQ(Caller(service, {random_tokens(100, 2), 20}).wait().tokens.size(), 20);
@@ -82,8 +81,8 @@ TEST(Service, AHeldRequestWaitsAndLetsOthersHaveItsPages) {
 
 TEST(Service, RefusesRequestsWhenTooManyWaitOrItDrains) {
     Rig rig(Capacity{.output_rows = 2, .pages = {4}});
-    std::latch running(1);
-    std::latch proceed(1);
+    testing::Latch running(1);
+    testing::Latch proceed(1);
     rig.executor.tamper = [&](const Row& row, std::span<float>) {
         if (row.index != 11) return;
         running.count_down();
@@ -111,7 +110,7 @@ TEST(Service, EveryListenerHearsAnOutcome) {
         if (!update.outcome) fail("the socket is closed");
     });
     EXPECT_EQ(throwing.wait().outcome->finish, Finish::cancelled);
-    std::latch started(1);
+    testing::Latch started(1);
     Caller left(*service, {{1}}, holding(*service, started));
     started.wait();
     service.reset();

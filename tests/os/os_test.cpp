@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <atomic>
 #include <ctime>
-#include <latch>
 #include <numeric>
 #include <utility>
 
@@ -15,6 +14,7 @@
 #include "os/system.h"
 #include "os/text_search.h"
 #include "os/thread_pool.h"
+#include "support/latch.h"
 #include "support/support.h"
 
 namespace taruca {
@@ -138,7 +138,7 @@ TEST(ThreadPool, EfficiencyCoresTakePartOnlyWhenThereAreTooFewFastOnes) {
         std::this_thread::sleep_for(std::chrono::milliseconds(10));
         EXPECT_EQ(thread, 0);  // the caller, wherever it is
     });
-    std::latch all_threads(5);
+    testing::Latch all_threads(5);
     pool.for_each(5, [&](int64_t, int) { all_threads.arrive_and_wait(); });
 }
 
