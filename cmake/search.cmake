@@ -1,6 +1,6 @@
 # The quantizer's search is compiled again for wider vectors. fit_blocks.cpp chooses among the copies.
 function(taruca_search name)
-    add_library(search_${name} OBJECT src/quant/fit_search.cpp)
+    add_library(search_${name} OBJECT src/quant/fit_search.cpp src/quant/add_products.cpp)
     target_include_directories(search_${name} PRIVATE src)
     target_compile_definitions(search_${name} PRIVATE TARUCA_WIDE_SEARCH)
     target_compile_options(search_${name} PRIVATE ${ARGN})

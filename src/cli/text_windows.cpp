@@ -18,8 +18,13 @@ std::optional<Token> added_bos(const Tokenizer& tokenizer) {
 
 }  // namespace
 
-TextWindows::TextWindows(CommandLine& line) {
-    line.add_required("-f,--file", path_, "The text, which is read in windows of -c tokens (default: 512)");
+TextWindows::TextWindows(CommandLine& line, Source source) {
+    const std::string help = "The text, which is read in windows of -c tokens (default: 512)";
+    if (source == Source::file) {
+        line.add_required("-f,--file", path_.emplace(), help);
+    } else {
+        line.add("-f,--file", path_, help + ". With none, the model writes one");
+    }
     line.add("--windows,--chunks", max_windows_, "Read at most this many windows (default: all)");
 }
 
@@ -34,16 +39,16 @@ ModelOptions TextWindows::fit(ModelOptions options) {
     options.context = window;
     options.rows = std::min(options.rows, window);
     options.output_rows = std::min(max_output_rows, window / 2);
-    text_ = read_text_file(path_);
+    if (path_) text_ = read_text_file(*path_);
     return options;
 }
 
 Windows TextWindows::read(const Tokenizer& tokenizer, const Placement& placement) {
-    tokens_ = tokenizer.encode(text_, {.parse_special = false});
+    if (path_) tokens_ = tokenizer.encode(text_, {.parse_special = false});
     const int length = placement.context;
     if (std::ssize(tokens_) < length) {
-        fail("{} has {} tokens, but a window takes {}; use a longer text, or a shorter window (-c)", path_,
-             tokens_.size(), length);
+        fail("{} has {} tokens, but a window takes {}; use a longer text, or a shorter window (-c)",
+             path_.value_or("the text"), tokens_.size(), length);
     }
     if (const Token largest = std::ranges::max(tokens_); largest >= placement.vocabulary_size()) {
         fail("the tokenizer gave token {}, but the model's ids are 0 to {}; give the model its own tokenizer",

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <cassert>
+#include <cmath>
 #include <cstdlib>
 #include <string_view>
+#include <vector>
 
 #include "quant/fit_search.h"
 
@@ -57,17 +59,23 @@ Target target_of(TensorType type, SearchEffort effort) {
             .highest_multiple = static_cast<float>(scheme.sub_scale_base + (1 << scheme.sub_scale_bits) - 1)};
 }
 
-auto* fastest_search() {
+Kernels choose_kernels() {
 #ifdef __x86_64__
     const char* const variable = std::getenv("TARUCA_ISA");
     const std::string_view cap = variable != nullptr && *variable != 0 ? variable : "avx512";
-    if ((cap == "avx512" || cap == "amx") && __builtin_cpu_supports("avx512dq")) return avx512::search;
-    if (cap != "scalar" && __builtin_cpu_supports("avx2")) return avx2::search;
+    if ((cap == "avx512" || cap == "amx") && __builtin_cpu_supports("avx512dq"))
+        return {avx512::search, avx512::add_products};
+    if (cap != "scalar" && __builtin_cpu_supports("avx2")) return {avx2::search, avx2::add_products};
 #endif
-    return plain::search;
+    return {plain::search, plain::add_products};
 }
 
 }  // namespace
+
+const Kernels& fitting::fastest_kernels() {
+    static const Kernels kernels = choose_kernels();
+    return kernels;
+}
 
 // Comparing bits puts NaN above all others. The compiler makes vectors only of loops whose length it knows.
 bool all_within(float limit, std::span<const float> values) {
@@ -84,16 +92,31 @@ bool all_within(float limit, std::span<const float> values) {
 }
 
 void fit_blocks(TensorType type, SearchEffort effort, std::span<const float> values,
-                std::span<const float> importance, std::span<std::byte> bytes) {
+                std::span<const float> importance, std::span<std::byte> bytes, const Feedback& feedback) {
     assert(std::ranges::count(fitted_types, type) == 1 && values.size() % importance.size() == 0);
     assert(std::ssize(bytes) == byte_count(type, std::ssize(values)));
-    static const auto search = fastest_search();
-    search({.target = target_of(type, effort),
-            .values = values.data(),
-            .blocks = std::ssize(values) / type_info(type).block_values,
-            .importance = importance.data(),
-            .row_length = std::ssize(importance),
-            .bytes = bytes.data()});
+    FitTask job{.target = target_of(type, effort),
+                .values = values.data(),
+                .blocks = std::ssize(values) / type_info(type).block_values,
+                .importance = importance.data(),
+                .row_length = std::ssize(importance),
+                .bytes = bytes.data()};
+    std::vector<float> costs;
+    std::vector<float> spreads;
+    if (!feedback.tiles.empty()) {
+        assert(std::ssize(feedback.tiles) == panel_start(job.row_length / tile_side, feedback.span));
+        for (int64_t column = 0; column < job.row_length; ++column) {
+            const float left = feedback.tiles[panel_start(column / tile_side, feedback.span) +
+                                              column % feedback.span * tile_side + column % tile_side];
+            costs.push_back(importance[column] * std::clamp(left, 0.01F, 1.0F));
+            spreads.push_back(std::sqrt(importance[column]));
+        }
+        job.importance = costs.data();
+        job.feedback = feedback.tiles.data();
+        job.span = feedback.span;
+        job.spreads = spreads.data();
+    }
+    fastest_kernels().search(job);
 }
 
 }  // namespace taruca

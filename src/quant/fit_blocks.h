@@ -18,10 +18,16 @@ bool all_within(float limit, std::span<const float> values);
 // A wide search pays most where a few values matter far more than the rest.
 enum class SearchEffort { brief, full };
 
+// One matrix's share of Correlations::feedback(), or nothing.
+struct Feedback {
+    std::span<const float> tiles;
+    int span = 0;
+};
+
 // Searches for the blocks with the least sum of importance * error^2. `values` are finite and make whole
-// rows, and `importance` has a positive number for each value of a row. A block's bits depend on nothing
-// but its own values and their importance.
+// rows, and `importance` has a positive number for each value of a row. With feedback, later values of a row
+// make up for the errors of earlier ones. A row's bits never depend on another row.
 void fit_blocks(TensorType type, SearchEffort effort, std::span<const float> values,
-                std::span<const float> importance, std::span<std::byte> bytes);
+                std::span<const float> importance, std::span<std::byte> bytes, const Feedback& feedback = {});
 
 }  // namespace taruca

@@ -35,6 +35,15 @@ inline Words integers(Lanes value) {
     return __builtin_convertvector(value, Words);
 }
 
+inline Lanes load(const float* source) {
+    Lanes value;
+    std::memcpy(&value, source, sizeof value);
+    return value;
+}
+inline void store(Lanes value, float* destination) {
+    std::memcpy(destination, &value, sizeof value);
+}
+
 inline Lanes all(float value) {
     return value - Lanes{};
 }
@@ -89,6 +98,11 @@ inline Lanes look_up(const Grid& grid, const std::array<float, 16>& entries, Lan
     return entry;
 }
 
+template <bool has_table>
+[[gnu::always_inline]] inline Lanes nearest_level(const Grid& grid, Lanes value) {
+    return has_table ? look_up(grid, grid.table, value) : round_within(value, grid.lowest, grid.highest);
+}
+
 template <int first, int... index>
 Lanes interleave(Lanes a, Lanes b, std::integer_sequence<int, index...>) {
     return __builtin_shufflevector(a, b, (first + index / 2 + index % 2 * lanes)...);
@@ -99,7 +113,7 @@ inline void load_turned(const float* const* sources, int first, Lanes* turned) {
     constexpr auto order = std::make_integer_sequence<int, lanes>();
     Lanes rows[lanes];
 #pragma GCC unroll 16
-    for (int lane = 0; lane < lanes; ++lane) std::memcpy(&rows[lane], sources[lane] + first, sizeof(Lanes));
+    for (int lane = 0; lane < lanes; ++lane) rows[lane] = load(sources[lane] + first);
 #pragma GCC unroll 4
     for (int round = 1; round < lanes; round *= 2) {
 #pragma GCC unroll 8
@@ -177,8 +191,7 @@ template <bool has_table, bool has_offset>
     Fit fit{.scale = scale, .offset = offset, .error = {}, .weight = run.weight};
     for (int index = 0; index < run.count; ++index) {
         const Lanes value = has_offset ? run.values[index] - offset : run.values[index];
-        const Lanes level = has_table ? look_up(grid, grid.table, value * inverse)
-                                      : round_within(value * inverse, grid.lowest, grid.highest);
+        const Lanes level = nearest_level<has_table>(grid, value * inverse);
         const Lanes miss = value - scale * level;
         const Lanes weighted_miss = run.weights[index] * miss;
         const Lanes weighted_level = run.weights[index] * level;

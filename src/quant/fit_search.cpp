@@ -2,12 +2,15 @@
 // In a type with sub-scales, the block then chooses the units that come nearest to all those wishes, and
 // each run tries the multiples of them around its wish. Last, the units are fitted to what was chosen.
 //
+// With feedback, the runs are finished in turn, since each one's errors change the values of the rest. The
+// units then stay as they were first chosen.
+//
 // This file is compiled for each instruction set, so it may emit no function that other files have too.
 
 #include "quant/fit_search.h"
 
 #include "quant/block_writers.h"
-#include "quant/fit_lanes.h"
+#include "quant/fit_carry.h"
 
 namespace taruca::fitting::TARUCA_SEARCH {
 namespace {
@@ -37,22 +40,38 @@ public:
     }
 
     void solve() {
-        sum_weights();
-        if (target_.type == TensorType::mxfp4) return fit_power_of_two();
+        find_units();
+        if (runs_ == 1) return;
         for (int part = 0; part < runs_; ++part)
-            fits_[part] = has_offset ? wish_with_offset(part) : wish(part);
-        if (runs_ == 1) {
-            units_.scale = as_half(fits_[0].scale);
-            if (has_offset) units_.offset = as_half(fits_[0].offset_for(units_.scale));
-        } else {
-            choose_units();
-            for (int part = 0; part < runs_; ++part) choose_multiples(part);
-            refit_units();
+            choose_multiples(part, [&](Lanes scale, Lanes offset) { return measure(part, scale, offset); });
+        refit_units();
+    }
+
+    void solve(Carry& carry) {
+        const int count = target_.scheme.sub_block_values;
+        carry.correct_block(runs_ * count, values_);
+        find_units();
+        for (int part = 0; part < runs_; ++part) {
+            const int first = part * count;
+            const auto round = [&](Lanes scale, Lanes offset, Lanes* corrected) {
+                return Fit{scale, offset,
+                           carry.round<has_table>(run(part), first, target_.grid, scale, offset, corrected)};
+            };
+            if (part > 0) {
+                carry.correct_run(first, count, &values_[first]);
+                fits_[part] = wish(part);
+            }
+            Lanes unused[tile_side];
+            if (runs_ > 1)
+                choose_multiples(part,
+                                 [&](Lanes scale, Lanes offset) { return round(scale, offset, unused); });
+            round(units_.scale * multiples_[part].scale, units_.offset * multiples_[part].offset,
+                  &values_[first]);
         }
     }
 
-    // The blocks of the first `count` lanes.
-    void store(int count, std::byte* bytes) const {
+    // The blocks of the first `count` lanes, `stride` bytes apart.
+    void store(int count, std::byte* bytes, int64_t stride) const {
         // The levels of mxfp4 are doubled.
         const Words scales =
             target_.type == TensorType::mxfp4 ? (bits_of(units_.scale) >> 23) + 1 : half_bits(units_.scale);
@@ -74,7 +93,7 @@ public:
                 for (int word = 0; word < 8; ++word) words[word] = codes[first / 4 + word][lane];
                 std::memcpy(&block.codes[first], words, sizeof words);
             }
-            write_block(target_.type, block, bytes + lane * target_.block_bytes);
+            write_block(target_.type, block, bytes + lane * stride);
         }
     }
 
@@ -86,6 +105,15 @@ private:
 
     [[gnu::always_inline]] Fit measure(int part, Lanes scale, Lanes offset = all(0)) const {
         return TARUCA_SEARCH::measure<has_table, has_offset>(run(part), target_.grid, scale, offset);
+    }
+
+    void find_units() {
+        sum_weights();
+        if (target_.type == TensorType::mxfp4) return fit_power_of_two();
+        for (int part = 0; part < runs_; ++part) fits_[part] = wish(part);
+        if (runs_ > 1) return choose_units();
+        units_.scale = as_half(fits_[0].scale);
+        if (has_offset) units_.offset = as_half(fits_[0].offset_for(units_.scale));
     }
 
     void sum_weights() {
@@ -105,8 +133,10 @@ private:
         return extreme;
     }
 
+    Fit wish(int part) const { return has_offset ? wish_with_offset(part) : wish_without_offset(part); }
+
     // A grid is longer at its low end, but the high end sometimes suits the other values better.
-    Fit wish(int part) const {
+    Fit wish_without_offset(int part) const {
         const Lanes extreme = extreme_of(part);
         const Grid& grid = target_.grid;
         Fit best;
@@ -201,17 +231,17 @@ private:
         units_ = {as_half(units_.scale), as_half(units_.offset)};
     }
 
-    void choose_multiples(int part) {
+    void choose_multiples(int part, const auto& fit_with) {
         const Fit wished = fits_[part];
         const Lanes per_scale = ratio(all(1), units_.scale);
         const Lanes per_offset = ratio(all(1), units_.offset);
         Fit best;
         for (const float scale_step : {0.0F, -1.0F, 1.0F}) {
             const Lanes scale = units_.scale * multiple_near(wished.scale * per_scale + scale_step);
-            if (!has_offset) best.keep_if_better(measure(part, scale));
+            if (!has_offset) best.keep_if_better(fit_with(scale, Lanes{}));
             for (int side = 0; has_offset && side < 2; ++side) {
                 const Lanes quotient = wished.offset_for(scale) * per_offset + (side == 0 ? -0.5F : 0.5F);
-                best.keep_if_better(measure(part, scale, units_.offset * multiple_near(quotient)));
+                best.keep_if_better(fit_with(scale, units_.offset * multiple_near(quotient)));
             }
         }
         fits_[part] = best;
@@ -262,8 +292,35 @@ private:
     Units units_;
 };
 
+// A row in each lane.
+template <bool has_table, bool has_offset>
+void search_with_feedback(const FitTask& job) {
+    const int length = job.target.scheme.block_values;
+    const int64_t row_bytes = job.row_length / length * job.target.block_bytes;
+    const int64_t rows = job.blocks * length / job.row_length;
+    Search<has_table, has_offset> search(job.target);
+    Carry carry(job);
+    for (int64_t first = 0; first < rows; first += lanes) {
+        const int count = rows - first < lanes ? static_cast<int>(rows - first) : lanes;
+        for (int64_t column = 0; column < job.row_length; column += length) {
+            const float* values[lanes];
+            const float* importance[lanes];
+            for (int lane = 0; lane < lanes; ++lane) {
+                values[lane] = job.values + (lane < count ? first + lane : first) * job.row_length + column;
+                importance[lane] = job.importance + column;
+            }
+            carry.move_to(column);
+            search.load(values, importance);
+            search.solve(carry);
+            search.store(count, job.bytes + first * row_bytes + column / length * job.target.block_bytes,
+                         row_bytes);
+        }
+    }
+}
+
 template <bool has_table, bool has_offset>
 void run_search(const FitTask& job) {
+    if (job.feedback != nullptr) return search_with_feedback<has_table, has_offset>(job);
     const int length = job.target.scheme.block_values;
     Search<has_table, has_offset> search(job.target);
     for (int64_t first = 0, column = 0; first < job.blocks; first += lanes) {
@@ -277,7 +334,7 @@ void run_search(const FitTask& job) {
         }
         search.load(values, importance);
         search.solve();
-        search.store(count, job.bytes + first * job.target.block_bytes);
+        search.store(count, job.bytes + first * job.target.block_bytes, job.target.block_bytes);
     }
 }
 

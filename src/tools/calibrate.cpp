@@ -1,10 +1,12 @@
 #include "tools/calibrate.h"
 
 #include <algorithm>
+#include <cassert>
 #include <cmath>
 #include <numeric>
 
 #include "base/error.h"
+#include "tools/moments.h"
 
 namespace taruca {
 namespace {
@@ -65,11 +67,15 @@ void run_window(Model& model, std::span<const Token> tokens) {
 }  // namespace
 
 Calibration calibrate(Model& model, const Checkpoint& checkpoint, const Windows& windows,
-                      const std::function<void(int64_t)>& progress) {
-    if (model.plan().encoder_pass()) fail("a model with an encoder cannot be calibrated on a plain text");
+                      std::optional<uint64_t> moment_bytes, const std::function<void(int64_t)>& progress) {
+    assert(!model.plan().encoder_pass());
     Calibration calibration{.windows = windows.count(), .window_tokens = windows.length};
     const auto entries = find_entries(model.plan(), checkpoint, calibration);
+    std::optional<MomentCollector> moments;
+    // The executor's threads are idle while it shows an input.
+    if (moment_bytes) moments.emplace(model.plan(), entries, *moment_bytes, *model.executor().threads());
     const auto add = [&](MatrixId matrix, int place, std::span<const float> input) {
+        if (moments) moments->add(matrix, place, input);
         InputSquares* const entry = entries[matrix];
         if (entry == nullptr) return;
         ++entry->counts[place];
@@ -90,6 +96,7 @@ Calibration calibrate(Model& model, const Checkpoint& checkpoint, const Windows&
         if (std::isfinite(std::reduce(squares.sums.begin(), squares.sums.end()))) continue;
         fail("the inputs of {} are not finite; the model is damaged", name);
     }
+    if (moments) calibration.moments = moments->finish();
     return calibration;
 }
 

@@ -54,9 +54,7 @@ void widen_integers(Checkpoint& checkpoint) {
             count);
 }
 
-void describe_calibration(const Calibration& calibration, const std::filesystem::path& path,
-                          Settings& settings) {
-    settings.set("quantize.imatrix.file", path.filename().string());
+void describe_calibration(const Calibration& calibration, Settings& settings) {
     settings.set("quantize.imatrix.entries_count", std::ssize(calibration.matrices));
     settings.set("quantize.imatrix.chunks_count", calibration.windows);
     if (!calibration.datasets.empty()) settings.set("quantize.imatrix.dataset", calibration.datasets.front());
@@ -87,6 +85,24 @@ TensorType plain_type(const Checkpoint& checkpoint, const std::string& name,
     return type;
 }
 
+// `plain` is the model as it would be written with its matrices as they are.
+TypesByName types_for_file(const Checkpoint& stored, const Checkpoint& plain, const Quantizer& quantizer,
+                           const ConvertOptions& options) {
+    Quantization quantization = options.quantization;
+    const TypesByName fixed = overridden_types(stored, quantization);
+    if (options.size) return types_within(*options.size, plain, quantizer, fixed, options.threads);
+    if (quantization.mix.empty()) return fixed;
+    if (options.calibration) quantization.calibration.emplace();  // which some mixes' rules ask about
+    const TypesByName types = choose_types(stored, quantization);
+    // People ask for a type with short blocks because their hardware is fast at it.
+    const bool names_a_size =
+        !quantization.pure && type_info(find_mix(quantization.mix).usual).block_values > 32;
+    if (!names_a_size || quantizer.calibration().sensitivities.empty()) return types;
+    Checkpoint usual = plain;
+    for (const auto& [name, type] : types) usual.tensors.at(name).type = type;
+    return types_within(gguf_bytes(usual), plain, quantizer, fixed, options.threads);
+}
+
 }  // namespace
 
 Checkpoint prepare_gguf(Checkpoint checkpoint, const ConvertOptions& options) {
@@ -97,10 +113,13 @@ Checkpoint prepare_gguf(Checkpoint checkpoint, const ConvertOptions& options) {
     for (const auto& [name, type] : checkpoint.unreadable_tensors) find_tensor(checkpoint, name);
     if (checkpoint.tensors.empty()) fail("the model holds no weights");
 
-    const Quantizer quantizer(checkpoint, quantization);
+    const Quantizer quantizer = options.calibration ? Quantizer(checkpoint, options.calibration)
+                                                    : Quantizer(checkpoint, quantization);
     Checkpoint result = checkpoint;
+    if (options.calibration || quantization.calibration)
+        describe_calibration(quantizer.calibration(), result.settings);
     if (quantization.calibration) {
-        describe_calibration(quantizer.calibration(), *quantization.calibration, result.settings);
+        result.settings.set("quantize.imatrix.file", quantization.calibration->filename().string());
         result.files.push_back(*quantization.calibration);
     }
     result.settings.set("general.quantization_version", 2);
@@ -109,9 +128,7 @@ Checkpoint prepare_gguf(Checkpoint checkpoint, const ConvertOptions& options) {
         tensor = quantizer.convert(tensor, plain_type(checkpoint, name, quantization));
     }
 
-    TypesByName types = overridden_types(checkpoint, quantization);
-    if (options.size) types = types_within(*options.size, result, quantizer, types, options.threads);
-    if (!quantization.mix.empty()) types = choose_types(checkpoint, quantization);
+    const TypesByName types = types_for_file(checkpoint, result, quantizer, options);
     int requantized = 0;
     for (const auto& [name, type] : types) {
         const Tensor& stored = checkpoint.tensors.at(name);

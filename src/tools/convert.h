@@ -15,6 +15,7 @@ struct ConvertOptions {
     Quantization quantization;     // with no mix, matrices keep their types
     std::optional<uint64_t> size;  // choose the types that lose least in a file of this many bytes
     int threads = 1;
+    std::shared_ptr<const Calibration> calibration;  // in place of the quantization's file
 };
 
 // A model or an adapter as its GGUF file should hold it. Tensors are converted as they are read.

@@ -35,7 +35,7 @@ TensorType matrix_type(const std::string& name, const Tensor& tensor, const std:
 
 Checkpoint prepare_projector(const Checkpoint& projector, const std::string& mix) {
     build_towers(projector);  // no file should be written that nothing can run
-    const Quantizer quantizer(projector, {});
+    const Quantizer quantizer(projector, Quantization());
     Checkpoint result = projector;
     result.settings.set("general.quantization_version", 2);
     for (auto& [name, tensor] : result.tensors)

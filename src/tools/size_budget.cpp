@@ -21,6 +21,7 @@ struct Option {
 
 struct Choice {
     std::string name;
+    double sensitivity = 0;
     std::vector<Option> options;
     Option chosen;
 };
@@ -28,7 +29,7 @@ struct Choice {
 // How much a matrix's relative error harms the logits, beside the others of its layer. The output matrix and
 // the embedding count against all the layers together. A matrix's size plays no part, so small ones get
 // more bits.
-double sensitivity(TensorRole role, double layers) {
+double estimated_sensitivity(TensorRole role, double layers) {
     switch (role) {
         case TensorRole::output:
             return 2 * layers;
@@ -64,9 +65,10 @@ float largest_signal(std::vector<float> importance) {
     return 16 * *median;
 }
 
-// The error's share of the power of the matrix's outputs, were its inputs independent.
+// The error's share of the power of the matrix's outputs, were its inputs independent. A measured sensitivity
+// knows which inputs are signal, and wants the share of the weights' own power.
 double relative_error(const Tensor& tensor, const Tensor& converted,
-                      const Quantizer::Importance& importance_of) {
+                      const Quantizer::Importance& importance_of, bool is_measured) {
     const int64_t rows = std::min(run_rows, tensor.row_count());
     std::vector<float> values(rows * tensor.row_length());
     std::vector<float> rounded(values.size());
@@ -84,7 +86,7 @@ double relative_error(const Tensor& tensor, const Tensor& converted,
             const double value = values[index];
             const double miss = rounded[index] - value;
             error += importance[column] * miss * miss + noise[column] * value * value;
-            power += std::min(importance[column], signal) * value * value;
+            power += (is_measured ? 1 : std::min(importance[column], signal)) * value * value;
         }
     }
     return power > 0 ? error / power : 0;
@@ -92,15 +94,41 @@ double relative_error(const Tensor& tensor, const Tensor& converted,
 
 std::vector<Option> list_options(const Tensor& tensor, const Quantizer& quantizer, double weight) {
     const auto bytes_of = [](const Tensor& form) { return round_up(form.bytes(), 32); };
+    const bool is_measured = quantizer.calibration().sensitivities.contains(tensor.name);
     std::vector<Option> options{{tensor.type, bytes_of(tensor), 0}};
     for (const TensorType type : fitted_types) {
         if (tensor.row_length() % type_info(type).block_values != 0) continue;
-        const Tensor converted = quantizer.convert(tensor, type);
+        const Tensor converted = quantizer.convert(tensor, type, false);
         if (converted.bytes() >= tensor.bytes()) continue;
-        options.push_back({type, bytes_of(converted),
-                           weight * relative_error(tensor, converted, quantizer.importance_of(tensor))});
+        options.push_back(
+            {type, bytes_of(converted),
+             weight * relative_error(tensor, converted, quantizer.importance_of(tensor), is_measured)});
     }
     return options;
+}
+
+// Estimates stand in for what was not measured, on the same scale: the embedding, and MTP layers.
+void set_sensitivities(std::vector<Choice>& choices, const Checkpoint& checkpoint,
+                       const Sensitivities& measured) {
+    double layers = 1;
+    for (const auto& [name, tensor] : checkpoint.tensors)
+        layers += name.ends_with(".attn_norm.weight") ? 1 : 0;
+    std::vector<double> ratios;
+    for (Choice& choice : choices) {
+        choice.sensitivity = estimated_sensitivity(role_of(checkpoint, choice.name), layers);
+        if (const auto own = measured.find(choice.name); own != measured.end())
+            ratios.push_back(own->second / choice.sensitivity);
+    }
+    if (ratios.empty()) return;
+    std::ranges::sort(ratios);
+    const double scale = ratios[ratios.size() / 2];
+    for (Choice& choice : choices) {
+        const auto own = measured.find(choice.name);
+        choice.sensitivity = own != measured.end() ? own->second : scale * choice.sensitivity;
+        // It was measured only as the output matrix.
+        if (own != measured.end() && choice.name == "token_embd.weight")
+            choice.sensitivity += scale * estimated_sensitivity(TensorRole::embedding, layers);
+    }
 }
 
 // Makes the one change that fits and saves the most loss for its bytes. False if there is none.
@@ -128,16 +156,14 @@ bool upgrade(std::vector<Choice>& choices, int64_t& room) {
 TypesByName types_within(uint64_t bytes, const Checkpoint& checkpoint, const Quantizer& quantizer,
                          const TypesByName& fixed, int threads) {
     std::vector<Choice> choices;
-    double layers = 1;
     for (const auto& [name, tensor] : checkpoint.tensors) {
-        if (name.ends_with(".attn_norm.weight")) ++layers;
         if (role_of(checkpoint, name) != TensorRole::exact && !fixed.contains(name))
             choices.push_back({name});
     }
+    set_sensitivities(choices, checkpoint, quantizer.calibration().sensitivities);
     ThreadPool(threads).for_each(std::ssize(choices), [&](int64_t index, int) {
         Choice& choice = choices[index];
-        const double weight = sensitivity(role_of(checkpoint, choice.name), layers);
-        choice.options = list_options(checkpoint.tensors.at(choice.name), quantizer, weight);
+        choice.options = list_options(checkpoint.tensors.at(choice.name), quantizer, choice.sensitivity);
         choice.chosen = std::ranges::min(choice.options, {}, &Option::bytes);
     });
 

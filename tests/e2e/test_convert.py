@@ -52,6 +52,11 @@ def add_tokenizer(folder):
     return folder
 
 
+def write_letters(folder):
+    (folder / "text.txt").write_text("".join(LETTERS[token] for token in TOKENS))
+    return folder / "text.txt"
+
+
 def read(path):
     return {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
 
@@ -71,9 +76,7 @@ def wide(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def text(tmp_path_factory):
-    path = tmp_path_factory.mktemp("text") / "text.txt"
-    path.write_text("".join(LETTERS[token] for token in TOKENS))
-    return path
+    return write_letters(tmp_path_factory.mktemp("text"))
 
 
 @pytest.fixture

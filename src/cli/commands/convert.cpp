@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/calibrating.h"
 #include "cli/commands.h"
 #include "formats/gguf/gguf_writer.h"
 #include "formats/model_path.h"
@@ -12,6 +13,7 @@
 #include "models/map_weights.h"
 #include "models/projector_registry.h"
 #include "models/registry.h"
+#include "os/file.h"
 #include "os/machine.h"
 #include "os/progress.h"
 #include "runtime/load/mixes.h"
@@ -30,6 +32,10 @@ struct ConvertFlags {
         line.add_required("DST", destination, "The GGUF file to write");
         line.add("--size", size, "In place of a type: the best mix for a file of this size, such as 5G");
         line.add("--imatrix", calibration, "Calibration data, from 'taruca imatrix' or llama-imatrix");
+        line.add("--calibrate", calibrate,
+                 "Run the model on text that it writes, for a better file (default: with --size)");
+        line.add("--no-calibrate", no_calibration, "Do not, even with --size");
+        line.add("--memory", memory, "The memory budget for calibrating (default: what is available)");
         line.add("--tensor-type", overrides,
                  "PATTERN=TYPE: for matrices that match a regular expression; repeatable");
         line.add("--output-tensor-type", output_type, "The output matrix's type");
@@ -48,6 +54,9 @@ struct ConvertFlags {
     std::optional<std::string> type;
     std::optional<std::string> size;
     std::optional<std::string> calibration;
+    bool calibrate = false;
+    bool no_calibration = false;
+    std::optional<std::string> memory;
     std::vector<std::string> overrides;
     std::optional<std::string> output_type;
     std::optional<std::string> embedding_type;
@@ -62,10 +71,16 @@ struct ConvertFlags {
 ConvertOptions read_options(const ConvertFlags& flags) {
     if (flags.type && flags.size) fail_usage("--size chooses the types; drop it, or the type");
     if (flags.shard_tensors < 0) fail_usage("--split-max-tensors must be 1 or more");
+    if (flags.calibrate && (flags.calibration || flags.no_calibration))
+        fail_usage("--calibrate makes its own data; drop it, or {}",
+                   flags.calibration ? "--imatrix" : "--no-calibrate");
     ConvertOptions options{.quantization = {.pure = flags.pure, .calibration = flags.calibration},
                            .threads = flags.machine.model.threads.value_or(default_thread_count())};
     if (flags.type && *flags.type != "auto") options.quantization.mix = find_mix(*flags.type).name;
     if (flags.size) options.size = FlagValue{"--size", *flags.size}.size();
+    const std::string& mix = options.quantization.mix;
+    if (flags.calibrate && !flags.size && (mix.empty() || !is_quantized(find_mix(mix).usual)))
+        fail_usage("--calibrate needs a quantized type, or --size");
     auto& overrides = options.quantization.overrides;
     if (flags.output_type)
         overrides.emplace_back(R"(^output\.weight$)", find_writable_type(*flags.output_type));
@@ -117,8 +132,31 @@ void add_small_files(const fs::path& folder, std::vector<fs::path>& files) {
     }
 }
 
+// Null if it is not wanted. Unless it was asked for, a model that cannot be run here is quantized without.
+std::shared_ptr<const Calibration> own_calibration(const Checkpoint& model, const ConvertFlags& flags,
+                                                   const ConvertOptions& options) {
+    if (flags.calibration || flags.no_calibration || !(flags.calibrate || flags.size)) return nullptr;
+    ModelOptions machine{.threads = options.threads};
+    if (flags.memory) machine.memory = FlagValue{"--memory", *flags.memory}.size();
+    // Whatever would stop the file from being written should not wait for minutes.
+    prepare_gguf(model, options);
+    if (!flags.dry_run) {
+        refuse_to_overwrite(flags.destination, model.files);
+        const OutputFile can_be_written(flags.destination);
+    }
+    try {
+        machine.context = std::min(512, trained_context(model));
+        TextWindows text;
+        return std::make_shared<const Calibration>(run_calibration(model, text.fit(machine), text, true));
+    } catch (const Error& error) {
+        if (flags.calibrate) throw;
+        log_warning("the file will be worse for having no calibration: {}", error.what());
+        return nullptr;
+    }
+}
+
 void convert(const ConvertFlags& flags) {
-    const ConvertOptions options = read_options(flags);
+    ConvertOptions options = read_options(flags);
     GgufOptions gguf{
         .max_shard_bytes = flags.shard_size ? FlagValue{"--split-max-size", *flags.shard_size}.size() : 0,
         .max_shard_tensors = flags.shard_tensors,
@@ -127,6 +165,7 @@ void convert(const ConvertFlags& flags) {
     const ModelPath source = locate_source(flags.source);
     const Checkpoint stored = open_source(source, flags.base);
     const std::string& mix = options.quantization.mix;
+    if (!is_projector(stored)) options.calibration = own_calibration(stored, flags, options);
     Checkpoint checkpoint =
         is_projector(stored) ? prepare_projector(stored, mix) : prepare_gguf(stored, options);
     if (source.kind == ModelKind::gguf) {

@@ -15,10 +15,48 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view sums_suffix = ".in_sum2";
+constexpr std::string_view squares_suffix = ".in_capped";
+constexpr std::string_view feedback_suffix = ".in_feedback";
+// Settings, each before a weight's name.
+constexpr std::string_view same_input_prefix = "taruca.same_input.";
+constexpr std::string_view sensitivity_prefix = "taruca.sensitivity.";
 constexpr int64_t usual_window_tokens = 512;
 
 std::vector<double> widened(const std::vector<float>& values) {
     return {values.begin(), values.end()};
+}
+
+void read_full_parts(const Checkpoint& file, Calibration& calibration) {
+    std::map<std::string, std::shared_ptr<InputMoments>> by_owner;
+    for (const auto& [name, squares] : calibration.matrices) {
+        if (const std::string key = std::string(sensitivity_prefix) + name; file.settings.contains(key))
+            calibration.sensitivities[name] = static_cast<float>(file.settings.number(key));
+        const std::string owner(file.settings.text(std::string(same_input_prefix) + name, name));
+        const auto capped = file.tensors.find(owner + std::string(squares_suffix));
+        if (capped == file.tensors.end()) continue;
+        std::shared_ptr<InputMoments>& moments = by_owner[owner];
+        if (!moments) {
+            moments = std::make_shared<InputMoments>(InputMoments{read_floats(capped->second)});
+            const auto feedback = file.tensors.find(owner + std::string(feedback_suffix));
+            if (feedback != file.tensors.end()) moments->feedback = feedback->second;
+        }
+        calibration.moments[name] = moments;
+    }
+}
+
+void add_full_parts(const Calibration& calibration, Checkpoint& file) {
+    for (const auto& [name, sensitivity] : calibration.sensitivities)
+        file.settings.set(std::string(sensitivity_prefix) + name, double{sensitivity});
+    std::map<const InputMoments*, std::string> owners;
+    for (const auto& [name, moments] : calibration.moments) {
+        if (const auto [owner, is_new] = owners.try_emplace(moments.get(), name); !is_new) {
+            file.settings.set(std::string(same_input_prefix) + name, owner->second);
+            continue;
+        }
+        file.tensors[name + std::string(squares_suffix)] =
+            tensor_from_floats(name, {std::ssize(moments->squares)}, moments->squares);
+        if (moments->feedback) file.tensors[name + std::string(feedback_suffix)] = *moments->feedback;
+    }
 }
 
 Calibration read_new_form(const fs::path& path) {
@@ -39,6 +77,7 @@ Calibration read_new_form(const fs::path& path) {
         }
         calibration.matrices[weight] = {widened(read_floats(sums)), widened(read_floats(counts->second))};
     }
+    read_full_parts(file, calibration);
     return calibration;
 }
 
@@ -129,6 +168,7 @@ void write_new_form(const Calibration& calibration, const fs::path& path) {
         add(name + std::string(sums_suffix), squares.sums);
         add(name + ".counts", squares.counts);
     }
+    add_full_parts(calibration, file);
     write_gguf(file, path);
 }
 
@@ -144,6 +184,15 @@ Calibration read_calibration(const fs::path& path) {
             std::ranges::all_of(squares.counts, is_sound))
             continue;
         fail("{} is damaged: its sums for {:.200} must be finite, and not negative", path.string(), name);
+    }
+    for (const auto& [name, moments] : calibration.moments) {
+        if (moments->squares.size() != calibration.matrices.at(name).sums.size() ||
+            !std::ranges::all_of(moments->squares, is_sound))
+            fail("{} is damaged: its two kinds of sums for {:.200} do not match", path.string(), name);
+    }
+    for (const auto& [name, sensitivity] : calibration.sensitivities) {
+        if (!std::isnormal(sensitivity) || sensitivity < 0)
+            fail("{} is damaged: the sensitivity of {:.200} must be positive", path.string(), name);
     }
     return calibration;
 }

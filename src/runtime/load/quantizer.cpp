@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <mutex>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "base/half.h"
 #include "base/log.h"
 #include "models/input_transforms.h"
+#include "quant/correlations.h"
 #include "quant/fit_blocks.h"
 #include "tensor/quantize.h"
 
@@ -87,6 +90,46 @@ void require_within(float limit, std::span<const float> values, const Tensor& te
          row, type_info(type).name);
 }
 
+// A matrix's feedback, which is in memory from the first read of the matrix until all its rows have been
+// read.
+class HeldFeedback {
+public:
+    HeldFeedback(Tensor source, int span, int64_t rows)
+        : source_(std::move(source)), span_(span), rows_(rows) {}
+
+    std::shared_ptr<const std::vector<float>> take(int64_t rows) {
+        const std::scoped_lock lock(mutex_);
+        if (!held_) held_ = std::make_shared<const std::vector<float>>(read_floats(source_));
+        if (rows_read_ == 0 && !all_within(largest_half, *held_))
+            fail("the calibration data are damaged: {} is not finite", source_.name);
+        rows_read_ += rows;
+        if (rows_read_ < rows_) return held_;
+        rows_read_ = 0;
+        return std::exchange(held_, nullptr);
+    }
+
+    Feedback of_matrix(std::span<const float> all, int64_t matrix) const {
+        const int64_t size = source_.row_length() * (source_.shape.size() > 1 ? source_.shape[1] : 1);
+        return {all.subspan(matrix * size % std::ssize(all), size), span_};
+    }
+
+private:
+    const Tensor source_;
+    const int span_;
+    const int64_t rows_;
+    std::mutex mutex_;
+    int64_t rows_read_ = 0;
+    std::shared_ptr<const std::vector<float>> held_;
+};
+
+std::shared_ptr<HeldFeedback> feedback_for(const Calibration& calibration, const Tensor& tensor) {
+    const auto moments = calibration.moments.find(tensor.name);
+    if (moments == calibration.moments.end()) return nullptr;
+    const std::optional<Tensor>& feedback = moments->second->feedback;
+    const std::optional<int> span = feedback ? feedback_span(*feedback, tensor.row_length()) : std::nullopt;
+    return feedback && span ? std::make_shared<HeldFeedback>(*feedback, *span, tensor.row_count()) : nullptr;
+}
+
 }  // namespace
 
 Quantizer::Quantizer(const Checkpoint& checkpoint, const Quantization& quantization)
@@ -124,12 +167,15 @@ Quantizer::Importance Quantizer::importance_of(const Tensor& tensor) const {
         return [width = tensor.row_length()](int64_t) { return std::vector<float>(width, 1); };
     Importance by_input = [calibration = calibration_, name = tensor.name, width = tensor.row_length(),
                            norm = norm_before(checkpoint_, tensor)](int64_t matrix) {
-        if (const auto squares = calibration->matrices.find(name); squares != calibration->matrices.end()) {
-            const std::vector<double>& sums = squares->second.sums;
-            if (std::ssize(sums) % width == 0) {
-                const auto first = sums.begin() + matrix * width % std::ssize(sums);
-                return tempered({first, first + width}, measured_floor);
-            }
+        const auto measured = [&](const auto& sums) {
+            const auto first = sums.begin() + matrix * width % std::ssize(sums);
+            return tempered({first, first + width}, measured_floor);
+        };
+        if (const auto squares = calibration->matrices.find(name);
+            squares != calibration->matrices.end() && std::ssize(squares->second.sums) % width == 0) {
+            const auto moments = calibration->moments.find(name);
+            return moments != calibration->moments.end() ? measured(moments->second->squares)
+                                                         : measured(squares->second.sums);
         }
         // With no text to go by, a norm's weights say how large its outputs are.
         std::vector<float> squares(width);
@@ -145,7 +191,7 @@ Quantizer::Importance Quantizer::importance_of(const Tensor& tensor) const {
     return by_column(by_input, checked_input_order(order->second, tensor));
 }
 
-Tensor Quantizer::convert(const Tensor& tensor, TensorType type) const {
+Tensor Quantizer::convert(const Tensor& tensor, TensorType type, bool with_feedback) const {
     const bool holds_any_float = type == tensor.type || type == TensorType::f32 || type == TensorType::bf16;
     const float limit = holds_any_float ? std::numeric_limits<float>::max() : largest_half;
     const int64_t width = tensor.row_length();
@@ -153,6 +199,10 @@ Tensor Quantizer::convert(const Tensor& tensor, TensorType type) const {
     const int64_t row_bytes = byte_count(type, width);
     const SearchEffort effort =
         calibration_->matrices.contains(tensor.name) ? SearchEffort::full : SearchEffort::brief;
+    // At 8 bits it would take thrice the time, for errors that are already below those of the inputs.
+    const bool wants_feedback =
+        with_feedback && is_quantized(type) && type != tensor.type && type != TensorType::q8_0;
+    const auto feedback = wants_feedback ? feedback_for(*calibration_, tensor) : nullptr;
     Tensor result{tensor.name, type, tensor.shape};
     result.read = [=, importance_of_matrix = importance_of(tensor)](int64_t first,
                                                                     std::span<std::byte> bytes) {
@@ -162,6 +212,7 @@ Tensor Quantizer::convert(const Tensor& tensor, TensorType type) const {
         const std::span<std::byte> stored = type == tensor.type ? bytes : std::span(buffer.get(), size);
         tensor.read(first, stored);
 
+        const auto tiles = feedback ? feedback->take(count) : nullptr;
         std::vector<float> values;
         std::vector<float> importance;
         for (int64_t done = 0, rows = 0; done < count; done += rows) {
@@ -179,7 +230,8 @@ Tensor Quantizer::convert(const Tensor& tensor, TensorType type) const {
                 continue;
             }
             if (done == 0 || row % matrix_rows == 0) importance = importance_of_matrix(row / matrix_rows);
-            fit_blocks(type, effort, values, importance, piece);
+            fit_blocks(type, effort, values, importance, piece,
+                       tiles ? feedback->of_matrix(*tiles, row / matrix_rows) : Feedback{});
         }
     };
     return result;

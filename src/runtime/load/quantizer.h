@@ -15,9 +15,12 @@ public:
     // Reads any calibration data, and throws if it is for another model. The checkpoint must outlive this.
     Quantizer(const Checkpoint& checkpoint, const Quantization& quantization);
 
+    Quantizer(const Checkpoint& checkpoint, std::shared_ptr<const Calibration> calibration)
+        : checkpoint_(checkpoint), calibration_(std::move(calibration)) {}
+
     // `tensor` is one of the checkpoint's, or rows of one under its name. Reading the result throws if a
     // value is not finite, or is too large for the type.
-    Tensor convert(const Tensor& tensor, TensorType type) const;
+    Tensor convert(const Tensor& tensor, TensorType type, bool with_feedback = true) const;
 
     // For each column of the tensor's matrix at a place in its stack: what an error there costs, 1 on
     // average.

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "cli/text_windows.h"
+#include "formats/gguf/calibration.h"
+
+namespace taruca {
+
+// Loads the model and calibrates it, with progress shown. With no file for `text`, the model writes its own.
+// A `full` calibration has the inputs' correlations and the matrices' sensitivities too. Each stage loads the
+// model anew, so as to have the whole budget.
+Calibration run_calibration(const Checkpoint& checkpoint, ModelOptions options, TextWindows& text, bool full);
+
+}  // namespace taruca

@@ -1,0 +1,140 @@
+#include "tools/moments.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/log.h"
+#include "base/units.h"
+
+namespace taruca {
+namespace {
+
+// Over the median. A text's first token can have inputs a thousand times the others', and would be all that
+// the quantizer cared for. Its outputs are as large, so it needs only the same relative precision.
+constexpr float max_row_power = 16;
+
+// The most columns to relate, or 0 for none.
+struct Spans {
+    int usual;
+    int for_each_of_a_stack;  // whose matrices see few tokens each
+};
+constexpr Spans span_choices[] = {{2048, 512}, {1024, 256}, {1024, 0}, {512, 0}, {256, 0}, {0, 0}};
+
+}  // namespace
+
+MomentCollector::MomentCollector(const Plan& plan, const Table<MatrixId, InputSquares*>& counted,
+                                 uint64_t bytes, ThreadPool& pool)
+    : pool_(pool) {
+    leads_.resize(plan.matrices.size());
+    std::vector<bool> seen(plan.matrices.size());
+    for (const Operation& operation : plan.operations) {
+        const auto* experts = std::get_if<Experts>(&operation);
+        Group* group = nullptr;
+        for (const Linear* linear : linears_of(operation)) {
+            const auto index = static_cast<size_t>(linear->matrix);
+            if (counted[linear->matrix] == nullptr || linear->transform || seen[index]) continue;
+            seen[index] = true;
+            const Tensor& matrix = plan.matrices[linear->matrix];
+            const bool is_down = experts != nullptr && linear == &experts->down;
+            if (group == nullptr || is_down || group->width != matrix.row_length()) {
+                const auto count = static_cast<int>(counted[linear->matrix]->counts.size());
+                group = leads_[linear->matrix] =
+                    &groups_.emplace_back(Group{.width = matrix.row_length(),
+                                                .count = count,
+                                                .pooled = count == 1 || (experts != nullptr && !is_down),
+                                                .squares = std::vector<double>(count * matrix.row_length())});
+            }
+            group->names.push_back(matrix.name);
+        }
+    }
+    make_correlations(bytes);
+}
+
+void MomentCollector::make_correlations(uint64_t bytes) {
+    const auto for_each_group = [&](const Spans& spans, const auto& use) {
+        for (Group& group : groups_) {
+            const int span = group.pooled ? spans.usual : spans.for_each_of_a_stack;
+            if (span > 0 && group.width % 32 == 0) use(group, span, group.pooled ? 1 : group.count);
+        }
+    };
+    const auto bytes_for = [&](const Spans& spans) {
+        uint64_t sums = 0;
+        uint64_t largest = 0;
+        for_each_group(spans, [&](const Group& group, int span, int count) {
+            const uint64_t own = Correlations::bytes(group.width, span, count);
+            sums += own;
+            largest = std::max(largest, own / 2 + Correlations::feedback_scratch_bytes(
+                                                      std::min<int64_t>(span, group.width)));
+        });
+        return sums + pool_.size() * largest;
+    };
+    const Spans* spans = span_choices;
+    while (bytes_for(*spans) > bytes) ++spans;
+    if (bytes_for(*spans) < bytes_for(span_choices[0])) {
+        log_warning("with {} more memory, the calibration would be better",
+                    format_size(bytes_for(span_choices[0]) - bytes));
+    }
+    for_each_group(*spans, [](Group& group, int span, int count) {
+        group.correlations.emplace(group.width, span, count);
+    });
+}
+
+void MomentCollector::add(MatrixId matrix, int place, std::span<const float> input) {
+    Group* const group = leads_[matrix];
+    if (group != waiting_) add_waiting();
+    waiting_ = group;
+    if (group == nullptr) return;
+    // Each of a row's experts is shown it in turn.
+    const bool is_repeat = group->pooled && group->count > 1 && !rows_.empty() &&
+                           std::ranges::equal(input, std::span(rows_).last(input.size()));
+    if (!is_repeat) rows_.insert(rows_.end(), input.begin(), input.end());
+    uses_.push_back({static_cast<int>(rows_.size() / input.size()) - 1, place});
+}
+
+void MomentCollector::add_waiting() {
+    if (rows_.empty()) return;
+    Group& group = *waiting_;
+    const auto row_at = [&](int64_t row) { return std::span(rows_).subspan(row * group.width, group.width); };
+    std::vector<double> powers(rows_.size() / group.width);
+    pool_.for_each(std::ssize(powers), [&](int64_t row, int) {
+        for (const double value : row_at(row)) powers[row] += value * value;
+    });
+    // The caller reports this, once its own sums show which matrix it was.
+    if (std::ranges::all_of(powers, [](double power) { return std::isfinite(power); })) {
+        std::vector<double> sorted = powers;
+        std::ranges::nth_element(sorted, sorted.begin() + std::ssize(sorted) / 2);
+        const double limit = max_row_power * sorted[sorted.size() / 2];
+        for (int64_t row = 0; row < std::ssize(powers); ++row) {
+            if (powers[row] <= limit) continue;
+            for (float& value : row_at(row)) value *= static_cast<float>(std::sqrt(limit / powers[row]));
+        }
+        std::vector<int> places(powers.size());
+        for (const auto [row, place] : uses_) {
+            double* sum = &group.squares[place * group.width];
+            for (const double value : row_at(row)) *sum++ += value * value;
+            if (!group.pooled) places[row] = place;
+        }
+        if (group.correlations) group.correlations->add(rows_, places, pool_);
+    }
+    rows_.clear();
+    uses_.clear();
+}
+
+MomentsByName MomentCollector::finish() {
+    add_waiting();
+    std::vector<std::pair<Group*, std::shared_ptr<InputMoments>>> results;
+    for (Group& group : groups_) results.emplace_back(&group, std::make_shared<InputMoments>());
+    pool_.for_each(std::ssize(results), [&](int64_t index, int) {
+        auto& [group, moments] = results[index];
+        moments->squares.assign(group->squares.begin(), group->squares.end());
+        if (group->correlations) moments->feedback = group->correlations->feedback(group->names.front());
+        group->correlations.reset();
+    });
+    MomentsByName by_name;
+    for (const auto& [group, moments] : results) {
+        for (const std::string& name : group->names) by_name[name] = moments;
+    }
+    return by_name;
+}
+
+}  // namespace taruca
