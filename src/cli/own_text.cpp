@@ -9,9 +9,6 @@
 namespace taruca {
 namespace {
 
-constexpr int longest_own_text = 256;
-constexpr int texts_in_a_round = 64;
-
 constexpr std::string_view questions[] = {
     "Write a Python function that merges overlapping intervals, with tests.",
     "Why is the sea salty, and why are rivers not?",
@@ -68,37 +65,33 @@ std::vector<Token> write_own_text(Model& model, const Settings& settings, const 
     std::optional<ChatFormat> chat;
     if (has_chat_template(settings)) chat.emplace(settings, tokenizer);
     Engine engine(model, &tokenizer);
-    const int longest = std::min(longest_own_text, model.context_length());
-    std::vector<Token> all;
-    for (int number = 0; std::ssize(all) < count;) {
-        std::map<RequestId, std::vector<Token>> texts;
-        int64_t done = std::ssize(all);
-        for (int64_t room = count - done; room > 0 && texts.size() < texts_in_a_round; room -= longest) {
-            std::vector<Token> prompt = own_prompt(number, tokenizer, chat, model.vocabulary_size());
-            // A long system prompt would be most of every chat.
-            if (std::ssize(prompt) > longest / 3) prompt.erase(prompt.begin(), prompt.end() - longest / 3);
-            done += std::ssize(prompt);
-            // A document that ended at once would teach nothing.
-            Request request{.prompt = prompt,
-                            .max_tokens = longest - std::ssize(prompt),
-                            .ignore_eos = number % 4 != 0,
-                            .use_cache = false};
-            request.sampling.temperature = request.sampling.top_p = 1;
-            request.sampling.min_p = 0.005F;
-            request.sampling.top_k = 200;
-            request.sampling.seed = number++;
-            texts[engine.submit(std::move(request))] = std::move(prompt);
-        }
-        while (!engine.idle()) {
-            for (const Update& update : engine.step()) {
-                if (update.outcome) update.outcome->throw_if_failed();
-                if (!update.token) continue;
-                texts.at(update.id).push_back(*update.token);
-                progress(std::min(++done, count));
-            }
-        }
-        for (const auto& [id, text] : texts) all.insert(all.end(), text.begin(), text.end());
+    const int length = model.context_length();
+    std::map<RequestId, std::vector<Token>> texts;
+    int64_t done = 0;
+    for (int number = 0; int64_t{number} * length < count; ++number) {
+        std::vector<Token> prompt = own_prompt(number, tokenizer, chat, model.vocabulary_size());
+        // A long system prompt would be most of every chat.
+        if (const int most = (length + 2) / 3; std::ssize(prompt) > most)
+            prompt.erase(prompt.begin(), prompt.end() - most);
+        done += std::ssize(prompt);
+        Request request{.prompt = prompt,
+                        .max_tokens = length - std::ssize(prompt),
+                        .sampling = {.temperature = 1, .top_k = 200, .top_p = 1, .min_p = 0.005F},
+                        .ignore_eos = true,
+                        .use_cache = false};
+        request.sampling.seed = number;
+        texts[engine.submit(std::move(request))] = std::move(prompt);
     }
+    while (!engine.idle()) {
+        for (const Update& update : engine.step()) {
+            if (update.outcome) update.outcome->throw_if_failed();
+            if (!update.token) continue;
+            texts.at(update.id).push_back(*update.token);
+            progress(std::min(++done, count));
+        }
+    }
+    std::vector<Token> all;
+    for (const auto& [id, text] : texts) all.insert(all.end(), text.begin(), text.end());
     return all;
 }
 

@@ -8,7 +8,7 @@
 
 namespace taruca {
 
-// At least `count` tokens of short texts that the model writes, one after another: chats if it has a
+// At least `count` tokens of texts that the model writes, each as long as its context: chats if it has a
 // template, and documents of many kinds. They do not depend on how many the model has room for at once.
 // `progress` is told how many tokens are done.
 std::vector<Token> write_own_text(Model& model, const Settings& settings, const Tokenizer& tokenizer,
