@@ -3,6 +3,8 @@
 #include <map>
 #include <random>
 
+#include "base/error.h"
+#include "base/log.h"
 #include "engine/engine.h"
 #include "text/chat/chat_format.h"
 
@@ -44,12 +46,29 @@ constexpr std::string_view openings[] = {"#include <",
                                          "Re: anyone else",
                                          "diff --git"};
 
+using Prompts = std::vector<std::vector<Token>>;
+
+// None if the model cannot chat.
+Prompts chat_prompts(const Settings& settings, const Tokenizer& tokenizer) {
+    if (!has_chat_template(settings)) return {};
+    try {
+        const ChatFormat chat(settings, tokenizer);
+        Prompts prompts;
+        for (const std::string_view question : questions)
+            prompts.push_back(chat.encode({.messages = {{.content = std::string(question)}}}));
+        return prompts;
+    } catch (const Error& error) {
+        log_warning("calibrating without chats: {}", error.what());
+        return {};
+    }
+}
+
 // Of every four, one is a chat, one has a set opening, and two start from a random token.
-std::vector<Token> own_prompt(int number, const Tokenizer& tokenizer, const std::optional<ChatFormat>& chat,
+std::vector<Token> own_prompt(int number, const Tokenizer& tokenizer, const Prompts& chats,
                               int vocabulary_size) {
     const int turn = number / 4;
-    if (number % 4 == 0 && chat)
-        return chat->encode({.messages = {{.content = std::string(questions[turn % std::size(questions)])}}});
+    if (number % 4 == 0 && !chats.empty() && !chats[turn % chats.size()].empty())
+        return chats[turn % chats.size()];
     std::vector<Token> prompt(tokenizer.prefix().begin(), tokenizer.prefix().end());
     if (number % 4 == 1) prompt = tokenizer.encode(openings[turn % std::size(openings)]);
     if (number % 4 == 1 && !prompt.empty()) return prompt;
@@ -62,17 +81,16 @@ std::vector<Token> own_prompt(int number, const Tokenizer& tokenizer, const std:
 
 std::vector<Token> write_own_text(Model& model, const Settings& settings, const Tokenizer& tokenizer,
                                   int64_t count, const std::function<void(int64_t)>& progress) {
-    std::optional<ChatFormat> chat;
-    if (has_chat_template(settings)) chat.emplace(settings, tokenizer);
+    const Prompts chats = chat_prompts(settings, tokenizer);
     Engine engine(model, &tokenizer);
     const int length = model.context_length();
     std::map<RequestId, std::vector<Token>> texts;
     int64_t done = 0;
     for (int number = 0; int64_t{number} * length < count; ++number) {
-        std::vector<Token> prompt = own_prompt(number, tokenizer, chat, model.vocabulary_size());
-        // A long system prompt would be most of every chat.
+        std::vector<Token> prompt = own_prompt(number, tokenizer, chats, model.vocabulary_size());
+        // A long system prompt would be most of every chat. The first token may be BOS.
         if (const int most = (length + 2) / 3; std::ssize(prompt) > most)
-            prompt.erase(prompt.begin(), prompt.end() - most);
+            prompt.erase(prompt.begin() + 1, prompt.end() - (most - 1));
         done += std::ssize(prompt);
         Request request{.prompt = prompt,
                         .max_tokens = length - std::ssize(prompt),

@@ -44,6 +44,17 @@ def full(taruca, wide, text, tmp_path_factory):
     return path
 
 
+@pytest.mark.parametrize("template", ["{% if %}", "{{ raise_exception('no') }}"])
+def test_a_faulty_template_costs_only_the_chats(taruca, tmp_path, out, template):
+    folder = add_tokenizer(write_folder(tmp_path / "model", LLAMA))
+    flags = ["--windows", 2, "--full", "-o", out]
+    taruca("imatrix", folder, *flags)
+    expected = read(out)[f"{KEYS}.in_sum2"].data.tobytes()
+    (folder / "chat_template.jinja").write_text(template)
+    assert "without chats" in taruca("imatrix", folder, *flags).stderr
+    assert read(out)[f"{KEYS}.in_sum2"].data.tobytes() == expected
+
+
 def test_feedback_is_the_factor_of_each_spans_correlations(taruca, text, tmp_path, out):
     config = LLAMA | {"hidden_size": 2048 + 96, "num_hidden_layers": 1}
     folder = add_tokenizer(write_folder(tmp_path / "model", config))
