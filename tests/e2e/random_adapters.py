@@ -5,7 +5,7 @@ import re
 
 import gguf
 import numpy as np
-from random_models import random_tensor, write_safetensors
+from random_models import finish_gguf, random_tensor, write_safetensors
 
 RANK = 4
 ALPHA = 3.0
@@ -65,10 +65,7 @@ def write_gguf(path, architecture, settings, tensors):
         writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
     for name, array in tensors.items():
         writer.add_tensor(name, array)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer)
     return path
 
 

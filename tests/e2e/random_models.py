@@ -144,6 +144,14 @@ def encode(array, dtype):
     return ("F16", array.astype(np.float16).tobytes()) if dtype == "float16" else ("F32", array.tobytes())
 
 
+def finish_gguf(writer):
+    """Writes all that a gguf.GGUFWriter has been given."""
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def write_safetensors(path, weights, dtype):
     header, data = {"__metadata__": {"format": "pt"}}, bytearray()
     for name, array in weights.items():

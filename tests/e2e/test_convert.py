@@ -18,7 +18,7 @@ from families import VARIANTS
 from mock_hub import REPOSITORY, MockHub
 from mtp_models import HEADS
 from random_adapters import random_lora, write_gguf, write_peft
-from random_models import LLAMA, QWEN3_MOE, TOKENS, random_weights, relative_error, write_folder
+from random_models import LLAMA, QWEN3_MOE, TOKENS, finish_gguf, random_weights, relative_error, write_folder
 from test_adapters import ONE_OF_EACH
 
 WIDE = LLAMA | {"hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 8}
@@ -197,13 +197,7 @@ def test_settings_keep_their_types(taruca, tmp_path, out):
         getattr(writer, f"add_{kind}")(kind, value)
     writer.add_array("flags", [True, False])
     writer.add_tensor("a.weight", np.ones((2, 32), np.float32))
-    for step in (
-        writer.write_header_to_file,
-        writer.write_kv_data_to_file,
-        writer.write_tensors_to_file,
-        writer.close,
-    ):
-        step()
+    finish_gguf(writer)
     taruca("quantize", tmp_path / "in.gguf", out, "q8_0")
     before, after = (
         {

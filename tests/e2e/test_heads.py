@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from head_models import DRAFT_TOKENS, HEADS, PROMPT, SAMPLING, drafts_of, error_between
 from mock_hub import REPOSITORY, MockHub
-from random_models import DATA
+from random_models import DATA, finish_gguf
 from serving import COMPLETIONS, Server
 from test_speculation import drafts_in, replies
 
@@ -70,10 +70,7 @@ def write_eagle_gguf(path, width=64):
         if name != "d2t":
             writer.add_tensor(own.get(name, usual), array)
     writer.add_tensor("d2t", DRAFT_TOKENS.astype(np.int64))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer)
     return path
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from image_models import picture_flags, write_model
 from mock_hub import REPOSITORY, MockHub, git_hash
-from random_models import LLAMA, LLAMA3, write_folder
+from random_models import LLAMA, LLAMA3, finish_gguf, write_folder
 
 WEIGHTS = random.Random(0).randbytes(300_000)
 CHECKSUM = hashlib.sha256(WEIGHTS).hexdigest()
@@ -163,10 +163,7 @@ def unsupported_gguf(folder, architecture):
     writer.add_bool("clip.has_vision_encoder", True)
     writer.add_string("clip.projector_type", "unheard_of")
     writer.add_tensor("weight", np.zeros(1_200_000, np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer)
     return (folder / "unsupported.gguf").read_bytes()
 
 

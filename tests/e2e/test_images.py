@@ -8,7 +8,7 @@ import gguf
 import numpy as np
 import pytest
 from image_models import GEMMA_ROWS, MODELS, QUESTION, image_part, picture, picture_flags, saved, write_model
-from random_models import relative_error
+from random_models import finish_gguf, relative_error
 from served_models import write_random_model
 from test_library import package
 from test_run import Terminal
@@ -93,13 +93,7 @@ def test_the_first_gemma_files_with_swapped_names(taruca, folders, logits, tmp_p
     other = {"ffn_up": "ffn_down", "ffn_down": "ffn_up"}
     for tensor in reader.tensors:
         writer.add_tensor(re.sub("ffn_up|ffn_down", lambda found: other[found[0]], tensor.name), tensor.data)
-    for write in (
-        writer.write_header_to_file,
-        writer.write_kv_data_to_file,
-        writer.write_tensors_to_file,
-        writer.close,
-    ):
-        write()
+    finish_gguf(writer)
     found = logits(folders["gemma3"], "--mmproj", tmp_path / "old.gguf")
     assert relative_error(found, MODELS["gemma3"].expected_logits()) < TOLERANCE
 
