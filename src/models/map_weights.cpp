@@ -103,6 +103,41 @@ Tensor order_of_each_matrix(const Tensor& sorted, const Tensor& counted) {
     return computed_tensor(input_order_name(sorted.name), {inputs, sorted.row_count() / rows}, fill);
 }
 
+Tensor times(const Tensor& left, const Tensor& right) {
+    return computed_tensor(left.name, left.shape, [=](int64_t first, std::span<float> values) {
+        std::vector<float> factors(values.size());
+        read_floats(left, first, values);
+        read_floats(right, first, factors);
+        std::ranges::transform(values, factors, values.begin(), std::multiplies());
+    });
+}
+
+Tensor unsorted(const Tensor& matrix, const Tensor& order) {
+    return computed_tensor(matrix.name, matrix.shape, [=](int64_t first, std::span<float> values) {
+        const std::vector<float> inputs = read_floats(order);
+        std::vector<float> row(inputs.size());
+        for (; !values.empty(); values = values.subspan(row.size())) {
+            read_floats(matrix, first++, row);
+            for (size_t column = 0; column < row.size(); ++column)
+                values[static_cast<size_t>(inputs[column])] = row[column];
+        }
+    });
+}
+
+// What a mapping works out in floats keeps no scale or order beside it, so it starts from the plain values.
+void redo_floats(HuggingFaceFolder folder, const JoinedWeights& joined, const Architecture& architecture,
+                 Checkpoint& result) {
+    auto& weights = folder.checkpoint.tensors;
+    for (const auto& [name, order] : joined.input_orders)
+        weights.at(name) = unsorted(weights.at(name), order);
+    for (const auto& [name, scale] : joined.scales)
+        weights.at(name) = times(weights.at(name), filled_with(scale, weights.at(name)));
+    const Conversion again = run_mapping(folder, architecture);
+    for (const auto& [name, plain] : again.result.tensors) {
+        if (Tensor& mapped = result.tensors.at(name); mapped.type == TensorType::f32) mapped = plain;
+    }
+}
+
 // An order follows its weight as a scale does.
 void add_input_orders(const HuggingFaceFolder& folder, const JoinedWeights& joined,
                       const Architecture& architecture, Checkpoint& result) {
@@ -124,6 +159,8 @@ Checkpoint map_weights(const HuggingFaceFolder& folder, const Architecture& arch
     const HuggingFaceFolder source{folder.config, joined.checkpoint};
     Conversion conversion = run_mapping(source, architecture);
     reject_unused_companions(source.checkpoint, conversion.used_tensors);
+    if (!joined.scales.empty() || !joined.input_orders.empty())
+        redo_floats(source, joined, architecture, conversion.result);
     if (!joined.scales.empty()) add_scales(source, joined, architecture, conversion.result);
     if (!joined.input_orders.empty()) add_input_orders(source, joined, architecture, conversion.result);
     for (const auto& [name, tensor] : source.checkpoint.tensors) {
