@@ -146,9 +146,7 @@ def test_a_gguf_file_may_keep_fp8(taruca, tmp_path):
     tensors = {tensor.name: tensor.data for tensor in reader.tensors}
     scale = np.float32([np.abs(tensors[name]).max() / 448])
     codes, values = round_to(E4M3, tensors[name] / scale, 128)
-    write_gguf(
-        tmp_path / "wide.gguf", "llama", settings, tensors | {name: as_q8_0(np.float32(values)) * scale}
-    )
+    write_gguf(tmp_path / "wide.gguf", "llama", settings, tensors | {name: np.float32(values) * scale})
     tensors |= {name: codes.view(np.int8), "blk.1.ffn_up.scale": scale}
     narrow = write_gguf(tmp_path / "narrow.gguf", "llama", settings, tensors)
     (stored,) = (tensor for tensor in gguf.GGUFReader(narrow, "r+").tensors if tensor.name == name)

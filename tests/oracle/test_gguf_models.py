@@ -146,7 +146,7 @@ def test_a_quantized_folder_converts(name, form, tmp_path):
         taruca_logits(one, TOKENS, tmp_path, "--device", "reference") for one in (model, source)
     )
     print(f"\n{name}: {relative_error(found, expected):.1e}")
-    assert relative_error(found, expected) < 2**-8 * 8  # each side rounds its own way to q8_0
+    assert relative_error(found, expected) < 2**-8 * 8  # the folder's FP8 is rounded to q8_0
 
 
 def test_llama4_past_the_chunk_that_its_files_leave_unsaid(tmp_path):

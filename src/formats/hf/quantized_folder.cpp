@@ -315,7 +315,8 @@ void require_supported_quantization(const HuggingFaceConfig& config) {
 }
 
 Tensor tensor_from_fp8(const std::string& name, const ByteTensor& stored) {
-    return narrowed(widened(name, stored));
+    const Tensor floats = widened(name, stored);
+    return stored.shape.size() > 1 ? converted(floats, TensorType::f16) : floats;
 }
 
 JoinedWeights join_quantized_weights(const HuggingFaceFolder& folder) {

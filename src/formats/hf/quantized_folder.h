@@ -8,7 +8,7 @@ namespace taruca {
 // Throws an Error that names the method, unless the config has no quantization or one that is read below.
 void require_supported_quantization(const HuggingFaceConfig& config);
 
-// FP8 values with no scale, in the type that a folder's are held in. GGUF files may have them too.
+// A GGUF file's FP8 values, which have no scale. A matrix becomes f16, which holds every one of them.
 Tensor tensor_from_fp8(const std::string& name, const ByteTensor& stored);
 
 // A folder's tensors, with each quantized weight and its block scales joined under the plain weight's name.
