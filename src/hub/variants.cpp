@@ -106,7 +106,8 @@ std::optional<Variant> safetensors_variant(const std::set<std::string>& paths,
     for (const char* path :
          {"generation_config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
           "chat_template.jinja", "chat_template.json", "preprocessor_config.json", "processor_config.json",
-          "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"}) {
+          "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json",
+          "hadamard_packing.json"}) {
         take(path);
     }
     for (const std::string& path : paths) {

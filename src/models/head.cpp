@@ -146,6 +146,10 @@ void require_suitable_head(const Checkpoint& model, const Checkpoint& head) {
             "drafter",
             settings.architecture(), made_for, things, found);
     };
+    if (const char* key = "prism.hadamard.version"; settings.contains(key)) {
+        fail(ErrorKind::unsupported, "Taruca does not support rotated weights ({}) in the {} drafter", key,
+             settings.architecture());
+    }
     if (head_kind(head) == HeadKind::assistant && model.settings.architecture() != "gemma4") {
         fail("the drafter is an assistant for Gemma 4, but the model's architecture is '{}'",
              model.settings.architecture());

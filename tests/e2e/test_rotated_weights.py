@@ -6,7 +6,9 @@ import gguf
 import numpy as np
 import pytest
 from families import VARIANTS
-from random_models import TOKENS, relative_error
+from random_models import TOKENS, finish_gguf, relative_error
+from test_heads import HEADS, write_eagle_gguf
+from test_mtp import write_gguf as write_hybrid
 
 SIZE = 32
 HADAMARD = (
@@ -61,10 +63,7 @@ def write_rotated(plain, path, has_signs=True, change=None):
         writer.add_key_value(f"prism.hadamard.{key}", value, kind)
     for name, weight in tensors.items():
         writer.add_tensor(name, weight)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer)
     return path
 
 
@@ -123,3 +122,38 @@ def test_other_rotations_are_refused_by_name(taruca, tmp_path):
             f"prism.hadamard.{key}"
             in taruca("logits", rotated, "--tokens", "1", "-o", tmp_path / "no", status=1).stderr
         )
+
+
+def test_an_mtp_heads_own_file_says_what_of_it_is_rotated(taruca, tmp_path):
+    def drafts(model, head, status=0):
+        head.rename(beside := tmp_path / "mtp-head.gguf")
+        flags = ["--drafts", 2, "--kv", "f32", "--device", "reference", "-o", tmp_path / "drafts.npy"]
+        taruca("logits", model, "--tokens", "1,2,3", *flags, status=status)
+        beside.rename(head)
+        return np.load(tmp_path / "drafts.npy")
+
+    model = write_hybrid(tmp_path / "model.gguf", trunk=True, head=False)
+    head = write_hybrid(tmp_path / "head.gguf", trunk=False, head=True)
+    rotated_model = write_rotated(model, tmp_path / "rotated.gguf", has_signs=False)
+    rotated_head = write_rotated(head, tmp_path / "rotated-head.gguf", has_signs=False)
+    expected = drafts(model, head)
+    for own in (head, rotated_head):
+        assert relative_error(drafts(rotated_model, own), expected) < 1e-4
+    drafts(model, rotated_head, status=1)
+    refusal = taruca("run", model, "--raw", "-p", "a", "-n", 1, "-md", rotated_head, status=1).stderr
+    assert "not as the model's are" in refusal
+
+
+def test_other_rotated_drafters_are_refused_or_passed_over(taruca, tmp_path):
+    model = tmp_path / "m-F32.gguf"
+    taruca("convert", HEADS["eagle3"].write(tmp_path)[0], model)
+    head = write_rotated(write_eagle_gguf(tmp_path / "plain.gguf"), tmp_path / "eagle3-m-F32.gguf")
+    flags = ["run", model, "--raw", "-p", "!", "-n", 1]
+    assert "EAGLE-3" not in taruca(*flags).stderr
+    assert "(prism.hadamard.version) in the eagle3 drafter" in taruca(*flags, "-md", head, status=1).stderr
+
+
+def test_a_rotated_folder_is_refused(taruca, tmp_path):
+    (VARIANTS["llama"].write(tmp_path) / "hadamard_packing.json").write_text("{}")
+    error = taruca("logits", tmp_path, "--tokens", "1", "-o", tmp_path / "no", status=1).stderr
+    assert "rotated (hadamard_packing.json)" in error

@@ -235,6 +235,8 @@ HuggingFaceConfig read_huggingface_config(const fs::path& folder) {
             if (object.contains(item.key())) merged["outer"][item.key()] = object[item.key()];
         }
     }
+    if (const char* name = "hadamard_packing.json"; present(folder / name))
+        merged["rotation_manifest"] = name;
     flatten(merged, "", path, config);
     return config;
 }

@@ -297,6 +297,11 @@ std::string_view objection_to(std::string_view key, const Settings::Value& value
 
 void require_supported_quantization(const HuggingFaceConfig& config) {
     const Settings& settings = config.values;
+    if (settings.contains("rotation_manifest")) {
+        fail(ErrorKind::unsupported,
+             "the folder's weights are rotated ({}), which Taruca reads only from a GGUF file",
+             settings.text("rotation_manifest"));
+    }
     if (is_mlx_folder(settings)) return require_supported_mlx(settings);
     bool is_quantized = false;
     for (const auto& [key, value] : settings.all()) {

@@ -21,6 +21,30 @@ std::string describe(const Checkpoint& checkpoint) {
                        format_shape(find_tensor(checkpoint, "token_embd.weight").shape));
 }
 
+constexpr const char* rotated_names_key = "prism.hadamard.weight_names";
+
+// One plan has one rotation, so a head's must be its model's.
+bool shares_rotation(const Settings& model, const Settings& head) {
+    if (!head.contains("prism.hadamard.version")) return true;
+    return std::ranges::all_of(
+        std::array{"transform", "axis", "block_size", "sign_mode", "sign_widths", "sign_values"},
+        [&](const char* name) {
+            const std::string key = fmt::format("prism.hadamard.{}", name);
+            return !head.contains(key) || (model.contains(key) && *model.find(key) == *head.find(key));
+        });
+}
+
+// The head's own file says which of its weights are rotated.
+void replace_rotated_names(Settings& model, const Settings& head, const std::string& prefix) {
+    if (!model.contains(rotated_names_key)) return;
+    const auto is_in_block = [&](const std::string& name) { return name.starts_with(prefix); };
+    Settings::Texts names = model.texts(rotated_names_key);
+    std::erase_if(names, is_in_block);
+    if (head.contains(rotated_names_key))
+        std::ranges::copy_if(head.texts(rotated_names_key), std::back_inserter(names), is_in_block);
+    model.set(rotated_names_key, std::move(names));
+}
+
 template <class Map>
 void replace_block(Map& target, const Map& source, const std::string& prefix) {
     std::erase_if(target, [&](const auto& entry) { return entry.first.starts_with(prefix); });
@@ -34,12 +58,16 @@ Checkpoint attach_mtp_head(Checkpoint model, const Checkpoint& head) {
     if (describe(head) != describe(model)) {
         fail("the MTP head is for {}, but the model is {}", describe(head), describe(model));
     }
+    if (!shares_rotation(model.settings, head.settings))
+        fail(ErrorKind::unsupported,
+             "the MTP head's weights are rotated (prism.hadamard), but not as the model's are");
     const std::string prefix = head.settings.own_key("");
     const int end = read_size(head.settings, prefix + "block_count", {.max = max_layers});
     for (int index = layer_count(head); index < end; ++index) {
         const std::string block = fmt::format("blk.{}.", index);
         replace_block(model.tensors, head.tensors, block);
         replace_block(model.unreadable_tensors, head.unreadable_tensors, block);
+        replace_rotated_names(model.settings, head.settings, block);
         // DeepSeek V4's block reads its streams by tensors of its own, which have the model's names here.
         for (const char* name : {"output_hc_fn.weight", "output_hc_base.weight", "output_hc_scale.weight"}) {
             if (head.tensors.contains(name))
@@ -81,7 +109,8 @@ std::optional<Checkpoint> with_mtp_head(const Checkpoint& model, const Checkpoin
     if (has_mtp_head(model)) return model;
     const std::optional<Checkpoint> head = find_beside(model, "mtp-", [&](const Checkpoint& found) {
         return found.settings.text("general.architecture") == model.settings.architecture() &&
-               has_mtp_head(found) && describe(found) == describe(model);
+               has_mtp_head(found) && describe(found) == describe(model) &&
+               shares_rotation(model.settings, found.settings);
     });
     return head ? std::optional(attach_mtp_head(model, *head)) : std::nullopt;
 }
