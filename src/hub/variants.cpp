@@ -26,8 +26,17 @@ constexpr auto preferred_labels = std::to_array<std::string_view>(
      "NVFP4",  "Q4",      "Q5_K_M", "Q5_K_S", "Q5",     "Q6",     "Q8",   "safetensors", "IQ4_K",
      "IQ4_KS", "IQ4_KSS", "IQ4_KT", "IQ5_K",  "IQ5_KS", "BF16",   "F16",  "FP16"});
 
+// Types that were repacked for one engine's kernels, or that Taruca lacks.
+bool is_unreadable(std::string_view quant) {
+    if (has_word("IQ2_K_R4 IQ3_K_R4 IQ4_K_R4 IQ5_K_R4 IQ4_KS_R4 IQ5_KS_R4", quant)) return false;
+    return std::ranges::any_of(
+        std::array{"_R4", "_R8", "_R16", "_4_4", "_4_8", "_8_8", "_BN", "Q8_KV", "Q4_2", "Q4_3"},
+        [&](const char* part) { return contains(quant, part); });
+}
+
 auto preference(std::string_view label) {
     if (label.starts_with("UD-")) label.remove_prefix(3);
+    if (label.ends_with("_R4")) label.remove_suffix(3);
     return std::min(std::ranges::find(preferred_labels, label),
                     std::ranges::find(preferred_labels, label.substr(0, 2)));
 }
@@ -138,7 +147,8 @@ std::vector<Variant> find_variants(const std::set<std::string>& paths,
                             .small_file_count = 1});
     }
     std::ranges::sort(variants, {}, [](const Variant& variant) {
-        return std::tuple(preference(variant.label), std::string_view(variant.label));
+        return std::tuple(is_unreadable(quant_in(variant.entry)), preference(variant.label),
+                          std::string_view(variant.label));
     });
     return variants;
 }

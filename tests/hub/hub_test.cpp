@@ -73,6 +73,23 @@ TEST(Variants, LaterTypesHaveLabelsAndFourBitsComeFirst) {
     EXPECT_EQ(chosen(paths, ""), Paths{"m-IQ4_KSS.gguf"});
 }
 
+TEST(Variants, AnUnreadableTypeComesLast) {
+    for (const std::string quant :
+         {"Q8_0_R8", "Q4_0_R8", "Q4_K_R4", "q8_k_r16", "IQ1_S_R4", "IQ2_BN", "Q4_0_8_8", "Q8_KV"}) {
+        const std::string name = "m-" + quant + ".gguf";
+        const std::set<std::string> paths = {name, "other-" + name, "m-TQ2_0.gguf"};
+        EXPECT_EQ(chosen(paths, ""), Paths{"m-TQ2_0.gguf"}) << quant;
+        EXPECT_EQ(chosen(paths, quant), Paths{name});
+    }
+    EXPECT_EQ(chosen({"m-IQ2_K_R4.gguf", "m-IQ4_KS_R4.gguf", "m-BF16.gguf", "m-Q8_0_R8.gguf"}, ""),
+              Paths{"m-IQ4_KS_R4.gguf"});
+}
+
+TEST(Variants, AFolderComesWithWhatSaysThatItIsRotated) {
+    EXPECT_EQ(chosen({"config.json", "hadamard_packing.json", "model.safetensors"}, ""),
+              (Paths{"config.json", "hadamard_packing.json", "model.safetensors"}));
+}
+
 TEST(Variants, ADrafterIsNeverTheModel) {
     const std::set<std::string> paths = {"dflash-m-Q4_0.gguf", "dspark-m-Q8_0.gguf", "eagle3-m-Q4_K_M.gguf",
                                          "mtp-m-Q4_K_S.gguf", "model-with-a-long-name-Q8_0.gguf"};
