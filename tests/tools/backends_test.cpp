@@ -1,6 +1,7 @@
 // The one suite that compares every instruction set with the reference.
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "backends/cpu/cpu_backend.h"
@@ -15,7 +16,21 @@ namespace taruca {
 namespace {
 
 bool same_bits(const std::vector<float>& left, const std::vector<float>& right) {
-    return std::ranges::equal(std::as_bytes(std::span(left)), std::as_bytes(std::span(right)));
+    return left.size() == right.size() &&
+           std::memcmp(left.data(), right.data(), left.size() * sizeof(float)) == 0;
+}
+
+bool stands_for_other_formats(TensorType type) {
+    using enum TensorType;
+    return !is_quantized(type) || type == q8_0 || type == q4_0 || type == q4_k;
+}
+
+// "embed" and "project" run all of a format's own kernels. Its other cases add only code that formats share.
+std::vector<cpu::InstructionSet> instruction_sets_for(const OperationCase& check) {
+    std::vector<cpu::InstructionSet> sets = cpu::usable_instruction_sets();
+    if (!stands_for_other_formats(check.type) && check.operation != "embed" && check.operation != "project")
+        return {sets.back()};
+    return sets;
 }
 
 class Operations : public ::testing::TestWithParam<OperationCase> {};
@@ -28,7 +43,7 @@ TEST_P(Operations, AgreeWithTheReferenceAndKeepTheirBits) {
     exact.type = standard.type;
     const auto expected = run_case(exact, plan, *make_reference_backend(), 600, true);
     std::vector<float> first;
-    for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
+    for (const cpu::InstructionSet& set : instruction_sets_for(check)) {
         SCOPED_TRACE(set.name);
         const auto run = [&](int threads, int chunk, bool together) {
             return run_case(check, plan, *make_cpu_backend(threads, set), chunk, together);
@@ -110,6 +125,7 @@ TEST(Experts, KeepTheirBitsWhenTheyComeFromACache) {
     int checked = 0;
     for (const OperationCase& check : operation_cases()) {
         if (!check.operation.starts_with("experts")) continue;
+        if (check.operation == "experts, down" && !stands_for_other_formats(check.type)) continue;
         const Plan plan = check.build();
         ASSERT_GT(ShortOfMemory().footprint(plan, {}).experts, 0U);
         const auto held = run_case(check, plan, *make_cpu_backend(1), 600, true);

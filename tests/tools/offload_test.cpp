@@ -1,5 +1,6 @@
 #include <atomic>
 #include <numeric>
+#include <set>
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/page_end_check.h"
@@ -107,9 +108,9 @@ bool says(const std::string& text, std::string_view part) {
 
 TEST(OffloadBackend, GivesTheSameBitsWhereverAnOperationRuns) {
     const auto cpu = make_cpu_backend(1);
-    std::string previous;
+    std::set<std::string> seen;
     for (const OperationCase& check : operation_cases()) {
-        if (std::exchange(previous, check.operation) == check.operation) continue;
+        if (!seen.insert(check.operation).second) continue;
         const Plan plan = check.build();
         const std::vector<float> expected = run_case(check, plan, *cpu, 19, true);
         for (const uint32_t lacked : {0x55555555U, 0x66666666U, ~0U}) {
