@@ -1,8 +1,10 @@
 #include "tensor/codebooks.h"
 
+#include <algorithm>
 #include <cstddef>
+#include <span>
 
-#include "tensor/short_codebooks.h"
+#include "tensor/codebook_planes.h"
 
 namespace taruca::codebooks {
 
@@ -612,27 +614,49 @@ constinit const std::array<uint32_t, 4096> iq1 = [] {
 
 }  // namespace taruca::codebooks
 
-namespace taruca::short_codebooks {
+namespace taruca::codebook_planes {
 namespace {
 
 template <size_t count>
-constexpr std::array<uint16_t, count> shortened(const std::array<uint32_t, count>& entries, int values) {
-    std::array<uint16_t, count> shorts{};
+constexpr void rank_bytes(std::span<uint8_t, count> plane) {
+    std::array<uint8_t, count> brief{};
+    const std::span ranks = std::span(brief).first(count / 8);
+    const std::span changes = std::span(brief).subspan(count / 8, count / 8);
+    const std::span bytes = std::span(brief).subspan(count / 4, 128);
+    for (size_t index = 0, rank = 0; index < count; ++index) {
+        const int is_next = index > 0 && plane[index] != bytes[rank] ? 1 : 0;
+        rank += is_next;
+        bytes[rank] = plane[index];
+        if (index % 8 == 0) {
+            ranks[index / 8] = static_cast<uint8_t>(rank);
+        } else {
+            changes[index / 8] |= is_next << index % 8;
+        }
+    }
+    std::ranges::copy(brief, plane.begin());
+}
+
+template <size_t count>
+constexpr std::array<uint8_t, 2 * count> planes_of(const std::array<uint32_t, count>& entries, int values) {
+    std::array<uint8_t, 2 * count> planes{};
     for (size_t index = 0; index < count; ++index) {
         for (int place = 0; place < values; ++place) {
             const uint32_t code = entries[index] >> (place % 4 * 8 + place / 4 * 4) & 0xF;
-            shorts[index] |= code << (place % 2 * 8 + place / 2 * (16 / values));
+            const int bit = place * 16 / values;
+            planes[bit / 8 * count + index] |= code << bit % 8;
         }
     }
-    return shorts;
+    if constexpr (count >= 1 << min_ranked_bits) rank_bytes(std::span(planes).template last<count>());
+    return planes;
 }
 
 }  // namespace
 
-alignas(64) constexpr std::array<uint16_t, 256> iq2_xxs = shortened(codebooks::iq2_xxs, 8);
-alignas(64) constexpr std::array<uint16_t, 512> iq2_xs = shortened(codebooks::iq2_xs, 8);
-alignas(64) constexpr std::array<uint16_t, 1024> iq2_s = shortened(codebooks::iq2_s, 8);
-alignas(64) constexpr std::array<uint16_t, 256> iq3_xxs = shortened(codebooks::iq3_xxs, 4);
-alignas(64) constexpr std::array<uint16_t, 512> iq3_s = shortened(codebooks::iq3_s, 4);
+alignas(64) constexpr std::array<uint8_t, 2 * 2048> iq1 = planes_of(codebooks::ternary_points, 8);
+alignas(64) constexpr std::array<uint8_t, 2 * 256> iq2_xxs = planes_of(codebooks::iq2_xxs, 8);
+alignas(64) constexpr std::array<uint8_t, 2 * 512> iq2_xs = planes_of(codebooks::iq2_xs, 8);
+alignas(64) constexpr std::array<uint8_t, 2 * 1024> iq2_s = planes_of(codebooks::iq2_s, 8);
+alignas(64) constexpr std::array<uint8_t, 2 * 256> iq3_xxs = planes_of(codebooks::iq3_xxs, 4);
+alignas(64) constexpr std::array<uint8_t, 2 * 512> iq3_s = planes_of(codebooks::iq3_s, 4);
 
-}  // namespace taruca::short_codebooks
+}  // namespace taruca::codebook_planes

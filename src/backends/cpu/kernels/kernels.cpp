@@ -2,6 +2,7 @@
 #include "backends/cpu/kernels.h"
 
 #include "backends/cpu/kernels/ceilings.h"
+#include "backends/cpu/kernels/codebook_row.h"
 #include "backends/cpu/kernels/float_attention.h"
 #include "backends/cpu/kernels/float_matmul.h"
 #include "backends/cpu/kernels/int16_attention.h"
@@ -19,9 +20,16 @@ MatmulKernels matmul_kernels(TensorType weights) {
     return with_type(weights, []<TensorType type>() -> MatmulKernels {
         if constexpr (is_quantized(type)) {
             constexpr Arithmetic arithmetic = PackedChunk<type>::arithmetic;
-            return {sizeof(InputChunk<arithmetic>), prepare_quantized<arithmetic>,
-                    [](const TileMatmul& matmul) { multiply_quantized<type>(matmul, has_matrix_unit); },
-                    read_quantized_column<type>};
+            return {
+                sizeof(InputChunk<arithmetic>), prepare_quantized<arithmetic>,
+                [](const TileMatmul& matmul) {
+                    if constexpr (has_codebook_planes<type>) {
+                        if (matmul.rows == 1 && matmul.tile.strip_stride != 0 && PermutedLine<type>::usable())
+                            return multiply_codebook_row<type>(matmul);
+                    }
+                    multiply_quantized<type>(matmul, has_matrix_unit);
+                },
+                read_quantized_column<type>};
         } else if constexpr (is_int16(type)) {
             return {sizeof(Int16Chunk), prepare_int16, multiply_int16_tile, read_int16_column,
                     pack_int16_strip<type>};

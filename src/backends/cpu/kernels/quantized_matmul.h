@@ -55,8 +55,7 @@ constexpr int most_direct_rows() {
     // Code for several rows takes long to compile, so the later and rarer formats go without.
     constexpr Scheme scheme = Chunk::scheme;
     const bool has_middling_blocks = scheme.block_values == 64 || scheme.block_values == 128;
-    if (scheme.shift != 0 || scheme.has_codebook() ||
-        (scheme.code_bits != 4 && (has_middling_blocks || scheme.has_zero_points)))
+    if (scheme.shift != 0 || (scheme.code_bits != 4 && (has_middling_blocks || scheme.has_zero_points)))
         return 1;
     if (vector_bytes == 64) return scheme.code_bits % 4 == 0 && scheme.levels == nullptr ? 40 : 12;
     if (Chunk::arithmetic.planes == 2 || Chunk::scheme.code_bits == 8) return 4;

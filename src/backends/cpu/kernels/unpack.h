@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/arithmetic.h"
-#include "backends/cpu/kernels/short_codebooks.h"
+#include "backends/cpu/kernels/codebook_permutes.h"
 
 // From a packed tile (packing.h) to the vectors that a matmul multiplies.
 namespace taruca::cpu::TARUCA_ISA {
@@ -34,15 +34,14 @@ public:
     static constexpr BlockLayout layout{scheme};
     static constexpr int block_bytes = layout.column_bytes() * lanes;  // in each strip
     static constexpr int bytes = block_bytes * arithmetic.blocks_in_chunk();
-    static constexpr ShortCodebook short_codebook = short_codebook_of(type);
     // Whether levels() exists. The others unpack several steps at once, so they need a Panel.
-    static constexpr bool unpacks_by_step =
-        (!scheme.has_codebook() || short_codebook.index_bits > 0) && !scheme.ternary && !scheme.paired;
+    static constexpr bool unpacks_by_step = !scheme.has_codebook() && !scheme.ternary && !scheme.paired;
 
     explicit PackedChunk(Tile start) : start_(start), strips_(start.strip_stride == 0 ? 1 : tile_vectors) {}
 
     TARUCA_INLINE Words levels(int group, int step, int vector, int plane) const {
-        Words levels = to_levels(codes_of(group, step, vector));
+        Words levels =
+            to_levels(read<layout.codes>(group / groups_in_block, group % groups_in_block, step, vector));
         if constexpr (scheme.shift != 0) {
             constexpr int sub_block_steps = scheme.sub_block_values / step_values;
             const int sub_block = group * (group_steps / sub_block_steps) + step / sub_block_steps;
@@ -82,6 +81,10 @@ public:
         }
     }
 
+    TARUCA_INLINE const std::byte* lines_of(int block, int vector) const {
+        return start_of(block, vector) + (layout.scale_bytes + layout.offset_bytes) * lanes;
+    }
+
 private:
     static constexpr int group_steps = arithmetic.group_steps();
     static constexpr int groups_in_block = scheme.block_values / arithmetic.group_values();
@@ -92,8 +95,7 @@ private:
     }
 
     TARUCA_INLINE Words line(int block, ptrdiff_t number, int vector) const {
-        return load<Words>(start_of(block, vector) + (layout.scale_bytes + layout.offset_bytes) * lanes +
-                           number * vector_bytes);
+        return load<Words>(lines_of(block, vector) + number * vector_bytes);
     }
 
     // Step 8 * group + step of a field. Only `step` need be known when compiling.
@@ -152,49 +154,26 @@ private:
     TARUCA_INLINE void unpack_sub_scales(int vector, ChunkScales<arithmetic>& result) const {
         constexpr int steps = scheme.sub_blocks() / step_values;
         constexpr int base = scheme.sub_scale_levels != nullptr ? -128 : scheme.sub_scale_base;
+        constexpr bool fits_bytes =
+            base >= 0 && (scheme.sub_scale_step << scheme.sub_scale_bits) + base <= 256;
         TARUCA_UNROLL for (int step = 0; step < steps; ++step) {
             Words scales = read<layout.sub_scales>(0, 0, step, vector);
             if constexpr (scheme.sub_scale_levels != nullptr) {
                 static constexpr Table table = table_of(*scheme.sub_scale_levels, -base);
                 scales = shuffle_bytes(load<Words>(table.bytes), scales);
             }
+            if constexpr (fits_bytes) scales = scales * scheme.sub_scale_step + in_each_byte(base);
             TARUCA_UNROLL for (uint32_t byte = 0; byte < step_values; ++byte) {
                 const Words stored =
                     choose_bytes(scales, byte, zero, arithmetic.narrow() ? byte : zero, zero);
                 result.sub_scales[step * step_values + byte][vector] =
-                    affine<arithmetic.narrow()>(stored, scheme.sub_scale_step, base);
+                    fits_bytes ? stored : affine<arithmetic.narrow()>(stored, scheme.sub_scale_step, base);
             }
             if constexpr (scheme.has_offset) {
                 const Words offsets = read<layout.sub_scales>(0, 0, steps + step, vector);
                 result.sub_offset_pairs[2 * step][vector] = widen_pair(offsets, 0);
                 result.sub_offset_pairs[2 * step + 1][vector] = widen_pair(offsets, 1);
             }
-        }
-    }
-
-    // Steps that share a look-up each ask for it, and the compiler keeps one.
-    TARUCA_INLINE Words codes_of(int group, int step, int vector) const {
-        if constexpr (short_codebook.index_bits == 0) {
-            return read<layout.codes>(group / groups_in_block, group % groups_in_block, step, vector);
-        } else {
-            constexpr int code_bits = 4 / entry_steps;
-            constexpr int high_bits = layout.high_indices.bits;
-            const int index_step = group * (2 / entry_steps) + step / entry_steps / step_values;
-            const uint32_t byte = step / entry_steps % step_values;
-            const Words low = line(0, layout.low_indices.first_line + index_step, vector);
-            Words high{};
-            if constexpr (high_bits > 0) {
-                const unsigned place = index_step * high_bits;
-                high = line(0, layout.high_indices.first_line + place / 8, vector) >> place % 8;
-            }
-            const Words entries = look_up_shorts<short_codebook.index_bits>(
-                short_codebook.entries, low >> byte % 2 * 8, high >> byte % 2 * 8);
-            const uint32_t half = byte & 2;
-            const auto twice = as<Shorts>(choose_bytes(entries, half, half + 1, half, half + 1));
-            const auto shifts =
-                as<Shorts>(broadcast_word(step % entry_steps * 0x00040004 + (code_bits << 16)));
-            return (as<Words>(twice >> shifts) & in_each_byte((1 << code_bits) - 1)) |
-                   signs(group, step, vector);
         }
     }
 
@@ -318,7 +297,21 @@ private:
         }
     }
 
+    template <int vectors>
+    TARUCA_INLINE void unpack_by_permutes(Panel<arithmetic>& __restrict panel) const {
+        _Pragma("GCC unroll 1") for (int group = 0; group < groups_in_block; ++group) {
+            PermutedLine<type, vectors>::for_each_step(
+                lines_of(0, 0), start_.strip_stride, group,
+                [&](int step, int vector, Words levels)
+                    TARUCA_INLINE_LAMBDA { (panel.steps + group * group_steps)[step][vector][0] = levels; });
+        }
+    }
+
     TARUCA_INLINE void unpack_codebook(Panel<arithmetic>& __restrict panel) const {
+        if constexpr (has_codebook_planes<type>) {
+            if (PermutedLine<type>::usable())
+                return strips_ == 1 ? unpack_by_permutes<1>(panel) : unpack_by_permutes<tile_vectors>(panel);
+        }
         constexpr int group_entries = group_steps / entry_steps;
         alignas(vector_bytes) uint16_t indices[groups_in_block * group_entries / 2][2 * lanes];
         for (int vector = 0; vector < strips_; ++vector) {
