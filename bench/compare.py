@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Time Taruca beside ik_llama.cpp and llama.cpp, and write a Markdown table and a chart.
 
-Machines are noisy, so the programs take turns and their medians are compared. ik_llama.cpp runs with
-and without -rtr, and for long contexts with a q8_0 and a bf16 cache too. Its best mode counts, and one that
-stays far behind for two rounds sits out the rest. Run nothing else meanwhile.
+A virtual machine's bandwidth can halve and double as its host moves it. So the programs take turns, and a
+ratio is the median of each round's own. ik_llama.cpp runs with and without -rtr, and for long contexts with a
+q8_0 and a bf16 cache too. Its best mode counts, and one that stays far behind for two rounds sits out the
+rest. Run nothing else meanwhile.
 
 The cases are `taruca bench`'s, and p24000+128:
 all the tokens of a prompt and its reply, over all their time.
@@ -64,8 +65,14 @@ def parse_cases(text: str) -> list[Case]:
 
 
 def repetitions(case: Case) -> int:
-    """Very short cases repeat within a run, so that the first touch of memory does not count."""
-    return 5 if 0 < case.prompt <= 32 else 1
+    """Short cases repeat within a run, since a virtual machine's first touch of memory is slow."""
+    if case.is_long or case.sequences > 1:
+        return 1
+    return 6 if 0 < case.prompt <= 32 else 2
+
+
+def warm_median(rates: list[float]) -> float:
+    return statistics.median(rates[1:] or rates)
 
 
 def time_taruca(options: argparse.Namespace, case: Case) -> float:
@@ -74,7 +81,7 @@ def time_taruca(options: argparse.Namespace, case: Case) -> float:
     if case.prompt and case.generated:
         parts = {f"p{case.prompt}": case.prompt, f"g{case.generated}@{case.prompt}": case.generated}
     results = json.loads(output_of(options.taruca, "bench", case.model, *parts, *flags).stdout)
-    rates = [float(result["tokens_per_second"]) for result in results]
+    rates = [warm_median(result["samples"]) for result in results]
     return statistics.harmonic_mean(rates, list(parts.values()))
 
 
@@ -97,7 +104,7 @@ def time_rival(
         flags += ["-p", case.prompt, "-n", case.generated, *(["-d", case.depth] if case.depth else [])]
     flags += ["-fa", 1, "-r", repetitions(case), "-o", "json", *(["-rtr", 1] if repack else [])]
     stdout = output_of(folder / "llama-bench", *flags).stdout
-    return float(statistics.median(json.loads(stdout[stdout.index("[") :])[0]["samples_ts"]))
+    return warm_median(json.loads(stdout[stdout.index("[") :])[0]["samples_ts"])
 
 
 def contestants(options: argparse.Namespace, case: Case) -> dict[str, Callable[[Case], float]]:
@@ -141,22 +148,33 @@ def measure(options: argparse.Namespace, cases: list[Case]) -> Samples:
     return samples
 
 
-def best_medians(by_mode: dict[str, list[float]]) -> dict[str, float]:
-    best: dict[str, float] = {}
+def best_modes(by_mode: dict[str, list[float]]) -> dict[str, list[float]]:
+    """By program."""
+    best: dict[str, list[float]] = {}
     for mode, rates in by_mode.items():
         program = mode.split()[0]
-        best[program] = max(best.get(program, 0), statistics.median(rates))
+        best[program] = max(best.get(program, rates), rates, key=statistics.median)
     return best
 
 
-def table(results: dict[str, dict[str, float]]) -> str:
+def best_medians(by_mode: dict[str, list[float]]) -> dict[str, float]:
+    return {program: statistics.median(rates) for program, rates in best_modes(by_mode).items()}
+
+
+def table(samples: Samples) -> str:
+    results = {label: best_modes(by_mode) for label, by_mode in samples.items()}
     rivals = [name for name in PROGRAMS[1:] if any(name in row for row in results.values())]
     lines = [["File", "Case", "Taruca", *(title for name in rivals for title in (name, "Ratio"))]]
     lines.append(["---", "---"] + ["--:"] * (len(lines[0]) - 2))
     for label, row in results.items():
-        line = [*label.rsplit(" ", 1), f"{row['Taruca']:.1f}"]
+        line = [*label.rsplit(" ", 1), f"{statistics.median(row['Taruca']):.1f}"]
         for name in rivals:
-            line += [f"{row[name]:.1f}", f"{row['Taruca'] / row[name]:.2f}"] if name in row else ["", ""]
+            ratios = [ours / theirs for ours, theirs in zip(row["Taruca"], row.get(name, []), strict=False)]
+            line += (
+                [f"{statistics.median(row[name]):.1f}", f"{statistics.median(ratios):.2f}"]
+                if ratios
+                else ["", ""]
+            )
         lines.append(line)
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
@@ -180,7 +198,7 @@ def main() -> None:
     cases = [case for text in options.cases for case in parse_cases(text)]
     samples = measure(options, cases)
     results = {case.label: best_medians(samples[case.label]) for case in cases}
-    print(table(results), end="")
+    print(table({case.label: samples[case.label] for case in cases}), end="")
     if options.chart:
         options.chart.write_text(bar_chart(results, PROGRAMS))
 

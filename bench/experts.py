@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Time decoding with the experts on disk, beside llama.cpp's memory mapping under the same memory cap.
 
-The cap is a control group's, so it counts the page cache too. Make one that you may move processes into:
+The cap is a control group's, so it counts the page cache too. Taruca keeps to its budget and bypasses that
+cache, so only llama.cpp needs the group. Make one that you may move processes into:
 
     mkdir /sys/fs/cgroup/cap && echo 6G > /sys/fs/cgroup/cap/memory.max
     experts.py big.gguf --memory 6G --group /sys/fs/cgroup/cap --llama llama.cpp/build/bin
@@ -56,8 +57,9 @@ def disk_rate(model: Path, threads: int = 16, size: int = 4 << 20, seconds: floa
 class Run:
     """A command that has run in the control group, with the bytes that it had read at each moment."""
 
-    def __init__(self, group: Path, *command: object) -> None:
-        words = ["sh", "-c", 'echo $$ > "$0" && exec "$@"', group / "cgroup.procs", *command]
+    def __init__(self, group: Path | None, *command: object) -> None:
+        joining = ["sh", "-c", 'echo $$ > "$0" && exec "$@"', group / "cgroup.procs"] if group else []
+        words = [*joining, *command]
         self.times: list[float] = []
         self.bytes: list[int] = []
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+", errors="replace") as log:
@@ -105,13 +107,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model", type=Path)
     parser.add_argument("--memory", required=True, help="Taruca's budget: the control group's limit")
-    parser.add_argument("--group", type=Path, required=True, help="the control group's folder")
+    parser.add_argument("--group", type=Path, help="the control group's folder")
     parser.add_argument("--llama", type=Path, help="the folder of llama.cpp's llama-bench")
     parser.add_argument("--taruca", type=Path, default=TARUCA)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--tokens", type=int, default=16)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
+    if options.llama and not options.group:
+        parser.error("--llama needs --group, or it would keep the whole file in the page cache")
 
     timers = {"Taruca": time_taruca} | ({"llama.cpp": time_llama} if options.llama else {})
     rounds: dict[str, list[Figures]] = {name: [] for name in timers}
