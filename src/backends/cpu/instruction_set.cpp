@@ -15,7 +15,7 @@ namespace taruca::cpu {
 namespace scalar { extern const Kernels kernels; }
 namespace avx2 { extern const Kernels kernels; }
 namespace avxvnni { extern const Kernels kernels; }
-namespace avx512 { extern const Kernels kernels, matrix_kernels; }
+namespace avx512 { extern const Kernels kernels, matrix_kernels, zen_kernels; }
 namespace armv8 { extern const Kernels kernels; }
 namespace neon { extern const Kernels kernels, matrix_kernels; }
 // clang-format on
@@ -43,7 +43,8 @@ std::vector<Candidate> candidates() {
                             __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
     list.push_back({{"avx2", &avx2::kernels}, has_avx2});
     list.push_back({{"avxvnni", &avxvnni::kernels}, has_avx2 && has_avxvnni});
-    list.push_back({{"avx512", &avx512::kernels}, has_avx2 && has_avx512});
+    list.push_back({{"avx512", __builtin_cpu_is("amd") ? &avx512::zen_kernels : &avx512::kernels},
+                    has_avx2 && has_avx512});
     list.push_back({{"amx", &avx512::matrix_kernels}, list.back().usable && enable_matrix_unit()});
 #elif defined(__aarch64__)
     list.push_back({{"armv8", &armv8::kernels}, true});

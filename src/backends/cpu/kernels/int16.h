@@ -53,9 +53,9 @@ struct Int16Sums {
 
     // Takes `count` levels of each row from `first` on. A vector of `right` has two levels of each column,
     // and the next two are `step_bytes` later. The prefetcher advances once for each int16_multiple levels.
-    template <int step_bytes, int size>
-    TARUCA_INLINE void add(const Int16Row<size>* left, int first, int count,
-                           const std::byte* const (&right)[vectors], auto& prefetcher) {
+    template <int step_bytes>
+    TARUCA_INLINE void add(const auto* left, int first, int count, const std::byte* const (&right)[vectors],
+                           auto& prefetcher) {
         const int16_t* levels = left->levels + first;
         _Pragma("GCC unroll 1") for (int64_t done = 0; done < count; done += int16_multiple) {
             prefetcher.advance();

@@ -9,14 +9,20 @@
 //     sum = fma(exact dot product * weight scale, input scale, sum)
 namespace taruca::cpu::TARUCA_ISA {
 
-using Int16Chunk = Int16Row<chunk_values>;
-constexpr int int16_chunk_bytes = sizeof(Int16Chunk) * lanes;  // in a strip
+constexpr int int16_chunk_bytes = sizeof(Int16Row<chunk_values>) * lanes;  // in a strip
+
+// So that winograd_matmul.h can add a weight to an input.
+constexpr int max_matmul_level = INT16_MAX / 2;
+
+struct Int16Chunk : Int16Row<chunk_values> {
+    uint32_t winograd_term;
+};
 
 inline void prepare_int16(const float* values, int count, PreparedRows row) {
     for (; count > 0; count -= chunk_values, values += chunk_values, row.data += row.chunk_stride) {
         auto& chunk = *reinterpret_cast<Int16Chunk*>(row.data);
-        chunk.scale =
-            round_to_int16<Exact::bytes>(values, smaller(count, chunk_values), INT16_MAX, chunk.levels);
+        chunk.scale = round_to_int16<Exact::bytes>(values, smaller(count, chunk_values), max_matmul_level,
+                                                   chunk.levels);
     }
 }
 
@@ -34,7 +40,7 @@ void pack_int16_strip(const std::byte* rows, int inputs, std::byte* strip) {
                 source = static_cast<std::byte*>(__builtin_memcpy(stored, source, 2 * length));
             for (int index = 0; index < length; index += lanes)
                 store(values + index, load_floats<type>(source + 2 * index));
-            store(strip, round_to_int16<Exact::halves>(values, length, INT16_MAX, levels[column]));
+            store(strip, round_to_int16<Exact::halves>(values, length, max_matmul_level, levels[column]));
         }
         const int pairs = int16_padded(length) / 2;
         for (int pair = 0; pair < pairs; pair += lanes) {
@@ -46,6 +52,12 @@ void pack_int16_strip(const std::byte* rows, int inputs, std::byte* strip) {
                 store(strip, square[row]);
         }
     }
+}
+
+// `chunk` is the strip's, which starts with its scales.
+TARUCA_INLINE void add_int16_chunk(Floats product, const std::byte* chunk, const Int16Chunk& input,
+                                   float* sums) {
+    store(sums, multiply_add(product * load<Floats>(chunk), broadcast(input.scale), load<Floats>(sums)));
 }
 
 template <int strips>
@@ -68,9 +80,9 @@ void multiply_int16_strips(const TileMatmul& given) {
                 products.template add<vector_bytes>(inputs + first_row, 0, smaller(left, chunk_values),
                                                     weights, prefetcher);
                 products.finish([&](int row, int vector, Floats product) TARUCA_INLINE_LAMBDA {
-                    float* sums = matmul.sums + (first_row + row) * tile_columns + (first + vector) * lanes;
-                    store(sums, multiply_add(product * load<Floats>(weights[vector] - vector_bytes),
-                                             broadcast(inputs[first_row + row].scale), load<Floats>(sums)));
+                    add_int16_chunk(
+                        product, weights[vector] - vector_bytes, inputs[first_row + row],
+                        matmul.sums + (first_row + row) * tile_columns + (first + vector) * lanes);
                 });
             }
         });

@@ -7,10 +7,14 @@
 #include "backends/cpu/kernels/float_matmul.h"
 #include "backends/cpu/kernels/int16_attention.h"
 #include "backends/cpu/kernels/int16_matmul.h"
+#include "backends/cpu/kernels/pack_k_quants.h"
 #include "backends/cpu/kernels/quantized_matmul.h"
 #include "backends/cpu/kernels/recurrences.h"
 #include "backends/cpu/kernels/rows.h"
 #include "backends/cpu/kernels/sparse_attention.h"
+#ifdef TARUCA_ISA_avx512
+#include "backends/cpu/kernels/winograd_matmul.h"
+#endif
 
 namespace taruca::cpu::TARUCA_ISA {
 namespace {
@@ -29,7 +33,7 @@ MatmulKernels matmul_kernels(TensorType weights) {
                     }
                     multiply_quantized<type>(matmul, has_matrix_unit);
                 },
-                read_quantized_column<type>};
+                read_quantized_column<type>, quantized_packer<type>};
         } else if constexpr (is_int16(type)) {
             return {sizeof(Int16Chunk), prepare_int16, multiply_int16_tile, read_int16_column,
                     pack_int16_strip<type>};
@@ -39,6 +43,17 @@ MatmulKernels matmul_kernels(TensorType weights) {
         }
     });
 }
+
+#ifdef TARUCA_ISA_avx512
+MatmulKernels winograd_matmul_kernels(TensorType weights) {
+    MatmulKernels chosen = matmul_kernels<false>(weights);
+    if (chosen.multiply == multiply_int16_tile) {
+        chosen.prepare = prepare_for_winograd;
+        chosen.multiply = multiply_by_winograd;
+    }
+    return chosen;
+}
+#endif
 
 void attend_segment(const SegmentAttention& attention) {
     if constexpr (is_int16(TensorType::f16)) {
@@ -56,10 +71,10 @@ void attend_segment(const SegmentAttention& attention) {
     }
 }
 
-template <bool has_matrix_unit>
+template <MatmulKernels (*matmul)(TensorType)>
 constexpr Kernels table{
     .tile_columns = tile_columns,
-    .matmul = matmul_kernels<has_matrix_unit>,
+    .matmul = matmul,
     .add_bias = add_bias,
     .store_tile = store_tile,
     .normalize = normalize,
@@ -85,9 +100,12 @@ constexpr Kernels table{
 
 }  // namespace
 
-extern const Kernels kernels = table<false>;
+extern const Kernels kernels = table<matmul_kernels<false>>;
 #ifdef TARUCA_MATRIX_UNIT
-extern const Kernels matrix_kernels = table<true>;
+extern const Kernels matrix_kernels = table<matmul_kernels<true>>;
+#endif
+#ifdef TARUCA_ISA_avx512
+extern const Kernels zen_kernels = table<winograd_matmul_kernels>;
 #endif
 
 }  // namespace taruca::cpu::TARUCA_ISA
