@@ -90,7 +90,8 @@ else()
 endif()
 set_target_properties(taruca_library PROPERTIES OUTPUT_NAME taruca EXPORT_NAME taruca SOVERSION 1)
 
-set_source_files_properties(src/cli/main.cpp src/c_api/taruca.cpp PROPERTIES COMPILE_DEFINITIONS TARUCA_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(src/cli/main.cpp src/c_api/taruca.cpp src/runtime/load/quantized_copy.cpp
+    PROPERTIES COMPILE_DEFINITIONS TARUCA_VERSION="${PROJECT_VERSION}")
 include(cmake/vulkan.cmake)
 if(NOT WIN32)
     include(cmake/mpi.cmake)

@@ -36,9 +36,9 @@ const std::initializer_list<Command> commands = {
     {"template", template_command, "Render a chat template, given its variables as JSON"},
     {"tokenize", tokenize_command, "Turn standard input into token ids"},
     {"pull", pull_command, "Download a model from the Hugging Face hub"},
-    {"list", list_command, "List the downloaded models; also 'ls'"},
+    {"list", list_command, "List the downloaded models and quantized copies; also 'ls'"},
     {"show", show_command, "Say what a model is, or give its template, parameters or licence"},
-    {"rm", rm_command, "Remove a downloaded model"},
+    {"rm", rm_command, "Remove a downloaded model or a quantized copy"},
     {"ops", ops_command, "List or check the operations and formats of a device"},
 };
 

@@ -11,7 +11,7 @@
 #include "engine/speech/speech_model.h"
 #include "hub/hub.h"
 #include "hub/ollama_store.h"
-#include "hub/short_name.h"
+#include "llm/open_model.h"
 #include "models/embedding_task.h"
 #include "os/file.h"
 #include "os/system.h"
@@ -107,12 +107,6 @@ std::string licence_of(const std::string& name, const Settings& settings) {
 std::string template_of(const std::string& name, const Settings& settings) {
     if (!settings.contains("tokenizer.chat_template")) fail("{} has no chat template", name);
     return std::string(settings.text("tokenizer.chat_template"));
-}
-
-std::string lasting_name(const std::string& name) {
-    if (present(name)) return std::filesystem::absolute(name).string();
-    const std::optional<OllamaModel> stored = find_ollama_model(name);
-    return stored ? stored->name : cached_name(name);
 }
 
 bool is_local_model(const std::string& name) {

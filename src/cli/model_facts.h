@@ -14,9 +14,6 @@ std::string describe_model(const std::string& name, const Checkpoint& checkpoint
 std::string licence_of(const std::string& name, const Settings& settings);
 std::string template_of(const std::string& name, const Settings& settings);
 
-// Its path, its name in Ollama's store, or its whole hub name, which mean the same from any folder.
-std::string lasting_name(const std::string& name);
-
 // Whether it is a path that exists or a downloaded model.
 bool is_local_model(const std::string& name);
 

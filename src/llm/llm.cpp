@@ -7,16 +7,26 @@
 #include "base/utf8.h"
 #include "engine/embedding/embedder.h"
 #include "engine/speech/speech_model.h"
+#include "llm/place_model.h"
 #include "os/system.h"
 #include "text/chat/reply_grammar.h"
 
 namespace taruca {
+namespace {
+
+Checkpoint open_and_stamp(const std::string& name, LlmOptions& options, Needs needs) {
+    Checkpoint checkpoint = open_model(name, options, needs);
+    options.model.copy = copy_options_for(name, checkpoint, options);
+    return checkpoint;
+}
+
+}  // namespace
 
 Llm::Llm(const std::string& name, LlmOptions given, Needs needs)
     : source(name),
       names{repair_utf8(name)},
       options(std::move(given)),
-      checkpoint(open_model(name, options, needs)),
+      checkpoint(open_and_stamp(name, options, needs)),
       media(embedding_task(checkpoint) ? nullptr : open_media(name, checkpoint, options)),
       tokenizer(checkpoint.settings),
       grammars(tokenizer),
@@ -28,8 +38,7 @@ Llm::Llm(const std::string& name, LlmOptions given, Needs needs)
             open_model(*options.draft_model, LlmOptions{.model = {.cluster = model.cluster}}));
     }
     stamps_ = stamp_files(source, checkpoint, options);
-    const Placement& placement = placement_.emplace(place(checkpoint, model));
-    require_fit(placement);
+    const Placement& placement = placement_.emplace(place_to_fit(checkpoint, options));
     model.memory = placement.budget;  // so that every load comes to the same figures
     if (placement.footprint.device) model.overrides.device_memory = placement.footprint.device->budget;
     context = placement.context;

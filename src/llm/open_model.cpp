@@ -8,6 +8,7 @@
 #include "formats/model_path.h"
 #include "hub/hub.h"
 #include "hub/ollama_store.h"
+#include "hub/short_name.h"
 #include "llm/ollama_model.h"
 #include "models/chat_templates.h"
 #include "models/registry.h"
@@ -128,6 +129,12 @@ Checkpoint open_model(const std::string& name, const LlmOptions& options, Needs 
     Checkpoint model = adjusted(open_checkpoint(path), name, options, needs);
     fetch_own_head(name, model, options, was_cached);
     return model;
+}
+
+std::string lasting_name(const std::string& name) {
+    if (present(name)) return std::filesystem::absolute(name).string();
+    const std::optional<OllamaModel> stored = find_ollama_model(name);
+    return stored ? stored->name : cached_name(name);
 }
 
 Checkpoint open_outline(const std::string& name, const std::filesystem::path& folder) {

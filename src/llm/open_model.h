@@ -18,6 +18,9 @@ Checkpoint open_model(const std::string& name, Needs needs = Needs::network);
 // The same, with the settings and the pooling that the options ask for.
 Checkpoint open_model(const std::string& name, const LlmOptions& options, Needs needs = Needs::network);
 
+// Its path, its name in Ollama's store, or its whole hub name, which mean the same from any folder.
+std::string lasting_name(const std::string& name);
+
 // With no true weights, unless they are here already. A hub model's headers go into `folder`, which must not
 // exist.
 Checkpoint open_outline(const std::string& name, const std::filesystem::path& folder);

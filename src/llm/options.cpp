@@ -71,7 +71,10 @@ constexpr Option loading_options[] = {
     {"-c,--context,--ctx-size", one, "The longest sequence (default: the model's, or what fits)",
      [](Target to, Value value) { to.model.context = value.count(max_size, 0); }},
     {"--memory", one, "The memory budget, such as 6G (default: what is available)",
-     [](Target to, Value value) { to.model.memory = value.size(); }},
+     [](Target to, Value value) {
+         to.model.memory = value.size();
+         to.has_fixed_memory = true;
+     }},
     {"--kv", one, "The KV cache's format: f32, f16, q8_0 or q4_0 (default: f16)",
      [](Target to, Value value) {
          using enum TensorType;
@@ -80,8 +83,10 @@ constexpr Option loading_options[] = {
              value.wrong("one of f32, f16, q8_0, q4_0");
          to.model.cache_type = type;
      }},
-    {"--quant", one, "Quantize the weights while loading, to a mix such as q4_k_m",
+    {"--quant", one, "Quantize the weights while loading, to a mix such as q4_k_m; none never does",
      [](Target to, Value value) {
+         to.may_quantize = false;
+         if (lower_case(value.text) == "none") return;
          try {
              to.model.quantize.emplace().mix = find_mix(value.text).name;
          } catch (const Error& error) {
@@ -93,6 +98,8 @@ constexpr Option loading_options[] = {
          if (!to.model.quantize) fail_usage("--imatrix serves only --quant; add that, or drop it");
          to.model.quantize->calibration = value.text;
      }},
+    {"--quant-cache", one, "Disk space for keeping quantized weights; 0 for none (default: 64G)",
+     [](Target to, Value value) { to.quant_cache = parse_cache_size(value); }},
 
     {"--lora,--lora-scaled", many,
      "FILE[:SCALE]: a LoRA as a GGUF file, a PEFT folder or a hub name; repeatable",
@@ -434,7 +441,10 @@ void add_options(CommandLine& line, LlmOptions& options, std::initializer_list<O
     for (const auto& [group, rows] : option_table::table) {
         const OptionGroup wider = group == OptionGroup::settings ? OptionGroup::loading : group;
         if (std::ranges::count(groups, group) + std::ranges::count(groups, wider) == 0) continue;
-        if (group == OptionGroup::generation) options.model.speculation = Speculation::automatic;
+        if (group == OptionGroup::generation) {
+            options.model.speculation = Speculation::automatic;
+            options.may_quantize = true;
+        }
         for (const option_table::Option& row : rows)
             line.add(row.names, row.arity, row.help,
                      [&options, set = row.set](const FlagValue& value) { set(options, value); });

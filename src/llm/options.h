@@ -25,6 +25,10 @@ struct LlmOptions {
     std::optional<std::string> draft_model;
     int rank_timeout = 30;  // seconds
 
+    bool may_quantize = false;      // unasked, if the model does not fit
+    bool has_fixed_memory = false;  // the user gave model.memory, so it is the same at every start
+    uint64_t quant_cache = uint64_t{64} << 30;  // the most bytes of quantized copies, for all models
+
     std::optional<std::string> projector;  // by default the model's own
     bool text_only = false;
     MediaOptions media;

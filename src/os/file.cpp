@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "os/file_identity.h"
 #include "os/native.h"
 #include "os/system.h"
 
@@ -96,6 +97,12 @@ void OutputFile::commit_together(std::list<OutputFile>& files) {
         errno != ENOENT)
         fail_to("replace", first.path_);
     for (OutputFile& file : std::views::reverse(files)) file.commit();
+}
+
+std::array<int64_t, 3> revision_of(const std::filesystem::path& file) {
+    const std::optional<native::FileStatus> status = native::status_of(InputFile(file).descriptor());
+    if (!status) fail_to("read", file);
+    return {static_cast<int64_t>(status->size), status->written_at, status->status_changed_at};
 }
 
 std::string read_file(const std::filesystem::path& path) {

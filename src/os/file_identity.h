@@ -12,4 +12,7 @@ using FileIdentity = std::array<uint64_t, 4>;
 
 FileIdentity identity_of(const std::filesystem::path& file);
 
+// Its size, the time of its last write, and that of any change, which no program can set back.
+std::array<int64_t, 3> revision_of(const std::filesystem::path& file);
+
 }  // namespace taruca

@@ -22,7 +22,7 @@ constexpr double max_room = 1e18;
 constexpr int typical_length = 8192;
 constexpr int typical_snapshots = 5;
 
-// Experts are read from disk rather than leave less context than this.
+// Experts are read from disk, or weights quantized, rather than leave less context than this.
 constexpr int min_ample_context = 4096;
 // Of the room beside an expert cache, the share for a longer context, and for a server's prompt cache.
 constexpr double context_share = 1.0 / 8;
@@ -215,10 +215,10 @@ void divide_beside(Placement& placement, uint64_t fixed_reserve) {
     const int context = placement.context;
     const uint64_t bytes = placement.total_bytes();
     const bool fits = placement.fits();
-    const int ample =
-        placement.options.context.value_or(std::min(min_ample_context, placement.trained_context));
     // Quantizing an expert each time that it is read would take far longer than using it.
-    if ((fits && context >= ample) || placement.footprint.experts == 0 || placement.options.quantize) return;
+    if ((fits && has_ample_context(placement)) || placement.footprint.experts == 0 ||
+        placement.options.quantize)
+        return;
 
     divide_with_expert_cache(placement, fixed_reserve);
     const bool better =
@@ -227,6 +227,11 @@ void divide_beside(Placement& placement, uint64_t fixed_reserve) {
 }
 
 }  // namespace
+
+bool has_ample_context(const Placement& placement) {
+    return placement.options.context ||
+           placement.context >= std::min(min_ample_context, placement.trained_context);
+}
 
 // The rest is for other processes' growth.
 uint64_t default_budget() {

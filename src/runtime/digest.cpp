@@ -1,10 +1,15 @@
 #include "runtime/digest.h"
 
+#include <fmt/ranges.h>
 #include <openssl/evp.h>
 
 #include "base/error.h"
 
 namespace taruca {
+
+std::string short_hexadecimal(const Digest& digest) {
+    return fmt::format("{:02x}", fmt::join(std::span(digest).first(16), ""));
+}
 
 Hasher::Hasher() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
     if (!context_ || EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) != 1) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <type_traits>
 
@@ -13,6 +14,9 @@ struct evp_md_ctx_st;
 namespace taruca {
 
 using Digest = std::array<uint8_t, 32>;
+
+// Its first half, as 32 digits for a file's name.
+std::string short_hexadecimal(const Digest& digest);
 
 // SHA-256, so that nobody can make a prompt that collides with another's.
 class Hasher {

@@ -5,6 +5,7 @@
 #include "os/file.h"
 #include "os/thread_pool.h"
 #include "runtime/arithmetic_version.h"
+#include "runtime/load/quantizer_version.h"
 
 namespace taruca {
 namespace {
@@ -53,7 +54,7 @@ Identity::Identity(const Settings& settings, const Plan& plan, const ModelOption
     // These and the size of the GPU's share settle which layers a page has first.
     hasher.add(options.overrides.gpu_layers.value_or(-1));
     for (const auto& [pattern, on_gpu] : options.overrides.tensors) hasher.add_all(pattern).add(on_gpu);
-    if (options.quantize) hasher.add_all(options.quantize->mix);
+    if (options.quantize) hasher.add_all(options.quantize->mix).add(quantizer_version);
     if (options.quantize && options.quantize->calibration)
         hasher.add_all(read_file(*options.quantize->calibration));
 

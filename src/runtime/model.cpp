@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "os/progress.h"
 #include "runtime/drafting.h"
+#include "runtime/load/quantized_copy.h"
 
 namespace taruca {
 namespace {
@@ -57,7 +58,8 @@ Model::Model(Placement placement) : placement_(std::move(placement)) {
                     placement_.trained_context);
     }
     std::shared_ptr<void> progress;
-    if (const std::optional<Quantization>& quantize = placement_.options.quantize)
+    const bool is_kept = placement_.copy && placement_.copy->open();
+    if (const std::optional<Quantization>& quantize = placement_.options.quantize; quantize && !is_kept)
         progress = show_reading(placement_.plan, "quantizing to " + quantize->mix);
     executor_ = placement_.backend->load(plan(), capacity());
     progress.reset();

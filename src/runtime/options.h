@@ -57,6 +57,14 @@ struct Quantization {
     std::optional<std::filesystem::path> calibration;
 };
 
+// For keeping a model's quantized weights from one start to the next.
+struct CopyOptions {
+    std::string model;  // as the user calls it
+    std::vector<std::filesystem::path> sources;
+    std::string stamp;       // of those, when they were opened
+    uint64_t max_bytes = 0;  // for all models' copies
+};
+
 // How to load a model. What is left empty is chosen from the machine and the model.
 struct ModelOptions {
     Device device = Device::automatic;
@@ -65,6 +73,7 @@ struct ModelOptions {
     std::optional<uint64_t> memory;           // bytes, for weights, scratch and cache together
     TensorType cache_type = TensorType::f16;  // f32, f16, q8_0 or q4_0
     std::optional<Quantization> quantize;     // applied while loading
+    std::optional<CopyOptions> copy;          // of what that gives
     int rows = 512;                           // in one step
     int output_rows = 64;                     // of those, how many may want logits, drafts aside
     int sequences = 1;                        // how many of the full context the cache has room for

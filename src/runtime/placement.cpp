@@ -12,6 +12,7 @@
 #include "runtime/drafting.h"
 #include "runtime/load/open_checkpoint.h"
 #include "runtime/load/outliers.h"
+#include "runtime/load/quantized_copy.h"
 #include "runtime/load/quantizer.h"
 #include "runtime/page_counts.h"
 #include "runtime/several_gpus.h"
@@ -84,8 +85,9 @@ int rows_of_a_step(const Placement& placement) {
     return rows;
 }
 
-// All but the context and the pages.
-void measure(Placement& placement, const Checkpoint& checkpoint, int output_rows) {
+// All but the context and the pages. With `rebuild`, quantized weights are kept if the options say so.
+void measure(Placement& placement, const Checkpoint& checkpoint, int output_rows,
+             const QuantizedCopy::Build& rebuild = {}) {
     const ModelOptions& options = placement.options;
     // A model that encodes its prompt has a length for that, and as much again for its reply.
     placement.trained_context = trained_context(checkpoint) * (placement.decoder_start ? 2 : 1);
@@ -94,6 +96,8 @@ void measure(Placement& placement, const Checkpoint& checkpoint, int output_rows
                           .cache_type = options.cache_type};
     if (placement.embedding) placement.capacity.output_rows = placement.capacity.rows;
     if (options.quantize) quantize_plan(placement.plan, checkpoint, *options.quantize);
+    if (options.quantize && options.copy && rebuild)
+        placement.copy = QuantizedCopy::attach(placement.plan, checkpoint, options, rebuild);
     separate_outliers(placement.plan);
     placement.footprint = placement.backend->footprint(placement.plan, placement.capacity);
 }
@@ -111,6 +115,44 @@ std::unique_ptr<Placement> place_draft(const Placement& model, const Checkpoint&
     draft->options.projector_bytes = draft->options.projector_device_bytes = 0;
     measure(*draft, own, model.capacity.output_rows);
     return draft;
+}
+
+// `whole` is the model with any MTP head. One from another file displaces the model's own.
+Checkpoint with_tensors(Checkpoint whole, const Checkpoint& model,
+                        const std::map<std::string, Tensor, std::less<>>& tensors) {
+    const bool has_other_head = whole.files.size() > model.files.size();
+    const int layers = has_other_head ? layer_count(model) : 0;
+    for (const auto& [name, tensor] : tensors) {
+        const bool is_of_head = name.starts_with("blk.") && std::strtol(&name[4], nullptr, 10) >= layers;
+        if (!has_other_head || !is_of_head) whole.tensors.at(name) = tensor;
+    }
+    return whole;
+}
+
+uint64_t bytes_for_lookup(const Placement& placement) {
+    return std::min(placement.footprint.weights / weights_for_lookup_byte, max_lookup_bytes);
+}
+
+void divide_alone(Placement& placement) {
+    const Overhead overhead{placement.vocabulary_size(), placement.options.shared};
+    divide_budget(placement, overhead);
+    if (!placement.fits() && std::exchange(placement.lookup_bytes, 0) > 0) divide_budget(placement, overhead);
+}
+
+Placement measured_with(const Placement& from, const Checkpoint& checkpoint, std::string_view mix) {
+    Placement placement{.plan = from.plan,
+                        .backend = from.backend,
+                        .budget = from.budget,
+                        .options = from.options,
+                        .max_draft = from.max_draft,
+                        .decoder_start = from.decoder_start,
+                        .embedding = from.embedding};
+    if (!mix.empty()) placement.options.quantize = Quantization{std::string(mix)};
+    measure(placement, checkpoint, from.capacity.output_rows);
+    if (from.draft)
+        placement.draft =
+            std::make_unique<Placement>(measured_with(*from.draft, *from.options.draft_model, mix));
+    return placement;
 }
 
 Placement place_on(const Checkpoint& checkpoint, const ModelOptions& options, const Drafting& drafting,
@@ -146,20 +188,15 @@ Placement place_on(const Checkpoint& checkpoint, const ModelOptions& options, co
     const int sequences = std::min(options.output_rows, options.rows);
     measure(placement, checkpoint,
             std::min(sequences * (1 + placement.max_draft),
-                     std::max(ample_output_rows, sequences + placement.max_draft)));
+                     std::max(ample_output_rows, sequences + placement.max_draft)),
+            [&](const auto& tensors) { return build_plan(with_tensors(whole, checkpoint, tensors), build); });
     if (placement.identity) placement.identity->add_device(placement.backend->facts(), placement.footprint);
-    if (drafting.kind != Speculation::off) {
-        placement.lookup_bytes =
-            std::min(placement.footprint.weights / weights_for_lookup_byte, max_lookup_bytes);
-    }
+    if (drafting.kind != Speculation::off) placement.lookup_bytes = bytes_for_lookup(placement);
     if (drafting.kind == Speculation::draft_model) placement.draft = place_draft(placement, checkpoint);
     if (const std::shared_ptr<Cluster> cluster = options.cluster.lock()) {
         cluster->share_out(placement, checkpoint, whole, build);
     } else {
-        const Overhead overhead{placement.vocabulary_size(), options.shared};
-        divide_budget(placement, overhead);
-        if (!placement.fits() && std::exchange(placement.lookup_bytes, 0) > 0)
-            divide_budget(placement, overhead);
+        divide_alone(placement);
     }
     return placement;
 }
@@ -257,6 +294,15 @@ Placement place(const Checkpoint& checkpoint, const ModelOptions& options) {
     }
 }
 
+Placement estimate_with(const Placement& placement, const Checkpoint& checkpoint, std::string_view mix,
+                        uint64_t budget) {
+    Placement estimate = measured_with(placement, checkpoint, mix);
+    estimate.budget = budget;
+    if (placement.options.speculation != Speculation::off) estimate.lookup_bytes = bytes_for_lookup(estimate);
+    divide_alone(estimate);
+    return estimate;
+}
+
 bool is_worth_drafting(const Placement& placement) {
     return placement.cached_share >= min_cached_share_for_drafts;
 }
@@ -299,7 +345,7 @@ void require_fit(const Placement& placement) {
         others +=
             fmt::format(", and {} for images or audio, which --no-mmproj would spare", format_size(bytes));
     const bool from_disk = placement.capacity.expert_cache.has_value();
-    std::string_view remedy = "a smaller model or quantization (--quant q4_0)";
+    std::string_view remedy = "a smaller model or quantization (--quant)";
     if (from_disk) remedy = "a smaller model";
     if (footprint.experts > 0 && placement.options.quantize)
         remedy = "a file from `taruca convert` in place of --quant, so that its experts can stay on disk";

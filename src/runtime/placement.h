@@ -14,6 +14,8 @@
 
 namespace taruca {
 
+class QuantizedCopy;
+
 // Where a model would run and the memory that it would take, worked out from its header alone.
 struct Placement {
     Plan plan;
@@ -29,12 +31,13 @@ struct Placement {
     Speculation speculation = Speculation::off;  // never automatic
     int max_draft = 0;
     HeadFacts head;
-    uint64_t lookup_bytes = 0;         // of the reserve, for what look-up learns
-    std::unique_ptr<Placement> draft;  // shares the budget
-    std::optional<Identity> identity;  // if there is a cache folder
-    uint64_t reserve = 0;              // bytes for the program, the tokenizer and a server's requests
-    uint64_t request_bytes = 0;        // of those, the requests'
-    double cached_share = 1;           // of the experts, in memory; among ranks, the least
+    uint64_t lookup_bytes = 0;            // of the reserve, for what look-up learns
+    std::unique_ptr<Placement> draft;     // shares the budget
+    std::optional<Identity> identity;     // if there is a cache folder
+    std::shared_ptr<QuantizedCopy> copy;  // to open before the plan is loaded; may be null
+    uint64_t reserve = 0;                 // bytes for the program, the tokenizer and a server's requests
+    uint64_t request_bytes = 0;           // of those, the requests'
+    double cached_share = 1;              // of the experts, in memory; among ranks, the least
 
     std::optional<Token> decoder_start;      // of a model that encodes its prompt
     std::optional<EmbeddingTask> embedding;  // of a model that does not generate
@@ -50,6 +53,14 @@ struct Placement {
 
 // Throws if the model cannot run on the device. One that does not fit is no error yet.
 Placement place(const Checkpoint& checkpoint, const ModelOptions& options);
+
+// About what place() would give with another mix, or with the same weights if that is empty, and another
+// budget. It opens and logs nothing, and is not for loading.
+Placement estimate_with(const Placement& placement, const Checkpoint& checkpoint, std::string_view mix,
+                        uint64_t budget);
+
+// Whether it has the context that was asked for, or else enough for most uses.
+bool has_ample_context(const Placement& placement);
 
 // False if so many experts stay on disk that drafts would lose time.
 bool is_worth_drafting(const Placement& placement);

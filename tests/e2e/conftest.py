@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import uuid
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,23 @@ from vulkan_drivers import small_card, validated  # noqa: F401
 ROOT = Path(__file__).resolve().parents[2]
 os.environ["OLLAMA_MODELS"] = os.devnull  # the tests must not see the user's own models
 os.environ["TARUCA_NO_HISTORY"] = "1"  # nor touch their history
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quantized_copies(tmp_path_factory):
+    """Not the user's own folder. Fixtures that outlast a test share this one."""
+    folder = tmp_path_factory.mktemp("quantized")
+    os.environ["TARUCA_QUANT_DIR"] = str(folder / "shared")
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def copy_store(quantized_copies, monkeypatch):
+    """The test's own folder of quantized copies, which does not exist yet."""
+    folder = quantized_copies / uuid.uuid4().hex
+    monkeypatch.setenv("TARUCA_QUANT_DIR", str(folder))
+    return folder
 
 
 @pytest.fixture(scope="session")

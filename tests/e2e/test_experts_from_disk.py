@@ -15,7 +15,7 @@ from serving import COMPLETIONS, Server, read_events
 MIB = 1 << 20
 # 144 MiB of experts, and little else.
 CONFIG = QWEN3_MOE | {"num_experts": 48, "moe_intermediate_size": 1024, "num_hidden_layers": 4}
-BUDGET = ["--memory", "150M"]
+BUDGET = ["--memory", "150M", "--quant", "none"]
 
 
 @pytest.fixture(scope="module")

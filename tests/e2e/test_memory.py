@@ -54,7 +54,9 @@ def test_a_model_that_is_held_whole_leaves_room_for_the_program(taruca, program,
 
 
 def test_transposed_experts_from_disk(program, transposed):
-    with Server(program, transposed, "--device", "cpu", "-c", 256, "--memory", "220M") as server:
+    with Server(
+        program, transposed, "--device", "cpu", "-c", 256, "--memory", "220M", "--quant", "none"
+    ) as server:
         assert "stay on disk" in server.log
         server.call(COMPLETIONS, PROMPT)
         assert server.peak_bytes() <= (220 - 32) * MIB  # which is without the requests' share

@@ -13,6 +13,7 @@
 #include "formats/tokenizer_rules.h"
 #include "llm/open_model.h"
 #include "os/scratch_folder.h"
+#include "runtime/fitting.h"
 #include "tools/speed_limit.h"
 
 namespace taruca {
@@ -27,13 +28,15 @@ struct Verdict {
     std::optional<Placement> placement;
     std::optional<std::string> problem;
     std::optional<SpeedLimit> speed;
+    std::string_view mix;  // that `run` would choose, if any
 };
 
-Verdict judge(const Checkpoint& checkpoint, const ModelOptions& options, bool wants_speed) {
+Verdict judge(const Checkpoint& checkpoint, const LlmOptions& options, bool wants_speed) {
     Verdict verdict;
     try {
-        verdict.placement = place(checkpoint, options);
-        require_fit(*verdict.placement);
+        verdict.placement = place(checkpoint, options.model);
+        if (options.may_quantize) verdict.mix = choose_mix(*verdict.placement, checkpoint);
+        require_fit_or_advise(*verdict.placement, checkpoint);
         if (wants_speed) verdict.speed = estimate_speed(*verdict.placement);
         if (checkpoint.settings.contains(tokenizer_error_key)) {
             verdict.problem = std::string(checkpoint.settings.text(tokenizer_error_key));
@@ -82,6 +85,7 @@ void print_json(const Checkpoint& checkpoint, const Verdict& verdict) {
                    {"tensors", Json::array()},
                    {"placement", verdict.placement ? to_json(*verdict.placement) : Json()},
                    {"problem", verdict.problem ? Json(*verdict.problem) : Json()}};
+    if (!verdict.mix.empty()) report["chosen_quant"] = verdict.mix;
     if (verdict.speed) {
         report["speed_limit"] = {
             {"prompt_tokens_per_second", verdict.speed->prompt},
@@ -172,6 +176,7 @@ void inspect_command(CommandLine& line) {
     line.add("--json", as_json, "Print one JSON object");
     line.add("--speed", speed, "Give the speed in the JSON too; measuring the device takes a second");
     LlmOptions options;
+    options.may_quantize = true;
     add_options(line, options, {OptionGroup::device, OptionGroup::loading, OptionGroup::projector});
     parse_with_foreign_flags(line);
     const auto ranks = join_ranks(line, options);
@@ -181,7 +186,7 @@ void inspect_command(CommandLine& line) {
     Checkpoint checkpoint = open_outline(name, scratch.path());
     options.settings.apply(checkpoint.settings);
     open_media(name, checkpoint, options);
-    const Verdict verdict = judge(checkpoint, options.model, speed || !as_json);
+    const Verdict verdict = judge(checkpoint, options, speed || !as_json);
     if (as_json) return print_json(checkpoint, verdict);
     print_settings(checkpoint.settings);
     print_tensors(checkpoint);
@@ -190,7 +195,10 @@ void inspect_command(CommandLine& line) {
     if (verdict.speed && verdict.placement->capacity.expert_cache)
         fmt::print("  {:<12}{}\n", "disk",
                    "not counted: each expert that the cache lacks must be read first");
-    if (verdict.problem) fmt::print("\nCannot run: {}\n", printable(*verdict.problem));
+    if (verdict.problem)
+        fmt::print("\nCannot run{}: {}\n", verdict.mix.empty() ? "" : " as stored",
+                   printable(*verdict.problem));
+    if (!verdict.mix.empty()) fmt::print("\n'taruca run' would quantize it to {}\n", verdict.mix);
 }
 
 }  // namespace taruca
