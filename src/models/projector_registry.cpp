@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "formats/hf/mlx_folder.h"
 #include "formats/hf/quantized_folder.h"
 #include "models/blocks/vision_mapping.h"
@@ -144,6 +145,17 @@ JsonField processor_settings(const std::filesystem::path& folder, const char* pl
     return nested ? nested : JsonField(folder / own_file);
 }
 
+// Pictures need none of these settings.
+void map_video_or_forgo_it(const Mapping& tower, const std::filesystem::path& folder) {
+    try {
+        map_video_processor(tower,
+                            processor_settings(folder, "video_processor", "video_preprocessor_config.json"));
+    } catch (const Error& error) {
+        log_warning("the model will read no video: {}", error.what());
+        tower.set(no_video_key, true);
+    }
+}
+
 // Adds a tower to the result. With several, each has its own key for its type.
 void map_tower(const Projector& projector, const std::filesystem::path& path, const HuggingFaceFolder& folder,
                bool is_alone, Checkpoint& mapped) {
@@ -158,9 +170,7 @@ void map_tower(const Projector& projector, const std::filesystem::path& path, co
     const Mapping tower(conversion);
     if (tower.config().contains("hidden_size")) tower.set("projection_dim", tower.size("hidden_size"));
     projector.map(tower, processor_settings(path, spelling.processor));
-    if (projector.modality == Modality::image)
-        map_video_processor(tower,
-                            processor_settings(path, "video_processor", "video_preprocessor_config.json"));
+    if (projector.modality == Modality::image) map_video_or_forgo_it(tower, path);
     // llama.cpp takes a tower with neither flag to have the quick GELU.
     if (const std::string_view name = settings.text(tower_activation_key, "quick_gelu"); name != "quick_gelu")
         settings.set(name == "silu" ? "clip.use_silu" : "clip.use_gelu", true);

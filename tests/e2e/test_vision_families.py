@@ -76,6 +76,19 @@ def test_a_folders_settings_for_video_count_and_are_converted(taruca, logits, tm
     assert relative_error(found, FAMILIES[name].variant.expected_logits("-own-video")) < TOLERANCE
 
 
+@pytest.mark.parametrize("text", ["{", "[]", '{"fps": 0}', '{"max_frames": "8"}', '{"max_pixels": -1}'])
+def test_bad_settings_for_video_leave_pictures_alone(taruca, logits, tmp_path, text):
+    folder, flags = FAMILIES["qwen3vl"].write(tmp_path / "model"), picture_flags(tmp_path)
+    expected = logits(folder, *flags)
+    (folder / "video_preprocessor_config.json").write_text(text)
+    ask = ["logits", folder, "-p", QUESTION, "--kv", "f32", "-t", 1, "-o", tmp_path / "out.npy"]
+    log = taruca(*ask, *flags).stderr
+    assert "will read no video" in log and "video_preprocessor_config.json" in log
+    assert np.array_equal(np.load(tmp_path / "out.npy"), expected)
+    refusal = taruca(*ask, "--video", write_video(tmp_path / "a.mkv", video_frames()), status=1).stderr
+    assert "video" in refusal.partition("error:")[2]
+
+
 @pytest.mark.parametrize("name", LISTENERS)
 def test_two_recordings_give_transformers_logits(logits, tmp_path, name):
     files = [write_chirps(tmp_path / f"{seconds}.wav", seconds) for seconds in RECORDING_SECONDS]

@@ -24,7 +24,8 @@ RowBounds row_bounds(const Scope& tower, const ImageRows& chosen, int step, RowB
 }
 
 double video_rate(const Scope& tower, double usual) {
-    return tower.number(fmt::format("{}fps", video_key_prefix), {.min = 1e-3, .max = 1e3, .fallback = usual});
+    return tower.number(fmt::format("{}fps", video_key_prefix),
+                        {.min = min_video_rate, .max = max_video_rate, .fallback = usual});
 }
 
 int video_count(const Scope& tower, std::string_view name, int usual, int most) {
@@ -33,7 +34,7 @@ int video_count(const Scope& tower, std::string_view name, int usual, int most) 
 
 RowBounds video_rows(const Scope& tower, double pixels, RowBounds usual) {
     const auto stated = [&](std::string_view name, double rows) {
-        const Allowed<double> allowed{.min = 1, .max = 1e12, .fallback = rows * pixels};
+        const Allowed<double> allowed{.min = 1, .max = max_stated_pixels, .fallback = rows * pixels};
         return tower.number(fmt::format("{}{}", video_key_prefix, name), allowed) / pixels;
     };
     return {stated("min_pixels", usual.min), stated("max_pixels", usual.max)};

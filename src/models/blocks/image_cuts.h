@@ -60,6 +60,10 @@ constexpr double max_video_rows = 12288;  // for the families that scale frames 
 // What a folder says of video, under its video processor's names. Each function takes the family's usual
 // value.
 constexpr std::string_view video_key_prefix = "taruca.video.";
+constexpr std::string_view no_video_key = "taruca.video.unusable";  // since those settings were faulty
+constexpr double min_video_rate = 1e-3;
+constexpr double max_video_rate = 1e3;
+constexpr int64_t max_stated_pixels = 1'000'000'000'000;
 double video_rate(const Scope& tower, double usual);  // frames a second
 int video_count(const Scope& tower, std::string_view name, int usual, int most = max_video_frames);
 

@@ -40,6 +40,7 @@ public:
           global_period_(options.global_period),
           merge_(options.merge),
           merging_(options.merging) {
+        if (tower.flag(no_video_key, false)) preprocessor_.sample = nullptr;
         const double epsilon = tower.number("attention.layer_norm_epsilon", {.min = 0, .max = 1});
         tower.assume({{"attention.layer_norm_rms_epsilon", epsilon}});
         const Residual x{given_rows(tower, tower_width_, frames_ * patcher_.width())};

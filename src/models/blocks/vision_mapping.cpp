@@ -85,14 +85,20 @@ void map_pixel_bounds(const Mapping& tower, const JsonField& processor, int fram
 void map_video_processor(const Mapping& tower, const JsonField& processor) {
     const auto key = [](std::string_view name) { return fmt::format("{}{}", video_key_prefix, name); };
     const auto copy = [&](std::string_view name, const JsonField& field) {
-        if (field) tower.set(key(name), field.integer());
+        if (!field) return;
+        const int64_t max = name.ends_with("_pixels") ? max_stated_pixels : max_size;
+        if (field.integer() < 1 || field.integer() > max) field.wrong(fmt::format("from 1 to {}", max));
+        tower.set(key(name), field.integer());
     };
     for (const char* name : {"num_frames", "min_frames", "max_frames", "max_soft_tokens", "max_patches"})
         copy(name, processor[name]);
     const JsonField sampling = processor["video_sampling"];  // SmolVLM2's, as it was published
     copy("num_frames", sampling["max_frames"]);
-    if (const JsonField rate = sampling["fps"] ? sampling["fps"] : processor["fps"])
+    if (const JsonField rate = sampling["fps"] ? sampling["fps"] : processor["fps"]) {
+        const bool in_range = rate.number() >= min_video_rate && rate.number() <= max_video_rate;
+        if (!in_range) rate.wrong(fmt::format("from {} to {}", min_video_rate, max_video_rate));
         tower.set(key("fps"), rate.number());
+    }
     if (const JsonField size = processor["size"]; size.is_object()) {
         copy("min_pixels", size["shortest_edge"]);
         copy("max_pixels", size["longest_edge"]);
