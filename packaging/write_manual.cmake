@@ -39,6 +39,9 @@ With 1, a chat keeps nothing that you type on disk.
 .B XDG_DATA_HOME
 Holds taruca/history and taruca/chats. By default ~/.local/share.
 .TP
+.B TARUCA_QUANT_DIR
+Holds the weights that were quantized while loading. By default ~/.cache/taruca/quantized.
+.TP
 .B OLLAMA_MODELS
 Ollama's store, whose models Taruca runs in place.
 .TP

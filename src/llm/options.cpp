@@ -86,7 +86,7 @@ constexpr Option loading_options[] = {
     {"--quant", one, "Quantize the weights while loading, to a mix such as q4_k_m; none never does",
      [](Target to, Value value) {
          to.may_quantize = false;
-         if (lower_case(value.text) == "none") return;
+         if (lower_case(value.text) == "none") return to.model.quantize.reset();
          try {
              to.model.quantize.emplace().mix = find_mix(value.text).name;
          } catch (const Error& error) {

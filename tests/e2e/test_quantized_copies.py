@@ -143,6 +143,22 @@ def test_a_damaged_copy_is_made_again(start, copy_store, model, damage):
     assert logits == expected and "is damaged" in log and copy.read_bytes() == whole
 
 
+def test_a_sound_copy_of_other_weights_is_made_again(start, copy_store, model, tmp_path):
+    """As when a newer build of the same version has mended how a folder is read."""
+    expected = start(model)[0]
+    (copy,) = copies(copy_store)
+    variant = Variant(LLAMA, llama_shapes)
+    weights = variant.weights()
+    name = "model.layers.1.self_attn.k_proj.weight"
+    variant.weights = lambda: weights | {name: weights[name][::-1].copy()}
+    assert start(write_random_model(tmp_path / "other", variant))[0] != expected
+    (other,) = set(copies(copy_store)) - {copy}
+    copy.unlink()
+    shutil.copy(other, copy.parent)
+    logits, log = start(model)
+    assert logits == expected and "does not match the model's blk.1.attn_k" in log and copy.exists()
+
+
 def test_a_disk_that_takes_nothing_only_draws_a_warning(program, start, copy_store, model, tmp_path):
     def fill_disk():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -202,6 +218,12 @@ def test_copies_are_private_bounded_listed_and_removed(taruca, start, copy_store
         start(model, *room, mix=mix)
     assert listed() == {"q4_0", "q4_1"}
     assert "--quant-cache allows" in start(model, "--quant-cache", "1K", mix="q8_0")[1]
+    remains = copy_store / f"{'0' * 32}.copy"
+    shutil.copytree(next(copy_store.glob("*.copy")), remains / "left-by-a-kill")
+    shutil.copy(remains / "left-by-a-kill/note", remains)
+    os.utime(remains / "note", (time.time(), time.time() - 9 * 86400))
+    start(model, *room)
+    assert not remains.exists() and listed() == {"q4_0", "q4_1"}
     age(31)
     start(model, mix="q5_0")
     assert listed() == {"q5_0"}

@@ -28,6 +28,7 @@ def our_logits(folder, tokens, *flags):
             TARUCA,
             "logits",
             folder,
+            "--quant-cache=0",
             "--tokens",
             "-",
             "-o",

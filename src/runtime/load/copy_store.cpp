@@ -84,8 +84,10 @@ std::vector<StoredCopy> list_copies() {
     for (const fs::path& folder : store_entries(".copy")) {
         std::error_code error;
         StoredCopy copy{folder, read_copy_note(folder), 0, fs::last_write_time(folder / "note", error)};
-        for (fs::directory_iterator file(folder, error), end; !error && file != end; file.increment(error)) {
-            copy.has_model |= file->path().extension() == ".gguf";
+        // A killed process may have left part of a model, in a folder within.
+        for (fs::recursive_directory_iterator file(folder, error), end; !error && file != end;
+             file.increment(error)) {
+            copy.has_model |= file.depth() == 0 && file->path().extension() == ".gguf";
             std::error_code gone;
             if (const uint64_t bytes = file->file_size(gone); !gone) copy.bytes += bytes;
         }

@@ -16,7 +16,6 @@
 #include "os/system.h"
 #include "os/thread_pool.h"
 #include "runtime/digest.h"
-#include "runtime/load/quantizer.h"
 #include "runtime/load/quantizer_version.h"
 
 namespace taruca {
@@ -36,6 +35,18 @@ std::string checksum_of(const fs::path& path, int threads) {
         digests[index] = Hasher().add_bytes(buffers[thread]).finish();
     });
     return short_hexadecimal(Hasher().add_all(digests).finish());
+}
+
+// Two builds of one version may map a folder's tensors otherwise, and a file may change while it is opened.
+// One row shows most such changes. It is not the first of a head, which a reordering would leave in place.
+bool seem_alike(const Tensor& kept, const Tensor& fresh) {
+    if (kept.type != fresh.type || kept.shape != fresh.shape) return false;
+    const auto sample_of = [](const Tensor& tensor) {
+        std::vector<std::byte> bytes(tensor.row_bytes());
+        tensor.read(tensor.row_count() / 8 * 5 + (tensor.row_count() > 1 ? 1 : 0), bytes);
+        return bytes;
+    };
+    return sample_of(kept) == sample_of(fresh);
 }
 
 void remove_models_in(const fs::path& folder) {
@@ -60,6 +71,7 @@ std::shared_ptr<QuantizedCopy> QuantizedCopy::attach(Plan& plan, const Checkpoin
         Tensor& tensor = tensors[name] = model.tensors.at(name);
         tensor.type = type;
         tensor.read = [copy, key = name](int64_t first_row, std::span<std::byte> bytes) {
+            if (copy->stored_.empty()) fail("the architecture reads {} before it is loaded", key);
             copy->stored_.at(key).read(first_row, bytes);
         };
     }
@@ -104,7 +116,8 @@ QuantizedCopy::QuantizedCopy(const Checkpoint& model, const ModelOptions& option
 
 bool QuantizedCopy::open() {
     try {
-        if (!find()) write();
+        const Quantizer quantizer(model_, quantization_);
+        if (!find(quantizer)) write(quantizer);
     } catch (const std::exception& error) {
         log_warning("the quantized weights are not kept, so each start makes them again: {}", error.what());
     }
@@ -112,12 +125,12 @@ bool QuantizedCopy::open() {
     return !stored_.empty();
 }
 
-bool QuantizedCopy::find() {
+bool QuantizedCopy::find(const Quantizer& quantizer) {
     for (const std::string& name : gguf_names_if_listed(folder_)) {
         const fs::path file = folder_ / name;
         try {
             if (checksum_of(file, threads_) != file.stem().string()) fail("{} is damaged", file.string());
-            adopt(file);
+            adopt(file, quantizer);
         } catch (const Error& error) {
             log_warning("quantizing again: {}", error.what());
             std::error_code ignored;
@@ -138,8 +151,7 @@ bool QuantizedCopy::find() {
     return false;
 }
 
-void QuantizedCopy::write() {
-    const Quantizer quantizer(model_, quantization_);
+void QuantizedCopy::write(const Quantizer& quantizer) {
     Checkpoint converted = model_;
     for (const auto& [name, type] : types_)
         converted.tensors.at(name) = quantizer.convert(model_.tensors.at(name), type);
@@ -155,7 +167,7 @@ void QuantizedCopy::write() {
         log_info("waiting for another process, which is quantizing the same model");
         lock.lock(true);
     }
-    if (find()) return;
+    if (find(quantizer)) return;
     remove_models_in(folder_);  // which a killed process may have left
     write_copy_note(folder_, note_);
     remove_stale_copies();
@@ -181,18 +193,18 @@ void QuantizedCopy::write() {
     fs::permissions(unnamed, fs::perms::owner_read | fs::perms::owner_write, without_modes);
     const fs::path file = folder_ / (checksum_of(unnamed, threads_) + ".gguf");
     fs::rename(unnamed, file);
-    adopt(file);
+    adopt(file, quantizer);
     log_info("kept {} of {} weights in {}, for later starts; --quant-cache 0 keeps none", format_size(bytes),
              quantization_.mix, folder_.string());
 }
 
-void QuantizedCopy::adopt(const fs::path& file) {
+void QuantizedCopy::adopt(const fs::path& file, const Quantizer& quantizer) {
     Checkpoint found = read_gguf(file);
     for (const auto& [name, type] : types_) {
         const auto tensor = found.tensors.find(name);
-        if (tensor == found.tensors.end() || tensor->second.type != type ||
-            tensor->second.shape != model_.tensors.at(name).shape)
-            fail("{} holds another model", file.string());
+        if (tensor == found.tensors.end() ||
+            !seem_alike(tensor->second, quantizer.convert(model_.tensors.at(name), type)))
+            fail("{} does not match the model's {}", file.string(), name);
     }
     stored_ = std::move(found.tensors);
 }

@@ -5,7 +5,7 @@
 
 #include "plan/plan.h"
 #include "runtime/load/copy_store.h"
-#include "runtime/load/mixes.h"
+#include "runtime/load/quantizer.h"
 
 namespace taruca {
 
@@ -27,9 +27,9 @@ public:
     bool open();
 
 private:
-    bool find();
-    void write();
-    void adopt(const std::filesystem::path& file);
+    bool find(const Quantizer& quantizer);
+    void write(const Quantizer& quantizer);
+    void adopt(const std::filesystem::path& file, const Quantizer& quantizer);
 
     Checkpoint model_;  // until it is open
     Quantization quantization_;
