@@ -1,6 +1,7 @@
 #include "cli/calibrating.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -13,19 +14,21 @@
 namespace taruca {
 namespace {
 
+using Placer = std::function<Placement(const Checkpoint&, const ModelOptions&)>;
+
 constexpr int own_text_tokens = 16384;
 
 // In 8 bits, which is twice as fast as 16 and as good a guide, or else in whatever fits. Only weights that
 // are as stored can stay on disk.
-Placement place_smaller(const Checkpoint& checkpoint, ModelOptions options) {
-    if (options.quantize) return place(checkpoint, options);
+Placement place_smaller(const Checkpoint& checkpoint, ModelOptions options, const Placer& place_it = place) {
+    if (options.quantize) return place_it(checkpoint, options);
     for (const char* mix : {"q8_0", "q4_0", "q3_k_s"}) {
         options.quantize = {mix};
-        if (Placement placement = place(checkpoint, options); placement.fits()) return placement;
+        if (Placement placement = place_it(checkpoint, options); placement.fits()) return placement;
     }
-    Placement smallest = place(checkpoint, options);
+    Placement smallest = place_it(checkpoint, options);
     options.quantize.reset();
-    Placement stored = place(checkpoint, options);
+    Placement stored = place_it(checkpoint, options);
     return std::move(stored.fits() ? stored : smallest);
 }
 
@@ -44,13 +47,39 @@ Placement place_for_writing(const Checkpoint& checkpoint, ModelOptions options) 
 
 // With its MTP head, if it has one. A head of another kind is no part of the model.
 Placement place_for_reading(const Checkpoint& checkpoint, ModelOptions options, bool full) {
-    const auto place_it =
-        full ? place_smaller : [](const Checkpoint& model, ModelOptions own) { return place(model, own); };
+    const auto place_it = [&] {
+        return full ? place_smaller(checkpoint, options) : place(checkpoint, options);
+    };
     options.speculation = Speculation::automatic;
-    Placement placement = place_it(checkpoint, options);
+    Placement placement = place_it();
     if (placement.speculation == Speculation::mtp) return placement;
     options.speculation = Speculation::off;
-    return place_it(checkpoint, options);
+    return place_it();
+}
+
+struct Weighing {
+    Placement placement;
+    std::vector<std::string> names;  // of the matrices that have noise, by AdapterId
+};
+
+// The noise takes memory too, so it has a say in the precision.
+Weighing place_for_weighing(const Checkpoint& checkpoint, const ModelOptions& options) {
+    std::vector<std::string> names;
+    const auto with_noise = [&](const Checkpoint& model, const ModelOptions& own) {
+        Placement placement = place(model, own);
+        names = add_noise_adapters(placement, model);
+        return placement;
+    };
+    Placement placement = place_smaller(checkpoint, for_sensitivities(options), with_noise);
+    require_fit(placement);
+    return {std::move(placement), std::move(names)};
+}
+
+void warn_if_coarse(const Placement& placement, std::string_view stage) {
+    const std::optional<Quantization>& quantize = placement.options.quantize;
+    if (!quantize || quantize->mix == "q8_0") return;
+    log_warning("{} in {}, since q8_0 does not fit; with more memory, the calibration would be better", stage,
+                quantize->mix);
 }
 
 // Runs work(progress) under a bar, and says how long it took.
@@ -81,9 +110,12 @@ void warn_of_unseen_experts(const Calibration& calibration) {
 Calibration run_calibration(const Checkpoint& checkpoint, ModelOptions options, TextWindows& text,
                             bool full) {
     if (options.device == Device::automatic) options.device = Device::cpu;  // only it shows its inputs
-    if (full && options.device != Device::cpu)
-        fail_usage("a full calibration runs on the CPU; drop --device");
+    if ((full || !text.path()) && options.device != Device::cpu)
+        fail_usage("a calibration runs on the CPU; drop --device");
+    if (!options.cluster.expired())
+        fail("a calibration cannot run on several ranks; start it without mpirun");
     const uint64_t budget = options.memory ? *options.memory : default_budget();
+    options.memory = budget;
     const Tokenizer tokenizer(checkpoint.settings);
 
     ModelOptions reading = options;
@@ -96,6 +128,12 @@ Calibration run_calibration(const Checkpoint& checkpoint, ModelOptions options, 
     if (reader.plan.encoder_pass()) fail("a model with an encoder cannot be calibrated on a plain text");
     if (reader.embedding && (full || !text.path()))
         fail("a model for embeddings can only be calibrated by 'taruca imatrix -f TEXT', without --full");
+    std::optional<Weighing> weighing;  // placed now, so that a refusal does not wait for the text
+    if (full) weighing = place_for_weighing(checkpoint, options);
+    if (weighing && !options.quantize) {
+        warn_if_coarse(weighing->placement, "weighing the matrices");
+        warn_if_coarse(reader, "reading the text");
+    }
 
     if (!text.path()) {
         Model model(place_for_writing(checkpoint, options));
@@ -108,11 +146,9 @@ Calibration run_calibration(const Checkpoint& checkpoint, ModelOptions options, 
     const Windows windows = text.read(tokenizer, reader);
 
     Sensitivities sensitivities;
-    if (full) {
-        Placement placement = place_smaller(checkpoint, for_sensitivities(reading));
-        placement.budget = budget;
-        const std::vector<std::string> names = add_noise_adapters(placement, checkpoint);
-        Model model(std::move(placement));
+    if (weighing) {
+        const std::vector<std::string>& names = weighing->names;
+        Model model(std::move(weighing->placement));
         sensitivities = in_steps("weighing the matrices", std::ssize(names), [&](const auto& progress) {
             return measure_sensitivities(model, checkpoint, names, windows, progress);
         });

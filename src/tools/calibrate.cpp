@@ -73,7 +73,9 @@ Calibration calibrate(Model& model, const Checkpoint& checkpoint, const Windows&
     const auto entries = find_entries(model.plan(), checkpoint, calibration);
     std::optional<MomentCollector> moments;
     // The executor's threads are idle while it shows an input.
-    if (moment_bytes) moments.emplace(model.plan(), entries, *moment_bytes, *model.executor().threads());
+    if (moment_bytes)
+        moments.emplace(model.plan(), entries, model.capacity().rows, *moment_bytes,
+                        *model.executor().threads());
     const auto add = [&](MatrixId matrix, int place, std::span<const float> input) {
         if (moments) moments->add(matrix, place, input);
         InputSquares* const entry = entries[matrix];

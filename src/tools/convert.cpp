@@ -89,11 +89,11 @@ TensorType plain_type(const Checkpoint& checkpoint, const std::string& name,
 TypesByName types_for_file(const Checkpoint& stored, const Checkpoint& plain, const Quantizer& quantizer,
                            const ConvertOptions& options) {
     Quantization quantization = options.quantization;
-    const TypesByName fixed = overridden_types(stored, quantization);
+    TypesByName fixed = overridden_types(stored, quantization);
     if (options.size) return types_within(*options.size, plain, quantizer, fixed, options.threads);
     if (quantization.mix.empty()) return fixed;
     if (options.calibration) quantization.calibration.emplace();  // which some mixes' rules ask about
-    const TypesByName types = choose_types(stored, quantization);
+    TypesByName types = choose_types(stored, quantization);
     // People ask for a type with short blocks because their hardware is fast at it.
     const bool names_a_size =
         !quantization.pure && type_info(find_mix(quantization.mix).usual).block_values > 32;

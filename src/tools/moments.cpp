@@ -23,8 +23,10 @@ constexpr Spans span_choices[] = {{2048, 512}, {1024, 256}, {1024, 0}, {512, 0},
 }  // namespace
 
 MomentCollector::MomentCollector(const Plan& plan, const Table<MatrixId, InputSquares*>& counted,
-                                 uint64_t bytes, ThreadPool& pool)
+                                 int step_rows, uint64_t bytes, ThreadPool& pool)
     : pool_(pool) {
+    uint64_t square_bytes = 0;
+    uint64_t step_values = 0;
     leads_.resize(plan.matrices.size());
     std::vector<bool> seen(plan.matrices.size());
     for (const Operation& operation : plan.operations) {
@@ -45,35 +47,50 @@ MomentCollector::MomentCollector(const Plan& plan, const Table<MatrixId, InputSq
                                                 .squares = std::vector<double>(count * matrix.row_length())});
             }
             group->names.push_back(matrix.name);
+            // At most the caller's sums, the group's, and the result.
+            square_bytes += group->squares.size() * (2 * sizeof(double) + sizeof(float));
+            const int64_t uses = group->pooled ? 1 : is_down ? plan.width(experts->choices) : group->count;
+            step_values = std::max<uint64_t>(step_values, step_rows * uses * group->width);
         }
     }
-    make_correlations(bytes);
+    rows_.reserve(step_values);
+    // Correlations::add() makes a second copy of a step's rows.
+    make_correlations(square_bytes + 2 * sizeof(float) * step_values, bytes);
 }
 
-void MomentCollector::make_correlations(uint64_t bytes) {
+void MomentCollector::make_correlations(uint64_t taken, uint64_t bytes) {
     const auto for_each_group = [&](const Spans& spans, const auto& use) {
         for (Group& group : groups_) {
             const int span = group.pooled ? spans.usual : spans.for_each_of_a_stack;
             if (span > 0 && group.width % 32 == 0) use(group, span, group.pooled ? 1 : group.count);
         }
     };
-    const auto bytes_for = [&](const Spans& spans) {
-        uint64_t sums = 0;
-        uint64_t largest = 0;
+    const auto bytes_to_factor = [&](const Spans& spans) {
+        uint64_t largest = 1;
         for_each_group(spans, [&](const Group& group, int span, int count) {
-            const uint64_t own = Correlations::bytes(group.width, span, count);
-            sums += own;
-            largest = std::max(largest, own / 2 + Correlations::feedback_scratch_bytes(
-                                                      std::min<int64_t>(span, group.width)));
+            const auto side = static_cast<int>(std::min<int64_t>(span, group.width));
+            largest = std::max(largest, Correlations::bytes(group.width, span, count) / 2 +
+                                            Correlations::feedback_scratch_bytes(side));
         });
-        return sums + pool_.size() * largest;
+        return largest;
+    };
+    const auto bytes_for = [&](const Spans& spans) {
+        uint64_t total = taken + bytes_to_factor(spans);
+        for_each_group(spans, [&](const Group& group, int span, int count) {
+            total += Correlations::bytes(group.width, span, count);
+        });
+        return total;
     };
     const Spans* spans = span_choices;
-    while (bytes_for(*spans) > bytes) ++spans;
+    while (spans->usual > 0 && bytes_for(*spans) > bytes) ++spans;
     if (bytes_for(*spans) < bytes_for(span_choices[0])) {
         log_warning("with {} more memory, the calibration would be better",
                     format_size(bytes_for(span_choices[0]) - bytes));
     }
+    // More threads get only what is left over, or their number would change the result.
+    const uint64_t spare = bytes - std::min(bytes, bytes_for(*spans));
+    factoring_threads_ =
+        static_cast<int>(std::min<uint64_t>(pool_.size(), 1 + spare / bytes_to_factor(*spans)));
     for_each_group(*spans, [](Group& group, int span, int count) {
         group.correlations.emplace(group.width, span, count);
     });
@@ -124,7 +141,7 @@ MomentsByName MomentCollector::finish() {
     add_waiting();
     std::vector<std::pair<Group*, std::shared_ptr<InputMoments>>> results;
     for (Group& group : groups_) results.emplace_back(&group, std::make_shared<InputMoments>());
-    pool_.for_each(std::ssize(results), [&](int64_t index, int) {
+    ThreadPool(factoring_threads_).for_each(std::ssize(results), [&](int64_t index, int) {
         auto& [group, moments] = results[index];
         moments->squares.assign(group->squares.begin(), group->squares.end());
         if (group->correlations) moments->feedback = group->correlations->feedback(group->names.front());

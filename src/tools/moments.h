@@ -12,9 +12,10 @@ namespace taruca {
 // Gathers the second moments of matrices' inputs, as an executor shows them.
 class MomentCollector {
 public:
-    // For the matrices that are `counted`. It relates fewer columns if `bytes` would not hold the sums.
-    MomentCollector(const Plan& plan, const Table<MatrixId, InputSquares*>& counted, uint64_t bytes,
-                    ThreadPool& pool);
+    // For the matrices that are `counted`, in steps of up to `step_rows`. It relates fewer columns if `bytes`
+    // would not hold the sums.
+    MomentCollector(const Plan& plan, const Table<MatrixId, InputSquares*>& counted, int step_rows,
+                    uint64_t bytes, ThreadPool& pool);
 
     void add(MatrixId matrix, int place, std::span<const float> input);
     MomentsByName finish();
@@ -35,10 +36,11 @@ private:
         int place;
     };
 
-    void make_correlations(uint64_t bytes);
+    void make_correlations(uint64_t taken, uint64_t bytes);
     void add_waiting();
 
     ThreadPool& pool_;
+    int factoring_threads_ = 1;
     std::list<Group> groups_;
     Table<MatrixId, Group*> leads_;  // null but for each group's first matrix
     Group* waiting_ = nullptr;

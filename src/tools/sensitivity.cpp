@@ -125,6 +125,8 @@ std::vector<std::string> add_noise_adapters(Placement& placement, const Checkpoi
             {AdapterId{adapter}, add_factor(1), add_factor(0), std::sqrt(power / static_cast<float>(rank))});
     });
     placement.footprint = placement.backend->footprint(plan, placement.capacity);
+    // For the probabilities without noise.
+    placement.footprint.scratch += sizeof(float) * pieces * scored_tokens * placement.vocabulary_size();
     divide_budget(placement, {placement.vocabulary_size(), false});
     return names;
 }

@@ -143,7 +143,7 @@ def test_every_way_gives_the_same_bits(taruca, wide, full, text, tmp_path, out):
     assert results[0] == results[1]
 
 
-def test_a_size_calibrates_by_itself_as_imatrix_would(taruca, tmp_path, out):
+def test_a_size_calibrates_by_itself_as_imatrix_would(taruca, copy_store, tmp_path, out):
     folder, data = add_tokenizer(write_folder(tmp_path / "model", LLAMA)), tmp_path / "data.gguf"
     taruca("imatrix", folder, "--full", "-o", data)
     assert read(data)["output.weight.counts"].data == 16384
@@ -155,6 +155,7 @@ def test_a_size_calibrates_by_itself_as_imatrix_would(taruca, tmp_path, out):
     own, given, plain = tensors(), tensors("--imatrix", data), tensors("--no-calibrate")
     assert own[0] and not given[0] and not plain[0]
     assert own[1] == given[1] != plain[1]
+    assert not copy_store.exists()
     assert "writing" not in taruca("quantize", folder, out, "--size", "1K", status=1).stderr
     assert "writing" not in taruca("quantize", folder, out / "absent", "--size", "80K", status=1).stderr
 
@@ -170,8 +171,12 @@ def test_a_model_that_cannot_run_is_still_quantized(taruca, tmp_path, out):
 
 def test_a_small_budget_relates_fewer_columns(taruca, text, tmp_path, out):
     folder = add_tokenizer(write_folder(tmp_path / "model", LLAMA | {"hidden_size": 2048}))
-    flags = ["-f", text, "-c", 50, "--full", "-o", out, "-t", 1]
-    assert "more memory" in taruca("imatrix", folder, *flags, "--memory", "80M").stderr
+    flags = ["-f", text, "-c", 50, "--full", "-o", out]
+    files = set()
+    for threads in (1, 4):
+        assert "more memory" in taruca("imatrix", folder, *flags, "--memory", "80M", "-t", threads).stderr
+        files.add(out.read_bytes())
+    assert len(files) == 1
     assert read(out)[f"{KEYS}.in_feedback"].n_elements < 2048 * 1024
     assert "does not fit" in taruca("imatrix", folder, *flags, "--memory", "10M", status=1).stderr
 
