@@ -12,7 +12,7 @@ _taruca() {
         elif [[ $word == -* ]]; then
             "$1" "${COMP_WORDS[1]}" --help 2>/dev/null | awk '/^  -/ { gsub(",", "\n", $1); print $1 }'
         elif ((COMP_CWORD == 2)); then
-            "$1" list 2>/dev/null | awk '{ print $1 }'
+            "$1" list 2>/dev/null | awk '!/ quantized copy$/ { print $1 }'
             compgen -f -- "$word"
         fi
     )

@@ -4,4 +4,4 @@ function __taruca_flags
 end
 complete -c taruca -f -n __fish_use_subcommand -a '(taruca --help | sed -n "s/^  \([a-z]*\)  */\1\t/p")'
 complete -c taruca -n 'string match -q -- "-*" (commandline -ct)' -a '(__taruca_flags)'
-complete -c taruca -n 'test (count (commandline -opc)) = 2' -a '(taruca list 2>/dev/null | string split -f1 " ")'
+complete -c taruca -n 'test (count (commandline -opc)) = 2' -a '(taruca list 2>/dev/null | string match -v "* quantized copy" | string split -f1 " ")'

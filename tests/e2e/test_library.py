@@ -168,6 +168,10 @@ def test_a_tab_completes_commands_flags_files_and_models(prefix, tmp_path, shell
     (snapshot / "m-Q8_0.gguf").touch()
     (snapshot.parents[1] / "refs").mkdir()
     (snapshot.parents[1] / "refs" / "main").write_text(snapshot.name)
+    copy = tmp_path / f".cache/taruca/quantized/{'a' * 32}.copy"  # which is no name to run
+    copy.mkdir(parents=True)
+    (copy / "note").write_text("Owner/Repo@q4_0\0version\0stamp\0source")
+    (copy / "model.gguf").touch()
     environment = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "SHARE": prefix / "share", "HOME": tmp_path}
     ours, theirs = pty.openpty()
     options = {"stdin": theirs, "stdout": theirs, "stderr": theirs, "cwd": tmp_path}
