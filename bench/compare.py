@@ -1,10 +1,9 @@
 #!/usr/bin/env python3
 """Time Taruca beside ik_llama.cpp and llama.cpp, and write a Markdown table and a chart.
 
-A virtual machine's bandwidth can halve and double as its host moves it. So the programs take turns, and a
-ratio is the median of each round's own. ik_llama.cpp runs with and without -rtr, and for long contexts with a
-q8_0 and a bf16 cache too. Its best mode counts, and one that stays far behind for two rounds sits out the
-rest. Run nothing else meanwhile.
+Machines are noisy, so the programs take turns and their medians are compared. ik_llama.cpp runs with
+and without -rtr, and for long contexts with a q8_0 and a bf16 cache too. Its best mode counts, and one that
+stays far behind for two rounds sits out the rest. Run nothing else meanwhile.
 
 The cases are `taruca bench`'s, and p24000+128:
 all the tokens of a prompt and its reply, over all their time.
@@ -148,33 +147,22 @@ def measure(options: argparse.Namespace, cases: list[Case]) -> Samples:
     return samples
 
 
-def best_modes(by_mode: dict[str, list[float]]) -> dict[str, list[float]]:
-    """By program."""
-    best: dict[str, list[float]] = {}
+def best_medians(by_mode: dict[str, list[float]]) -> dict[str, float]:
+    best: dict[str, float] = {}
     for mode, rates in by_mode.items():
         program = mode.split()[0]
-        best[program] = max(best.get(program, rates), rates, key=statistics.median)
+        best[program] = max(best.get(program, 0), statistics.median(rates))
     return best
 
 
-def best_medians(by_mode: dict[str, list[float]]) -> dict[str, float]:
-    return {program: statistics.median(rates) for program, rates in best_modes(by_mode).items()}
-
-
-def table(samples: Samples) -> str:
-    results = {label: best_modes(by_mode) for label, by_mode in samples.items()}
+def table(results: dict[str, dict[str, float]]) -> str:
     rivals = [name for name in PROGRAMS[1:] if any(name in row for row in results.values())]
     lines = [["File", "Case", "Taruca", *(title for name in rivals for title in (name, "Ratio"))]]
     lines.append(["---", "---"] + ["--:"] * (len(lines[0]) - 2))
     for label, row in results.items():
-        line = [*label.rsplit(" ", 1), f"{statistics.median(row['Taruca']):.1f}"]
+        line = [*label.rsplit(" ", 1), f"{row['Taruca']:.1f}"]
         for name in rivals:
-            ratios = [ours / theirs for ours, theirs in zip(row["Taruca"], row.get(name, []), strict=False)]
-            line += (
-                [f"{statistics.median(row[name]):.1f}", f"{statistics.median(ratios):.2f}"]
-                if ratios
-                else ["", ""]
-            )
+            line += [f"{row[name]:.1f}", f"{row['Taruca'] / row[name]:.2f}"] if name in row else ["", ""]
         lines.append(line)
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
@@ -198,7 +186,7 @@ def main() -> None:
     cases = [case for text in options.cases for case in parse_cases(text)]
     samples = measure(options, cases)
     results = {case.label: best_medians(samples[case.label]) for case in cases}
-    print(table({case.label: samples[case.label] for case in cases}), end="")
+    print(table(results), end="")
     if options.chart:
         options.chart.write_text(bar_chart(results, PROGRAMS))
 
