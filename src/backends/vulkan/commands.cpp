@@ -40,6 +40,12 @@ Commands::~Commands() {
     device_.take_back(blocks_);
 }
 
+uint32_t Commands::take_slot() {
+    const uint32_t offset = slots_++ % ArgumentBlock::slots * ArgumentBlock::slot_bytes;
+    if (offset == 0) device_.lend_block(blocks_);
+    return offset;
+}
+
 void Commands::add_barrier(VkPipelineStageFlags stages, VkAccessFlags accesses) {
     const VkMemoryBarrier barrier{VK_STRUCTURE_TYPE_MEMORY_BARRIER, nullptr,
                                   VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT, accesses};
@@ -58,8 +64,7 @@ void Commands::launch_kernel(const gpu::Kernel& kernel, std::span<const std::byt
                              int64_t workgroups, gpu::Order order) {
     assert(arguments.size() <= ArgumentBlock::slot_bytes && workgroups <= INT32_MAX / 2);
     VkPipeline pipeline = device_.pipelines().get(kernel);
-    const uint32_t offset = launches_++ % ArgumentBlock::slots * ArgumentBlock::slot_bytes;
-    if (offset == 0) device_.lend_block(blocks_);
+    const uint32_t offset = take_slot();
     const ArgumentBlock& block = blocks_.back();
     std::ranges::copy(arguments, block.memory.mapped + offset);
 
@@ -101,20 +106,28 @@ void Commands::mark_time() {
 void Commands::submit() {
     assert(!pending_);
     if (!ended_) {
+        const uint32_t offset = take_slot();
+        end_mark_ = reinterpret_cast<uint32_t*>(blocks_.back().memory.mapped + offset);
+        start_command(gpu::Order::after, copying);
+        vkCmdFillBuffer(buffer_, blocks_.back().memory.buffer(), offset, sizeof *end_mark_, 1);
         add_barrier(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
         check(vkEndCommandBuffer(buffer_), recording);
         ended_ = true;
     }
     check(vkResetFences(device_.handle(), 1, &*fence_), recording);
+    *end_mark_ = 0;
     const VkResult result = device_.submit(buffer_, *fence_);
     pending_ = result == VK_SUCCESS || result == VK_ERROR_DEVICE_LOST;  // a lost device may still use them
-    check(result, "give the GPU its work");
+    device_.check_work(result, "give the GPU its work");
     device_.pipelines().save();
 }
 
 void Commands::wait() {
     if (!pending_) return;
-    check(vkWaitForFences(device_.handle(), 1, &*fence_, VK_TRUE, UINT64_MAX), "get the GPU's results");
+    // A lost device's fences may be signalled as if the work had been done.
+    const VkResult result = vkWaitForFences(device_.handle(), 1, &*fence_, VK_TRUE, UINT64_MAX);
+    device_.check_work(result == VK_SUCCESS && *end_mark_ == 0 ? VK_ERROR_DEVICE_LOST : result,
+                       "get the GPU's results");
     pending_ = false;
 }
 

@@ -19,6 +19,7 @@ public:
 private:
     void launch_kernel(const gpu::Kernel& kernel, std::span<const std::byte> arguments, int64_t workgroups,
                        gpu::Order order) override;
+    uint32_t take_slot();  // its offset in the last block
     void add_barrier(VkPipelineStageFlags stages, VkAccessFlags accesses);
     void start_command(gpu::Order order, VkPipelineStageFlags stage);
 
@@ -28,7 +29,8 @@ private:
     VkCommandBuffer buffer_ = nullptr;
     std::list<ArgumentBlock> blocks_;
     std::list<Owned<VkQueryPool, vkDestroyQueryPool>> clocks_;
-    uint32_t launches_ = 0;
+    uint32_t* end_mark_ = nullptr;  // which the last command sets
+    uint32_t slots_ = 0;
     uint32_t marks_ = 0;
     VkPipelineStageFlags last_stage_ = 0;
     bool ended_ = false;

@@ -60,6 +60,11 @@ VkResult VulkanDevice::submit(VkCommandBuffer commands, VkFence fence) {
     return vkQueueSubmit(queue_, 1, &info, fence);
 }
 
+void VulkanDevice::check_work(VkResult result, std::string_view action) {
+    if (result == VK_ERROR_DEVICE_LOST) lost_ = true;
+    check(lost_ ? VK_ERROR_DEVICE_LOST : result, action);
+}
+
 void VulkanDevice::lend_block(std::list<ArgumentBlock>& blocks) {
     const std::scoped_lock lock(mutex_);
     if (spare_blocks_.empty()) spare_blocks_.emplace_back(*this);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <mutex>
 
@@ -38,6 +39,9 @@ public:
 
     VkResult submit(VkCommandBuffer commands, VkFence fence);
 
+    // As check(), but a loss is for good: a driver may take further work, though its memory is gone.
+    void check_work(VkResult result, std::string_view action);
+
     // Adds one to the end of `blocks`.
     void lend_block(std::list<ArgumentBlock>& blocks);
     void take_back(std::list<ArgumentBlock>& blocks);
@@ -53,6 +57,7 @@ private:
     std::unique_ptr<VkDevice_T, DestroyDevice> device_;
     Allocation anywhere_;  // what kernels read in place of an absent array
     Pipelines pipelines_;
+    std::atomic<bool> lost_ = false;
     std::mutex mutex_;  // for the two below
     VkQueue queue_ = nullptr;
     std::list<ArgumentBlock> spare_blocks_;

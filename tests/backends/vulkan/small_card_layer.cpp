@@ -2,7 +2,8 @@
 // validation layer, which then holds Taruca to those limits. These variables add faults:
 //     CARD_MEMORY         allocations fail beyond this many bytes in all
 //     CARD_SUBMISSIONS    the device is lost after this many
-//     CARD_LOST_IN_WAITS  that loss shows only when a fence is waited for, as a reset does
+//     CARD_LOSS           how that shows: 0 in submitting, 1 in waiting, or 2 not at all, with one dropped
+//     CARD_HEAP           the bytes that it has
 //     CARD_SHARED_MEMORY  less than Vulkan promises, to show that validation is awake
 #include <vulkan/vk_layer.h>
 #include <vulkan/vulkan.h>
@@ -13,12 +14,13 @@
 
 namespace {
 
-// One instance and one device are all that a test makes.
+// A test's instances and devices all have the same layers and driver below.
 VkInstance the_instance;
 PFN_vkGetInstanceProcAddr next_instance_address;
 PFN_vkGetDeviceProcAddr next_device_address;
 PFN_vkGetPhysicalDeviceProperties next_properties;
 PFN_vkGetPhysicalDeviceProperties2 next_properties_2;
+PFN_vkGetPhysicalDeviceMemoryProperties next_memory;
 PFN_vkAllocateMemory next_allocate;
 PFN_vkQueueSubmit next_submit;
 PFN_vkWaitForFences next_wait;
@@ -56,6 +58,17 @@ void get_properties_2(VkPhysicalDevice device, VkPhysicalDeviceProperties2* prop
     }
 }
 
+void get_memory(VkPhysicalDevice device, VkPhysicalDeviceMemoryProperties* memory) {
+    next_memory(device, memory);
+    memory->memoryHeaps[0].size = setting("CARD_HEAP", memory->memoryHeaps[0].size);
+}
+
+void get_memory_2(VkPhysicalDevice device, VkPhysicalDeviceMemoryProperties2* memory) {
+    get_memory(device, &memory->memoryProperties);
+    if (auto* budget = static_cast<VkPhysicalDeviceMemoryBudgetPropertiesEXT*>(memory->pNext))
+        budget->heapBudget[0] = memory->memoryProperties.memoryHeaps[0].size;
+}
+
 VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* info, const VkAllocationCallbacks* callbacks,
                   VkDeviceMemory* memory) {
     allocated += info->allocationSize;
@@ -64,15 +77,17 @@ VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* info, const VkAll
 }
 
 VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo* infos, VkFence fence) {
-    const VkResult result = next_submit(queue, count, infos, fence);
-    const bool lost = ++submissions > setting("CARD_SUBMISSIONS", UINT64_MAX);
-    return lost && setting("CARD_LOST_IN_WAITS", 0) == 0 ? VK_ERROR_DEVICE_LOST : result;
+    const uint64_t earlier = submissions++;
+    const uint64_t limit = setting("CARD_SUBMISSIONS", UINT64_MAX);
+    const bool dropped = earlier == limit && setting("CARD_LOSS", 0) == 2;
+    const VkResult result = next_submit(queue, dropped ? 0 : count, infos, fence);
+    return earlier >= limit && setting("CARD_LOSS", 0) == 0 ? VK_ERROR_DEVICE_LOST : result;
 }
 
 VkResult wait(VkDevice device, uint32_t count, const VkFence* fences, VkBool32 all, uint64_t timeout) {
     const VkResult result = next_wait(device, count, fences, all, timeout);
     const bool lost = submissions > setting("CARD_SUBMISSIONS", UINT64_MAX);
-    return lost && setting("CARD_LOST_IN_WAITS", 0) != 0 ? VK_ERROR_DEVICE_LOST : result;
+    return lost && setting("CARD_LOSS", 0) == 1 ? VK_ERROR_DEVICE_LOST : result;
 }
 
 // The loader passes the layers below in the creation's chain. Each layer takes its own link off.
@@ -104,6 +119,8 @@ VkResult create_instance(const VkInstanceCreateInfo* info, const VkAllocationCal
         next_instance_address(*instance, "vkGetPhysicalDeviceProperties"));
     next_properties_2 = as<PFN_vkGetPhysicalDeviceProperties2>(
         next_instance_address(*instance, "vkGetPhysicalDeviceProperties2"));
+    next_memory = as<PFN_vkGetPhysicalDeviceMemoryProperties>(
+        next_instance_address(*instance, "vkGetPhysicalDeviceMemoryProperties"));
     return result;
 }
 
@@ -144,5 +161,7 @@ extern "C" PFN_vkVoidFunction instance_address(VkInstance instance, const char* 
     if (name == "vkCreateDevice") return erased(create_device);
     if (name == "vkGetPhysicalDeviceProperties") return erased(get_properties);
     if (name == "vkGetPhysicalDeviceProperties2") return erased(get_properties_2);
+    if (name == "vkGetPhysicalDeviceMemoryProperties") return erased(get_memory);
+    if (name == "vkGetPhysicalDeviceMemoryProperties2") return erased(get_memory_2);
     return next_instance_address != nullptr ? next_instance_address(instance, text) : nullptr;
 }
