@@ -3,9 +3,10 @@
 
 A kernel's row describes its innermost loop with tensor-core instructions, in which one warp takes a chunk of
 16 outputs: 4,096 quantized weights, or 1,024 floats. Every instruction in the loop counts, taken or not.
+A wgmma counts as one mma, though it does the work of eight.
 
     pip install nvidia-cuda-cuobjdump nvidia-cuda-nvdisasm
-    cuda_counts.py build/libtaruca-cuda.so --arch sm_90 --only 'q4_k|q6_k'
+    cuda_counts.py build/libtaruca-cuda.so --arch sm_89 --only 'q4_k|q6_k'
 """
 
 import argparse
@@ -18,10 +19,18 @@ TYPES = Path(__file__).resolve().parents[1] / "src" / "tensor" / "tensor_type.h"
 Code = list[tuple[int, str]]  # addresses and instructions
 
 
+def type_names() -> dict[str, str]:
+    """By number."""
+    listed = TYPES.read_text().partition("enum class TensorType")[2].partition("};")[0]
+    names, number = {}, -1
+    for name, given, shift in re.findall(r"^ +(\w+)(?: = (\d+)(?: << (\d+))?)?,", listed, re.MULTILINE):
+        number = int(given) << int(shift or 0) if given else number + 1
+        names[str(number)] = name
+    return names
+
+
 def readable(symbol: str) -> str:
-    names: dict[str, str] = {
-        number: name for name, number in re.findall(r"^ +(\w+) = (\d+),", TYPES.read_text(), re.MULTILINE)
-    }
+    names = type_names()
     kernel = output_of("c++filt", symbol).stdout.partition("entry<taruca::cuda::")[2].partition(">(")[0]
     return re.sub(
         r"\(taruca::TensorType\)(\d+)", lambda match: str(names.get(match[1], match[1])), kernel
@@ -42,7 +51,7 @@ def matmul_loop(code: Code) -> Code:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("module", type=Path, help="or any file that holds the kernels")
-    parser.add_argument("--arch", default="sm_90")
+    parser.add_argument("--arch", default="sm_90a")
     parser.add_argument("--only", default="", help="a regular expression, sought in the kernels' names")
     options = parser.parse_args()
 

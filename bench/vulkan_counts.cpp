@@ -24,7 +24,7 @@ void compile_kernels() {
         fmt::print(stderr, "Kernel: {} {} {}\n", name, type_info(kernel.type).name, kernel.size);
         pipelines.get(kernel);
     };
-    for (const TensorType type : {q4_0, q8_0, q4_k, q6_k, mxfp4, f16}) {
+    for (const TensorType type : {q4_0, q8_0, q4_k, q6_k, mxfp4, int4_128, f16}) {
         for (const int items : {1, 4}) compile("matmul_few", {KernelName::matmul_few, type, items});
         for (const int items : {32, 64}) compile("matmul_many", {KernelName::matmul_many, type, items});
     }

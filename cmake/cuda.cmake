@@ -1,6 +1,6 @@
 # The CUDA module, libtaruca-cuda.so, and the tests that run its kernels on the host.
 option(TARUCA_CUDA "Build and install the CUDA back end with the rest" OFF)
-set(TARUCA_CUDA_ARCHITECTURES "80;86;89;90;120" CACHE STRING "The cards to compile for. The driver adapts the last to later ones")
+set(TARUCA_CUDA_ARCHITECTURES "80;86;89;90;120" CACHE STRING "The cards to compile for. The driver adapts the oldest to others")
 set(cuda_kernels ${PROJECT_SOURCE_DIR}/src/backends/cuda/kernels/kernels.cpp)
 
 if(TARUCA_TESTS)
@@ -36,12 +36,21 @@ foreach(card IN LISTS TARUCA_CUDA_ARCHITECTURES)
     if(NOT known_cards MATCHES "sm_${card}\n")
         set(card 80)
     endif()
-    list(APPEND cards ${card})
+    # Hopper's code has wgmma, which no other card knows, so it cannot be the one to adapt.
+    if(card EQUAL 90)
+        set(card 90a)
+    else()
+        list(APPEND adaptable ${card})
+    endif()
     list(APPEND nvcc_flags -gencode=arch=compute_${card},code=sm_${card})
 endforeach()
-list(SORT cards COMPARE NATURAL)
-list(POP_BACK cards newest)
-list(APPEND nvcc_flags -gencode=arch=compute_${newest},code=compute_${newest} -Xfatbin=-compress-all)
+# A driver adapts code only to later cards, so the newest would be no use to those between, such as sm_100.
+if(adaptable)
+    list(SORT adaptable COMPARE NATURAL)
+    list(GET adaptable 0 oldest)
+    list(APPEND nvcc_flags -gencode=arch=compute_${oldest},code=compute_${oldest})
+endif()
+list(APPEND nvcc_flags -Xfatbin=-compress-all)
 list(REMOVE_DUPLICATES nvcc_flags)
 set(cuda_object ${PROJECT_BINARY_DIR}/cuda_kernels.o)
 add_custom_command(OUTPUT ${cuda_object} DEPENDS ${cuda_kernels} DEPFILE ${cuda_object}.d VERBATIM

@@ -14,6 +14,7 @@ struct ModuleOptions {
     bool software_too = false;  // a device that only imitates a GPU will do
     int threads = 1;            // for loading weights
     bool checking = false;      // see DeviceTraits::prepare_for_checks()
+    bool plain = false;  // leave out what only some devices have, such as wgmma or cooperative matrices
 
     // Throws a usage error if `index` is past the last of them.
     size_t choose_among(size_t devices) const {
@@ -26,7 +27,7 @@ struct ModuleOptions {
 // What a module exports, under the name `taruca_module`.
 struct Module {
     // Of the types that cross to a module. Raise it with any change to them.
-    static constexpr int current_version = 3;
+    static constexpr int current_version = 4;
 
     int version;
     // Throws an Error that says why there is no such device.

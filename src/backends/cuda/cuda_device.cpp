@@ -78,8 +78,23 @@ CudaDevice::CudaDevice(const ModuleOptions& options) : number_(choose_card(optio
     cudaStream_t stream = nullptr;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream");
     stream_.reset(stream);
+    // A module that has no code for this card should say so before a model is loaded.
+    const gpu::KeepArguments nothing{};
+    const std::optional<Launch> any =
+        plan_launch({gpu::KernelName::keep_rows}, std::as_bytes(std::span(&nothing, 1)), 1, nullptr, false);
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, any->entry), "load a kernel");
+    const auto may_use = [&](std::string_view feature) {
+        return !options.plain &&
+               environment_variable("TARUCA_CUDA_WITHOUT").find(feature) == std::string_view::npos;
+    };
+    // Code that was compiled for an earlier card has neither. The build makes all code for 90 as 90a.
+    overlaps_kernels_ = attributes.ptxVersion >= 90 && may_use("overlap");
+    has_wgmma_ = attributes.ptxVersion == 90 && may_use("wgmma");
+
     const cudaDeviceProp card = properties_of(number_);
-    traits_ = {.description = fmt::format("cuda ({}, sm_{}{})", card.name, card.major, card.minor),
+    traits_ = {.description = fmt::format("cuda ({}, sm_{}{}{})", card.name, card.major, card.minor,
+                                          has_wgmma_ ? ", wgmma" : ""),
                .max_allocation = card.totalGlobalMem,
                .shares_memory = card.integrated != 0,
                .has_extras = true,
@@ -89,15 +104,6 @@ CudaDevice::CudaDevice(const ModuleOptions& options) : number_(choose_card(optio
     // These cards are fast, and can interrupt a kernel to draw the desktop.
     traits_.work_at_once = traits_.shares_memory ? 1e12 : 1e13;
     if (options.checking) traits_.prepare_for_checks();
-    // A module that has no code for this card should say so before a model is loaded.
-    const gpu::KeepArguments nothing{};
-    const void* const entry =
-        plan_launch({gpu::KernelName::keep_rows}, std::as_bytes(std::span(&nothing, 1)), 1, nullptr)->entry;
-    cudaFuncAttributes attributes{};
-    check(cudaFuncGetAttributes(&attributes, entry), "load a kernel");
-    // Code that was compiled for an earlier card does not wait for the kernel before it.
-    overlaps_kernels_ =
-        attributes.ptxVersion >= 90 && environment_variable("TARUCA_CUDA_WITHOUT") != "overlap";
 }
 
 void CudaDevice::make_current() const {

@@ -29,12 +29,14 @@ public:
 
     // Whether a kernel may start while the one before it runs: programmatic dependent launch.
     bool overlaps_kernels() const { return overlaps_kernels_; }
+    bool has_wgmma() const { return has_wgmma_; }
 
 private:
     int number_;
     Stream stream_;
     gpu::DeviceTraits traits_{};
     bool overlaps_kernels_ = false;
+    bool has_wgmma_ = false;
     std::mutex mutex_;
     std::set<const void*> prepared_;
 };

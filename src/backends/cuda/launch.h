@@ -23,6 +23,6 @@ struct Launch {
 // Adds a launch of the shared layer to the grid `before`, if one is given and can take it, and returns
 // nothing. Otherwise it returns a new grid.
 std::optional<Launch> plan_launch(const gpu::Kernel& kernel, std::span<const std::byte> arguments,
-                                  int64_t workgroups, Launch* before);
+                                  int64_t workgroups, Launch* before, bool has_wgmma);
 
 }  // namespace taruca::cuda

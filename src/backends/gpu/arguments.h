@@ -159,6 +159,8 @@ struct Matrix {
     int high_indices_at;
     int sub_scales_at;
     int scales_at;
+    int row_scales_at;  // or 0
+    int unused;
 };
 const int strip_outputs = 8;
 

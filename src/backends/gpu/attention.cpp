@@ -1,4 +1,5 @@
 #include <cmath>
+#include <utility>
 
 #include "backends/gpu/extras.h"
 #include "backends/gpu/step.h"
@@ -26,6 +27,43 @@ HeadArguments heads_of(const Step& step, ValueId value, int size, int mixed_size
 void launch_heads(const Step& step, const HeadArguments& arguments, Order order) {
     step.commands->launch({KernelName::prepare_heads, step.layout.type()}, arguments,
                           int64_t{step.rows.count} * arguments.heads, order);
+}
+
+// The first are the queries.
+void launch_heads(const Step& step, std::span<const HeadArguments> launches) {
+    for (const HeadArguments& arguments : launches)
+        launch_heads(step, arguments, arguments.stores != 0 ? Order::alongside : Order::after);
+}
+
+// Whether an Attend comes next that alone needs these queries, and for one row.
+bool can_put_off(const Step& step, const PrepareAttention& prepare) {
+    if (!step.traits.has_extras || step.tables.all.count != 1) return false;
+    auto later = std::span(step.plan.operations).first(step.pass->end).subspan(step.operation + 1);
+    if (!later.empty() && std::holds_alternative<KeepOutputRows>(later.front()) && step.tables.kept.count > 0)
+        later = later.subspan(1);
+    const auto* attend = later.empty() ? nullptr : std::get_if<Attend>(&later.front());
+    if (attend == nullptr || attend->queries != prepare.queries || attend->output == prepare.queries ||
+        attend->cache != prepare.cache || attend->cross)
+        return false;
+    const auto reads_them = [&](const Operation& operation) {
+        return std::ranges::count(values_of(operation), prepare.queries) > 0;
+    };
+    return std::ranges::none_of(later.subspan(1), reads_them) && step.pass->result != prepare.queries &&
+           (!step.pass->hidden || step.pass->hidden->value != prepare.queries);
+}
+
+// Launches the heads that were put off, unless attention can take them in.
+FusedAttendArguments take_heads(Step& step, const AttendArguments& arguments, bool in_one_wave) {
+    const std::vector<HeadArguments> heads = std::exchange(step.put_off, {});
+    const bool overwrites = arguments.heads != arguments.cache_heads &&
+                            std::ranges::count(heads, arguments.target, &HeadArguments::values) > 0;
+    FusedAttendArguments fused{};
+    if (overwrites || !in_one_wave) {
+        launch_heads(step, heads);
+    } else {
+        for (const HeadArguments& one : heads) fused.prepared.at(fused.prepared_count++) = one;
+    }
+    return fused;
 }
 
 // The norm covers the first `count` values of each row. One that is not by head is a launch of its own.
@@ -93,8 +131,11 @@ void record(Step& step, const PrepareAttention& prepare) {
         values.stores = 1;
         launches.push_back(values);
     }
-    for (const HeadArguments& arguments : launches)
-        launch_heads(step, arguments, arguments.stores != 0 ? Order::alongside : Order::after);
+    if (can_put_off(step, prepare)) {
+        step.put_off = std::move(launches);
+    } else {
+        launch_heads(step, launches);
+    }
 }
 
 void record(Step& step, const Attend& attend) {
@@ -142,6 +183,12 @@ void record(Step& step, const Attend& attend) {
     const Address partials =
         step.take_words(by_segment ? queries * wave * (cache.value_size + 2) : 0, partial_floats);
     const Address totals = step.take_words(2 * queries);
+    FusedAttendArguments fused = take_heads(step, arguments, !by_segment || wave >= segments);
+    const auto launch = [&](int64_t count) {
+        if (fused.prepared_count == 0) return step.commands->launch(kernel, arguments, count);
+        static_cast<AttendArguments&>(fused) = arguments;
+        step.commands->launch({KernelName::fused_attend, kernel.type, kernel.size}, fused, count);
+    };
     if (!by_segment) {
         // Over a long context, one launch could outlast the driver's patience.
         const auto slice = static_cast<int>(
@@ -150,7 +197,7 @@ void record(Step& step, const Attend& attend) {
             const int runs = std::min(slice, step.rows.run_count - first);
             step.before_work(runs * run_work);
             arguments.runs = step.rows.runs + first * sizeof(Run);
-            step.commands->launch(kernel, arguments, int64_t{runs} * cache.heads * arguments.blocks);
+            launch(int64_t{runs} * cache.heads * arguments.blocks);
         }
     } else {
         arguments.partials = partials;
@@ -162,7 +209,7 @@ void record(Step& step, const Attend& attend) {
             arguments.wave_size = std::min(wave, segments - first);
             arguments.last_wave = first + wave >= segments;
             step.before_work(arguments.wave_size * segment_work);
-            step.commands->launch(kernel, arguments, workgroups * arguments.wave_size);
+            launch(workgroups * arguments.wave_size);
             if (arguments.arrivals == 0) step.commands->launch({KernelName::merge}, arguments, queries);
         }
     }

@@ -64,6 +64,7 @@ enum class KernelName {
     // Only with DeviceTraits::has_extras. See extras.h.
     fused_matmul,  // FusedMatmulArguments; the matrix's type, and the most items in a tile
     sum_slices,    // FusedMatmulArguments
+    fused_attend,  // FusedAttendArguments; as for attend
     sample,        // SampleArguments
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "backends/gpu/arguments.h"
 #include "tensor/scheme.h"
 
@@ -7,17 +9,14 @@
 namespace taruca::gpu {
 
 // Such a device keeps a matmul's inputs in chunks of eight groups, with their factors among their words. For
-// 16-bit weights it splits each into two of that type, and InputArguments::block then has one of these
-// values.
+// 16-bit weights it rounds them to halves, and InputArguments::block is then `halves_block`.
 constexpr int chunk_groups = 8;
 constexpr int input_chunk_bytes = 320;
 constexpr int halves_block = -1;
-constexpr int bfloats_block = -2;
 
 constexpr int fused_input_block(TensorType type) {
     if (is_quantized(type)) return scheme_of(type).block_values;
-    if (type == TensorType::f32) return 0;
-    return type == TensorType::f16 ? halves_block : bfloats_block;
+    return type == TensorType::f32 ? 0 : halves_block;
 }
 
 // Of one item.
@@ -49,6 +48,13 @@ constexpr int fused_pairs(const FusedMatmulArguments& the) {
     const int columns = the.gated ? strip_outputs : pair_outputs;
     return (the.matmul.matrix.outputs + columns - 1) / columns;
 }
+
+// Attention of one row, in one wave, that takes in the launches of prepare_heads before it. It leaves the
+// queries as they were. The target may be the keys' or values' own buffer only if no KV head is shared.
+struct FusedAttendArguments : AttendArguments {
+    std::array<HeadArguments, 3> prepared;  // the queries, and then whatever goes to the cache
+    int prepared_count;
+};
 
 // AttendArguments::arrivals has this many counts.
 constexpr int arrival_counts = 256;

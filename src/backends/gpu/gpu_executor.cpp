@@ -36,7 +36,7 @@ std::vector<uint64_t> working_sizes(const Plan& plan, const Capacity& capacity, 
     for (const Pass& pass : plan.passes) {
         Step step{traits, plan, weights, layout, tables, nowhere, 0, &commands};
         for (int index = pass.begin; index < pass.end; ++index) {
-            record_operation(step, plan.operations[index]);
+            record_operation(step, pass, index);
             scratch = std::max(scratch, step.scratch_used);
         }
     }
@@ -251,7 +251,7 @@ private:
         for (; index < pass.end && step.rows.count > 0; ++index) {
             const Operation& operation = plan_.operations[index];
             step.before_work(work_of(step, operation));
-            record_operation(step, operation);
+            record_operation(step, pass, index);
             assert(step.scratch_used <= working_[buffers_.size()].bytes);
             if (const auto* exchange = std::get_if<Exchange>(&operation)) {
                 const int host_rows = is_on_stream(*exchange) ? 0 : step.rows.count;

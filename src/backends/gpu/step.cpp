@@ -227,9 +227,11 @@ void Step::copy_columns(int64_t lines, Address source, int source_stride, Addres
                     .scale = 1});
 }
 
-void record_operation(Step& step, const Operation& operation) {
+void record_operation(Step& step, const Pass& pass, int index) {
+    step.pass = &pass;
+    step.operation = index;
     step.scratch_used = 0;
-    std::visit([&](const auto& concrete) { record(step, concrete); }, operation);
+    std::visit([&](const auto& concrete) { record(step, concrete); }, step.plan.operations[index]);
 }
 
 }  // namespace taruca::gpu

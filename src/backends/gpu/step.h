@@ -29,6 +29,10 @@ struct Step {
     // If set, it gives each piece of scratch memory an allocation of its own.
     std::function<Address(uint64_t bytes)> allocate;
 
+    const Pass* pass = nullptr;
+    int operation = 0;                     // the index of the one at hand
+    std::vector<HeadArguments> put_off{};  // by a PrepareAttention, for the Attend that follows it
+
     Address value(std::optional<ValueId> id) const { return id ? buffers[plan.values[*id].buffer] : 0; }
 
     // Scratch memory, until the operation ends. `most` is what any smaller batch could take in its place.
@@ -50,7 +54,7 @@ constexpr int64_t workgroups_for(int64_t threads) {
 }
 
 // An Exchange is left to the executor.
-void record_operation(Step& step, const Operation& operation);
+void record_operation(Step& step, const Pass& pass, int index);
 
 // matmuls.cpp
 void record(Step& step, const Project& project);

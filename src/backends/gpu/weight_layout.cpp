@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/half.h"
 #include "tensor/blocks.h"
 
 namespace taruca::gpu {
@@ -51,7 +52,14 @@ public:
         std::ranges::fill(strip_, std::byte{0});
         for (lane_ = 0; lane_ * row_bytes < std::ssize(rows); ++lane_) {
             const auto row = rows.subspan(lane_ * row_bytes, row_bytes);
-            read_ != nullptr ? put_blocks(row.data()) : put_floats(row);
+            if (read_ != nullptr) {
+                put_blocks(row.data());
+            } else if (type_ == TensorType::f32) {
+                put_floats(row);
+            } else {
+                put_floats(type_ == TensorType::f16 ? scaled_to_halves<half_to_float>(row)
+                                                    : scaled_to_halves<bfloat_to_float>(row));
+            }
         }
         return strip_;
     }
@@ -68,6 +76,21 @@ private:
                 std::memcpy(cells + (piece * strip_outputs + lane_) * piece_bytes, &words[4 * piece],
                             piece_bytes);
         }
+    }
+
+    // The largest goes between 2^14 and 2^15.
+    template <float (*widen)(uint16_t)>
+    std::span<const std::byte> scaled_to_halves(std::span<const std::byte> row) {
+        halves_.resize(row.size() / 2);
+        std::memcpy(halves_.data(), row.data(), row.size());
+        uint16_t peak = 0;
+        for (const uint16_t bits : halves_) peak = std::max<uint16_t>(peak, bits & 0x7FFF);
+        const int exponent = std::max(std::bit_cast<int>(widen(peak)) >> 23, 15);
+        const auto scale = std::bit_cast<float>((exponent - 14) << 23);
+        put(matrix_.row_scales_at, 32, 0, {std::bit_cast<uint32_t>(scale)});
+        const float inverse = 1 / scale;
+        for (uint16_t& bits : halves_) bits = float_to_half(widen(bits) * inverse);
+        return std::as_bytes(std::span(halves_));
     }
 
     void put_floats(std::span<const std::byte> row) {
@@ -137,6 +160,7 @@ private:
     Matrix matrix_;
     BlockReader read_;
     std::vector<std::byte> strip_;
+    std::vector<uint16_t> halves_;
     int lane_ = 0;  // the output at hand
 };
 
@@ -162,6 +186,7 @@ Matrix outline_of(TensorType type, int64_t inputs, int64_t outputs) {
     matrix.high_indices_at = add_plane(planes.high_indices, groups);
     matrix.sub_scales_at = add_plane(planes.sub_scales, groups);
     matrix.scales_at = add_plane(planes.scales, blocks);
+    if (type == TensorType::f16 || type == TensorType::bf16) matrix.row_scales_at = add_plane(32, 1);
     return matrix;
 }
 

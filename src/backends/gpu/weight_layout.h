@@ -17,6 +17,11 @@
 // threads read neighbouring words. Cells of 32 bytes are two pieces: [groups][2][8 outputs][16 bytes].
 // In a plane of b-bit codes, value 4w + j is in byte j of word w % b, from bit b * (w / b) on. A shift and a
 // mask thus give the four bytes of word w.
+//
+// A row of f16 or bf16 is divided by a power of two and held as f16, and a strip ends with its eight scales,
+// as floats. That keeps every weight exact down to 2^-28 of its row's largest, even if a driver takes
+// subnormals for zero. Tensor cores want inputs of the weights' type, and bf16's 8 bits would be too few for
+// those.
 namespace taruca::gpu {
 
 // The bits of each plane's cells. A plane that a type lacks has 0.
@@ -33,8 +38,9 @@ struct Planes {
 constexpr bool has_layout(TensorType type) {
     if (!is_quantized(type)) return true;
     const Scheme scheme = scheme_of(type);
+    if (scheme.has_zero_points) return scheme.code_bits % 4 == 0;
     return (scheme.block_values <= 32 || scheme.block_values == 256) && scheme.shift == 0 && !scheme.paired &&
-           !scheme.codebook.trellis && !scheme.has_zero_points;
+           !scheme.codebook.trellis;
 }
 
 constexpr int group_values(TensorType type) {

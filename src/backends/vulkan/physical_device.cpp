@@ -145,7 +145,7 @@ bool is_trusted_with_matrices(const PhysicalDevice& device, const Extensions& ex
     return has_sound_matrices(driver.driverID, mixed_dots, device.matrices->subgroup_size);
 }
 
-PhysicalDevice examine(VkInstance instance, VkPhysicalDevice handle) {
+PhysicalDevice examine(VkInstance instance, VkPhysicalDevice handle, bool plain) {
     PhysicalDevice device{.handle = handle};
     vkGetPhysicalDeviceProperties(handle, &device.properties);
     vkGetPhysicalDeviceMemoryProperties(handle, &device.memory);
@@ -161,9 +161,9 @@ PhysicalDevice examine(VkInstance instance, VkPhysicalDevice handle) {
     };
     take("VK_KHR_portability_subset");
     device.reports_budget = take(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
-    device.integer_dots = !is_switched_off("dots") && !shader_code("matmul_few_dots").empty() &&
+    device.integer_dots = !plain && !is_switched_off("dots") && !shader_code("matmul_few_dots").empty() &&
                           take(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
-    if (!is_switched_off("matrices")) device.matrices = find_matrices(instance, device, extensions);
+    if (!plain && !is_switched_off("matrices")) device.matrices = find_matrices(instance, device, extensions);
     if (device.matrices && !is_trusted_with_matrices(device, extensions)) device.matrices.reset();
     if (device.matrices) {
         take("VK_KHR_cooperative_matrix");
@@ -252,7 +252,7 @@ std::vector<PhysicalDevice> usable_devices(VkInstance instance, const ModuleOpti
     std::vector<PhysicalDevice> usable;
     std::string reasons;
     for (VkPhysicalDevice handle : list_of(VkPhysicalDevice{}, vkEnumeratePhysicalDevices, instance)) {
-        PhysicalDevice device = examine(instance, handle);
+        PhysicalDevice device = examine(instance, handle, options.plain);
         if (!device.lacks.empty()) {
             reasons += fmt::format("{} lacks {}; ", device.properties.deviceName, device.lacks);
         } else if (device.is_software() && !options.software_too) {

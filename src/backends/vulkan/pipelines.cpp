@@ -22,11 +22,11 @@ constexpr auto shader_names = std::to_array<std::string_view>(
 // Constants 1 to 19, as shaders/weights.glsl numbers them.
 std::vector<int32_t> weight_constants(TensorType type) {
     const gpu::Planes planes = gpu::planes_of(type);
-    if (!is_quantized(type)) return {type == TensorType::bf16 ? 2 : static_cast<int32_t>(type), planes.codes};
+    if (!is_quantized(type)) return {type == TensorType::f32 ? 0 : 1, planes.codes};
     const Scheme scheme = scheme_of(type);
     const auto levels =
         std::bit_cast<std::array<int32_t, 4>>(scheme.levels != nullptr ? *scheme.levels : Levels{});
-    return {3,
+    return {2,
             planes.codes,
             planes.high_codes,
             planes.indices,
@@ -35,7 +35,7 @@ std::vector<int32_t> weight_constants(TensorType type) {
             planes.scales,
             std::max(scheme.block_values / 32, 1),
             scheme.sub_block_values == 16,
-            scheme.has_offset,
+            scheme.has_zero_points ? 2 : static_cast<int32_t>(scheme.has_offset),
             static_cast<int32_t>(scheme.scale_format),
             std::bit_cast<int32_t>(scheme.unit),
             scheme.sub_scale_step,

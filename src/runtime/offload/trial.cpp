@@ -42,6 +42,7 @@ Plan tiny_layer() {
     const RopeId rope = plan.ropes.add({Rope::Pairing::half, std::vector<float>(head_size / 2, 0.1F)});
     const Linear eight_bits{matrix(TensorType::q8_0)};
     const Linear four_bits{matrix(TensorType::q4_k)};
+    const Linear five_bits{matrix(TensorType::q5_k)};
     const Linear six_bits{matrix(TensorType::q6_k)};  // whose scales are subnormal
     const Linear halves{matrix(TensorType::f16)};
     // Both experts are chosen, so that rounding cannot change the choice.
@@ -54,7 +55,7 @@ Plan tiny_layer() {
         Project{stream, {{eight_bits, queries}, {four_bits, keys}, {six_bits, values}}},
         PrepareAttention{.queries = queries, .keys = keys, .values = values, .rope = rope, .cache = cache},
         Attend{queries, cache, 0.125F, mixed},
-        Project{{mixed}, {{halves, stream.value, true}}},
+        Project{{mixed}, {{halves, stream.value, true}, {five_bits, stream.value, true}}},
         route,
         Experts{stream, route.choices, route.weights, up, up, down, stream.value},
         GatedProject{stream, four_bits, four_bits, hidden, {}}};

@@ -1,8 +1,10 @@
 #include "tools/cases/gpu_cases.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "backends/gpu/support.h"
+#include "tensor/quantize.h"
 #include "tensor/scheme.h"
 #include "tools/cases/case_builder.h"
 
@@ -34,9 +36,32 @@ Plan projection_beside_q6_k(TensorType type) {
     return builder.finish(builder.side_by_side(project.projections[0].output, project.projections[1].output));
 }
 
-// So many queries that a workgroup takes all their segments. Quantized values get subnormal scales.
-Plan attention_of_many_heads(TensorType type) {
-    constexpr int heads = 40;
+// Rows from far below a half's range to far above it. A row's own sizes differ too.
+Plan projection_of_any_size() {
+    constexpr int width = 64;
+    constexpr int outputs = 11;
+    CaseBuilder builder;
+    std::vector<float> weights = read_floats(builder.random.normal({width, outputs}, 0, 1));
+    std::vector<float> scales(outputs);
+    for (int output = 0; output < outputs; ++output) scales[output] = std::ldexp(1.0F, 16 * output - 80);
+    for (int index = 0; index < width * outputs; ++index)
+        weights[index] /= scales[index / width] * static_cast<float>(1 << index % 4 * 4);
+    const Tensor matrix = converted(tensor_from_floats("any", {width, outputs}, weights), TensorType::bf16);
+    const ValueId input = builder.embed(builder.random.exact_inputs(width, cases::vocabulary, 16));
+    const ValueId raw = builder.plan.add_value(outputs);
+    builder.append(Project{{input}, {{{builder.plan.matrices.add(matrix)}, raw}}});
+    // This brings the outputs back to one size.
+    std::vector<float> table;
+    for (int token = 0; token < cases::vocabulary; ++token)
+        table.insert(table.end(), scales.begin(), scales.end());
+    const ValueId gate = builder.embed(tensor_from_floats("scales", {outputs, cases::vocabulary}, table));
+    const ValueId output = builder.plan.add_value(outputs);
+    builder.append(Combine{.input = {raw}, .output = output, .gate = {{gate, Function::identity}}});
+    return builder.finish(output);
+}
+
+// With 40 heads, a workgroup takes all of its queries' segments. Quantized values get subnormal scales.
+Plan attention_of_many_heads(TensorType type, int heads) {
     constexpr int size = 32;
     CaseBuilder builder;
     const PrepareAttention prepare{.queries = builder.normal_inputs(heads * size),
@@ -94,7 +119,9 @@ std::vector<OperationCase> gpu_cases() {
     for (const TensorType type : {q4_k, q5_k})
         all.push_back({"project beside q6_k", type, [=] { return projection_beside_q6_k(type); }, {1}});
     for (const TensorType type : {f32, f16, q8_0, q4_0})
-        all.push_back({"attend, many heads", type, [=] { return attention_of_many_heads(type); }, {3}});
+        all.push_back({"attend, many heads", type, [=] { return attention_of_many_heads(type, 40); }, {3}});
+    all.push_back({"attend, 32 heads", f16, [] { return attention_of_many_heads(f16, 32); }, {3}});
+    all.push_back({"project, rows of any size", bf16, projection_of_any_size, {3}});
     all.push_back({"route, 384 experts", f32, [] { return large_router(384); }, {2}});
     all.push_back({"route, most experts", f32, [] { return large_router(gpu::max_experts); }, {2}});
     all.push_back({"scan, longest keys", f32, largest_recurrence, {35}});

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "tensor/scheme.h"
 #include "tools/cases/case_builder.h"
 
@@ -60,7 +62,12 @@ public:
         constexpr int count = 3;
         const int extra = input_block(type_);
         const int size = width_ % extra == 0 ? width_ + extra : width_ + 7;
-        const ValueId input = exact_inputs(count * size);
+        // Each head's inputs are exact by themselves. The rest of it only passes through.
+        const std::vector<float> exact = read_floats(random.exact_inputs(width_, count * vocabulary, extra));
+        std::vector<float> table = read_floats(random.normal({size, count * vocabulary}, 0, 0.1F));
+        for (int64_t head = 0; head < count * vocabulary; ++head)
+            std::copy_n(&exact[head * width_], width_, &table[head * size]);
+        const ValueId input = embed(tensor_from_floats("heads", {count * size, vocabulary}, table));
         const ValueId output = plan.add_value(count * (outputs + size - width_));
         append(ProjectHeads{input, adapted(linear(type_, {width_, outputs, count})), output});
         return finish(output);

@@ -42,7 +42,7 @@ private:
     void launch_kernel(const gpu::Kernel& kernel, std::span<const std::byte> arguments, int64_t workgroups,
                        gpu::Order /*order*/) override {
         std::string variant = std::to_string(kernel.size);
-        if (kernel.name == KernelName::attend)
+        if (kernel.name == KernelName::attend || kernel.name == KernelName::fused_attend)
             variant += read_arguments<gpu::AttendArguments>(arguments).partials != 0 ? " by segment" : "";
         if (kernel.name == KernelName::fused_matmul) {
             const auto the = read_arguments<gpu::FusedMatmulArguments>(arguments);
@@ -146,7 +146,8 @@ TEST_P(Launches, TheCheckRunsEveryKernelThatAModelDoes) {
 TEST_P(Launches, TheTrialRunsEveryMatmulOfTheCommonestTypes) {
     EXPECT_THROW(require_agreement_with_reference(*backend), Error);  // nothing was computed
     const std::set<std::string> tried = taken();
-    for (const TensorType type : {TensorType::q4_k, TensorType::q6_k, TensorType::q8_0, TensorType::f16}) {
+    for (const TensorType type :
+         {TensorType::q4_k, TensorType::q5_k, TensorType::q6_k, TensorType::q8_0, TensorType::f16}) {
         for (const std::string& kernel : of_a_model(type, TensorType::f16)) {
             const bool embeds = std::stoi(kernel) == static_cast<int>(KernelName::embed);
             EXPECT_TRUE(tried.contains(kernel) || embeds || kernel.ends_with("gated")) << kernel;

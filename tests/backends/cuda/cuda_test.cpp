@@ -7,6 +7,7 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cuda/emulated_device.h"
+#include "backends/cuda/emulator.h"
 #include "backends/gpu/gpu_backend.h"
 #include "backends/gpu/weight_layout.h"
 #include "backends/page_end_check.h"
@@ -215,8 +216,27 @@ TEST_F(Cuda, MatmulsKeepTheirBitsInAnyBatch) {
     }
 }
 
+TEST_F(Cuda, WgmmaGivesTheBitsOfTheOtherKernels) {
+    for (OperationCase check : {case_named("project", q4_k), case_named("gated_project, adapted", q4_k),
+                                case_named("project with norm", q5_k), case_named("project with norm", q6_k),
+                                case_named("experts, gate and up", q6_k)}) {
+        SCOPED_TRACE(fmt::format("{}, {}", check.operation, type_info(check.type).name));
+        const Plan plan = check.build();
+        check.sequence_lengths = {70};
+        const auto results = [&](bool has_wgmma, bool spoiled) {
+            device->has_wgmma = has_wgmma;
+            cuda::emulator::spoil_wgmma(spoiled);
+            return run_case(check, plan, *backend, 70, true);
+        };
+        const Floats expected = results(false, false);
+        EXPECT_FALSE(same_bits(results(true, true), expected));
+        EXPECT_TRUE(same_bits(results(true, false), expected));
+    }
+}
+
 // Long rows go round the rings many times, and with many outputs a block takes several pairs of strips.
 TEST_F(Cuda, MatmulsTakeTheShapesOfRealModels) {
+    device->has_wgmma = true;
     for (const auto& [type, width, outputs, max_rows] :
          {std::tuple{q4_k, 14336, 19, 49}, {q8_0, 33024, 9, 8}, {bf16, 2880, 21, 49}, {q5_0, 64, 24601, 2}}) {
         SCOPED_TRACE(type_info(type).name);
@@ -235,13 +255,26 @@ TEST_F(Cuda, MatmulsTakeTheShapesOfRealModels) {
 
 TEST_F(Cuda, ValuesBeyondHalfPrecisionDoNotOverflow) {
     cases::CaseBuilder builder;
-    const ValueId input = builder.normal_inputs(96, 1e7F);
+    Floats inputs = read_floats(builder.random.exact_inputs(96, 50, 32));
+    for (float& input : inputs) input *= 1e9F;
+    const ValueId input = builder.embed(tensor_from_floats("", {96, 50}, inputs));
     const ValueId output = builder.plan.add_value(20);
     builder.append(
         Project{{input}, {{{builder.plan.matrices.add(builder.random.weights(f16, {96, 20}))}, output}}});
     EXPECT_LE(error_of(builder.finish(output), Rows(3)), operation_tolerance);
     for (const float size : {1e7F, 1e-7F})
         EXPECT_LE(error_of(attention_plan({1, 32, 32}, 2, size), Rows(9)), operation_tolerance);
+}
+
+// Half a last place is 2^-11 of an input at most, and the inputs' errors do not add up in step.
+TEST_F(Cuda, RoundingInputsFor16BitWeightsLosesLessThanHalfAPlaceOfF16) {
+    for (const TensorType type : {f16, bf16}) {
+        cases::CaseBuilder builder;
+        const ValueId output = builder.plan.add_value(64);
+        const MatrixId matrix = builder.plan.matrices.add(builder.random.weights(type, {512, 64}));
+        builder.append(Project{{builder.normal_inputs(512)}, {{{matrix}, output}}});
+        EXPECT_LE(error_of(builder.finish(output), Rows(3)), 0x1p-11);
+    }
 }
 
 TEST_F(Cuda, AttentionAndRecurrencesKeepTheirBitsInAnyBatch) {
@@ -262,7 +295,8 @@ TEST_F(Cuda, AttentionAndRecurrencesKeepTheirBitsInAnyBatch) {
 // Many queries merge segments as they go, fewer leave it to waves of partial results, and one to a single
 // wave.
 TEST_F(Cuda, AttentionKeepsItsBitsHoweverItIsSplit) {
-    for (const auto& [value_size, group, first_wanted] : {std::tuple{16, 64, 200}, {1024, 32, 227}}) {
+    for (const auto& [value_size, group, first_wanted] :
+         {std::tuple{16, 64, 200}, {160, 32, 221}, {1024, 32, 227}}) {
         const Plan plan = attention_plan({1, 16, value_size}, group);
         const Floats many = Rows(270, first_wanted).results(plan, *backend);
         const Floats last = Rows(270, 269).results(plan, *backend);
@@ -303,7 +337,7 @@ TEST_F(Cuda, TheCasesForGpusAgreeWithTheReference) {
     }
 }
 
-TEST_F(Cuda, DecodingALayerOfQ4KMTakesSixKernels) {
+TEST_F(Cuda, DecodingALayerOfQ4KMTakesFiveKernels) {
     constexpr int width = 256;
     cases::CaseBuilder builder;
     Plan& plan = builder.plan;
@@ -335,7 +369,36 @@ TEST_F(Cuda, DecodingALayerOfQ4KMTakesSixKernels) {
         device->grids = -1;  // for the embedding
         EXPECT_TRUE(same_bits(executor->run({{rows.batch.rows[index]}, rows.batch.sequences}),
                               std::span(whole).subspan(width * (index - 127), width)));
-        EXPECT_EQ(device->grids, 6);
+        EXPECT_EQ(device->grids, 5);
+    }
+}
+
+// One row's heads are prepared by its attention, but not if that would write over keys that others still
+// read, or if the queries are wanted again.
+TEST_F(Cuda, AttentionPreparesItsHeadsOnlyWhereThatIsSafe) {
+    for (const auto& [group, value_size, reused, grids] :
+         {std::tuple{1, 64, false, 1}, {4, 64, false, 1}, {2, 32, false, 2}, {4, 64, true, 2}}) {
+        cases::CaseBuilder builder;
+        Plan& plan = builder.plan;
+        const PrepareAttention prepare{.queries = builder.normal_inputs(2 * group * 64),
+                                       .keys = builder.normal_inputs(2 * 64),
+                                       .values = builder.normal_inputs(2 * value_size),
+                                       .query_norm = builder.norm(64),
+                                       .rope = plan.ropes.add({Rope::Pairing::half, Floats(32, 0.1F)}),
+                                       .cache = plan.caches.add({2, 64, value_size})};
+        const ValueId output = plan.add_value(2 * group * value_size);
+        builder.append(prepare);
+        builder.append(Attend{prepare.queries, prepare.cache, 0.1F, output});
+        if (reused) builder.append(Attend{prepare.queries, prepare.cache, 0.2F, output});
+        const Plan finished = builder.finish(output);
+
+        const Rows rows(130, 129);
+        const auto executor = backend->load(finished, rows.capacity());
+        executor->run({{rows.batch.rows.begin(), rows.batch.rows.end() - 1}, rows.batch.sequences});
+        device->grids = reused ? -4 : -3;  // for the embeddings, and the second attention
+        const auto found = executor->run({{rows.batch.rows.back()}, rows.batch.sequences});
+        EXPECT_EQ(device->grids, grids);
+        EXPECT_TRUE(same_bits(found, rows.results(finished, *backend)));
     }
 }
 

@@ -14,6 +14,7 @@ public:
     std::unique_ptr<gpu::Allocation> allocate(uint64_t bytes, gpu::Place place) override;
     std::unique_ptr<gpu::Commands> make_commands() override;
 
+    bool has_wgmma = false;
     int grids = 0;  // that have run
 
 private:

@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstring>
 #include <deque>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -63,12 +64,19 @@ private:
 };
 
 // What a thread stops for.
-enum class Stop { end, block, warp, shuffle, bytes_32, bytes_16, halves, bfloats, tf32 };
+enum class Stop { end, block, warp, shuffle, bytes_32, bytes_16, halves, tf32, wide };
 
 struct PendingCopy {
     void* to;
     const void* from;
     int batch;
+};
+
+struct PendingMultiply {
+    WideSums* sums;
+    Words4 a;
+    uint64_t b;
+    bool adds;
 };
 
 struct Thread {
@@ -80,7 +88,10 @@ struct Thread {
     void* sums = nullptr;
     std::vector<PendingCopy> copies;
     int batches = 0;
-    bool has_awaited = false;  // the earlier kernel
+    bool has_awaited = false;        // the earlier kernel
+    bool has_hidden_copies = false;  // which have arrived, but not for wgmma
+    std::vector<PendingMultiply> multiplies;
+    uint64_t descriptors = 0;  // a digest of all that it has used
 };
 
 // Intrinsics have no argument to find their block by.
@@ -94,6 +105,7 @@ struct Machine {
     int block = 0;
     std::byte* shared = arena.take(max_shared_bytes);
     bool backwards = false;
+    bool spoils_wgmma = false;
     std::exception_ptr error;
 } machine;
 
@@ -108,7 +120,8 @@ boost::context::fiber thread_main(boost::context::fiber&& scheduler) {
     for (;;) {
         try {
             machine.current->copies.clear();
-            machine.current->has_awaited = false;
+            machine.current->has_awaited = machine.current->has_hidden_copies = false;
+            machine.current->descriptors = 0;
             const auto kernel =
                 reinterpret_cast<void (*)(const void*, int)>(const_cast<void*>(machine.launch->entry));
             kernel(machine.argument, machine.block);
@@ -154,10 +167,56 @@ void multiply(const Warp& lanes, const auto& part, const auto& finish) {
     }
 }
 
+void check_bounds(const void* place, size_t bytes, size_t alignment) {
+    if (!machine.arena.holds(place, bytes)) fail("an access of {} bytes is out of bounds", bytes);
+    if ((std::bit_cast<uint64_t>(place) & (alignment - 1)) != 0)
+        fail("an access of {} bytes is misaligned", bytes);
+}
+
+// The fields are those of CUTLASS's GmmaDescriptor, and the layout its K-major one without swizzling.
+std::array<std::array<int8_t, 32>, 64> described_items(uint64_t descriptor) {
+    if ((descriptor & ~uint64_t{0x3FFF'3FFF'3FFF}) != 0) fail("a matrix descriptor has unknown bits");
+    const auto field = [&](int first) { return 16 * (descriptor >> first & 0x3FFF); };
+    std::array<std::array<int8_t, 32>, 64> items;
+    for (int index = 0; index < 128; ++index) {
+        const int item = index / 2;
+        const std::byte* const piece =
+            machine.shared + field(0) + item / 8 * field(32) + item % 8 * 16 + index % 2 * field(16);
+        check_bounds(piece, 16, 16);
+        std::memcpy(&items[item][16 * ((index + (machine.spoils_wgmma ? 1 : 0)) % 2)], piece, 16);
+    }
+    return items;
+}
+
+// A warp's quarter of each wgmma, as late as it may come. CUTLASS has the fragments as ALayout_64x32 and
+// CLayout_64x64.
+void multiply_widely(const Warp& lanes) {
+    if (std::ranges::any_of(machine.threads, &Thread::has_hidden_copies))
+        fail("wgmma may not see some copies");
+    for (size_t number = 0; number < lanes[0]->multiplies.size(); ++number) {
+        const auto b = described_items(lanes[0]->multiplies[number].b);
+        int8_t a[16][32];
+        for (int index = 0; index < 4 * warp_size; ++index) {
+            const int lane = index / 4;
+            std::memcpy(&a[lane / 4 + index % 2 * 8][lane % 4 * 4 + index % 4 / 2 * 16],
+                        &lanes[lane]->multiplies.at(number).a[index % 4], 4);
+        }
+        for (int lane = 0; lane < warp_size; ++lane) {
+            const PendingMultiply& own = lanes[lane]->multiplies[number];
+            for (int index = 0; index < 32; ++index) {
+                const int8_t* const row = a[lane / 4 + index % 4 / 2 * 8];
+                const int8_t* const item = b[index / 4 * 8 + lane % 4 * 2 + index % 2].data();
+                int& sum = (*own.sums)[index / 4][index % 4];
+                sum = std::inner_product(row, row + 32, item, own.adds ? sum : 0);
+            }
+        }
+    }
+    for (Thread* const own : lanes) own->multiplies.clear();
+}
+
 void work_together(const Warp& lanes, Stop reason) {
     const auto byte = [](uint32_t word, int index) { return static_cast<int8_t>(word >> 8 * index); };
     const auto half = [](uint32_t word, int index) { return half_to_float(word >> 16 * index); };
-    const auto bfloat = [](uint32_t word, int index) { return bfloat_to_float(word >> 16 * index); };
     const auto tf32 = [](uint32_t word, int /*index*/) { return std::bit_cast<float>(word & 0xFFFFE000U); };
     const auto add_integer = [](void* sums, int index, int dot) { static_cast<int*>(sums)[index] += dot; };
     // The manual leaves the rounding open. Towards zero is the worst that cards are known to do.
@@ -168,7 +227,7 @@ void work_together(const Warp& lanes, Stop reason) {
     if (reason == Stop::bytes_32) multiply<int, 8, 4>(lanes, byte, add_integer);
     if (reason == Stop::bytes_16) multiply<int, 4, 4>(lanes, byte, add_integer);
     if (reason == Stop::halves) multiply<double, 8, 2>(lanes, half, add_float);
-    if (reason == Stop::bfloats) multiply<double, 8, 2>(lanes, bfloat, add_float);
+    if (reason == Stop::wide) multiply_widely(lanes);
     if (reason == Stop::tf32) multiply<double, 8, 1>(lanes, tf32, add_float);
     for (int lane = 0; reason == Stop::shuffle && lane < warp_size; ++lane)
         lanes[lane]->a[2] = lanes[lane ^ lanes[lane]->a[1]]->a[0];
@@ -204,13 +263,12 @@ void run_block(int warps) {
     for (int ended = 0; ended < warps;) {
         for (int turn = 0; turn < warps; ++turn) ended += run_warp(in_turn(turn, warps)) == Stop::end ? 1 : 0;
         if (ended != 0 && ended != warps) fail("a warp ended while others waited at a barrier");
+        for (int number = 0; number < warps * warp_size; ++number) {
+            const Thread& own = machine.threads[number];
+            if (!own.multiplies.empty() || own.descriptors != machine.threads[number / 128 * 128].descriptors)
+                fail("the threads of a warpgroup disagree about wgmma, or have not waited for it");
+        }
     }
-}
-
-void check_bounds(const void* place, size_t bytes, size_t alignment) {
-    if (!machine.arena.holds(place, bytes)) fail("an access of {} bytes is out of bounds", bytes);
-    if ((std::bit_cast<uint64_t>(place) & (alignment - 1)) != 0)
-        fail("an access of {} bytes is misaligned", bytes);
 }
 
 void stop_to_multiply(Stop reason, void* sums, const Words4& a, const Words2& b) {
@@ -230,6 +288,10 @@ emulator::Memory::~Memory() {
     machine.arena.give_back(data_, bytes_);
 }
 
+void emulator::spoil_wgmma(bool spoils) {
+    machine.spoils_wgmma = spoils;
+}
+
 void emulator::require_memory(gpu::Address address, uint64_t bytes) {
     for (uint64_t first = 0; first < bytes; first += 1024)
         check_bounds(global_memory(address + first), std::min<uint64_t>(bytes - first, 1024), 1);
@@ -244,6 +306,7 @@ void emulator::run(const Launch& launch, const void* argument) {
         machine.threads.emplace_back().fiber = boost::context::fiber(thread_main);
     machine.launch = &launch;
     machine.argument = argument;
+    for (Thread& own : machine.threads) own.has_hidden_copies = false;
     machine.arena.allow(machine.shared, max_shared_bytes, false);
     machine.arena.allow(machine.shared, launch.shared_bytes, true);
     try {
@@ -313,6 +376,7 @@ void wait_for_copies(int latest_batches_left) {
     std::erase_if(machine.current->copies, [&](const PendingCopy& copy) {
         const bool due = copy.batch < machine.current->batches - latest_batches_left;
         if (due) std::memcpy(copy.to, copy.from, 16);
+        machine.current->has_hidden_copies |= due;
         return due;
     });
 }
@@ -337,6 +401,10 @@ uint32_t to_half(float value) {
     return float_to_half(value);
 }
 
+uint32_t to_halves(float low, float high) {
+    return to_half(low) | to_half(high) << 16;
+}
+
 uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
     if ((selector & 0x8888) != 0) fail("a selector of bytes is above 7");
     uint32_t result = 0;
@@ -357,12 +425,29 @@ void multiply_halves(Quad& sums, const Words4& a, const Words2& b) {
     stop_to_multiply(Stop::halves, sums.data(), a, b);
 }
 
-void multiply_bfloats(Quad& sums, const Words4& a, const Words2& b) {
-    stop_to_multiply(Stop::bfloats, sums.data(), a, b);
-}
-
 void multiply_tf32(Quad& sums, const Words4& a, const Words2& b) {
     stop_to_multiply(Stop::tf32, sums.data(), a, b);
+}
+
+uint32_t shared_address(const void* place) {
+    return static_cast<uint32_t>(static_cast<const std::byte*>(place) - machine.shared);
+}
+
+void show_copies_to_warpgroups() {
+    machine.current->has_hidden_copies = false;
+}
+
+template <bool adds>
+void start_wide_multiplies(std::array<WideSums, 2>& sums, std::array<Words4, 2> a, uint64_t b) {
+    for (int index = 0; index < 2; ++index)
+        machine.current->multiplies.push_back({&sums[index], a[index], b, adds});
+    machine.current->descriptors = machine.current->descriptors * 31 + b;
+}
+template void start_wide_multiplies<false>(std::array<WideSums, 2>&, std::array<Words4, 2>, uint64_t);
+template void start_wide_multiplies<true>(std::array<WideSums, 2>&, std::array<Words4, 2>, uint64_t);
+
+void wait_for_wide_multiplies(std::array<WideSums, 2>& /*sums*/) {
+    stop_for(Stop::wide);
 }
 
 }  // namespace taruca::cuda

@@ -25,6 +25,9 @@ private:
 // threads that disagree about a barrier, a shuffle or a matmul. One thread at a time may use the emulator.
 void run(const Launch& launch, const void* argument);
 
+// From now on wgmma swaps the halves of its summed axis, as a card would whose layout had been misread.
+void spoil_wgmma(bool spoils);
+
 // Throws unless these bytes lie in one Memory.
 void require_memory(gpu::Address address, uint64_t bytes);
 

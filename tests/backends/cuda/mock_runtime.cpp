@@ -5,7 +5,9 @@
 //     MOCK_CUDA_FREE     the bytes that each card has
 //     MOCK_CUDA_MEMORY   allocations fail beyond this many bytes in all
 //     MOCK_CUDA_KERNELS  the next kernel after so many breaks the device
-//     MOCK_CUDA_LIST     if 1, no kernel runs, and the address of each that is loaded goes to stderr
+//     MOCK_CUDA_LIST     if 1, no kernel runs, and a number for each that is loaded goes to stderr
+//     MOCK_CUDA_IDLE     the card of this number runs no kernel, and says nothing
+//     MOCK_CUDA_SPOILED  if 1, wgmma is wrong
 #include <cuda_runtime_api.h>
 
 #include <array>
@@ -89,7 +91,8 @@ cudaError_t finish() {
 Work kernel(const void* entry, dim3 grid, dim3 block, void** arguments, size_t shared_bytes) {
     return [=, argument = arguments[0], number = current_card] {
         if (card.kernels++ == setting("MOCK_CUDA_KERNELS", -1)) taruca::fail("the fault that was asked for");
-        if (setting("MOCK_CUDA_LIST", 0) == 1) return;
+        if (setting("MOCK_CUDA_LIST", 0) == 1 || setting("MOCK_CUDA_IDLE", -1) == number) return;
+        emulator::spoil_wgmma(setting("MOCK_CUDA_SPOILED", 0) == 1);
         if (shared_bytes > card.shared_limits[{number, entry}])
             taruca::fail("a kernel has not asked for its shared memory");
         emulator::run(
@@ -237,7 +240,8 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*
     return call([&] { *attributes = {.ptxVersion = 10 * static_cast<int>(setting("MOCK_CUDA_MAJOR", 8))}; });
 }
 cudaError_t cudaFuncSetAttribute(const void* entry, cudaFuncAttribute /*attribute*/, int value) {
-    if (setting("MOCK_CUDA_LIST", 0) == 1) std::fprintf(stderr, "mock CUDA loads %p\n", entry);
+    const intptr_t place = reinterpret_cast<intptr_t>(entry) - reinterpret_cast<intptr_t>(&card);
+    if (setting("MOCK_CUDA_LIST", 0) == 1) std::fprintf(stderr, "mock CUDA loads %td\n", place);
     if (setting("MOCK_CUDA_CARDS", 1) > 1) std::fprintf(stderr, "mock CUDA uses card %d\n", current_card);
     return call([&] { card.shared_limits[{current_card, entry}] = value; });
 }

@@ -1,269 +1,355 @@
 #pragma once
 
-#include "backends/cuda/kernels/cache.h"
-#include "backends/cuda/kernels/segments.h"
+#include "backends/cuda/kernels/attend_parts.h"
+#include "backends/cuda/kernels/heads.h"
 
 namespace taruca::cuda {
 
-// A block of 8 * octets queries reads each key and value once, from the pages straight into tensor cores. For
-// a segment's scores a warp takes a page, for its weights a query, and for its weighted sum 32 columns.
-//
-// Both matmuls go 16 terms at a time, of which a lane has a quad: of 4 of the cache's 32 rows, and of one
-// operand in each octet. Operands are queries and then weights, and wait in shared memory.
-template <TensorType type, int octets>
-struct AttendKernel : KernelOf<AttendArguments> {
-    static_assert(segment_positions == workgroup_warps * page_positions);
-    static constexpr int min_blocks = 3;
-    static constexpr bool halves = type == TensorType::f16;
-    static constexpr int block_queries = 8 * octets;
-    static constexpr int steps_in_flight = halves ? 4 : 2;
+struct AttendLaunch : FusedAttendArguments {
+    int teams;
+    int block_teams;
+};
 
-    // In quads. The padding puts the operands that are read together in different banks.
-    static constexpr int stride_of(int values) { return parts_of(values, 32) * 8 + 4; }
-    static constexpr int weight_stride = stride_of(segment_positions);
-    static constexpr int shared_bytes(int key_size) {
-        return block_queries * (weight_stride + stride_of(key_size)) * 16;
+// A team of warps takes 8 * octets queries of one KV head through their segments. Scores and sums stay in
+// registers. A lone warp shares nothing. Four each score one page, hand round their weights, and each weigh a
+// quarter of the columns. The expressions and their order are the same.
+template <TensorType type, int octets, int warps>
+class AttentionTeam {
+public:
+    static constexpr int max_queries = 8 * octets;
+
+    static constexpr int shared_bytes(const AttendLaunch& the) {
+        return stored_at(the) +
+               (the.prepared_count > 1 ? head_bytes_of(the.key_size) + head_bytes_of(the.value_size) : 0);
     }
 
-    using Rows = std::array<CacheQuad<type>, 4>;
-    using Sums = std::array<std::array<Quad, 2>, octets>;  // [octets][pairs of rows][row][operand]
+    TARUCA_DEVICE AttentionTeam(const AttendLaunch& the, int team, Bytes memory)
+        : the_(the),
+          memory_(memory),
+          run_(global<Run>(the.runs)[team / the.blocks / the.wave_size / the.cache_heads]),
+          cache_head_(team / the.blocks / the.wave_size % the.cache_heads),
+          place_in_wave_(team / the.blocks % the.wave_size),
+          first_query_(team % the.blocks * max_queries),
+          count_(smaller(run_.count * (the.heads / the.cache_heads) - first_query_, max_queries)) {}
 
-    using Kept = std::array<float, 8 * octets>;  // a lane's sums over the segments so far
+    TARUCA_DEVICE int count() const { return count_; }
+    TARUCA_DEVICE int line(int query) const { return queries()[query].line; }
 
-    struct Query {
+    TARUCA_DEVICE void run() {
+        describe_queries();
+        // A cross attention with no source sees nothing, and still takes one segment to write its zeros.
+        const RowEntry& row = row_entry(the_.rows, run_.first);
+        Visible seen = queries()[0].visible;
+        for (int query = 1; query < count_; ++query)
+            seen.last = larger(seen.last, queries()[query].visible.last);
+        int first = seen.first / segment_positions;
+        int last = larger(seen.last, seen.first) / segment_positions;
+        const int of_row = clamped(row.index / segment_positions, first, last);
+        if (the_.partials != 0) {
+            const int own = first_of_wave(the_, row) + place_in_wave_;
+            first = larger(first, own);
+            last = smaller(last, own);
+        }
+        if (first > last) return;
+        if constexpr (warps > 1) {
+            if (the_.prepared_count > 0) prepare_heads(first <= of_row && of_row <= last);
+        }
+        stage_queries();
+        TARUCA_UNROLL()
+        for (int octet = 0; octet < octets; ++octet)
+            totals_[octet] = first_total(the_, line(own_query(octet)) % the_.heads);
+        TARUCA_UNROLL(1)
+        for (int number = first; number <= last; ++number) {
+            const int start = number * segment_positions;
+            const Visible range{larger(seen.first, start), smaller(seen.last, start + segment_positions - 1)};
+            add_segment({row, cache_head_, start, range}, number == first, number == last);
+        }
+    }
+
+private:
+    static_assert(warps == 1 || (warps == segment_pages && octets == 1));
+    using Matmuls = AttentionMatmuls<type, octets>;
+    using Columns = typename Matmuls::Columns;
+    static constexpr int own_steps = segment_pages / warps * page_steps;
+    static constexpr int kept_spans = 4 / warps;
+    using Scores = std::array<Quad, own_steps>;  // of one query
+    using Weights = std::array<Words4, own_steps>;
+
+    struct alignas(16) Query {
         int line;  // among the heads of all rows
         int index;
         Visible visible;
         float unit;  // that it was divided by
-        Total total;
-        Shares shares;
-    };
-    using Queries = std::array<Query, block_queries>;
-
-    // What a block has of one segment.
-    struct Segment {
-        const RowEntry& row;
-        int cache_head;
-        int count;  // of queries
-        int start;
-        Visible range;  // nothing else is read: it may lack a page, or hold anything
-
-        TARUCA_DEVICE bool meets(int first, int size) const {
-            return first <= range.last && first + size > range.first;
-        }
-        TARUCA_DEVICE int position(int index) const {
-            return clamped(index, range.first, range.last) & (page_positions - 1);
-        }
     };
 
-    static TARUCA_DEVICE Pointer<Words4> weights() { return shared<Words4>(); }
-    static TARUCA_DEVICE Pointer<Words4> staged_queries() {
-        return weights() + block_queries * weight_stride;
+    // Between several warps.
+    struct Handover {
+        std::array<std::array<Words4, warp_size>, warps * own_steps> weights;
+        std::array<std::array<Total, 8>, warps> totals;
+    };
+
+    // In quads. The padding puts the queries that are read together in different banks.
+    static constexpr int stride_of(const AttendArguments& the) { return parts_of(the.key_size, 32) * 8 + 4; }
+
+    // Shared memory holds the Queries, any Handover, the queries' operands, and any key and value to store.
+    static constexpr int handover_at = max_queries * sizeof(Query);
+    static constexpr int operands_at = handover_at + (warps > 1 ? sizeof(Handover) : 0);
+    static constexpr int stored_at(const AttendArguments& the) {
+        return operands_at + max_queries * stride_of(the) * 16;
     }
 
-    // To meet halves, each value becomes the sum of two.
-    static TARUCA_DEVICE Words4 operand_of(const Quad& values) {
-        if constexpr (!halves) return bits_as<Words4>(values);
-        Words4 words{};
-        TARUCA_UNROLL()
-        for (int index = 0; index < 4; ++index) {
-            const uint32_t high = to_half(values[index]);
-            words[index / 2] |= high << index % 2 * 16;
-            words[2 + index / 2] |= to_half(values[index] - from_half(high)) << index % 2 * 16;
+    TARUCA_DEVICE Pointer<Query> queries() const { return memory_.as<Query>(); }
+    TARUCA_DEVICE Handover& handover() const { return (memory_ + handover_at).template as<Handover>()[0]; }
+    TARUCA_DEVICE Pointer<Words4> operands(int query) const {
+        return (memory_ + operands_at).template as<Words4>() + query * stride_of(the_);
+    }
+
+    static TARUCA_DEVICE int member() { return warps > 1 ? warp() : 0; }
+    static TARUCA_DEVICE int own_thread() { return warps > 1 ? thread() : lane(); }
+    static TARUCA_DEVICE void sync() { warps > 1 ? sync_block() : sync_warp(); }
+
+    // Whose scores a lane has. Places past the last query repeat it.
+    TARUCA_DEVICE int own_query(int octet) const { return smaller(8 * octet + lane() / 4, count_ - 1); }
+
+    TARUCA_DEVICE void describe_queries() const {
+        const int sharers = the_.heads / the_.cache_heads;
+        if (own_thread() < count_) {
+            const int row = run_.first + (first_query_ + own_thread()) / sharers;
+            const int head = cache_head_ * sharers + (first_query_ + own_thread()) % sharers;
+            const RowEntry& entry = row_entry(the_.rows, row);
+            queries()[own_thread()] = {row * the_.heads + head, entry.index, visible_to(the_, entry), 1};
         }
-        return words;
+        sync();
     }
 
-    // Operands past the last query hold anything, which reaches only their own sums.
-    static TARUCA_DEVICE void multiply(Sums& sums, const Rows& rows, Pointer<Words4> operands, int stride) {
-        TARUCA_UNROLL()
-        for (int index = 0; index < 2 * octets; ++index) {
-            const Words4 b = operands[(index / 2 * 8 + lane() / 4) * stride + lane() % 4];
-            const auto& upper = rows[index % 2 * 2];
-            const auto& lower = rows[index % 2 * 2 + 1];
-            Quad& own = sums[index / 2][index % 2];
-            const Words4 a{{upper[0], lower[0], upper[1], lower[1]}};
-            if constexpr (halves) {
-                multiply_halves(own, a, {{b[2], b[3]}});
-                multiply_halves(own, a, {{b[0], b[1]}});
-            } else {
-                multiply_floats(own, a, {{b[0], b[1]}});
-                multiply_floats(own, {{upper[2], lower[2], upper[3], lower[3]}}, {{b[2], b[3]}});
-            }
+    // The block that will read the row's own key and value `stores` them. If several do, they write the same.
+    TARUCA_DEVICE void prepare_heads(bool stores) const {
+        const int heads = count_ + (stores ? the_.prepared_count - 1 : 0);
+        TARUCA_UNROLL(1)
+        for (int head = member(); head < heads; head += warps) {
+            const int kind = larger(head + 1 - count_, 0);
+            const Bytes values =
+                kind == 0 ? operands(head).template as<std::byte>()
+                          : memory_ + (stored_at(the_) + (kind - 1) * head_bytes_of(the_.key_size));
+            const int own = kind == 0 ? line(head) : cache_head_;
+            prepare_head(the_.prepared[kind], own, values.as<float>());
+            if (kind > 0) store_head<type>(the_.prepared[kind], own, values.as<float>());
         }
-    }
-
-    // Calls `use(index, query, row, sum)` for each of a lane's sums, where `row` is among its four.
-    template <class Use>
-    static TARUCA_DEVICE void for_each_sum(const Sums& sums, const Use& use) {
-        TARUCA_UNROLL()
-        for (int index = 0; index < 8 * octets; ++index)
-            use(index, index / 8 * 8 + lane() % 4 * 2 + index % 2, index % 8 / 2,
-                sums[index / 8][index % 8 / 4][index % 4]);
-    }
-
-    static TARUCA_DEVICE Rows transposed(const Rows& quads) {
-        Rows rows;
-        TARUCA_UNROLL()
-        for (int row = 0; row < 4; ++row) {
-            if constexpr (halves) {
-                const uint32_t selector = row % 2 == 0 ? 0x5410 : 0x7632;
-                rows[row] = {{permute_bytes(quads[0][row / 2], quads[1][row / 2], selector),
-                              permute_bytes(quads[2][row / 2], quads[3][row / 2], selector)}};
-            } else {
-                rows[row] = {{quads[0][row], quads[1][row], quads[2][row], quads[3][row]}};
-            }
-        }
-        return rows;
+        sync();
     }
 
     // A power of two brings each query's largest value near 1, so that none overflows a half.
-    static TARUCA_DEVICE void stage_queries(const AttendArguments& the, Queries& queries, int count) {
-        for (int query = warp(); query < count; query += workgroup_warps) {
-            const Floats source = line_of(the.queries, queries[query].line, the.key_size);
-            uint32_t peak = 0;
-            for (int index = lane(); index < the.key_size; index += warp_size)
-                peak = larger(peak, magnitude_of(source[index]));
-            const int exponent = clamped(static_cast<int>(over_lanes<Largest>(peak) >> 23), 1, 253);
-            if (lane() == 0) queries[query].unit = bits_as<float>(exponent << 23);
-            for (int quad = lane(); quad < stride_of(the.key_size); quad += warp_size) {
-                Quad values = load_quad(source, 4 * quad, the.key_size);
-                TARUCA_UNROLL()
-                for (int index = 0; index < 4; ++index)
-                    values[index] *= bits_as<float>((254 - exponent) << 23);
-                staged_queries()[query * stride_of(the.key_size) + quad] = operand_of(values);
-            }
-        }
-    }
-
-    static TARUCA_DEVICE void find_matmuls(const AttendArguments& the, const Segment& segment) {
-        const int first = segment.start + warp() * page_positions;
-        if (!segment.meets(first, page_positions)) return;
-        const Bytes head = head_in(the.keys, segment.row, segment.cache_head, first);
-        const int last_quad = parts_of(the.key_size, 4) - 1;
-        Sums sums{};
-        for (int quad = 0; quad <= last_quad; quad += 4 * steps_in_flight) {
-            // Past a key's end its last quad meets a query's zeros.
-            std::array<Rows, steps_in_flight> keys;
-            TARUCA_UNROLL()
-            for (int index = 0; index < 4 * steps_in_flight; ++index) {
-                const Slot slot{head, segment.position(first + index % 4 * 8 + lane() / 4)};
-                keys[index / 4][index % 4] =
-                    read_quad<type>(the.keys, slot, smaller(quad + index / 4 * 4 + lane() % 4, last_quad));
-            }
-            TARUCA_UNROLL()
-            for (int step = 0; step < steps_in_flight; ++step) {
-                if (quad + 4 * step <= last_quad)
-                    multiply(sums, keys[step], staged_queries() + (quad + 4 * step), stride_of(the.key_size));
-            }
-        }
-        for_each_sum(sums, [](int /*index*/, int query, int row, float sum) {
-            shared<float>()[4 * query * weight_stride + warp() * page_positions + 8 * row + lane() / 4] = sum;
-        });
-    }
-
-    static TARUCA_DEVICE float biased(const AttendArguments& the, const Query& query, int index,
-                                      float score) {
-        const int head = query.line % the.heads;
-        const int offset = index - query.index;
-        score =
-            soft_cap(the.soft_cap, score) - element(the.slopes, head, 0) * fabsf(static_cast<float>(offset));
-        const int place = head * (2 * the.reach + 1) + the.reach + clamped(offset, -the.reach, the.reach);
-        return score + element(the.distance_bias, place, 0);
-    }
-
-    // Turns a query's matmuls into weights, in place.
-    static TARUCA_DEVICE Total find_weights(const AttendArguments& the, const Query& query, int place,
-                                            int start) {
-        const bool plain = the.soft_cap == 0 && the.slopes == 0 && the.distance_bias == 0;
-        Words4& own = weights()[place * weight_stride + lane()];
-        auto scores = bits_as<Quad>(own);
-        Total total{unseen, 0};
-        TARUCA_UNROLL()
-        for (int part = 0; part < 4; ++part) {
-            const int index = start + 4 * lane() + part;
-            float score = scores[part] * query.unit * the.scale;
-            if (!plain) score = biased(the, query, index, score);
-            scores[part] = index < query.visible.first || index > query.visible.last ? unseen : score;
-            total.largest = fmaxf(total.largest, scores[part]);
-        }
-        total.largest = over_lanes<Largest>(total.largest);
-        TARUCA_UNROLL()
-        for (int part = 0; part < 4; ++part) {
-            scores[part] = scores[part] == unseen ? 0 : expf(scores[part] - total.largest);
-            total.weight += scores[part];
-        }
-        own = operand_of(scores);
-        return {total.largest, over_lanes<Sum>(total.weight)};
-    }
-
-    // A lane's rows are the four columns of `quad`.
-    static TARUCA_DEVICE Sums weigh_values(const AttendArguments& the, const Segment& segment, int quad) {
-        constexpr int page_steps = page_positions / 16;
-        Sums sums{};
+    TARUCA_DEVICE void stage_queries() const {
+        constexpr int sharers = warps * warp_size / max_queries;
+        const int query = own_thread() / sharers;
+        const int quads = query < count_ ? stride_of(the_) : 0;
+        const Floats source = warps > 1 && the_.prepared_count > 0
+                                  ? operands(query).template as<float>()
+                                  : line_of(the_.queries, line(smaller(query, count_ - 1)), the_.key_size);
+        uint32_t peak = 0;
+        TARUCA_UNROLL(4)
+        for (int quad = own_thread() % sharers; quad < quads; quad += sharers)
+            peak = larger(peak, peak_of(load_quad(source, 4 * quad, the_.key_size)));
+        const int exponent = clamped(static_cast<int>(over_lanes<Largest, 1, sharers>(peak) >> 23), 1, 253);
+        if (query < count_ && own_thread() % sharers == 0)
+            queries()[query].unit = bits_as<float>(exponent << 23);
         TARUCA_UNROLL(1)
-        for (int offset = 0; offset < segment_positions; offset += 16 * steps_in_flight) {
-            std::array<Rows, steps_in_flight> values{};
+        for (int quad = own_thread() % sharers; quad < quads; quad += sharers) {
+            Quad values = load_quad(source, 4 * quad, the_.key_size);
             TARUCA_UNROLL()
-            for (int step = 0; step < steps_in_flight; step += page_steps) {
-                const int first = segment.start + offset + 16 * step;
-                if (!segment.meets(first, page_positions)) continue;
-                const Bytes head = head_in(the.values, segment.row, segment.cache_head, first);
-                TARUCA_UNROLL()
-                for (int index = 0; index < 4 * page_steps; ++index) {
-                    const Slot slot{head,
-                                    segment.position(first + index / 4 * 16 + lane() % 4 * 4 + index % 4)};
-                    values[step + index / 4][index % 4] = read_quad<type>(the.values, slot, quad);
-                }
-            }
-            TARUCA_UNROLL()
-            for (int step = 0; step < steps_in_flight; ++step) {
-                if (segment.meets(segment.start + offset + 16 * step, 16))
-                    multiply(sums, transposed(values[step]), weights() + (offset / 4 + 4 * step),
-                             weight_stride);
-            }
+            for (int index = 0; index < 4; ++index) values[index] *= bits_as<float>((254 - exponent) << 23);
+            operands(query)[quad] = Matmuls::operand_of(values);
         }
-        return sums;
+        sync();
     }
 
-    // Between segments the sums of up to 128 columns wait in registers. Wider ones wait in the target, where
-    // only the same thread touches them.
-    static TARUCA_DEVICE void add_segment(const AttendArguments& the, const Segment& segment,
-                                          Queries& queries, Kept& kept, int place_in_wave, bool is_first,
-                                          bool is_last) {
-        const bool split = the.partials != 0;
-        find_matmuls(the, segment);
-        sync_block();
-        for (int place = warp(); place < segment.count; place += workgroup_warps) {
-            Query& query = queries[place];
-            const Total found = find_weights(the, query, place, segment.start);
-            if (lane() == 0 && split) total_in(the, partial_of(the, query.line, place_in_wave)) = found;
-            if (lane() == 0 && !split) query.shares = query.total.merge(found);
-        }
-        sync_block();
-        const int quads = parts_of(the.value_size, 4);
-        const bool keeps = quads <= 8 * workgroup_warps;
-        for (int first = 8 * warp(); first < quads; first += 8 * workgroup_warps) {
-            const int quad = first + lane() / 4;
-            const Sums sums = weigh_values(the, segment, smaller(quad, quads - 1));
-            if (keeps && !split && !is_last) {
-                for_each_sum(sums, [&](int index, int place, int /*row*/, float sum) {
-                    if (place < segment.count) kept[index] = queries[place].shares.blend(kept[index], sum);
-                });
-                continue;
-            }
-            for_each_sum(sums, [&](int index, int place, int row, float sum) {
-                const int column = 4 * quad + row;
-                if (place >= segment.count || column >= the.value_size) return;
-                const Query& query = queries[place];
-                float& target = (split ? partial_of(the, query.line, place_in_wave)
-                                       : line_of(the.target, query.line, the.value_size))[column];
-                if (!split) sum = query.shares.blend(keeps || is_first ? kept[index] : target, sum);
-                target = !split && is_last ? query.total.average(sum) : sum;
+    // Scales, biases and masks a lane's scores, which are from `first` on. Returns the warp's largest.
+    TARUCA_DEVICE float adjust(Scores& scores, const Query& query, int first) const {
+        const auto for_each_score = [&](const auto& change) {
+            TARUCA_UNROLL()
+            for (int own = 0; own < 4 * own_steps; ++own)
+                change(scores[own / 4][own % 4], first + own / 4 * 16 + own_position(own % 4));
+        };
+        for_each_score([&](float& score, int /*index*/) { score = score * query.unit * the_.scale; });
+        if (the_.soft_cap != 0 || the_.slopes != 0 || the_.distance_bias != 0) {
+            const int head = query.line % the_.heads;
+            for_each_score([&](float& score, int index) {
+                score = biased_score(the_, head, index - query.index, score);
             });
         }
-        sync_block();
+        if (query.visible.first > first || query.visible.last < first + 16 * own_steps - 1) {
+            for_each_score([&](float& score, int index) {
+                if (index < query.visible.first || index > query.visible.last) score = unseen;
+            });
+        }
+        float largest = unseen;
+        for_each_score([&](float& score, int /*index*/) { largest = fmaxf(largest, score); });
+        return over_lanes<Largest, 1, 4>(largest);
     }
+
+    // A segment's weight is the sum of its pages', in order.
+    TARUCA_DEVICE Total find_weights(Weights& weights, Scores& scores, float largest) const {
+        const int query = lane() / 4;
+        if constexpr (warps > 1) {
+            if (lane() % 4 == 0) handover().totals[member()][query].largest = largest;
+            sync();
+            TARUCA_UNROLL()
+            for (int page = 0; page < warps; ++page)
+                largest = larger(largest, handover().totals[page][query].largest);
+        }
+        const float base = largest == unseen ? 0 : largest;  // so that what is unseen weighs 0
+        Total total{largest, 0};
+        TARUCA_UNROLL()
+        for (int first = 0; first < own_steps; first += page_steps) {
+            float sum = 0;
+            TARUCA_UNROLL()
+            for (int step = first; step < first + page_steps; ++step) {
+                TARUCA_UNROLL()
+                for (int index = 0; index < 4; ++index) {
+                    scores[step][index] = expf(scores[step][index] - base);
+                    sum += scores[step][index];
+                }
+                weights[step] = Matmuls::operand_of(scores[step]);
+            }
+            total.weight += over_lanes<Sum, 1, 4>(sum);
+        }
+        if constexpr (warps > 1) {
+            if (lane() % 4 == 0) handover().totals[member()][query].weight = total.weight;
+            TARUCA_UNROLL()
+            for (int step = 0; step < own_steps; ++step)
+                handover().weights[member() * own_steps + step][lane()] = weights[step];
+            sync();
+            total.weight = 0;
+            TARUCA_UNROLL()
+            for (int page = 0; page < warps; ++page) total.weight += handover().totals[page][query].weight;
+        }
+        return total;
+    }
+
+    // From the lanes that have the scores of the query whose Columns these are.
+    template <class Item>
+    static TARUCA_DEVICE Item for_columns(const std::array<Item, octets>& by_octet, int index) {
+        return shuffle(by_octet[index / 2], lane() ^ 4 * (lane() % 4 * 2 + index % 2));
+    }
+
+    // Between segments the sums of 128 columns wait in registers. Later ones wait in the target, where only
+    // the same thread touches them.
+    TARUCA_DEVICE void add_columns(const Columns& sums, const std::array<Shares, octets>& shares, int span,
+                                   bool is_first, bool is_last) {
+        const bool split = the_.partials != 0;
+        const bool is_kept = span < kept_spans * warps;
+        const int column = span * span_columns + lane() / 4 * 4;
+        TARUCA_UNROLL()
+        for (int index = 0; index < 2 * octets; ++index) {
+            const int query = index / 2 * 8 + lane() % 4 * 2 + index % 2;
+            const int own_line = line(smaller(query, count_ - 1));
+            const int end = query < count_ ? the_.value_size : 0;
+            Quad sum = sums[index];
+            if (split) {
+                store_quad(partial_of(the_, own_line, place_in_wave_), column, end, sum, 0);
+                continue;
+            }
+            const Floats target = line_of(the_.target, own_line, the_.value_size);
+            const Quad so_far = is_kept ? kept_[0][index] : load_quad(target, column, is_first ? 0 : end);
+            const Shares own = for_columns(shares, index);
+            TARUCA_UNROLL()
+            for (int part = 0; part < 4; ++part) sum[part] = own.blend(so_far[part], sum[part]);
+            if (is_kept) kept_[0][index] = sum;
+            if (is_last) {
+                const Total total = for_columns(totals_, index);
+                TARUCA_UNROLL()
+                for (int part = 0; part < 4; ++part) sum[part] = total.average(sum[part]);
+            }
+            if (is_last || !is_kept) store_quad(target, column, end, sum, 0);
+        }
+    }
+
+    TARUCA_DEVICE void add_segment(const Segment& segment, bool is_first, bool is_last) {
+        const int first = segment.start + member() * 16 * own_steps;
+        std::array<Pointer<Words4>, octets> own_operands;
+        TARUCA_UNROLL()
+        for (int octet = 0; octet < octets; ++octet) own_operands[octet] = operands(own_query(octet));
+        std::array<Scores, octets> scores;
+        TARUCA_UNROLL()
+        for (int step = 0; step < own_steps; step += page_steps) {
+            const auto page = Matmuls::find_scores(the_, segment, first + 16 * step, own_operands);
+            TARUCA_UNROLL()
+            for (int index = 0; index < octets * page_steps; ++index)
+                scores[index / page_steps][step + index % page_steps] =
+                    page[index / page_steps][index % page_steps];
+        }
+        std::array<Bytes, segment_pages> heads{};
+        TARUCA_UNROLL()
+        for (int page = 0; page < segment_pages; ++page) {
+            const int start = segment.start + page * page_positions;
+            if (segment.meets(start, page_positions))
+                heads[page] = head_in(the_.values, segment.row, cache_head_, start);
+        }
+
+        std::array<Weights, octets> weights;
+        std::array<Shares, octets> shares;
+        TARUCA_UNROLL()
+        for (int octet = 0; octet < octets; ++octet) {
+            const Query query = queries()[own_query(octet)];
+            const Total found =
+                find_weights(weights[octet], scores[octet], adjust(scores[octet], query, first));
+            shares[octet] = totals_[octet].merge(found);
+            if (the_.partials != 0 && member() == 0 && lane() % 4 == 0 && 8 * octet + lane() / 4 < count_)
+                total_in(the_, partial_of(the_, query.line, place_in_wave_)) = found;
+        }
+
+        const auto weights_at = [&](int octet, int step) {
+            if constexpr (warps > 1) {
+                return handover().weights[step][lane()];
+            } else {
+                return weights[octet][step];
+            }
+        };
+        const int spans = parts_of(the_.value_size, span_columns);
+        TARUCA_UNROLL(1)
+        for (int span = member(); span < larger(spans, kept_spans); span += warps) {
+            if (span < spans)
+                add_columns(Matmuls::weigh_values(the_, segment, heads, span, weights_at), shares, span,
+                            is_first, is_last);
+            // The kept sums take turns at the front, since an index would put them in memory.
+            if (span >= kept_spans) continue;
+            const Columns front = kept_[0];
+            TARUCA_UNROLL()
+            for (int later = 1; later < kept_spans; ++later) kept_[later - 1] = kept_[later];
+            kept_[kept_spans - 1] = front;
+        }
+    }
+
+    const AttendLaunch& the_;
+    Bytes memory_;
+    Run run_;
+    int cache_head_;
+    int place_in_wave_;
+    int first_query_;
+    int count_;
+    std::array<Total, octets> totals_{};  // of own_query()
+    std::array<Columns, kept_spans> kept_{};
+};
+
+// For many queries: each warp is a team. Neighbours read the same keys and values.
+template <TensorType type>
+struct AttendManyKernel : KernelOf<AttendLaunch> {
+    using Team = AttentionTeam<type, 2, 1>;
+    static constexpr int min_blocks = 2;
+
+    static TARUCA_DEVICE void run(const AttendLaunch& the, int block) {
+        const int number = block * the.block_teams + warp();
+        if (number >= the.teams) return;
+        Team team(the, number, shared() + warp() * Team::shared_bytes(the));
+        if (team.count() > 0) team.run();
+    }
+};
+
+// For few: the block is one team.
+template <TensorType type>
+struct AttendFewKernel : KernelOf<AttendLaunch> {
+    using Team = AttentionTeam<type, 1, workgroup_warps>;
+    static constexpr int min_blocks = 3;
 
     // Whether all the other segments' blocks have written their results. It leaves the count at 0 again.
     static TARUCA_DEVICE bool is_last_to_arrive(int& arrivals, int expected) {
@@ -279,52 +365,15 @@ struct AttendKernel : KernelOf<AttendArguments> {
         return is_last;
     }
 
-    static TARUCA_DEVICE void run(const AttendArguments& the, int block) {
-        TARUCA_SHARED Queries queries;
-        const int sharers = the.heads / the.cache_heads;
-        const int first_query = block % the.blocks * block_queries;
-        const int place_in_wave = block / the.blocks % the.wave_size;
-        const int cache_head = block / the.blocks / the.wave_size % the.cache_heads;
-        const Run own_run = global<Run>(the.runs)[block / the.blocks / the.wave_size / the.cache_heads];
-        const int count = smaller(own_run.count * sharers - first_query, block_queries);
-        if (count <= 0) return;
-        if (thread() < count) {
-            const int row = own_run.first + (first_query + thread()) / sharers;
-            const int head = cache_head * sharers + (first_query + thread()) % sharers;
-            const RowEntry& entry = row_entry(the.rows, row);
-            queries[thread()] = {row * the.heads + head, entry.index, visible_to(the, entry), 1,
-                                 first_total(the, head)};
-        }
-        sync_block();
-
-        // A cross attention with no source sees nothing, and still takes one segment to write its zeros.
-        const RowEntry& row = row_entry(the.rows, own_run.first);
-        Visible seen = queries[0].visible;
-        for (int query = 1; query < count; ++query)
-            seen.last = larger(seen.last, queries[query].visible.last);
-        int first = seen.first / segment_positions;
-        int last = larger(seen.last, seen.first) / segment_positions;
-        if (the.partials != 0) {
-            const int own = first_of_wave(the, row) + place_in_wave;
-            first = larger(first, own);
-            last = smaller(last, own);
-        }
-        if (first <= last) stage_queries(the, queries, count);
-        sync_block();
-        Kept kept{};
-        for (int number = first; number <= last; ++number) {
-            const int start = number * segment_positions;
-            const Visible range{larger(seen.first, start), smaller(seen.last, start + segment_positions - 1)};
-            add_segment(the, {row, cache_head, count, start, range}, queries, kept, place_in_wave,
-                        number == first, number == last);
-        }
-        if constexpr (octets == 1) {
-            if (the.arrivals == 0 ||
-                !is_last_to_arrive(global<int>(the.arrivals)[block / the.wave_size], the.wave_size))
-                return;
-            for (int query = warp(); query < count; query += workgroup_warps)
-                merge_wave<warp_size>(the, queries[query].line, lane());
-        }
+    static TARUCA_DEVICE void run(const AttendLaunch& the, int block) {
+        Team team(the, block, shared());
+        if (team.count() <= 0) return;
+        team.run();
+        if (the.arrivals == 0 ||
+            !is_last_to_arrive(global<int>(the.arrivals)[block / the.wave_size], the.wave_size))
+            return;
+        for (int query = warp(); query < team.count(); query += workgroup_warps)
+            merge_wave<warp_size>(the, team.line(query), lane());
     }
 };
 

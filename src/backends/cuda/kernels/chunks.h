@@ -7,40 +7,51 @@
 // strips, times eight items.
 namespace taruca::cuda {
 
+// What a lane needs at the end of a block of 256, by strip.
+struct BlockFactors {
+    Words2 sub_offsets;  // a byte for each half of groups 2t and 2t + 1
+    std::array<float, 2> scales;
+    std::array<float, 2> offsets;
+};
+
 // A lane's share of a chunk of weights. The compiler drops the members that a type does not use.
 struct PairChunk {
     template <class Item>
     using ByGroup = std::array<std::array<Item, 2>, chunk_groups>;  // and then by strip
 
-    std::array<Words4, chunk_groups> words;  // 16-bit floats fill the first four
-    ByGroup<WeightFactors> factors;          // of blocks of 16 or 32
+    std::array<Words4, chunk_groups> words;  // halves fill the first four
+    ByGroup<WeightFactors> factors;          // of blocks of 16 to 128
     // Of a block of 256:
     ByGroup<std::array<int, 2>> sub_scales;  // for each half of the group
-    Words2 sub_offsets;                      // by strip: a byte for each half of groups 2t and 2t + 1
-    std::array<float, 2> scales;
-    std::array<float, 2> offsets;
+    BlockFactors block;
 };
+
+template <TensorType type>
+TARUCA_DEVICE void read_block_factors(BlockFactors& block, const Strip& strip, int side) {
+    constexpr Format format = format_of(type);
+    const Seat seat = own_seat();
+    const uint32_t scales = read_cell<format.bits[scales_plane]>(strip[scales_plane], 0, seat.output);
+    block.scales[side] = from_half(scales) * format.unit;
+    block.offsets[side] = from_half(scales >> 16);
+    if constexpr (format.has_offset) {
+        block.sub_offsets[side] = 0;
+        TARUCA_UNROLL()
+        for (int half = 0; half < 4; ++half)
+            block.sub_offsets[side] |=
+                read_sub_field<type>(strip, 2 * seat.quarter + half / 2, seat.output, half % 2, 1)
+                << 8 * half;
+    }
+}
 
 template <TensorType type>
 TARUCA_DEVICE void read_whole_block(PairChunk& chunk, const Strip& strip, int side) {
     constexpr Format format = format_of(type);
-    const Seat seat = own_seat();
-    const uint32_t scales = read_cell<format.bits[scales_plane]>(strip[scales_plane], 0, seat.output);
-    chunk.scales[side] = from_half(scales) * format.unit;
-    chunk.offsets[side] = from_half(scales >> 16);
+    read_block_factors<type>(chunk.block, strip, side);
     if constexpr (format.bits[sub_scales_plane] > 0) {
         TARUCA_UNROLL()
         for (int half = 0; half < 2 * chunk_groups; ++half)
             chunk.sub_scales[half / 2][side][half % 2] =
-                read_sub_scale<type>(strip, half / 2, seat.output, half % 2);
-    }
-    if constexpr (format.has_offset) {
-        chunk.sub_offsets[side] = 0;
-        TARUCA_UNROLL()
-        for (int half = 0; half < 4; ++half)
-            chunk.sub_offsets[side] |=
-                read_sub_field<type>(strip, 2 * seat.quarter + half / 2, seat.output, half % 2, 1)
-                << 8 * half;
+                read_sub_scale<type>(strip, half / 2, own_seat().output, half % 2);
     }
 }
 
@@ -90,7 +101,7 @@ struct Octet {
     StagedItem words;
     std::array<StagedItem, 2> factors;
 
-    // Those of groups 2 * index and the next.
+    // Those of groups 2 * index and the next, or for halves of the four from 4 * index.
     TARUCA_DEVICE Words4 words_at(int index) const {
         return words.start.as<Words4>()[4 * index + lane() % 4];
     }
@@ -119,9 +130,34 @@ TARUCA_DEVICE std::array<IntegerSums, 2> dots_of(const Words4& weights, const Wo
     return dots;
 }
 
-// All stays in integers until the block's end. Its offsets are a small matmul with the inputs' sums.
-template <TensorType type>
-TARUCA_DEVICE void add_whole_block(Quad& sums, const PairChunk& weights, const Octet& items) {
+// `scaled` are a block's sums with their sub-scales. Its offsets are a small matmul with the inputs' sums.
+// `piece_at(place, number)` gives a piece of the factors of one of the eight items.
+template <TensorType type, class Pieces>
+TARUCA_DEVICE void finish_block(Quad& sums, const IntegerSums& scaled, const BlockFactors& weights,
+                                const Pieces& piece_at) {
+    constexpr bool has_offset = format_of(type).has_offset;
+    const Seat seat = own_seat();
+    IntegerSums shifted{};
+    if constexpr (has_offset) {
+        const Words2 parts = piece_at(seat.output, seat.quarter / 2).template as<Words2>()[lane() % 2];
+        multiply_bytes(shifted, weights.sub_offsets, parts[0]);
+        TARUCA_UNROLL()
+        for (int index = 0; index < 4; ++index) shifted[index] *= 16;
+        multiply_bytes(shifted, weights.sub_offsets, parts[1]);
+    }
+    TARUCA_UNROLL()
+    for (int index = 0; index < 4; ++index) {
+        float sum = static_cast<float>(scaled[index]) * weights.scales[index / 2];
+        if (has_offset) sum = fmaf(static_cast<float>(shifted[index]), weights.offsets[index / 2], sum);
+        const float scale = piece_at(2 * seat.quarter + index % 2, 2).template as<float>()[0];
+        sums[index] = fmaf(sum, scale, sums[index]);
+    }
+}
+
+// All stays in integers until the block's end.
+template <TensorType type, class Items>
+TARUCA_DEVICE void add_whole_block(Quad& sums, const PairChunk& weights, const Items& item_at) {
+    const Octet items = octet_of(item_at);
     constexpr Format format = format_of(type);
     IntegerSums scaled{};
     Words4 words{};
@@ -136,28 +172,15 @@ TARUCA_DEVICE void add_whole_block(Quad& sums, const PairChunk& weights, const O
                 dots[index / 4][index % 4] * (format.bits[sub_scales_plane] > 0 ? sub_scale : 1);
         }
     }
-    IntegerSums shifted{};
-    if constexpr (format.has_offset) {
-        const Words2 parts = items.words.piece(lane() % 4 / 2).as<Words2>()[lane() % 2];
-        multiply_bytes(shifted, weights.sub_offsets, parts[0]);
-        TARUCA_UNROLL()
-        for (int index = 0; index < 4; ++index) shifted[index] *= 16;
-        multiply_bytes(shifted, weights.sub_offsets, parts[1]);
-    }
-    TARUCA_UNROLL()
-    for (int index = 0; index < 4; ++index) {
-        float sum = static_cast<float>(scaled[index]) * weights.scales[index / 2];
-        if (format.has_offset)
-            sum = fmaf(static_cast<float>(shifted[index]), weights.offsets[index / 2], sum);
-        sums[index] = fmaf(sum, items.factors[index % 2].piece(2).as<float>()[0], sums[index]);
-    }
+    finish_block<type>(sums, scaled, weights.block,
+                       [&](int place, int number) { return item_at(place).piece(number); });
 }
 
 template <TensorType type>
 TARUCA_DEVICE void add_small_blocks(Quad& sums, const PairChunk& weights, const Octet& items) {
     constexpr Format format = format_of(type);
     constexpr int halves = format.in_halves ? 2 : 1;
-    static_assert(format.input_block * halves == 32 && !(format.in_halves && format.has_offset));
+    static_assert(format.in_halves == (format.input_block == 16) && !(format.in_halves && format.has_offset));
     // Integer sums that start from these bits read as the float `base` + the sum. A scale has at most 19
     // bits, so base * scale is exact, and one fma both converts and scales.
     constexpr int base_bits = 0x4B400000;
@@ -190,18 +213,13 @@ TARUCA_DEVICE void add_small_blocks(Quad& sums, const PairChunk& weights, const 
     }
 }
 
-template <TensorType type>
-TARUCA_DEVICE void add_short_floats(Quad& sums, const PairChunk& weights, const Octet& items) {
+TARUCA_DEVICE void add_halves(Quad& sums, const PairChunk& weights, const Octet& items) {
     Quad dots{};
     TARUCA_UNROLL()
-    for (int step = 0; step < chunk_groups / 2; ++step) {
-        const Words4 words = items.words_at(step);
-        TARUCA_UNROLL()
-        for (int first = 2; first >= 0; first -= 2) {
-            const Words2 inputs{{words[first], words[first + 1]}};
-            if constexpr (type == TensorType::f16) multiply_halves(dots, weights.words[step], inputs);
-            if constexpr (type == TensorType::bf16) multiply_bfloats(dots, weights.words[step], inputs);
-        }
+    for (int step = 0; step < chunk_groups / 2; step += 2) {
+        const Words4 words = items.words_at(step / 2);
+        multiply_halves(dots, weights.words[step], {{words[0], words[1]}});
+        multiply_halves(dots, weights.words[step + 1], {{words[2], words[3]}});
     }
     TARUCA_UNROLL()
     for (int index = 0; index < 4; ++index)
@@ -217,17 +235,17 @@ TARUCA_DEVICE void add_floats(Quad& sums, const PairChunk& weights, const Octet&
     }
 }
 
-template <TensorType type>
-TARUCA_DEVICE void add_chunk(Quad& sums, const PairChunk& weights, const Octet& items) {
+template <TensorType type, class Items>
+TARUCA_DEVICE void add_chunk(Quad& sums, const PairChunk& weights, const Items& item_at) {
     constexpr int block = format_of(type).input_block;
     if constexpr (block == 256) {
-        add_whole_block<type>(sums, weights, items);
+        add_whole_block<type>(sums, weights, item_at);
     } else if constexpr (block > 0) {
-        add_small_blocks<type>(sums, weights, items);
+        add_small_blocks<type>(sums, weights, octet_of(item_at));
     } else if constexpr (block < 0) {
-        add_short_floats<type>(sums, weights, items);
+        add_halves(sums, weights, octet_of(item_at));
     } else {
-        add_floats(sums, weights, items);
+        add_floats(sums, weights, octet_of(item_at));
     }
 }
 

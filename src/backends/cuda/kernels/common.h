@@ -20,6 +20,7 @@ struct KernelOf {
     static constexpr int max_parts = launches;
     static constexpr int min_blocks = 1;         // that a multiprocessor must have registers for
     static constexpr bool starts_early = false;  // and calls await_earlier_kernel() itself
+    static constexpr bool uses_wgmma = false;
 };
 
 constexpr int workgroup_warps = workgroup_size / warp_size;
@@ -64,6 +65,11 @@ TARUCA_DEVICE To bits_as(From from) {
 // As an integer, in which NaN is above all others.
 TARUCA_DEVICE uint32_t magnitude_of(float value) {
     return bits_as<uint32_t>(value) & 0x7FFFFFFFU;
+}
+
+TARUCA_DEVICE uint32_t peak_of(const Quad& values) {
+    return larger(larger(magnitude_of(values[0]), magnitude_of(values[1])),
+                  larger(magnitude_of(values[2]), magnitude_of(values[3])));
 }
 
 // Larger for a larger value, then for a lower index, and never 0. NaN gets a place too.

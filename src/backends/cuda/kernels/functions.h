@@ -50,11 +50,11 @@ struct Moments {
 };
 
 // The sum of the first `count` values less `mean`, or of their squares.
-template <bool squares>
+template <bool squares, int sharers>
 TARUCA_DEVICE float sum_of(Floats values, int count, float mean) {
     float sum = 0;
     TARUCA_UNROLL(4)
-    for (int first = 4 * thread(); first < count; first += 4 * workgroup_size) {
+    for (int first = 4 * (thread() & (sharers - 1)); first < count; first += 4 * sharers) {
         const Quad quad = load_quad(values, first, count);
         TARUCA_UNROLL()
         for (int index = 0; index < 4; ++index) {
@@ -62,15 +62,21 @@ TARUCA_DEVICE float sum_of(Floats values, int count, float mean) {
             sum = fmaf(value, squares ? value : 1, sum);
         }
     }
-    return over_block<Sum>(sum);
+    if constexpr (sharers == warp_size) {
+        return over_lanes<Sum>(sum);
+    } else {
+        return over_block<Sum>(sum);
+    }
 }
 
-// Every thread of a block of workgroup_size must call it, and afterwards may overwrite the values.
+// Every thread of a block of workgroup_size, or of a warp, must call it. Afterwards they may overwrite the
+// values.
+template <int sharers = workgroup_size>
 TARUCA_DEVICE Moments moments_of(const NormArguments& norm, Floats values) {
     if (norm.size == 0) return {};
     const auto size = static_cast<float>(norm.size);
-    const float mean = norm.centered != 0 ? sum_of<false>(values, norm.size, 0) / size : 0;
-    return {mean, 1 / sqrtf(sum_of<true>(values, norm.size, mean) / size + norm.epsilon)};
+    const float mean = norm.centered != 0 ? sum_of<false, sharers>(values, norm.size, 0) / size : 0;
+    return {mean, 1 / sqrtf(sum_of<true, sharers>(values, norm.size, mean) / size + norm.epsilon)};
 }
 
 TARUCA_DEVICE float normalized(const NormArguments& norm, Moments moments, float value, int column) {

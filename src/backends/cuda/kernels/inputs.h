@@ -7,13 +7,17 @@
 //
 //     InputArguments::block   Words                         Factors
 //     256                     [4][t][2 groups][t, t + 4]    [t]{high, low} sums of 16 values; the scale
-//     32                      The same                      8 scales; 8 scaled sums
+//     32, 64, 128             The same                      8 scales; 8 scaled sums
 //     16                      The same                      16 scales
-//     16-bit floats           [4][t][high, low][2 groups]   The scale
+//     halves_block            [2][t][4 groups]              The scale
 //     0, for float32          [4][t][2 groups][2t, 2t + 1]  None
 namespace taruca::cuda {
 
 constexpr int chunk_word_bytes = 256;
+
+constexpr int used_word_bytes(int block) {
+    return block == halves_block ? chunk_word_bytes / 2 : chunk_word_bytes;
+}
 
 constexpr int factor_pieces(int block) {
     if (block <= 0) return block < 0 ? 1 : 0;
@@ -21,11 +25,6 @@ constexpr int factor_pieces(int block) {
 }
 
 using LaneValues = std::array<Quad, 2>;
-
-TARUCA_DEVICE uint32_t peak_of(const Quad& values) {
-    return larger(larger(magnitude_of(values[0]), magnitude_of(values[1])),
-                  larger(magnitude_of(values[2]), magnitude_of(values[3])));
-}
 
 TARUCA_DEVICE Words2& words_in(Bytes chunk, int group, int quarter) {
     return chunk.as<Words2>()[group / 2 * 8 + 2 * quarter + group % 2];
@@ -38,7 +37,10 @@ TARUCA_DEVICE void round_to_bytes(int block, const LaneValues& values, Bytes chu
         peaks = {over_lanes<Largest, 1, 4>(peaks[0]), over_lanes<Largest, 1, 4>(peaks[1])};
     } else {
         uint32_t peak = over_lanes<Largest, 1, 4>(larger(peaks[0], peaks[1]));
-        if (block == 256) peak = over_lanes<Largest, 4>(peak);
+        TARUCA_UNROLL()
+        for (int mask = 4; mask < warp_size; mask *= 2) {
+            if (8 * mask < block) peak = larger(peak, shuffle(peak, mask));
+        }
         peaks = {peak, peak};
     }
 
@@ -67,7 +69,7 @@ TARUCA_DEVICE void round_to_bytes(int block, const LaneValues& values, Bytes chu
     if (block == 16) {
         factors[2 * group] = scales[0];
         factors[2 * group + 1] = scales[1];
-    } else if (block == 32) {
+    } else if (block < 256) {
         factors[group] = scales[0];
         factors[8 + group] = static_cast<float>(sums[0] + sums[1]) * scales[0];
     } else {
@@ -79,24 +81,11 @@ TARUCA_DEVICE void round_to_bytes(int block, const LaneValues& values, Bytes chu
     }
 }
 
-TARUCA_DEVICE uint32_t to_bfloat(float value) {
-    const auto bits = bits_as<uint32_t>(value);
-    return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
-}
-
 // A lane takes a group, and eight lanes a chunk. The warp's one scale keeps any float within a half's range.
-TARUCA_DEVICE void split_into_words(int block, const LaneValues& values, Bytes chunk, bool is_real) {
-    constexpr float top = 0x1p15F;
+TARUCA_DEVICE void put_floats(int block, const LaneValues& values, Bytes chunk, bool is_real) {
+    constexpr float top = 127 * 256;  // so that whatever is exact in 8 bits is exact here too
     const auto peak = bits_as<float>(over_lanes<Largest>(larger(peak_of(values[0]), peak_of(values[1]))));
     const float inverse = peak > 1e-30F ? top / peak : 0;
-    const auto narrowed = [&](float value) {
-        return block == halves_block ? to_half(value) : to_bfloat(value);
-    };
-    const auto high_and_low = [&](float value) {
-        const uint32_t high = narrowed(value);
-        const float rest = value - (block == halves_block ? from_half(high) : bits_as<float>(high << 16));
-        return Words2{{high, narrowed(rest)}};
-    };
     const int group = lane() % 8;
     if (!is_real) return;
     TARUCA_UNROLL()
@@ -106,11 +95,8 @@ TARUCA_DEVICE void split_into_words(int block, const LaneValues& values, Bytes c
         if (block == 0) {
             words_in(chunk, group, quarter) = {{bits_as<uint32_t>(first), bits_as<uint32_t>(second)}};
         } else {
-            const Words2 left = high_and_low(first * inverse);
-            const Words2 right = high_and_low(second * inverse);
-            const Pointer<uint32_t> words = chunk.as<uint32_t>() + (group / 2 * 16 + 4 * quarter + group % 2);
-            words[0] = left[0] | right[0] << 16;
-            words[2] = left[1] | right[1] << 16;
+            chunk.as<uint32_t>()[group / 4 * 16 + 4 * quarter + group % 4] =
+                to_halves(first * inverse, second * inverse);
         }
     }
     if (block != 0 && group < 4) (chunk + chunk_word_bytes).as<float>()[group] = peak * (1 / top);
@@ -136,7 +122,7 @@ TARUCA_DEVICE void prepare_inputs(const InputArguments& the, int block, int item
             round_to_bytes(block, values, chunks + previous / 256 * input_chunk_bytes);
         if (previous >= 0 && block <= 0) {
             const int chunk = (previous + own) / 64;
-            split_into_words(block, values, chunks + chunk * input_chunk_bytes, 64 * chunk < end);
+            put_floats(block, values, chunks + chunk * input_chunk_bytes, 64 * chunk < end);
         }
         values = next;
         previous = start;

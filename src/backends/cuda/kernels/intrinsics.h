@@ -22,6 +22,13 @@
 #define TARUCA_UNROLL(...)
 #endif
 
+// Only code for sm_90a has wgmma.
+#if defined(__CUDA_ARCH__) && !defined(__CUDA_ARCH_FEAT_SM90_ALL)
+#define TARUCA_WGMMA 0
+#else
+#define TARUCA_WGMMA 1
+#endif
+
 namespace taruca::cuda {
 
 constexpr int warp_size = 32;
@@ -71,6 +78,7 @@ TARUCA_INTRINSIC uint32_t atomic_or(uint32_t& target, uint32_t value);
 
 TARUCA_INTRINSIC float from_half(uint32_t bits);  // the low 16
 TARUCA_INTRINSIC uint32_t to_half(float value);   // to nearest even
+TARUCA_INTRINSIC uint32_t to_halves(float low, float high);
 
 // Byte i of the result is byte (nibble i of `selector`, at most 7) of high:low.
 TARUCA_INTRINSIC uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector);
@@ -80,15 +88,32 @@ TARUCA_INTRINSIC uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t se
 //     sums[i]  row g + 8 * (i / 2), column 2t + i % 2
 //     a[i]     word t + 4 * (i / 2) of row g + 8 * (i % 2)
 //     b[i]     word t + 4 * i of row g
-// where a word is four signed bytes, two 16-bit floats, or one float of which 10 bits of fraction count.
+// where a word is four signed bytes, two halves, or one float of which 10 bits of fraction count.
 
 using IntegerSums = std::array<int, 4>;
 
 TARUCA_INTRINSIC void multiply_bytes(IntegerSums& sums, const Words4& a, const Words2& b);  // k = 32
 TARUCA_INTRINSIC void multiply_bytes(IntegerSums& sums, const Words2& a, uint32_t b);       // k = 16
 TARUCA_INTRINSIC void multiply_halves(Quad& sums, const Words4& a, const Words2& b);        // k = 16
-TARUCA_INTRINSIC void multiply_bfloats(Quad& sums, const Words4& a, const Words2& b);       // k = 16
 TARUCA_INTRINSIC void multiply_tf32(Quad& sums, const Words4& a, const Words2& b);          // k = 8
+
+// ---- Hopper's wgmma ----
+// sums[16][64] (+)= a[16][32] * b[64][32], in signed bytes. A lane holds `a` as above, and sums[i] for items
+// 8i to 8i + 7. `b` lies in shared memory. The four warps from a multiple of four, a warpgroup, must all make
+// the same calls, with the same `b`.
+
+using WideSums = std::array<IntegerSums, 8>;
+
+TARUCA_INTRINSIC uint32_t shared_address(const void* place);
+
+// After its copies have arrived, and before the barrier after which they serve as a `b`.
+TARUCA_INTRINSIC void show_copies_to_warpgroups();
+
+// Two with one `b`, which is a matrix descriptor. Until the wait, nothing else may touch `sums`.
+template <bool adds>
+TARUCA_INTRINSIC void start_wide_multiplies(std::array<WideSums, 2>& sums, std::array<Words4, 2> a,
+                                            uint64_t b);
+TARUCA_INTRINSIC void wait_for_wide_multiplies(std::array<WideSums, 2>& sums);
 
 }  // namespace taruca::cuda
 

@@ -37,7 +37,11 @@ TARUCA_DEVICE void run_block(const Parts<Kind>& parts, int block) {
 template <class Kind>
 __global__ void __launch_bounds__(Kind::threads, Kind::min_blocks)
     entry(const __grid_constant__ Parts<Kind> parts) {
-    run_block<Kind>(parts, static_cast<int>(blockIdx.x));
+    if constexpr (Kind::uses_wgmma && TARUCA_WGMMA == 0) {
+        __trap();
+    } else {
+        run_block<Kind>(parts, static_cast<int>(blockIdx.x));
+    }
 }
 #else
 template <class Kind>
@@ -50,8 +54,13 @@ namespace {
 
 class Planner {
 public:
-    Planner(const Kernel& kernel, std::span<const std::byte> arguments, int64_t workgroups, Launch* before)
-        : kernel_(kernel), arguments_(arguments), workgroups_(workgroups), before_(before) {}
+    Planner(const Kernel& kernel, std::span<const std::byte> arguments, int64_t workgroups, Launch* before,
+            bool has_wgmma)
+        : kernel_(kernel),
+          arguments_(arguments),
+          workgroups_(workgroups),
+          before_(before),
+          has_wgmma_(has_wgmma) {}
 
     std::optional<Launch> plan() const {
         switch (kernel_.name) {
@@ -82,6 +91,7 @@ public:
                 return as_given<SumExpertsKernel>();
             case KernelName::prepare_heads:
             case KernelName::attend:
+            case KernelName::fused_attend:
                 return for_cache();
             case KernelName::merge:
                 return as_given<MergeKernel>();
@@ -153,7 +163,9 @@ private:
     template <class Action>
     std::optional<Launch> with_weights(const Action& action) const {
         return with_type(kernel_.type, [&]<TensorType type>() -> std::optional<Launch> {
-            if constexpr (has_layout(type)) {
+            if constexpr (type == TensorType::bf16) {
+                return action.template operator()<TensorType::f16>();
+            } else if constexpr (has_layout(type)) {
                 return action.template operator()<type>();
             } else {
                 return std::nullopt;
@@ -218,8 +230,11 @@ private:
     std::optional<Launch> matmul(const FusedMatmulArguments& arguments) const {
         return with_weights([&]<TensorType type>() {
             if (kernel_.size <= few_fused_items) return few<type>(arguments);
-            return kernel_.size <= 32 ? many<ManyKernel<type, 4>>(arguments)
-                                      : many<ManyKernel<type, 8>>(arguments);
+            if (kernel_.size <= 32) return many<ManyKernel<type, 4>>(arguments);
+            if constexpr (suits_warpgroups(type)) {
+                if (has_wgmma_) return many<ManyKernel<type, 8, true>>(arguments);
+            }
+            return many<ManyKernel<type, 8>>(arguments);
         });
     }
 
@@ -239,37 +254,49 @@ private:
     template <TensorType type>
     std::optional<Launch> for_cache() const {
         if (kernel_.name == KernelName::prepare_heads) {
-            const auto arguments = given<HeadArguments>();
-            return grid<HeadsKernel<type>>(arguments, workgroups_, arguments.size * sizeof(float));
+            const HeadsLaunch launch{given<HeadArguments>(), static_cast<int>(workgroups_)};
+            return grid<HeadsKernel<type>>(launch, parts_of(launch.lines, workgroup_warps),
+                                           workgroup_warps * head_bytes_of(launch.size));
         }
-        using Large = AttendKernel<type, 4>;
-        const auto arguments = given<AttendArguments>();
-        const int queries = arguments.blocks * kernel_.size;
-        const bool fits =
-            Large::shared_bytes(arguments.key_size) + sizeof(typename Large::Queries) <= max_shared_bytes;
-        return queries > 16 && fits ? attend<Large>(arguments, queries)
-                                    : attend<AttendKernel<type, 1>>(arguments, queries);
+        if (kernel_.name == KernelName::fused_attend)
+            return attend<AttendFewKernel<type>>({given<FusedAttendArguments>()}, 1);
+        // Up to here, the largest cards have room for all the other kernel's blocks at once, which end
+        // sooner.
+        constexpr int ample_teams = 192;
+        using Many = AttendManyKernel<type>;
+        const AttendLaunch launch{{given<AttendArguments>()}};
+        const int teams = smaller(max_shared_bytes / Many::Team::shared_bytes(launch), workgroup_warps);
+        if (kernel_.size < Many::Team::max_queries || teams == 0 ||
+            (launch.partials != 0 && workgroups_ < ample_teams))
+            return attend<AttendFewKernel<type>>(launch, 1);
+        std::optional<Launch> many = attend<Many>(launch, teams);
+        if (many) many->threads = teams * warp_size;
+        return many;
     }
 
-    // The shared layer has cut a run's queries into blocks of another size.
+    // The shared layer may have cut a run's queries into blocks of another size.
     template <class Kind>
-    std::optional<Launch> attend(AttendArguments arguments, int queries) const {
-        const int64_t others = workgroups_ / arguments.blocks;
-        arguments.blocks = parts_of(queries, Kind::block_queries);
-        return grid<Kind>(arguments, others * arguments.blocks, Kind::shared_bytes(arguments.key_size));
+    std::optional<Launch> attend(AttendLaunch launch, int block_teams) const {
+        const int64_t others = workgroups_ / launch.blocks;
+        launch.blocks = parts_of(launch.blocks * kernel_.size, Kind::Team::max_queries);
+        launch.teams = static_cast<int>(others * launch.blocks);
+        launch.block_teams = block_teams;
+        return grid<Kind>(launch, parts_of(launch.teams, block_teams),
+                          block_teams * Kind::Team::shared_bytes(launch));
     }
 
     Kernel kernel_;
     std::span<const std::byte> arguments_;
     int64_t workgroups_;
     Launch* before_;
+    bool has_wgmma_;
 };
 
 }  // namespace
 
 std::optional<Launch> plan_launch(const Kernel& kernel, std::span<const std::byte> arguments,
-                                  int64_t workgroups, Launch* before) {
-    return Planner(kernel, arguments, workgroups, before).plan();
+                                  int64_t workgroups, Launch* before, bool has_wgmma) {
+    return Planner(kernel, arguments, workgroups, before, has_wgmma).plan();
 }
 
 }  // namespace taruca::cuda

@@ -115,22 +115,27 @@ private:
     std::array<Bytes, 2> strips_{};
 };
 
+// Where an item's chunks start.
+TARUCA_DEVICE Bytes inputs_of(const MatmulArguments& the, Tile tile, int place, bool is_real) {
+    const int line = is_real ? item_of(the, tile, place) / the.items_per_input : 0;
+    return line_of<std::byte>(the.words, line, input_bytes(the.matrix.groups));
+}
+
 // Four threads copy a chunk of one item. `own` counts the threads that share the tile.
 template <int block>
 class InputFetcher {
 public:
     TARUCA_DEVICE InputFetcher(const MatmulArguments& the, Tile tile, int own)
-        : place_(own >> 2), is_real_(place_ < tile.count && the.words != 0) {
-        const int line = is_real_ ? item_of(the, tile, place_) / the.items_per_input : 0;
-        from_ = line_of<std::byte>(the.words, line, input_bytes(the.matrix.groups)) + 16 * (lane() % 4);
-    }
+        : place_(own >> 2),
+          is_real_(place_ < tile.count && the.words != 0),
+          from_(inputs_of(the, tile, place_, is_real_) + 16 * (lane() % 4)) {}
 
     TARUCA_DEVICE void fetch(Bytes items, int chunk) const {
         if (!is_real_) return;
         const StagedItem to{items + place_ * input_chunk_bytes, place_};
         const Bytes from = from_ + chunk * input_chunk_bytes;
         TARUCA_UNROLL()
-        for (int at = 0; at < chunk_word_bytes; at += 64)
+        for (int at = 0; at < used_word_bytes(block); at += 64)
             start_copy((to.start + (at + 16 * (lane() % 4))).raw, (from + at).raw, true);
         if (lane() % 4 < factor_pieces(block))
             start_copy(to.piece(lane() % 4).raw, (from + chunk_word_bytes).raw, true);
@@ -153,9 +158,12 @@ TARUCA_DEVICE Quad linear_values(const MatmulArguments& the, int layer, int item
     const Quad addends =
         the.addends != 0 ? load_quad(line_of(the.addends, item, outputs), column, outputs) : Quad{};
     const Quad bias = the.bias != 0 ? load_quad(line_of(the.bias, layer, outputs), column, outputs) : Quad{};
+    const Quad row_scales = the.matrix.row_scales_at != 0
+                                ? row_scales_of(the.matrix, layer, column).as<Quad>()[0]
+                                : Quad{{1, 1, 1, 1}};
     TARUCA_UNROLL()
     for (int index = 0; index < 4; ++index) {
-        const float value = lora_scale == 0 ? 0 : values[index] * scale * lora_scale;
+        const float value = lora_scale == 0 ? 0 : values[index] * row_scales[index] * scale * lora_scale;
         values[index] = (value + addends[index]) * weight + bias[index];
     }
     return values;

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "backends/cuda/kernels/matmul_parts.h"
+#include <type_traits>
+
+#include "backends/cuda/kernels/warpgroups.h"
 
 namespace taruca::cuda {
 
@@ -86,11 +88,10 @@ struct FewKernel : MatmulKernel<workgroup_size> {
                 const Bytes items = the.prepares ? prepared + chunk * input_chunk_bytes : staged + pair_bytes;
                 wait_for_copies(the.stages == 2 ? 1 : 2);
                 sync_warp();
-                add_chunk<type>(sums, read_chunk<type>(staged, matmul.matrix.codebook),
-                                octet_of([&](int place) {
-                                    place = smaller(place, tile.count - 1);
-                                    return StagedItem{items + place * input_chunk_bytes, place};
-                                }));
+                add_chunk<type>(sums, read_chunk<type>(staged, matmul.matrix.codebook), [&](int place) {
+                    place = smaller(place, tile.count - 1);
+                    return StagedItem{items + place * input_chunk_bytes, place};
+                });
                 sync_warp();
                 if (pair_ahead < end_pair) {
                     inputs.fetch(staged + pair_bytes, chunk_ahead);
@@ -135,8 +136,9 @@ TARUCA_DEVICE Floats partial_sums(const MatmulLaunch& the, int slice, int item) 
 
 // Up to 8 * octets items, bound by arithmetic. Each of eight warps takes a pair through all its slices, or
 // with `partials` through one. It unpacks a chunk into registers, which frees its place for the next.
-template <TensorType type, int octets>
+template <TensorType type, int octets, bool by_warpgroups = false>
 struct ManyKernel : MatmulKernel<many_fused_pairs * warp_size> {
+    static constexpr bool uses_wgmma = by_warpgroups;
     static constexpr int pairs = many_fused_pairs;
     static constexpr int input_block = format_of(type).input_block;
     static constexpr int min_blocks = octets <= 4 && input_block == 256 && !format_of(type).in_halves ? 2 : 1;
@@ -150,14 +152,26 @@ struct ManyKernel : MatmulKernel<many_fused_pairs * warp_size> {
         return larger(pairs * pair_bytes + 2 * stage_bytes, 8 * octets * sum_stride * 4);
     }
 
+    static TARUCA_DEVICE auto unpack(Bytes staged, Address codebook) {
+        if constexpr (by_warpgroups) {
+            return read_wide_chunk<type>(staged);
+        } else {
+            return read_chunk<type>(staged, codebook);
+        }
+    }
+
+    static TARUCA_DEVICE void add_items(Sums& sums, const WideChunk& weights, Bytes items, int /*count*/) {
+        add_wide_chunk<type>(sums, weights, items);
+    }
+
     // Places past the tile's end hold anything, which reaches only their own sums.
     static TARUCA_DEVICE void add_items(Sums& sums, const PairChunk& weights, Bytes items, int count) {
         TARUCA_UNROLL()
         for (int octet = 0; octet < octets; ++octet) {
             if (octet % 2 == 0 && 8 * octet >= count) break;
-            add_chunk<type>(sums[octet], weights, octet_of([&](int place) {
-                                return StagedItem{items + (8 * octet + place) * input_chunk_bytes, place};
-                            }));
+            add_chunk<type>(sums[octet], weights, [&](int place) {
+                return StagedItem{items + (8 * octet + place) * input_chunk_bytes, place};
+            });
         }
     }
 
@@ -179,6 +193,7 @@ struct ManyKernel : MatmulKernel<many_fused_pairs * warp_size> {
         const int first_pair = block / matmul.tile_count % pair_blocks * pairs;
         const int first_slice = block / matmul.tile_count / pair_blocks;
         const bool has_pair = first_pair + warp() < the.pairs;
+        const bool multiplies = has_pair || by_warpgroups;
         const int slice_chunks = slice_chunks_of(matmul.matrix);
         const int first_chunk = first_slice * slice_chunks;
         const int end_chunk = smaller(first_chunk + slice_chunks * (the.partials != 0 ? 1 : fused_slices),
@@ -190,9 +205,10 @@ struct ManyKernel : MatmulKernel<many_fused_pairs * warp_size> {
         };
         WeightFetcher<type> weights(matmul.matrix);
         weights.aim(the, tile.layer, first_pair + warp());
-        const InputFetcher<input_block> inputs(matmul, tile, thread());
+        const std::conditional_t<by_warpgroups, WideInputFetcher, InputFetcher<input_block>> inputs(
+            matmul, tile, thread());
         if (first_chunk < end_chunk) {
-            if (has_pair) weights.fetch(staged, first_chunk);
+            if (multiplies) weights.fetch(staged, first_chunk);
             inputs.fetch(items_of(first_chunk), first_chunk);
         }
         Sums totals{};
@@ -203,10 +219,11 @@ struct ManyKernel : MatmulKernel<many_fused_pairs * warp_size> {
             for (int chunk = first; chunk < smaller(first + slice_chunks, end_chunk); ++chunk) {
                 end_copy_batch();
                 wait_for_copies(0);
+                if constexpr (by_warpgroups) show_copies_to_warpgroups();
                 sync_block();
                 if (chunk + 1 < end_chunk) inputs.fetch(items_of(chunk + 1), chunk + 1);
-                if (!has_pair) continue;
-                const PairChunk unpacked = read_chunk<type>(staged, matmul.matrix.codebook);
+                if (!multiplies) continue;
+                const auto unpacked = unpack(staged, matmul.matrix.codebook);
                 sync_warp();
                 if (chunk + 1 < end_chunk) weights.fetch(staged, chunk + 1);
                 add_items(sums, unpacked, items_of(chunk), tile.count);

@@ -41,7 +41,7 @@ TARUCA_INTRINSIC std::byte* global_memory(uint64_t address) {
 }
 
 TARUCA_INTRINSIC std::byte* shared_memory() {
-    extern __shared__ __align__(16) std::byte dynamic_bytes[];
+    extern __shared__ __align__(128) std::byte dynamic_bytes[];
     return dynamic_bytes;
 }
 
@@ -84,6 +84,12 @@ TARUCA_INTRINSIC uint32_t to_half(float value) {
     return __half_as_ushort(__float2half_rn(value));
 }
 
+TARUCA_INTRINSIC uint32_t to_halves(float low, float high) {
+    uint32_t pair;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+
 TARUCA_INTRINSIC uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
     return __byte_perm(low, high, selector);
 }
@@ -111,20 +117,69 @@ TARUCA_INTRINSIC void multiply_halves(Quad& sums, const Words4& a, const Words2&
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 }
 
-TARUCA_INTRINSIC void multiply_bfloats(Quad& sums, const Words4& a, const Words2& b) {
-    asm volatile(
-        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-        "{%0,%1,%2,%3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-}
-
 TARUCA_INTRINSIC void multiply_tf32(Quad& sums, const Words4& a, const Words2& b) {
     asm volatile(
         "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
         "{%0,%1,%2,%3};"
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+TARUCA_INTRINSIC uint32_t shared_address(const void* place) {
+    return static_cast<uint32_t>(__cvta_generic_to_shared(place));
+}
+
+TARUCA_INTRINSIC void show_copies_to_warpgroups() {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+#define TARUCA_OCTET(use, octet) \
+    use(sums[octet][0]), use(sums[octet][1]), use(sums[octet][2]), use(sums[octet][3])
+#define TARUCA_SUMS(use)                                                                    \
+    TARUCA_OCTET(use, 0), TARUCA_OCTET(use, 1), TARUCA_OCTET(use, 2), TARUCA_OCTET(use, 3), \
+        TARUCA_OCTET(use, 4), TARUCA_OCTET(use, 5), TARUCA_OCTET(use, 6), TARUCA_OCTET(use, 7)
+#define TARUCA_WIDE_MULTIPLY(use)                                                                 \
+    asm volatile(                                                                                 \
+        "{.reg .pred adds; setp.ne.b32 adds, %37, 0;"                                             \
+        "wgmma.mma_async.sync.aligned.m64n64k32.s32.s8.s8 "                                       \
+        "{%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23," \
+        "%24,%25,%26,%27,%28,%29,%30,%31}, {%32,%33,%34,%35}, %36, adds;}"                        \
+        : TARUCA_SUMS(use)                                                                        \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(adds ? 1 : 0)                   \
+        : "memory")
+
+template <bool adds>
+TARUCA_INTRINSIC void wide_multiply(WideSums& sums, const Words4& a, uint64_t b) {
+    if constexpr (adds) {
+        TARUCA_WIDE_MULTIPLY("+r");
+    } else {
+        TARUCA_WIDE_MULTIPLY("=r");
+    }
+}
+
+// The compiler may move neither a write of these past here, nor a read before.
+TARUCA_INTRINSIC void pin(Words4& a) {
+    asm volatile("" : "+r"(a[0]), "+r"(a[1]), "+r"(a[2]), "+r"(a[3])::"memory");
+}
+
+TARUCA_INTRINSIC void pin(WideSums& sums) {
+    asm volatile("" : TARUCA_SUMS("+r")::"memory");
+}
+
+template <bool adds>
+TARUCA_INTRINSIC void start_wide_multiplies(std::array<WideSums, 2>& sums, std::array<Words4, 2> a,
+                                            uint64_t b) {
+    pin(a[0]);
+    pin(a[1]);
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+    wide_multiply<adds>(sums[0], a[0], b);
+    wide_multiply<adds>(sums[1], a[1], b);
+}
+
+TARUCA_INTRINSIC void wait_for_wide_multiplies(std::array<WideSums, 2>& sums) {
+    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    pin(sums[0]);
+    pin(sums[1]);
 }
 
 }  // namespace taruca::cuda

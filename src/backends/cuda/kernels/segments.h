@@ -2,7 +2,7 @@
 
 #include "backends/cuda/kernels/common.h"
 
-// Merging attention's segments. AttendKernel does it as it goes, or leaves it to the last of its blocks, or
+// Merging attention's segments. AttentionTeam does it as it goes, or leaves it to the last of its blocks, or
 // to MergeKernel. All use the same expressions in the same order, so a query's bits do not depend on which.
 namespace taruca::cuda {
 

@@ -25,6 +25,7 @@ struct Format {
     bool in_halves = false;  // each 16 weights have a scale of their own
     int input_block = 0;     // see InputArguments
     bool has_offset = false;
+    bool has_zero_points = false;
     ScaleFormat scale_format = ScaleFormat::half;
     float unit = 1;
     int sub_scale_step = 1;
@@ -58,6 +59,7 @@ consteval Format format_of(TensorType type) {
     format.block_groups = parts_of(scheme.block_values, 32);
     format.in_halves = scheme.sub_block_values == 16;
     format.has_offset = scheme.has_offset;
+    format.has_zero_points = scheme.has_zero_points;
     format.scale_format = scheme.scale_format;
     format.unit = scheme.unit;
     format.sub_scale_step = scheme.sub_scale_step;
@@ -222,12 +224,12 @@ struct WeightFactors {
     std::array<float, 2> offsets;
 };
 
-// In types with larger blocks, `group` must be in the strip's first.
+// The strip must start with a block, unless `group` is 0.
 template <TensorType type>
 TARUCA_DEVICE WeightFactors read_factors(const Strip& strip, int group, int output) {
     constexpr Format format = format_of(type);
-    const uint32_t scales = read_cell<format.bits[scales_plane]>(strip[scales_plane],
-                                                                 format.block_groups > 1 ? 0 : group, output);
+    const uint32_t scales =
+        read_cell<format.bits[scales_plane]>(strip[scales_plane], group / format.block_groups, output);
     WeightFactors factors;
     TARUCA_UNROLL()
     for (int half = 0; half < 2; ++half) {
@@ -238,6 +240,12 @@ TARUCA_DEVICE WeightFactors read_factors(const Strip& strip, int group, int outp
         if constexpr (format.scale_format == ScaleFormat::e4m3)
             scale = from_half(field(scales, half, 8) << 7) * (256 * format.unit);
         float offset = format.has_offset ? from_half(scales >> 16) : 0;
+        if constexpr (format.has_zero_points) {
+            constexpr auto zero = static_cast<float>(format.zero);
+            offset = (scales >> 16 & zero_point_mark) == zero_point_mark
+                         ? scale * (zero - static_cast<float>(field(scales, 2, 8)))
+                         : scale * zero + offset * format.unit;
+        }
         if constexpr (format.bits[sub_scales_plane] > 0) {
             scale *= static_cast<float>(read_sub_scale<type>(strip, group, output, half));
             if (format.has_offset)
@@ -257,9 +265,16 @@ TARUCA_DEVICE Words2 read_floats(const Strip& strip, int group, Seat seat) {
         return strip[codes_plane].as<Words2>()[2 * piece + (seat.quarter & 1)];
     } else {
         const uint32_t pair = read_cell<128>(strip[codes_plane], group, seat.output, seat.quarter);
-        if constexpr (type == TensorType::bf16) return {{pair << 16, pair & 0xFFFF0000U}};
         return {{bits_as<uint32_t>(from_half(pair)), bits_as<uint32_t>(from_half(pair >> 16))}};
     }
+}
+
+// From those of this output on, to its strip's end. The matrix must have them.
+TARUCA_DEVICE Floats row_scales_of(const Matrix& matrix, int layer, int output) {
+    const int strip = layer * parts_of(matrix.outputs, strip_outputs) + output / strip_outputs;
+    return (line_of<std::byte>(matrix.address, strip, matrix.strip_bytes) + matrix.row_scales_at)
+               .as<float>() +
+           output % strip_outputs;
 }
 
 // A thread takes a quarter of a group of a row.
@@ -283,7 +298,9 @@ struct EmbedKernel : KernelOf<EmbedArguments> {
             }
             return values;
         } else {
-            return bits_as<std::array<float, own_values>>(read_floats<type>(strip, 0, seat));
+            const auto values = bits_as<std::array<float, own_values>>(read_floats<type>(strip, 0, seat));
+            const float scale = table.row_scales_at != 0 ? row_scales_of(table, 0, key)[0] : 1;
+            return {values[0] * scale, values[1] * scale};
         }
     }
 

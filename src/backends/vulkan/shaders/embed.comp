@@ -22,13 +22,17 @@ void run() {
     const int key = the.axis < 0 ? rows.at[row].token : rows.at[row].position[the.axis];
     const int given = the.given_offset < 0 ? 0 : rows.at[row].embedding_size;
     Group weights = empty_group;
-    if (given == 0 && key >= 0 && key < the.table.outputs)
-        weights = unpack_weights(the.table, row_of(the.table, 0, key), group);
+    float row_scale = 1;
+    if (given == 0 && key >= 0 && key < the.table.outputs) {
+        const WeightRow own = row_of(the.table, 0, key);
+        weights = unpack_weights(the.table, own, group, read_scales(the.table, own, group));
+        row_scale = scale_of(the.table, own);
+    }
 
     [[dont_unroll]] for (int index = 0; index < group_values; ++index) {
         const int column = group * group_values + index;
         if (column >= the.table.inputs) break;
-        float value = value_of(weights, index) * the.scale;
+        float value = value_of(weights, index) * row_scale * the.scale;
         if (given > 0 && the.given_offset + column < given)
             value = Floats(rows.at[row].embedding).at[the.given_offset + column];
         store(line_of(the.target, row, the.table.inputs), column, value, the.accumulate);

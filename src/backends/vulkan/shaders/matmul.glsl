@@ -70,20 +70,14 @@ int item_of(Tile tile, int place) {
     return the.choices != none ? index : index * the.items_per_row + tile.layer;
 }
 
-struct InputLine {
-    Pieces words;
-    Pieces factors;
-};
-
-InputLine inputs_of(int item) {
-    const int line = item / the.items_per_input;
-    return InputLine(Pieces(line_of(the.words, line, 8 * the.matrix.groups)),
-                     Pieces(line_of(the.factors, line, 4 * the.matrix.groups)));
+int line_of_item(int item) {
+    return item / the.items_per_input;
 }
 
-Group read_inputs(InputLine line, int group) {
-    return Group(line.words.at[2 * group], line.words.at[2 * group + 1],
-                 quantized ? uintBitsToFloat(line.factors.at[group]) : vec4(0));
+Group read_inputs(int line, uint group) {
+    Pieces words = Pieces(Address(line_of(the.words, line, 8 * the.matrix.groups)) + 32 * group);
+    Pieces factors = Pieces(Address(line_of(the.factors, line, 4 * the.matrix.groups)) + 16 * group);
+    return Group(words.at[0], words.at[1], quantized ? uintBitsToFloat(factors.at[0]) : vec4(0));
 }
 
 // Unlike min(), this lets NaN through, so that a damaged model is noticed.
@@ -94,7 +88,8 @@ float at_most(float value, float limit) {
 void finish(Tile tile, int place, int column, float sum) {
     if (place >= tile.count || column >= the.matrix.outputs) return;
     const int item = item_of(tile, place);
-    precise float value = sum * element(the.layer_scales, tile.layer, 1);
+    precise float value = sum * scale_of(the.matrix, row_of(the.matrix, tile.layer, column)) *
+                          element(the.layer_scales, tile.layer, 1);
     if (the.adapter >= 0) {
         precise float lora_scale =
             lora_scale_of(the.rows, item / the.items_per_row, the.adapter) * the.adapter_scale;

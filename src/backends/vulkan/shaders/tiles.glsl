@@ -19,7 +19,7 @@ void run() {
     const int line = thread % tile_outputs;
     const int part = thread / tile_outputs;
     const WeightRow row = row_of(the.matrix, tile.layer, min(first_column + line, the.matrix.outputs - 1));
-    InputLine inputs = inputs_of(item_of(tile, line));
+    const int inputs = line_of_item(item_of(tile, line));
 
     precise float totals[own_sums];
     [[unroll]] for (int own = 0; own < own_sums; ++own)
@@ -31,8 +31,10 @@ void run() {
             sums[own] = 0;
         for (int group = start; group < end; group += 2) {
             // The loads start before the barrier, while other threads still multiply.
-            const Group next_weights = unpack_weights(the.matrix, row, min(group + part, end - 1));
-            const Group next_inputs = read_inputs(inputs, min(group + part, end - 1));
+            const uint next = min(group + part, end - 1);
+            const Group next_weights =
+                unpack_weights(the.matrix, row, next, read_scales(the.matrix, row, next));
+            const Group next_inputs = read_inputs(inputs, next);
             barrier();
             stage(part * lines + line, next_weights);
             if (line < tile_size) stage(part * lines + tile_outputs + line, next_inputs);

@@ -2,7 +2,7 @@
 // A type is the constants below, so the driver's compiler leaves only that type's few instructions.
 
 layout(constant_id = 1) const int number_format = 0;
-const int format_f32 = 0, format_f16 = 1, format_bf16 = 2, format_quantized = 3;
+const int format_f32 = 0, format_halves = 1, format_quantized = 2;
 const bool quantized = number_format == format_quantized;
 
 // Planes
@@ -16,7 +16,7 @@ layout(constant_id = 7) const int scale_bits = 0;
 // Scheme
 layout(constant_id = 8) const int block_groups = 1;
 layout(constant_id = 9) const bool in_halves = false;  // each 16 values have a scale of their own
-layout(constant_id = 10) const bool has_offset = false;
+layout(constant_id = 10) const int offset_format = 0;  // 1 for a half, 2 for zero points
 layout(constant_id = 11) const int scale_format = 0;
 layout(constant_id = 12) const float unit = 1;
 layout(constant_id = 13) const int sub_scale_step = 1;
@@ -26,6 +26,7 @@ layout(constant_id = 16) const uint levels_0 = 0;  // four bytes each; all 0 wit
 layout(constant_id = 17) const uint levels_4 = 0;
 layout(constant_id = 18) const uint levels_8 = 0;
 layout(constant_id = 19) const uint levels_12 = 0;
+const bool has_offset = offset_format != 0;
 
 // 8 floats, or 32 signed bytes with a scale and an offset for each half. An input has its scaled sum in the
 // place of the offset.
@@ -50,23 +51,30 @@ void load_levels() {
 // One output's row.
 struct WeightRow {
     Address strip;
-    int lane;
+    uint lane;
 };
 
 WeightRow row_of(Matrix matrix, int layer, int index) {
-    const int strip = layer * divide_rounding_up(matrix.outputs, strip_outputs) + index / strip_outputs;
-    return WeightRow(matrix.address + Address(uint(strip)) * Address(uint(matrix.strip_bytes)),
-                     index % strip_outputs);
+    const uint strip =
+        layer * divide_rounding_up(matrix.outputs, strip_outputs) + uint(index) / strip_outputs;
+    return WeightRow(matrix.address + Address(strip) * Address(uint(matrix.strip_bytes)),
+                     uint(index) % strip_outputs);
 }
 
-// Of up to 128 bits. Above a narrower one there may be anything.
-uvec4 read_cell(WeightRow row, int plane_at, int bits, int group) {
-    const Address plane = row.strip + uint(plane_at);
-    const int cell = group * strip_outputs + row.lane;
+float scale_of(Matrix matrix, WeightRow row) {
+    if (number_format != format_halves) return 1;
+    return Floats(row.strip + (matrix.row_scales_at + 4 * row.lane)).at[0];
+}
+
+// Of up to 128 bits. Above a narrower one there may be anything. An index would cost 64-bit arithmetic, where
+// an unsigned offset is part of the load.
+uvec4 read_cell(WeightRow row, int plane_at, int bits, uint group) {
+    const uint cell = group * strip_outputs + row.lane;
+    const Address place = row.strip + (plane_at + (bits >= 32 ? cell * (bits / 8) : cell * bits >> 5 << 2));
     if (bits == 0) return uvec4(0);
-    if (bits == 128) return Pieces(plane).at[cell];
-    if (bits == 64) return uvec4(WordPairs(plane).at[cell], 0, 0);
-    return uvec4(Words(plane).at[cell * bits >> 5] >> (cell * bits & 31), 0, 0, 0);
+    if (bits == 128) return Pieces(place).at[0];
+    if (bits == 64) return uvec4(WordPairs(place).at[0], 0, 0);
+    return uvec4(Words(place).at[0] >> (cell * bits & 31), 0, 0, 0);
 }
 
 uint field(uint word, int index, int bits) {
@@ -109,6 +117,11 @@ vec4 factors_of(uint scales, uint sub_scales) {
     precise vec4 factors;
     if (scale_format == 0) {
         factors = from_halves(scales).xyxy * vec2(unit, 1).xyxy;
+        if (offset_format == 2) {
+            const bool is_point = (scales & 0x7C000000u) == 0x7C000000u;
+            factors.yw = vec2(factors.x * (float(zero) - (is_point ? float(field(scales, 2, 8)) : 0)) +
+                              (is_point ? 0 : factors.y * unit));
+        }
     } else if (scale_format == 1) {
         factors = vec4(uintBitsToFloat(max(field(scales, 0, 8) << 23, 1u << 22)) * unit);
     } else {
@@ -126,12 +139,16 @@ vec4 factors_of(uint scales, uint sub_scales) {
     return has_offset ? factors : vec4(factors.x, 0, factors.z, 0);
 }
 
+// What is subnormal in a scaled row is too small to matter.
 uvec4 widen(uvec2 pairs) {
-    if (number_format == format_bf16) return uvec4(pairs << 16, pairs & 0xFFFF0000u).xzyw;
-    return floatBitsToUint(vec4(from_halves(pairs.x), from_halves(pairs.y)));
+    return floatBitsToUint(vec4(unpackHalf2x16(pairs.x), unpackHalf2x16(pairs.y)));
 }
 
-Group unpack_weights(Matrix matrix, WeightRow row, int group) {
+uint read_scales(Matrix matrix, WeightRow row, uint group) {
+    return read_cell(row, matrix.scales_at, scale_bits, group / uint(block_groups)).x;
+}
+
+Group unpack_weights(Matrix matrix, WeightRow row, uint group, uint scales) {
     Group result = empty_group;
     if (code_bits == 256) {
         result.low = read_cell(row, 0, 128, 2 * group);
@@ -154,8 +171,6 @@ Group unpack_weights(Matrix matrix, WeightRow row, int group) {
         result.low = result.low << 3 | look_up(matrix.codebook, indices, high_indices, 0);
         result.high = result.high << 3 | look_up(matrix.codebook, indices, high_indices, 4);
     }
-    return Group(
-        levels_of(result.low), levels_of(result.high),
-        factors_of(read_cell(row, matrix.scales_at, scale_bits, int(uint(group) / uint(block_groups))).x,
-                   read_cell(row, matrix.sub_scales_at, sub_scale_bits, group).x));
+    return Group(levels_of(result.low), levels_of(result.high),
+                 factors_of(scales, read_cell(row, matrix.sub_scales_at, sub_scale_bits, group).x));
 }
