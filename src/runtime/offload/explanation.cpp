@@ -45,8 +45,13 @@ std::string describe_unsupported(const Plan& plan, const Sides& supported) {
         std::set<std::string_view> types;
         for (const MatrixId matrix : matrices_of(plan.operations[index]))
             types.insert(type_info(plan.matrices[matrix].type).name);
-        kinds.insert(fmt::format("{}{}", name_of(plan.operations[index]),
-                                 types.empty() ? "" : fmt::format(" ({})", fmt::join(types, ", "))));
+        std::string_view inputs;
+        for_each_field(plan.operations[index], [&](const InputTransform& transform, bool) {
+            inputs = transform.order ? " with reordered inputs" : " with rotated inputs";
+        });
+        kinds.insert(
+            fmt::format("{}{}", name_of(plan.operations[index]),
+                        types.empty() ? "" : fmt::format(" ({}{})", fmt::join(types, ", "), inputs)));
     }
     return fmt::format("{}", fmt::join(kinds, ", "));
 }
