@@ -39,13 +39,25 @@ std::unique_ptr<Backend> make_gpu(std::string_view name, const ModelOptions& opt
     return gpu_module(name).make_backend(module_options(options));
 }
 
-// Starting a driver takes time and memory, so on Linux none is started without a device file. /dev/dxg is
-// WSL's. Nearly every Mac and Windows machine has a GPU.
+#ifdef __linux__
+bool has_render_node() {
+    for (int number = 128; number < 192; ++number) {
+        if (present(fmt::format("/dev/dri/renderD{}", number))) return true;
+    }
+    return false;
+}
+#endif
+
+// Starting a driver takes time and memory, so on Linux none is started without a device file, or a variable
+// that names its devices. /dev/dxg is WSL's. Nearly every Mac and Windows machine has a GPU.
 std::vector<std::string_view> modules_worth_trying() {
 #ifdef __linux__
-    const bool nvidia = present("/dev/nvidiactl") || present("/usr/lib/wsl/lib/libcuda.so.1");
-    if (nvidia) return {"cuda", "vulkan"};
-    if (present("/dev/dri/renderD128") || present("/dev/dxg")) return {"vulkan"};
+    const auto is_set = [](const char* name) { return !environment_variable(name).empty(); };
+    if (present("/dev/nvidiactl") || present("/usr/lib/wsl/lib/libcuda.so.1") ||
+        is_set("CUDA_VISIBLE_DEVICES"))
+        return {"cuda", "vulkan"};
+    if (has_render_node() || present("/dev/dxg") || is_set("VK_DRIVER_FILES") || is_set("VK_ICD_FILENAMES"))
+        return {"vulkan"};
     return {};
 #else
     return {"vulkan"};
@@ -61,13 +73,28 @@ bool is_slower_than_cpu(const Backend& gpu, const ModelOptions& options) {
                make_cpu_backend(thread_count(options))->measure_ceilings()->multiply_adds_per_second / 2;
 }
 
+// Throws unless the GPU is worth using, and passes the trial at least with its plainest kernels.
+std::unique_ptr<Backend> make_tried_gpu(std::string_view name, const ModelOptions& options) {
+    std::unique_ptr<Backend> gpu = make_gpu(name, options);
+    if (is_slower_than_cpu(*gpu, options)) fail("{} is slower than the CPU", gpu->description());
+    try {
+        require_agreement_with_reference(*gpu);
+        return gpu;
+    } catch (const Error& error) {
+        log_warning("{}; trying plainer kernels", error.what());
+    }
+    gpu.reset();
+    ModuleOptions plain = module_options(options);
+    plain.plain = true;
+    gpu = gpu_module(name).make_backend(plain);
+    require_agreement_with_reference(*gpu);
+    return gpu;
+}
+
 std::unique_ptr<Backend> find_gpu(const ModelOptions& options) {
     for (const std::string_view name : modules_worth_trying()) {
         try {
-            std::unique_ptr<Backend> gpu = make_gpu(name, options);
-            if (is_slower_than_cpu(*gpu, options)) fail("{} is slower than the CPU", gpu->description());
-            require_agreement_with_reference(*gpu);
-            return gpu;
+            return make_tried_gpu(name, options);
         } catch (const Error& error) {
             if (error.kind == ErrorKind::usage) throw;
             log_info("not using {}: {}", name, error.what());
@@ -100,13 +127,20 @@ int count_gpus(const ModelOptions& options) {
 
 std::unique_ptr<Backend> make_backend_on_all_gpus(const ModelOptions& options, int trained_context) {
     const auto [name, count] = find_gpus(options);
-    if (std::ssize(options.rank_shares) > count)
-        fail_usage("-ts has {} shares, but there are {} GPUs", options.rank_shares.size(), count);
-    std::vector<std::unique_ptr<Backend>> gpus;
+    const std::vector<double>& shares = options.rank_shares;
+    if (std::ssize(shares) > count)
+        fail_usage("-ts has {} shares, but there are {} GPUs", shares.size(), count);
+    std::vector<std::unique_ptr<Backend>> gpus(count);
     ModelOptions own = options;
-    for (own.device_index = 0; own.device_index < count; ++own.device_index) {
-        gpus.push_back(make_gpu(name, own));
-        if (options.device == Device::automatic) require_agreement_with_reference(*gpus.back());
+    for (int& index = own.device_index = 0; index < count; ++index) {
+        // Even an idle GPU would give up some memory, which may be another program's to use.
+        if (!shares.empty() && (index >= std::ssize(shares) || shares[index] == 0)) continue;
+        try {
+            gpus[index] = (options.device == Device::automatic ? make_tried_gpu : make_gpu)(name, own);
+        } catch (const Error& error) {
+            if (!shares.empty()) throw;
+            log_info("not using GPU {}: {}", index, error.what());
+        }
     }
     return make_offload_backend(make_gpu_group(std::move(gpus), options),
                                 make_cpu_backend(thread_count(options)), options, trained_context);

@@ -215,8 +215,10 @@ Placement place_with(const Checkpoint& checkpoint, const ModelOptions& options, 
     if (!options.rank_shares.empty() && has_several()) return place_on(checkpoint, options, drafting, true);
     Placement one = place_on(checkpoint, options, drafting, false);
     const std::optional<DeviceShare>& device = one.footprint.device;
-    if (!device || device->shared) return one;
-    const bool too_small = !one.fits_on_device() || options.overrides.device_memory > device->budget;
+    if (device && device->shared) return one;
+    // With no device, the main GPU may have been passed over.
+    const bool too_small =
+        !device || !one.fits_on_device() || options.overrides.device_memory > device->budget;
     if ((!too_small && bytes_left_to_cpu(one) == 0) || !has_several()) return one;
     try {
         Placement all = place_on(checkpoint, options, drafting, true);

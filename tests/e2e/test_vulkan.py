@@ -11,7 +11,10 @@ import pytest
 import t5_models
 import vision_families
 from families import VARIANTS
+from gpu_folders import each_folder, write_integers
 from random_models import LLAMA, TOKENS, relative_error, write_folder
+from served_models import write_random_model
+from serving import Server
 from vulkan_drivers import CARD
 
 DEVICE = ["--device", "vulkan", "-t", 1]
@@ -74,6 +77,15 @@ def test_logits_agree_with_the_cpus(logits, tmp_path, name):
         assert (found - expected).std() / expected.std() < 2**-8 * 8
 
 
+@each_folder
+def test_integers_run_on_the_gpu_or_the_log_says_why_not(taruca, logits, validated, tmp_path, form, place):
+    flags = [write_integers(tmp_path / "model", form), "--kv", "f32"]
+    command = ["logits", *flags, *DEVICE, "--tokens", 1, "-o", tmp_path / "one.npy"]
+    assert place in taruca(*command, env=validated).stderr
+    found, expected = logits(*flags, *DEVICE), logits(*flags, *CPU)
+    assert (found - expected).std() / expected.std() < 2**-8 * 8
+
+
 @pytest.mark.parametrize("name", ["bert", "modern-bert", "gemma"])
 def test_encoders_match_their_references(taruca, validated, tmp_path, name):
     encoder = embedding_models.ENCODERS[name]
@@ -124,12 +136,26 @@ def test_bits_depend_on_neither_the_run_nor_the_chunks_nor_the_kernels(logits, v
         assert logits(*flags, "--chunk", chunk, env=env).tobytes() == first.tobytes(), chunk
 
 
-def test_two_devices_give_the_bits_of_one(taruca, logits, validated, llama, tmp_path):
+@pytest.fixture
+def twice(validated, tmp_path):
     second = shutil.copy(validated["VK_ICD_FILENAMES"].split(":")[0], tmp_path / "second.json")
-    both = validated | {"VK_ICD_FILENAMES": f"{validated['VK_ICD_FILENAMES']}:{second}"}
+    return {"VK_ICD_FILENAMES": f"{validated['VK_ICD_FILENAMES']}:{second}"}
+
+
+def test_two_devices_give_the_bits_of_one(taruca, logits, validated, twice, llama):
+    both = validated | twice
     flags = [llama, "-ts", "3,1", *DEVICE]
     assert "and 25% on vulkan" in taruca("inspect", *flags, "--json", env=both).stdout
     assert logits(*flags, env=both).tobytes() == logits(llama, *DEVICE).tobytes()
+
+
+def test_auto_takes_a_second_card_if_one_is_too_small(taruca, logits, small_card, twice, tmp_path):
+    # Each of six layers has 32 MiB of cache.
+    model = write_random_model(tmp_path / "model", num_hidden_layers=6, num_key_value_heads=2, head_dim=64)
+    command = ["logits", model, "-c", 65536, "--tokens", "1,2,3", "-o", tmp_path / "two.npy", "-t", 1]
+    result = taruca(*command, "--device", "auto", env=small_card | twice | {"CARD_HEAP": str(170 << 20)})
+    assert result.stdout == "" and "and 50% on vulkan" in result.stderr
+    assert np.load(tmp_path / "two.npy").tobytes() == logits(model, *DEVICE, tokens="1,2,3").tobytes()
 
 
 def test_the_subgroup_size_does_not_matter(taruca, validated):
@@ -169,12 +195,26 @@ def test_too_little_memory_is_a_clear_error(error_of, small_card):
     assert "the GPU is out of memory" in error_of(small_card | {"CARD_MEMORY": "100000"})
 
 
-@pytest.mark.parametrize(("submissions", "in_waits"), [("0", "0"), ("2", "0"), ("2", "1")])
-def test_a_lost_device_is_a_clear_error(error_of, small_card, submissions, in_waits):
-    faults = {"CARD_SUBMISSIONS": submissions, "CARD_LOST_IN_WAITS": in_waits}
-    if in_waits == "1":  # Debian 12's validation takes a lost device's work to be pending for ever
+@pytest.mark.parametrize(("submissions", "loss"), [("0", "0"), ("2", "0"), ("2", "1"), ("2", "2")])
+def test_a_lost_device_is_a_clear_error(error_of, small_card, submissions, loss):
+    faults = {"CARD_SUBMISSIONS": submissions, "CARD_LOSS": loss}
+    if loss != "0":  # Debian 12's validation takes a lost device's work to be pending for ever
         faults["VK_INSTANCE_LAYERS"] = CARD
     assert "the GPU was lost" in error_of(small_card | faults)
+
+
+def test_work_that_a_driver_drops_silently_fails_that_request_and_all_later_ones(
+    program, small_card, tmp_path
+):
+    env = small_card | {"CARD_SUBMISSIONS": "20", "CARD_LOSS": "2", "VK_INSTANCE_LAYERS": CARD}
+    request = {"prompt": "ab", "max_tokens": 40, "ignore_eos": True, "temperature": 0}
+    with Server(
+        program, write_random_model(tmp_path), *DEVICE, "-c", 256, "--spec", "off", env=env
+    ) as server:
+        server.expects_failures = True
+        for _ in range(2):
+            reply = server.call("/v1/completions", request, status=500)
+            assert "the GPU was lost" in reply["error"]["message"] and "choices" not in reply
 
 
 def test_pipelines_are_kept_on_disk_and_damage_is_repaired(taruca, validated, tmp_path):

@@ -120,20 +120,21 @@ std::unique_ptr<Backend> make_gpu_group(std::vector<std::unique_ptr<Backend>> gp
     constexpr double share_steps = 32;
     std::vector<GroupMember> members;
     double all_usable = 1;
-    for (int index = 0; std::unique_ptr<Backend> & gpu : gpus) {
+    const std::vector<double>& given = options.rank_shares;
+    for (int index = 0; index < std::ssize(gpus); ++index) {
+        if (!gpus[index]) continue;
         // A projector runs on the main GPU alone.
-        const uint64_t budget = device_budget(gpu->device_memory().value(), {});
-        const uint64_t taken = index++ == options.device_index ? options.projector_device_bytes : 0;
-        members.push_back({std::move(gpu), static_cast<double>(budget - std::min(budget, taken))});
+        const uint64_t budget = device_budget(gpus[index]->device_memory().value(), {});
+        const uint64_t taken = index == options.device_index ? options.projector_device_bytes : 0;
+        members.push_back({std::move(gpus[index]), static_cast<double>(budget - std::min(budget, taken)),
+                           index < std::ssize(given) ? given[index] : 0});
         all_usable += members.back().usable;
     }
-    const std::vector<double>& given = options.rank_shares;
-    for (size_t index = 0; index < members.size(); ++index) {
-        members[index].share = given.empty() ? std::round(share_steps * members[index].usable / all_usable)
-                                             : (index < given.size() ? given[index] : 0);
+    for (GroupMember& member : members) {
+        if (given.empty()) member.share = std::round(share_steps * member.usable / all_usable);
     }
     std::erase_if(members, [](const GroupMember& member) { return member.share == 0; });
-    if (members.empty()) fail(ErrorKind::out_of_memory, "no GPU has any free memory");
+    if (members.empty()) fail(ErrorKind::out_of_memory, "no GPU works and has free memory");
     return std::make_unique<GpuGroup>(std::move(members), options.overrides);
 }
 
