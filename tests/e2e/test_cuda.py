@@ -65,7 +65,8 @@ def logits(tmp_path):
 def test_logits_agree_with_the_cpus(taruca, on_card, logits, tmp_path, name):
     variant = VARIANTS[name]
     flags = [variant.write(tmp_path / "model"), "--kv", "f32", *variant.flags, *variant.widened]
-    found, expected = logits(on_card, *flags), logits(taruca, *flags, *CPU)
+    # The eleventh token goes alone, as in decoding, where more is fused.
+    found, expected = logits(on_card, *flags, "--chunk", 10), logits(taruca, *flags, *CPU)
     # The bounds that hold the CPU to transformers: float32's, or else that of rounding inputs to 8 bits.
     # Tensor cores take a float as two tf32 numbers, which hold 22 of its 24 bits.
     if "cpu" in variant.exact_devices:
