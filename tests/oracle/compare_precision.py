@@ -28,7 +28,6 @@ def our_logits(folder, tokens, *flags):
             TARUCA,
             "logits",
             folder,
-            "--quant-cache=0",
             "--tokens",
             "-",
             "-o",
