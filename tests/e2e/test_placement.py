@@ -69,9 +69,10 @@ def test_a_bad_override_is_wrong_usage(taruca, mixture, flags):
     assert flags[0] in taruca("inspect", mixture, *flags, status=2).stderr
 
 
-def test_auto_never_takes_a_software_driver(taruca, small_card, mixture):
-    placement = json.loads(taruca("inspect", mixture, "--json", env=small_card).stdout)["placement"]
-    assert "llvmpipe" not in placement["device"]
+def test_auto_never_takes_a_software_driver(taruca, validated, mixture):
+    result = taruca("inspect", mixture, "--json", env=validated)
+    assert "llvmpipe" not in json.loads(result.stdout)["placement"]["device"]
+    assert "not using vulkan" in result.stderr
 
 
 def test_the_server_takes_llama_servers_flags_and_caches_across_both(program, small_card, chat_model):
