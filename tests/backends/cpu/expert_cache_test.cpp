@@ -12,24 +12,26 @@ namespace {
 using testing::fails_with;
 using Floats = std::vector<float>;
 
-constexpr int width = 48;
+constexpr int model_width = 48;
 constexpr int vocabulary = 50;
 constexpr int layers = 3;
-constexpr int count = 12;
+constexpr int expert_count = 12;
 constexpr int used = 3;
 
 class Mixture {
 public:
     explicit Mixture(int hidden = 70) {
-        const ValueId stream = plan.add_value(width);
-        plan.operations.emplace_back(Embed{matrix({width, vocabulary}, 1), stream});
+        const ValueId stream = plan.add_value(model_width);
+        plan.operations.emplace_back(Embed{matrix({model_width, vocabulary}, 1), stream});
         for (int layer = 0; layer < layers; ++layer) {
-            const Input input{stream, Norm{width, 1e-5F}};
-            const Route route{plan.add_value(count), true, plan.add_value(used), plan.add_value(used)};
-            plan.operations.emplace_back(Project{input, {{{matrix({width, count}, 0.2F)}, route.logits}}});
+            const Input input{stream, Norm{model_width, 1e-5F}};
+            const Route route{plan.add_value(expert_count), true, plan.add_value(used), plan.add_value(used)};
+            plan.operations.emplace_back(
+                Project{input, {{{matrix({model_width, expert_count}, 0.2F)}, route.logits}}});
             plan.operations.emplace_back(route);
-            plan.operations.emplace_back(Experts{input, route.choices, route.weights, stack(width, hidden),
-                                                 stack(width, hidden), stack(hidden, width), stream});
+            plan.operations.emplace_back(Experts{input, route.choices, route.weights,
+                                                 stack(model_width, hidden), stack(model_width, hidden),
+                                                 stack(hidden, model_width), stream});
         }
         plan.finish(stream);
     }
@@ -40,7 +42,8 @@ public:
         const Footprint footprint = backend->footprint(plan, {});
         Capacity capacity;
         if (more_slots)
-            capacity.expert_cache = footprint.min_expert_cache + footprint.experts * *more_slots / count;
+            capacity.expert_cache =
+                footprint.min_expert_cache + footprint.experts * *more_slots / expert_count;
         return backend->load(plan, capacity);
     }
 
@@ -60,7 +63,7 @@ private:
 
     // Experts are weak, as in a trained model, so that a layer changes the stream only a little.
     Linear stack(int inputs, int outputs) {
-        const MatrixId id = matrix({inputs, outputs, count}, 0.02F);
+        const MatrixId id = matrix({inputs, outputs, expert_count}, 0.02F);
         plan.matrices[id].read = [this, read = plan.matrices[id].read](int64_t row,
                                                                        std::span<std::byte> bytes) {
             ++reads;
@@ -88,7 +91,7 @@ Floats run(Executor& executor, int first_token, int rows) {
 TEST(ExpertCache, GivesTheBitsOfHeldExpertsAtAnySizeOfCacheAndBatch) {
     const Mixture model;
     const auto held = model.load({});
-    for (const int more_slots : {0, 1, 4, count}) {
+    for (const int more_slots : {0, 1, 4, expert_count}) {
         for (const int threads : {1, 3}) {
             const auto cached = model.load(more_slots, threads);
             for (int token = 0; const int rows : {1, 1, 2, 60, 1, 5, 32, 33, 1, 1}) {
@@ -110,24 +113,24 @@ TEST(ExpertCache, ReadsALargeExpertInPieces) {
 
 TEST(ExpertCache, ReadsNothingAtLoadAndEachExpertOnceIfThereIsRoom) {
     Mixture model;
-    const auto cached = model.load(count);
+    const auto cached = model.load(expert_count);
     EXPECT_EQ(model.reads, 0);
     for (int pass = 0; pass < 3; ++pass) run(*cached, pass, vocabulary);
-    EXPECT_EQ(model.reads, 3 * layers * count);
+    EXPECT_EQ(model.reads, 3 * layers * expert_count);
 }
 
 TEST(ExpertCache, APromptReadsEachMissingExpertOnceHoweverFewTheSlots) {
     Mixture model;
     const auto cached = model.load(0);
     run(*cached, 0, vocabulary);
-    EXPECT_EQ(model.reads.exchange(0), 3 * layers * count);
+    EXPECT_EQ(model.reads.exchange(0), 3 * layers * expert_count);
     run(*cached, 0, vocabulary);
-    EXPECT_EQ(model.reads, 3 * layers * (count - 2));
+    EXPECT_EQ(model.reads, 3 * layers * (expert_count - 2));
 }
 
 TEST(ExpertCache, PredictsTheNextLayersChoices) {
     const Mixture model;
-    auto cached = model.load(count);
+    auto cached = model.load(expert_count);
     run(*cached, 0, 1);
     ::testing::internal::CaptureStderr();
     cached.reset();
@@ -174,7 +177,7 @@ TEST(ExpertCache, AnEarlierStepsFailedReadDoesNotFailTheNext) {
     Mixture model;
     const Floats expected = run(*model.load({}), 0, 40);
     for (int turn = 0; turn < 10; ++turn) {
-        const auto cached = model.load(count);
+        const auto cached = model.load(expert_count);
         model.has_read = false;
         model.broken = model.fail_late = true;
         EXPECT_TRUE(fails_with([&] { run(*cached, 0, 40); }, {"on fire"}));
