@@ -92,6 +92,7 @@ std::vector<Token> write_own_text(Model& model, const Settings& settings, const 
         if (const int most = (length + 2) / 3; std::ssize(prompt) > most)
             prompt.erase(prompt.begin() + 1, prompt.end() - (most - 1));
         done += std::ssize(prompt);
+        // A text that ended at once would teach nothing.
         Request request{.prompt = prompt,
                         .max_tokens = length - std::ssize(prompt),
                         .sampling = {.temperature = 1, .top_k = 200, .top_p = 1, .min_p = 0.005F},
