@@ -7,8 +7,8 @@
 
 namespace taruca {
 
-std::string short_hexadecimal(const Digest& digest) {
-    return fmt::format("{:02x}", fmt::join(std::span(digest).first(16), ""));
+std::string short_hexadecimal(const Digest& digest, size_t bytes) {
+    return fmt::format("{:02x}", fmt::join(std::span(digest).first(bytes), ""));
 }
 
 Hasher::Hasher() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {

@@ -15,8 +15,8 @@ namespace taruca {
 
 using Digest = std::array<uint8_t, 32>;
 
-// Its first half, as 32 digits for a file's name.
-std::string short_hexadecimal(const Digest& digest);
+// Two digits for each of its first bytes, for a file's name.
+std::string short_hexadecimal(const Digest& digest, size_t bytes = 16);
 
 // SHA-256, so that nobody can make a prompt that collides with another's.
 class Hasher {

@@ -48,12 +48,6 @@ Value read_at(const InputFile& file, uint64_t offset) {
     return value;
 }
 
-std::string hexadecimal(const Digest& digest, size_t bytes) {
-    std::string text;
-    for (size_t index = 0; index < bytes; ++index) text += fmt::format("{:02x}", digest[index]);
-    return text;
-}
-
 // MODEL-ADDRESS.page, and while it is being written a suffix. The folder's other files are left alone.
 constexpr size_t name_length = 16 + 1 + 32 + 5;
 bool is_page_name(std::string_view name) {
@@ -95,7 +89,7 @@ std::vector<Listed> list_pages(const fs::path& folder) {
 DiskCache::DiskCache(DiskOptions options, const ByKind<uint64_t>& page_bytes)
     : options_(std::move(options)),
       page_bytes_(page_bytes),
-      prefix_(hexadecimal(Hasher().add(Header{.model = options_.model}).finish(), 8) + "-") {
+      prefix_(short_hexadecimal(Hasher().add(Header{.model = options_.model}).finish(), 8) + "-") {
     make_private_folder(options_.folder);
     survey(0);
     writer_ = std::jthread([this] { serve(); });
@@ -257,7 +251,7 @@ void DiskCache::forget(const Address& address) {
 }
 
 std::string DiskCache::name_of(const Address& address) const {
-    return prefix_ + hexadecimal(Hasher().add_bytes(heading_of(options_.model, address)).finish(), 16) +
+    return prefix_ + short_hexadecimal(Hasher().add_bytes(heading_of(options_.model, address)).finish()) +
            ".page";
 }
 
