@@ -19,6 +19,7 @@
 #include "runtime/digest.h"
 #include "runtime/offload/offload_backend.h"
 #include "support/support.h"
+#include "tensor/quantize.h"
 #include "tools/cases/case_builder.h"
 #include "tools/cases/draw_cases.h"
 #include "tools/cases/gpu_cases.h"
@@ -136,6 +137,25 @@ void add_page_layouts(Hasher& hasher, const Backend& backend) {
     }
 }
 
+// The cases' inputs survive rounding, and none of their values dwarfs the rest. These show how inputs and
+// 16-bit weights are rounded, and the outliers show the largest level.
+void add_rounding(Hasher& hasher, const Backend& backend) {
+    for (const TensorType type : {f16, bf16, q8_0, q4_k}) {
+        cases::CaseBuilder builder;
+        const auto with_outliers = [&](int rows) {
+            Floats values = read_floats(builder.random.normal({512, rows}, 0, 0.01F));
+            for (size_t index = 0; index < values.size(); index += 512) values[index + 7] = 19.7F;
+            return tensor_from_floats("", {512, rows}, values);
+        };
+        const ValueId input = builder.embed(with_outliers(50));
+        const Tensor weights =
+            is_quantized(type) ? builder.random.weights(type, {512, 64}) : converted(with_outliers(64), type);
+        const ValueId output = builder.plan.add_value(64);
+        builder.append(Project{{input}, {{{builder.plan.matrices.add(weights)}, output}}});
+        hasher.add_all(Rows(3).results(builder.finish(output), backend));
+    }
+}
+
 void add_quantizers(Hasher& hasher) {
     const Floats values = read_floats(RandomTensors().normal({256, 8}, 0, 1));
     for (const TensorType type : fitted_types) {
@@ -161,6 +181,8 @@ TEST_F(Cuda, EveryCaseAgreesWithTheReferenceAndWithTheArithmeticVersion) {
 
     add_page_layouts(hasher, *backend);
     add_page_layouts(hasher, *cpu);
+    add_rounding(hasher, *backend);
+    add_rounding(hasher, *cpu);
     add_quantizers(hasher);
     const uint64_t library = digest_of_c_library();
     const uint64_t found = start_of(hasher.finish());
