@@ -6,6 +6,7 @@
 #include "backends/gpu/weight_layout.h"
 #include "backends/vulkan/shaders.h"
 #include "base/error.h"
+#include "os/cache_folder.h"
 #include "os/file.h"
 #include "os/system.h"
 
@@ -77,12 +78,9 @@ Variant variant_of(const gpu::Kernel& kernel, const PhysicalDevice& physical) {
 
 // Empty if the user has no cache folder. The driver checks its own version, in the data's header.
 std::filesystem::path cache_path(const VkPhysicalDeviceProperties& properties) {
-    std::filesystem::path folder = environment_variable("XDG_CACHE_HOME");
-    const std::filesystem::path home = environment_variable("HOME");
-    if (folder.empty() && home.empty()) return {};
-    if (folder.empty()) folder = home / ".cache";
-    return folder / "taruca" /
-           fmt::format("vulkan-{:04x}-{:04x}.cache", properties.vendorID, properties.deviceID);
+    const std::filesystem::path folder = cache_folder();
+    if (folder.empty()) return {};
+    return folder / fmt::format("vulkan-{:04x}-{:04x}.cache", properties.vendorID, properties.deviceID);
 }
 
 // The file's first line. Drivers trust what follows, so a damaged file must not reach them.

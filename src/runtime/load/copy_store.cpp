@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "os/cache_folder.h"
 #include "os/file.h"
 #include "os/file_identity.h"
 #include "os/private_files.h"
@@ -59,10 +60,8 @@ bool is_long_past(fs::file_time_type time) {
 
 fs::path copy_store_folder() {
     if (const fs::path own = environment_variable("TARUCA_QUANT_DIR"); !own.empty()) return own;
-    fs::path caches = environment_variable("XDG_CACHE_HOME");
-    if (caches.empty() && home_folder().empty()) return {};
-    if (caches.empty()) caches = home_folder() / ".cache";
-    return caches / "taruca" / "quantized";
+    const fs::path caches = cache_folder();
+    return caches.empty() ? caches : caches / "quantized";
 }
 
 std::string stamp_of(std::span<const fs::path> files) try {
