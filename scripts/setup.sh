@@ -150,7 +150,7 @@ build_with_progress() {
     local jobs files compiled=0 line began=$SECONDS left
     jobs=$(build_jobs)
     files=$(ninja -C "$root/build" -t commands "$1" | grep -c -e ' -c ')
-    local usual=$((10 * 11 / (jobs < 8 ? jobs : 8))) # seconds for ten files; past 8 jobs the largest sets the pace
+    local usual=$((10 * 14 / (jobs < 8 ? jobs : 8))) # seconds for ten files; past 8 jobs the largest sets the pace
     say "Building Taruca with $jobs of $(cores) cores. The first time takes about $(((files * usual / 10 + 59) / 60)) min."
     build "$1" 2>&1 | while IFS= read -r line; do
         if [[ $line == \[*'] Building'* ]]; then
