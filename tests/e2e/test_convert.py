@@ -9,6 +9,7 @@ import re
 import resource
 import shutil
 import signal
+import struct
 import subprocess
 
 import gguf
@@ -309,6 +310,26 @@ def test_calibration_spares_the_columns_that_matter(taruca, logits, wide, text, 
     assert "another model" in taruca("quantize", narrow, out, "q4_0", "--imatrix", data, status=1).stderr
     data.write_bytes(data.read_bytes()[:5000])
     assert "cut short" in taruca("quantize", wide, out, "q4_0", "--imatrix", data, status=1).stderr
+
+
+def test_calibration_files_of_the_first_release_still_serve(taruca, wide, tmp_path, out):
+    """Both forms are laid out here as its writer had them, whatever today's does."""
+    means = np.where(np.arange(256) % 16 == 3, np.float32(1024), np.float32(1))
+    settings = {"general.type": "imatrix", "imatrix.datasets": ["text.txt"]}
+    settings |= {"imatrix.chunk_count": 2, "imatrix.chunk_size": 512}
+    tensors = {f"{UP}.counts": np.full((1, 1), 1024, np.float32), f"{UP}.in_sum2": 1024 * means[None]}
+    new, old = write_gguf(tmp_path / "new.gguf", "", settings, tensors), tmp_path / "old.dat"
+    entry = struct.pack(f"<i{len(UP)}sii256f", len(UP), UP.encode(), 2, 256, *(2 * means))
+    old.write_bytes(struct.pack("<i", 1) + entry + struct.pack("<ii8s", 2, 8, b"text.txt"))
+    results = []
+    for data in (new, old):
+        taruca("quantize", wide, out, "q4_k_s", "--imatrix", data)
+        fields = gguf.GGUFReader(out).fields
+        assert fields["quantize.imatrix.dataset"].contents() == "text.txt"
+        assert fields["quantize.imatrix.chunks_count"].contents() == 2
+        results.append(values(read(out)[UP]))
+    errors = np.square(results[0] - random_weights(WIDE)["model.layers.1.mlp.up_proj.weight"])
+    assert np.array_equal(*results) and errors[:, 3::16].mean() < 0.2 * errors.mean()
 
 
 def test_no_output_goes_onto_an_input(taruca, wide, text, out, tmp_path):
