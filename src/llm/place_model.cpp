@@ -10,6 +10,8 @@ namespace taruca {
 
 std::optional<CopyOptions> copy_options_for(const std::string& name, const Checkpoint& checkpoint,
                                             const LlmOptions& options) {
+    if (!options.model.quantize && !(options.may_quantize && is_mostly_floats(checkpoint)))
+        return std::nullopt;
     // A rank quantizes only its share.
     if (options.quant_cache == 0 || copy_store_folder().empty() || !options.model.cluster.expired())
         return std::nullopt;
@@ -23,14 +25,18 @@ std::optional<CopyOptions> copy_options_for(const std::string& name, const Check
     return copy;
 }
 
+std::string remembered_mix(const std::optional<CopyOptions>& copy, const LlmOptions& options) {
+    return copy && !options.has_fixed_memory ? recall_mix(copy->stamp) : "";
+}
+
 Placement place_to_fit(const Checkpoint& checkpoint, LlmOptions& options) {
     ModelOptions& model = options.model;
     std::optional<Placement> placement = place(checkpoint, model);
     if (options.may_quantize && !model.quantize) {
-        const bool remembers = model.copy && !options.has_fixed_memory;
-        const std::string last = remembers ? recall_mix(model.copy->stamp) : "";
+        const std::string last = remembered_mix(model.copy, options);
         const std::string_view mix = choose_mix(*placement, checkpoint, last);
-        if (remembers && (placement->fits() || !mix.empty())) remember_mix(model.copy->stamp, mix);
+        if (model.copy && !options.has_fixed_memory && (placement->fits() || !mix.empty()))
+            remember_mix(model.copy->stamp, mix);
         if (!mix.empty()) {
             log_info("quantizing to {}{} to suit a budget of {}; --quant names another type, or none", mix,
                      mix == last ? ", as last time," : "", format_size(placement->budget));

@@ -18,13 +18,6 @@ constexpr auto unasked_mixes = std::span(mix_ladder).first(mix_ladder.size() - 1
 // With half of the experts in memory, about a fifth of those that a token needs are read.
 constexpr double min_brisk_cached_share = 0.5;
 
-bool is_mostly_floats(const Checkpoint& checkpoint) {
-    double lead = 0;
-    for (const auto& [name, tensor] : checkpoint.tensors)
-        lead += static_cast<double>(tensor.value_count()) * (is_quantized(tensor.type) ? -1 : 1);
-    return lead > 0;
-}
-
 bool runs_well(const Placement& placement) {
     return placement.fits() && has_ample_context(placement) &&
            placement.cached_share >= min_brisk_cached_share;
@@ -45,6 +38,13 @@ std::string_view best_mix_of(std::span<const std::string_view> choices, const Pl
 }
 
 }  // namespace
+
+bool is_mostly_floats(const Checkpoint& checkpoint) {
+    double lead = 0;
+    for (const auto& [name, tensor] : checkpoint.tensors)
+        lead += static_cast<double>(tensor.value_count()) * (is_quantized(tensor.type) ? -1 : 1);
+    return lead > 0;
+}
 
 std::string_view choose_mix(const Placement& stored, const Checkpoint& checkpoint, std::string_view last) {
     // Vectors are compared with those of other days, and each rank has a budget of its own.

@@ -7,6 +7,9 @@
 // Which quantization suits a budget. All of it is worked out from the header.
 namespace taruca {
 
+// No other model is quantized unasked.
+bool is_mostly_floats(const Checkpoint& checkpoint);
+
 // The mix for a model whose user has named none, given its placement as stored. It is empty, for "as stored",
 // unless the model is of floats and would be refused, have little context, or crawl with its experts on disk.
 // Free memory varies, so the `last` answer stands while it suits, unless a better one has room to spare.

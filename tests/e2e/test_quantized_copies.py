@@ -235,6 +235,8 @@ def test_copies_are_private_bounded_listed_and_removed(taruca, start, copy_store
     assert listed() == {"q4_0", "q8_0"}
     taruca("rm", f"{model}@q4_0")
     assert listed() == {"q8_0"}
+    for missing in (f"{model}@q4_0", "owner/repo@q8_0"):
+        assert "no quantized copy named" in taruca("rm", missing, status=1).stderr
     (copy_store / "mine.copy").mkdir()
     taruca("rm", "--quantized")
     assert [path.name for path in copy_store.iterdir()] == ["mine.copy"]
@@ -273,13 +275,39 @@ def test_only_run_and_serve_quantize_unasked(taruca, program, large, copy_store,
         assert READ in server.log and server.peak_bytes() <= budget
 
 
-def test_ample_free_memory_ends_a_remembered_choice(taruca, large, copy_store):
-    """A test cannot set the free memory, so the last choice is planted."""
-    ask = ["run", large, "Hi", "-n", 1, *QUICK, "-c", 256]
-    taruca(*ask, "--quant", "q8_0")
+def plant_choice(taruca, model, copy_store):
+    """A test cannot set the free memory, which would lead to one."""
+    taruca("run", model, "Hi", "-n", 1, *QUICK, "-c", 256, "--quant", "q8_0")
     (note,) = copy_store.glob("*/note")
     choice = copy_store / (note.read_bytes().split(b"\0")[2].decode() + ".mix")
     choice.write_text("q4_k_m")
+    return choice
+
+
+def test_inspect_goes_by_the_remembered_choice(taruca, copy_store, tmp_path):
+    config = LLAMA | {"num_attention_heads": 32, "num_key_value_heads": 32, "head_dim": 256}
+    model = write_random_model(tmp_path / "model", Variant(config, llama_shapes))
+    choice = plant_choice(taruca, model, copy_store)
+
+    def inspect(context, *flags):
+        return json.loads(taruca("inspect", model, "--json", *QUICK, "-c", context, *flags).stdout)
+
+    # The cache is to take nine tenths of the free memory, which other tests may change meanwhile.
+    for _ in range(20):
+        small = inspect(256)["placement"]
+        context = small["budget_bytes"] // 10 * 9 // (small["cache_bytes"] // 256)
+        report = inspect(context)
+        budget = report["placement"]["budget_bytes"]
+        if 0.85 < report["placement"]["total_bytes"] / budget < 1:
+            break
+    assert report["chosen_quant"] == "q4_k_m"
+    assert "chosen_quant" not in inspect(context, "--memory", budget)
+    assert "chosen_quant" not in inspect(256) and choice.exists()
+
+
+def test_ample_free_memory_ends_a_remembered_choice(taruca, large, copy_store):
+    ask = ["run", large, "Hi", "-n", 1, *QUICK, "-c", 256]
+    choice = plant_choice(taruca, large, copy_store)
     taruca(*ask, "--memory", "1G")
     assert choice.exists()
     assert "quantizing" not in taruca(*ask).stderr and not choice.exists()

@@ -70,6 +70,8 @@ void rm_command(CommandLine& line) {
     if (name.empty() != all_copies)
         fail_usage("give a NAME, such as owner/repo[:quant], or else --quantized");
     if (remove_copies(name) || all_copies) return;
+    if (const size_t last = name.find_last_of("@/:."); last != std::string::npos && name[last] == '@')
+        fail("there is no quantized copy named {}; 'taruca list' shows those that there are", name);
     const std::string whole = find_ollama_model(name) ? name : cached_name(name, NameMatch::only);
     const uint64_t freed = remove_model(whole);
     log_info("removed {}, freeing {}", whole, format_size(freed + remove_stale_copies()));

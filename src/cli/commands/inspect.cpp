@@ -12,6 +12,7 @@
 #include "cli/ranks.h"
 #include "formats/tokenizer_rules.h"
 #include "llm/open_model.h"
+#include "llm/place_model.h"
 #include "os/scratch_folder.h"
 #include "runtime/fitting.h"
 #include "tools/speed_limit.h"
@@ -31,11 +32,15 @@ struct Verdict {
     std::string_view mix;  // that `run` would choose, if any
 };
 
-Verdict judge(const Checkpoint& checkpoint, const LlmOptions& options, bool wants_speed) {
+Verdict judge(const std::string& name, const Checkpoint& checkpoint, const LlmOptions& options,
+              bool wants_speed) {
     Verdict verdict;
     try {
         verdict.placement = place(checkpoint, options.model);
-        if (options.may_quantize) verdict.mix = choose_mix(*verdict.placement, checkpoint);
+        if (options.may_quantize) {
+            const std::string last = remembered_mix(copy_options_for(name, checkpoint, options), options);
+            verdict.mix = choose_mix(*verdict.placement, checkpoint, last);
+        }
         require_fit_or_advise(*verdict.placement, checkpoint);
         if (wants_speed) verdict.speed = estimate_speed(*verdict.placement);
         if (checkpoint.settings.contains(tokenizer_error_key)) {
@@ -186,7 +191,7 @@ void inspect_command(CommandLine& line) {
     Checkpoint checkpoint = open_outline(name, scratch.path());
     options.settings.apply(checkpoint.settings);
     open_media(name, checkpoint, options);
-    const Verdict verdict = judge(checkpoint, options, speed || !as_json);
+    const Verdict verdict = judge(name, checkpoint, options, speed || !as_json);
     if (as_json) return print_json(checkpoint, verdict);
     print_settings(checkpoint.settings);
     print_tensors(checkpoint);
