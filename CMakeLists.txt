@@ -53,7 +53,7 @@ taruca_part(text/chat WARM TEST_WITH taruca_models USES taruca_jinja taruca_gram
 taruca_part(media USES taruca_os PkgConfig::audio PkgConfig::images)
 taruca_part(plan WARM USES taruca_os taruca_tensor)
 taruca_part(backends/reference USES taruca_plan)
-taruca_part(backends/cpu USES taruca_plan)
+taruca_part(backends/cpu TEST_WITH taruca_tools USES taruca_plan)
 include(cmake/kernels.cmake)
 taruca_part(backends/gpu WARM USES taruca_plan)
 taruca_part(models WARM USES taruca_formats taruca_plan taruca_media)

@@ -1,9 +1,12 @@
-// Runs the AMX matmul on an emulation of its five instructions, over plain vectors as wide as AVX-512's.
+// Runs the AMX matmuls on an emulation of its five instructions, over plain vectors as wide as AVX-512's.
 #include <gtest/gtest.h>
 
 #include <array>
 #include <cstring>
-#include <random>
+
+#include "backends/cpu/instruction_set.h"
+#include "backends/cpu/workspace.h"
+#include "tools/cases/random_tensors.h"
 
 #define TARUCA_ISA emulated
 #define TARUCA_ISA_scalar
@@ -69,58 +72,85 @@ private:
 
 }  // namespace taruca::cpu::emulated
 
+#include "backends/cpu/kernels/amx_int16_matmul.h"
 #include "backends/cpu/kernels/amx_matmul.h"
 
 namespace taruca::cpu::emulated {
 namespace {
 
-template <TensorType type>
-void expect_same_bits(int length) {
-    constexpr Arithmetic arithmetic = PackedChunk<type>::arithmetic;
-    constexpr int rows = 2 * matrix_unit_rows;
-    constexpr int strip_bytes = PackedChunk<type>::bytes;
-    std::mt19937 random(length);
-    std::vector<std::byte> packed(tile_vectors * strip_bytes);
-    for (std::byte& byte : packed) byte = static_cast<std::byte>(random());
-    const Tile tile{packed.data(), strip_bytes};
-    ChunkScales<arithmetic> scales;
-    Panel<arithmetic> panel;
-    PackedChunk<type>(tile).unpack_scales(length, scales);
-    PackedChunk<type>(tile).unpack_levels(length, panel);
-    // Random bits would make some of these NaN.
-    for (int block = 0; block < arithmetic.blocks_in_chunk(); ++block) {
-        for (int vector = 0; vector < tile_vectors; ++vector)
-            scales.scales[block][vector] = scales.offsets[block][vector] =
-                to_floats(lane_numbers() + 1 + block + vector);
-    }
-    std::vector<InputChunk<arithmetic>> inputs(rows);
-    for (auto& input : inputs) {
-        std::array<float, chunk_values> values;
-        for (float& value : values) value = static_cast<float>(random() % 2001) - 1000;
-        prepare_quantized<arithmetic>(values.data(), length, {reinterpret_cast<std::byte*>(&input), 0});
-    }
+constexpr int max_chunks = 3;
+constexpr int rows = 3 * square_rows + 5;  // the last run overlaps
 
-    alignas(vector_bytes) std::array<float, rows * tile_columns> expected{};
-    alignas(vector_bytes) std::array<float, rows * tile_columns> actual{};
-    Prefetcher prefetcher(tile, 1, 1, 1, false);
-    for (int row = 0; row < rows; row += max_quantized_rows) {
-        RegisterTile<arithmetic, max_quantized_rows, tile_vectors>(scales, &inputs[row], 0)
-            .multiply(panel, length, &expected[row * tile_columns], prefetcher);
+// The plain kernels' vectors are narrower, so they take the tile's columns a few at a time.
+std::vector<float> sums_of(const MatmulKernels& kernels, int columns, const Tensor& weights) {
+    const auto inputs = static_cast<int>(weights.row_length());
+    const int strip_columns = columns / tile_vectors;
+    const int64_t strip_bytes = packed_column_bytes(weights.type, inputs) * strip_columns;
+    Arena memory(1 << 20);
+    const PreparedRows prepared{memory.take<std::byte>(max_chunks * rows * kernels.chunk_bytes),
+                                rows * kernels.chunk_bytes};
+    const std::vector<float> values = read_floats(RandomTensors().exact_inputs(inputs, rows, 16, 0.4F));
+    for (int row = 0; row < rows; ++row)
+        kernels.prepare(&values[row * inputs], inputs,
+                        {prepared.data + row * kernels.chunk_bytes, prepared.chunk_stride});
+
+    std::vector<float> all(rows * tile_columns);
+    auto* const packed = memory.take<std::byte>(tile_vectors * strip_bytes);
+    std::vector<std::byte> stored(strip_columns * weights.row_bytes());
+    for (int first = 0; first < tile_columns; first += columns) {
+        for (int strip = 0; strip < tile_vectors; ++strip) {
+            weights.read(first + strip * strip_columns, stored);
+            if (kernels.pack != nullptr) {
+                kernels.pack(stored.data(), inputs, packed + strip * strip_bytes);
+            } else {
+                pack_strip(weights.type, stored.data(), inputs, strip_columns, packed + strip * strip_bytes);
+            }
+        }
+        const std::span<float> sums = memory.make<float>(rows * columns);
+        kernels.multiply({{packed, strip_bytes}, inputs, prepared, rows, sums.data()});
+        for (int row = 0; row < rows; ++row)
+            std::copy_n(&sums[row * columns], columns, &all[row * tile_columns + first]);
     }
-    multiply_on_matrix_unit(panel, scales, length, inputs.data(), rows, actual.data(), prefetcher);
+    return all;
+}
+
+void expect_same_bits(TensorType type, const MatmulKernels& on_squares) {
+    const Kernels& plain = *usable_instruction_sets().front().kernels;
+    const Tensor weights = RandomTensors().weights(type, {2 * chunk_values, tile_columns});
+    const std::vector<float> expected = sums_of(plain.matmul(type), plain.tile_columns, weights);
     EXPECT_NE(expected.back(), 0);
-    EXPECT_TRUE(actual == expected) << type_info(type).name << " of length " << length;
+    EXPECT_TRUE(sums_of(on_squares, tile_columns, weights) == expected) << type_info(type).name;
 }
 
 TEST(Amx, GivesTheBitsOfTheVectorKernels) {
     for (const TypeInfo& info : tensor_types) {
         with_type(info.type, []<TensorType type>() {
-            if constexpr (is_quantized(type)) {
-                constexpr int block_values = scheme_of(type).block_values;
-                if constexpr (block_values >= 32)
-                    expect_same_bits<type>(block_values == 256 ? 256 : 256 - block_values);
+            if constexpr (is_int16(type)) {
+                expect_same_bits(type, {sizeof(Int16Chunk), prepare_int16, multiply_int16_squares, nullptr,
+                                        pack_int16_strip<type>});
+            } else if constexpr (is_quantized(type)) {
+                constexpr Arithmetic arithmetic = PackedChunk<type>::arithmetic;
+                if constexpr (arithmetic.block_values >= 32) {
+                    expect_same_bits(type, {sizeof(InputChunk<arithmetic>), prepare_quantized<arithmetic>,
+                                            multiply_quantized_squares<type>});
+                }
             }
         });
+    }
+}
+
+// The operations' cases have too few rows to bring some types onto a real processor's AMX.
+TEST(Amx, EveryInstructionSetHereAgreesOnManyRowsAndAShortChunk) {
+    const std::vector<InstructionSet> sets = usable_instruction_sets();
+    for (const TypeInfo& info : tensor_types) {
+        const int inputs = 2 * chunk_values + std::max(info.block_values, 32);
+        const Tensor weights = RandomTensors().weights(info.type, {inputs, tile_columns});
+        const auto sums_with = [&](const InstructionSet& set) {
+            return sums_of(set.kernels->matmul(info.type), set.kernels->tile_columns, weights);
+        };
+        const std::vector<float> expected = sums_with(sets.front());
+        for (const InstructionSet& set : std::span(sets).subspan(1))
+            EXPECT_TRUE(sums_with(set) == expected) << set.name << ", " << info.name;
     }
 }
 

@@ -1,103 +1,161 @@
 #pragma once
 
+#include "backends/cpu/kernels/amx_pipeline.h"
 #include "backends/cpu/kernels/register_tile.h"
 
-// A quantized matmul's integer sums on TileRegisters, 16 rows at a time. Taking a sum out of those costs more
-// than a multiply, so sub-scales go into the weights, which then have two digits, and a whole block adds up
-// there.
+// A quantized matmul on TileRegisters. Taking a sum out of those costs more than a multiply, so sub-scales go
+// into the weights, which then have two digits, and a whole block adds up there.
 namespace taruca::cpu::TARUCA_ISA {
 
-constexpr int matrix_unit_rows = 16;
+// Small unsigned levels can be multiplied by three bits of a sub-scale without leaving their bytes.
+constexpr int low_digit_bits(const Scheme& scheme) {
+    const bool small_levels = scheme.levels == nullptr && scheme.zero == 0 && scheme.code_bits <= 4;
+    const bool small_scales = scheme.sub_scale_levels == nullptr && scheme.sub_scale_base == 0 &&
+                              scheme.sub_scale_step == 1 && scheme.sub_scale_bits <= 6;
+    return scheme.has_sub_scales() && !scheme.has_codebook() && small_levels && small_scales ? 3 : 8;
+}
 
-template <Arithmetic arithmetic>
-struct SignedPanel {
+// Fewer rows do not repay the making of digits, or save too few multiplies for each sum that is stored.
+constexpr int min_amx_rows(const Scheme& scheme) {
+    if (!scheme.has_sub_scales()) return 3 * square_rows;
+    return low_digit_bits(scheme) == 3 ? square_rows : 24;
+}
+
+template <Arithmetic arithmetic, int low_bits>
+class QuantizedSquares {
+public:
+    // More would not stay in the first-level cache beside the rows.
+    static constexpr int vectors = 2;
+    static constexpr int depth = smaller(arithmetic.block_values, quarter_values);
+
+    QuantizedSquares(ChunkScales<arithmetic>& scales, float* sums) : scales_(scales), sums_(sums) {}
+
+    // `weights` is a Panel or a PackedChunk.
+    TARUCA_INLINE void take(const auto& weights, int first_vector, const std::byte* prepared) {
+        first_vector_ = first_vector;
+        inputs_ = reinterpret_cast<const InputChunk<arithmetic>*>(prepared);
+        _Pragma("GCC unroll 1") for (int index = 0; index < vectors * groups; ++index) {
+            const int vector = index % vectors;
+            const int group = index / vectors;
+            Words levels[group_steps];
+            TARUCA_UNROLL for (int step = 0; step < group_steps; ++step) levels[step] =
+                weights.levels(group, step, first_vector + vector, 0);
+            write_digits(levels, group, vector);
+        }
+    }
+
+    TARUCA_INLINE void stage(int row, int /*buffer*/, int /*place*/) { prefetch_row(inputs_ + row); }
+
+    // Blocks take turns with two sets of sums, since a register is not free until it has been stored.
+    template <int parity, int quarter>
+    TARUCA_INLINE void multiply(TileRegisters& tiles, int /*buffer*/, int vector, int first_row) {
+        unrolled<quarter_values / depth>([&]<int part>() TARUCA_INLINE_LAMBDA {
+            constexpr int first = quarter * quarter_values + part * depth;
+            constexpr int block = first / arithmetic.block_values;
+            constexpr int turn = first / depth % 2;
+            tiles.load<4 + turn>(inputs_[first_row].steps + first / step_values, sizeof *inputs_);
+            unrolled<digits>([&]<int digit>() TARUCA_INLINE_LAMBDA {
+                constexpr int sums = (parity * blocks + block) % 2 * 2 + digit;
+                constexpr int weights = 6 + (digits == 1 ? turn : digit);
+                if (first % arithmetic.block_values == 0) tiles.zero<sums>();
+                tiles.load<weights>(&digits_[vector][digit][first / step_values], vector_bytes);
+                tiles.multiply<sums, 4 + turn, weights>();
+                if ((first + depth) % arithmetic.block_values == 0)
+                    tiles.store<sums>(products_[parity][block][digit], vector_bytes);
+            });
+        });
+    }
+
+    // A quarter of a square's rows, from `place` on, but for so many that are `done`.
+    TARUCA_INLINE void finish(int parity, int place, int vector, int first_row, int done) {
+        const RegisterTile<arithmetic, quarter_rows, 1> part(scales_, inputs_ + first_row,
+                                                             first_vector_ + vector);
+        float* const own = sums_ + first_row * tile_columns + (first_vector_ + vector) * lanes;
+        Floats sums[quarter_rows];
+        TARUCA_UNROLL for (int row = 0; row < quarter_rows; ++row) sums[row] =
+            load<Floats>(own + row * tile_columns);
+        TARUCA_UNROLL for (int block = 0; block < blocks; ++block) {
+            TARUCA_UNROLL for (int row = 0; row < quarter_rows; ++row) {
+                Words total = products_[parity][block][0][place + row];
+                if constexpr (digits == 2) total += products_[parity][block][1][place + row] << low_bits;
+                sums[row] = part.with_block(block, row, 0, total, sums[row]);
+            }
+        }
+        TARUCA_UNROLL for (int row = 0; row < quarter_rows; ++row) {
+            if (row >= done) store(own + row * tile_columns, sums[row]);
+        }
+    }
+
+private:
     static constexpr int digits = arithmetic.has_sub_scales ? 2 : 1;
-    static constexpr int planes = tile_vectors * digits;
+    static constexpr int blocks = arithmetic.blocks_in_chunk();
+    static constexpr int group_steps = arithmetic.group_steps();
+    static constexpr int groups = chunk_steps / group_steps;
 
-    Words steps[chunk_steps][planes];  // sub_scale * level = 256 * digit 1 + digit 0
-
-    SignedPanel(const Panel<arithmetic>& panel, const ChunkScales<arithmetic>& scales, int length) {
-        for (int step = 0; step < length / step_values; ++step) {
-            TARUCA_UNROLL for (int vector = 0; vector < tile_vectors; ++vector) {
-                const Words biased = panel.steps[step][vector][0];
-                if constexpr (digits == 1) {
-                    steps[step][vector] =
-                        as<Words>(as<Bytes>(biased) - static_cast<uint8_t>(arithmetic.bias));
-                } else {
-                    const Words scale =
-                        scales.sub_scales[step * step_values / arithmetic.sub_block_values][vector];
-                    const auto factor = as<Shorts>((scale & 0xFFFF) | scale << 16);
-                    constexpr auto bias = static_cast<uint16_t>(arithmetic.bias);
-                    const Shorts even = ((as<Shorts>(biased) & 0xFF) - bias) * factor;
-                    const Shorts odd = ((as<Shorts>(biased) >> 8) - bias) * factor;
-                    steps[step][2 * vector] = as<Words>((even & 0xFF) | odd << 8);
-                    steps[step][2 * vector + 1] = as<Words>((even + 128) >> 8 | ((odd + 128) & 0xFF00));
-                }
+    TARUCA_INLINE void write_digits(const Words (&levels)[group_steps], int group, int vector) {
+        constexpr int sub_block_steps = smaller(arithmetic.sub_block_values / step_values, group_steps);
+        Words* const low = digits_[vector][0] + group * group_steps;
+        Words* const high = digits_[vector][digits - 1] + group * group_steps;
+        Shorts factor{};
+        TARUCA_UNROLL for (int step = 0; step < group_steps; ++step) {
+            if (digits == 2 && step % sub_block_steps == 0) {
+                const int sub_block =
+                    (group * group_steps + step) * step_values / arithmetic.sub_block_values;
+                const Words scale = scales_.sub_scales[sub_block][first_vector_ + vector];
+                factor = as<Shorts>((scale & 0xFFFF) | scale << 16);
+            }
+            const auto pairs = as<Shorts>(levels[step]);
+            if constexpr (digits == 1) {
+                low[step] = as<Words>(as<Bytes>(pairs) - static_cast<uint8_t>(arithmetic.bias));
+            } else if constexpr (low_bits == 3) {
+                low[step] = as<Words>(pairs * (factor & 7));
+                high[step] = as<Words>(pairs * (factor >> 3));
+            } else {
+                constexpr auto bias = static_cast<uint16_t>(arithmetic.bias);
+                split_digits(((pairs & 0xFF) - bias) * factor, ((pairs >> 8) - bias) * factor, low[step],
+                             high[step]);
             }
         }
     }
+
+    Words digits_[vectors][digits][chunk_steps];  // sub_scale * level = digit 0 + (digit 1 << low_bits)
+    Words products_[2][blocks][digits][square_rows];
+    ChunkScales<arithmetic>& scales_;
+    float* sums_;
+    const InputChunk<arithmetic>* inputs_ = nullptr;
+    int first_vector_ = 0;
 };
 
-// Registers 0 to 3 hold sums, 4 inputs, and 5 to 7 take turns to hold weights.
-constexpr TileRegisters::Shapes tile_shapes(int depth) {
-    TileRegisters::Shapes shapes;
-    for (int tile = 0; tile < 8; ++tile) {
-        shapes.row_bytes[tile] = tile == 4 ? depth : vector_bytes;
-        shapes.rows[tile] = tile <= 4 ? matrix_unit_rows : depth / step_values;
-    }
-    return shapes;
-}
-
-// Calls action.template operator()<tile>() for each register of sums.
-TARUCA_INLINE void for_each_sums(const auto& action) {
-    [&]<int... tile>(std::integer_sequence<int, tile...>) TARUCA_INLINE_LAMBDA {
-        (action.template operator()<tile>(), ...);
-    }(std::make_integer_sequence<int, 4>());
-}
-
-// `rows` is a multiple of matrix_unit_rows.
-template <Arithmetic arithmetic>
-[[gnu::noinline]] void multiply_on_matrix_unit(const Panel<arithmetic>& panel,
-                                               ChunkScales<arithmetic>& scales, int length,
-                                               const InputChunk<arithmetic>* inputs, int rows, float* sums,
-                                               Prefetcher& prefetcher) {
-    using Weights = SignedPanel<arithmetic>;
-    using Part = RegisterTile<arithmetic, max_quantized_rows, tile_vectors>;
-    constexpr int depth = smaller(arithmetic.block_values, 64);
-    constexpr int block_steps = arithmetic.block_values / step_values;
-    static constexpr TileRegisters::Shapes shapes = tile_shapes(depth);
-    const Weights weights(panel, scales, length);
+// For the whole chunks of a whole tile, and 16 rows or more.
+template <TensorType type>
+[[gnu::noinline]] void multiply_quantized_squares(const TileMatmul& matmul) {
+    using Chunk = PackedChunk<type>;
+    using Squares = QuantizedSquares<Chunk::arithmetic, low_digit_bits(Chunk::scheme)>;
+    static constexpr TileRegisters::Shapes shapes = tile_shapes(Squares::depth);
     TileRegisters tiles(shapes);
-    Words products[matrix_unit_rows][Weights::planes];
-
-    const auto multiply_block = [&](int block, int plane) TARUCA_INLINE_LAMBDA {
-        for_each_sums([&]<int tile>() TARUCA_INLINE_LAMBDA { tiles.zero<tile>(); });
-        for (int step = block * block_steps; step < (block + 1) * block_steps; step += depth / step_values) {
-            tiles.load<4>(inputs->steps + step, sizeof *inputs);
-            for_each_sums([&]<int tile>() TARUCA_INLINE_LAMBDA {
-                tiles.load<5 + tile % 3>(&weights.steps[step][plane + tile], sizeof weights.steps[0]);
-                tiles.multiply<tile, 4, 5 + tile % 3>();
-            });
-        }
-        for_each_sums([&]<int tile>() TARUCA_INLINE_LAMBDA {
-            tiles.store<tile>(&products[0][plane + tile], sizeof products[0]);
-        });
-    };
-    for (; rows > 0;
-         rows -= matrix_unit_rows, inputs += matrix_unit_rows, sums += matrix_unit_rows * tile_columns) {
-        for (int block = 0; block < length / arithmetic.block_values; ++block) {
-            for (int plane = 0; plane < Weights::planes; plane += 4) multiply_block(block, plane);
-            for (int first = 0; first < matrix_unit_rows; first += max_quantized_rows) {
-                for (int done = 0; done < arithmetic.block_values; done += arithmetic.group_values())
-                    prefetcher.advance();
-                typename Part::Totals totals;
-                Part::each([&](int row, int vector) TARUCA_INLINE_LAMBDA {
-                    const Words* digits = &products[first + row][vector * Weights::digits];
-                    totals[row][vector] = Weights::digits == 1 ? digits[0] : digits[0] + (digits[1] << 8);
-                });
-                Part(scales, inputs + first, 0).add_block(block, totals, sums + first * tile_columns);
+    ChunkScales<Chunk::arithmetic> scales;
+    Squares squares(scales, matmul.sums);
+    Tile packed = matmul.tile;
+    const std::byte* prepared = matmul.prepared.data;
+    for (int left = matmul.inputs; left >= chunk_values; left -= chunk_values) {
+        Prefetcher prefetcher = prefetcher_for_squares(packed, Chunk::bytes, matmul.rows);
+        const auto multiply = [&](const auto& weights) TARUCA_INLINE_LAMBDA {
+            _Pragma("GCC unroll 1") for (int vector = 0; vector < tile_vectors; vector += Squares::vectors) {
+                squares.take(weights, vector, prepared);
+                multiply_squares(squares, tiles, matmul.rows, prefetcher);
             }
+        };
+        const Chunk chunk(packed);
+        chunk.unpack_scales(chunk_values, scales);
+        if constexpr (Chunk::unpacks_by_step) {
+            multiply(chunk);
+        } else {
+            Panel<Chunk::arithmetic> panel;
+            chunk.unpack_levels(chunk_values, panel);
+            multiply(panel);
         }
+        packed.first_strip += Chunk::bytes;
+        prepared += matmul.prepared.chunk_stride;
     }
 }
 

@@ -13,27 +13,33 @@
 #include "backends/cpu/kernels/rows.h"
 #include "backends/cpu/kernels/sparse_attention.h"
 #ifdef TARUCA_ISA_avx512
+#include "backends/cpu/kernels/vectors_amx.h"
 #include "backends/cpu/kernels/winograd_matmul.h"
+// They need vectors_amx.h.
+#include "backends/cpu/kernels/amx_int16_matmul.h"
+#include "backends/cpu/kernels/amx_matmul.h"
 #endif
 
 namespace taruca::cpu::TARUCA_ISA {
 namespace {
 
-template <bool has_matrix_unit>
+template <TensorType type, bool has_i8mm>
+void multiply_quantized_tile(const TileMatmul& matmul) {
+    if constexpr (has_codebook_planes<type>) {
+        if (matmul.rows == 1 && matmul.tile.strip_stride != 0 && PermutedLine<type>::usable())
+            return multiply_codebook_row<type>(matmul);
+    }
+    multiply_quantized<type>(matmul, has_i8mm);
+}
+
+template <bool has_i8mm>
 MatmulKernels matmul_kernels(TensorType weights) {
     return with_type(weights, []<TensorType type>() -> MatmulKernels {
         if constexpr (is_quantized(type)) {
             constexpr Arithmetic arithmetic = PackedChunk<type>::arithmetic;
-            return {
-                sizeof(InputChunk<arithmetic>), prepare_quantized<arithmetic>,
-                [](const TileMatmul& matmul) {
-                    if constexpr (has_codebook_planes<type>) {
-                        if (matmul.rows == 1 && matmul.tile.strip_stride != 0 && PermutedLine<type>::usable())
-                            return multiply_codebook_row<type>(matmul);
-                    }
-                    multiply_quantized<type>(matmul, has_matrix_unit);
-                },
-                read_quantized_column<type>, quantized_packer<type>};
+            return {sizeof(InputChunk<arithmetic>), prepare_quantized<arithmetic>,
+                    multiply_quantized_tile<type, has_i8mm>, read_quantized_column<type>,
+                    quantized_packer<type>};
         } else if constexpr (is_int16(type)) {
             return {sizeof(Int16Chunk), prepare_int16, multiply_int16_tile, read_int16_column,
                     pack_int16_strip<type>};
@@ -52,6 +58,30 @@ MatmulKernels winograd_matmul_kernels(TensorType weights) {
         chosen.multiply = multiply_by_winograd;
     }
     return chosen;
+}
+
+template <auto on_squares, auto on_vectors, int chunk_bytes, int min_rows>
+void multiply_with_amx(const TileMatmul& matmul) {
+    if (matmul.rows < min_rows || matmul.tile.strip_stride == 0) return on_vectors(matmul);
+    on_squares(matmul);
+    on_vectors(last_chunk_of(matmul, chunk_bytes));
+}
+
+MatmulKernels amx_matmul_kernels(TensorType weights) {
+    return with_type(weights, []<TensorType type>() {
+        MatmulKernels chosen = matmul_kernels<false>(type);
+        if constexpr (is_int16(type)) {
+            chosen.multiply = multiply_with_amx<multiply_int16_squares, multiply_int16_tile,
+                                                int16_chunk_bytes, min_int16_amx_rows>;
+        } else if constexpr (is_quantized(type)) {
+            if constexpr (scheme_of(type).block_values >= 32) {
+                chosen.multiply =
+                    multiply_with_amx<multiply_quantized_squares<type>, multiply_quantized_tile<type, false>,
+                                      PackedChunk<type>::bytes, min_amx_rows(scheme_of(type))>;
+            }
+        }
+        return chosen;
+    });
 }
 #endif
 
@@ -101,10 +131,11 @@ constexpr Kernels table{
 }  // namespace
 
 extern const Kernels kernels = table<matmul_kernels<false>>;
-#ifdef TARUCA_MATRIX_UNIT
+#ifdef TARUCA_ISA_neon
 extern const Kernels matrix_kernels = table<matmul_kernels<true>>;
 #endif
 #ifdef TARUCA_ISA_avx512
+extern const Kernels matrix_kernels = table<amx_matmul_kernels>;
 extern const Kernels zen_kernels = table<winograd_matmul_kernels>;
 #endif
 

@@ -5,8 +5,9 @@
 // Rows rounded to 8 bits, with one scale for each block of the weights that they will meet.
 namespace taruca::cpu::TARUCA_ISA {
 
+// AMX loads rows faster if each is a whole cache line.
 template <Arithmetic arithmetic>
-struct InputChunk {
+struct alignas(vector_bytes == cache_line_bytes ? cache_line_bytes : 4) InputChunk {
     uint32_t steps[arithmetic.planes * chunk_steps];
     float scales[arithmetic.blocks_in_chunk()];
     // What each run's sum starts from.

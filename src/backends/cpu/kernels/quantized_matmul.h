@@ -2,14 +2,7 @@
 
 #include "backends/cpu/kernels/register_tile.h"
 
-// Some processors of these two instruction sets have instructions that multiply small matrices.
-#if defined(TARUCA_ISA_avx512)
-#define TARUCA_MATRIX_UNIT
-#include "backends/cpu/kernels/vectors_amx.h"
-// It needs the header above.
-#include "backends/cpu/kernels/amx_matmul.h"
-#elif defined(TARUCA_ISA_neon)
-#define TARUCA_MATRIX_UNIT
+#ifdef TARUCA_ISA_neon
 #include "backends/cpu/kernels/i8mm_matmul.h"
 #endif
 
@@ -63,7 +56,7 @@ constexpr int most_direct_rows() {
 }
 
 template <TensorType type>
-[[gnu::noinline]] void multiply_quantized(const TileMatmul& matmul, bool has_matrix_unit) {
+[[gnu::noinline]] void multiply_quantized(const TileMatmul& matmul, [[maybe_unused]] bool has_i8mm) {
     using Chunk = PackedChunk<type>;
     constexpr Arithmetic arithmetic = Chunk::arithmetic;
     constexpr int max_direct_rows = most_direct_rows<Chunk>();
@@ -71,9 +64,7 @@ template <TensorType type>
     constexpr int max_panel_rows = vector_bytes == 64 && !arithmetic.has_offset ? 3 : max_quantized_rows;
     constexpr int groups = chunk_values / arithmetic.group_values();
     const bool one_strip = matmul.tile.strip_stride == 0;
-    // AMX's 16 rows need a panel.
-    const bool direct =
-        matmul.rows <= max_direct_rows && !one_strip && (!has_matrix_unit || matmul.rows < 16);
+    const bool direct = matmul.rows <= max_direct_rows && !one_strip;
     const int rows_at_once = direct ? max_quantized_rows : max_panel_rows;
     const int passes = one_strip ? matmul.rows
                                  : (matmul.rows + rows_at_once - 1) / rows_at_once *
@@ -101,9 +92,9 @@ template <TensorType type>
         }
         chunk.unpack_levels(length, panel);
         int done = 0;
-#ifdef TARUCA_MATRIX_UNIT
+#ifdef TARUCA_ISA_neon
         if constexpr (arithmetic.block_values >= 32) {
-            if (has_matrix_unit && !one_strip) done = matmul.rows / matrix_unit_rows * matrix_unit_rows;
+            if (has_i8mm && !one_strip) done = matmul.rows / matrix_unit_rows * matrix_unit_rows;
             if (done > 0)
                 multiply_on_matrix_unit(panel, scales, length, inputs, done, matmul.sums, prefetcher);
         }

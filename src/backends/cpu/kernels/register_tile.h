@@ -53,14 +53,18 @@ public:
     TARUCA_INLINE void add_block(int block, const Totals& totals, float* __restrict sums) const {
         Floats* const own = reinterpret_cast<Floats*>(sums) + first_vector_;
         each([&](int row, int vector) TARUCA_INLINE_LAMBDA {
-            Floats term = to_floats(totals[row][vector]) * scales_.scales[block][first_vector_ + vector];
-            if constexpr (arithmetic.has_offset) {
-                term = multiply_add(offset_multiplier(block, row, vector),
-                                    scales_.offsets[block][first_vector_ + vector], term);
-            }
             Floats& sum = own[row * tile_vectors + vector];
-            sum = multiply_add(term, broadcast(inputs_[row].scales[block]), sum);
+            sum = with_block(block, row, vector, totals[row][vector], sum);
         });
+    }
+
+    TARUCA_INLINE Floats with_block(int block, int row, int vector, Words total, Floats sum) const {
+        Floats term = to_floats(total) * scales_.scales[block][first_vector_ + vector];
+        if constexpr (arithmetic.has_offset) {
+            term = multiply_add(offset_multiplier(block, row, vector),
+                                scales_.offsets[block][first_vector_ + vector], term);
+        }
+        return multiply_add(term, broadcast(inputs_[row].scales[block]), sum);
     }
 
     template <class Action>
@@ -125,8 +129,8 @@ private:
         if (!arithmetic.has_sub_scales) return broadcast(inputs_[row].totals[block]);
         Words total{};
         TARUCA_UNROLL for (int pair = 0; pair < sub_blocks / 2; ++pair) {
-            total += dot_halves(scales_.sub_offset_pairs[pair][first_vector_ + vector],
-                                broadcast_word(load<uint32_t>(&inputs_[row].totals[2 * pair])));
+            total = add_dot_halves(total, scales_.sub_offset_pairs[pair][first_vector_ + vector],
+                                   broadcast_word(load<uint32_t>(&inputs_[row].totals[2 * pair])));
         }
         return to_floats(total);
     }
