@@ -73,6 +73,22 @@ void ThreadPool::stop() {
     native::announce_change(job_number_);
 }
 
+// So little that a new job is seen at once. False if nothing is left.
+bool ThreadPool::fetch_some(int thread, Fetched& fetched) const {
+    constexpr int streams = 4;
+    constexpr int line_bytes = 64;
+    const Reading* const by_thread = upcoming_.load(std::memory_order_acquire);
+    if (by_thread == nullptr) return false;
+    const Reading& reading = by_thread[thread];
+    if (fetched.reading != &reading) fetched = {&reading, 0};
+    const int64_t end = std::min<int64_t>(fetched.bytes + 4 * line_bytes, reading.bytes);
+    for (; fetched.bytes < end; fetched.bytes += line_bytes) {
+        for (int stream = 0; stream < streams; ++stream)
+            __builtin_prefetch(reading.start + stream * reading.stride + fetched.bytes, 0, 2);
+    }
+    return fetched.bytes < reading.bytes;
+}
+
 void ThreadPool::run(int64_t count, const void* context, Call call) {
     if (log_ == nullptr || count <= 1) return share_out(count, context, call);
     const Stopwatch stopwatch;
@@ -99,6 +115,7 @@ void ThreadPool::share_out(int64_t count, const void* context, Call call) {
     ++job_number_;
     native::announce_change(job_number_);
     work(0);
+    while (unfinished_.load(std::memory_order_relaxed) != 0 && fetch_some(0, fetched_by_caller_)) continue;
     wait_until(unfinished_, spin_seconds_, [](uint32_t unfinished) { return unfinished == 0; });
     if (failed_) {
         failed_ = false;
@@ -109,7 +126,9 @@ void ThreadPool::share_out(int64_t count, const void* context, Call call) {
 void ThreadPool::serve(int thread) {
     native::prepare_to_compute(thread);
     if (!nodes_.empty()) keep_this_thread_on(nodes_[thread * nodes_.size() / size()]);
+    Fetched fetched;
     for (uint32_t last = 0; !stopping_;) {
+        while (job_number_.load(std::memory_order_relaxed) == last && fetch_some(thread, fetched)) continue;
         last = wait_until(job_number_, spin_seconds_, [last](uint32_t number) { return number != last; });
         if (!fast_cores_suffice_ || !cores_.efficiency_cpus.contains(current_cpu())) work(thread);
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <mutex>
@@ -28,6 +29,13 @@ public:
         double seconds;
     };
 
+    // Memory that a thread will soon read, as four streams.
+    struct Reading {
+        const std::byte* start = nullptr;
+        int64_t stride = 0;  // from one stream to the next
+        int64_t bytes = 0;   // of each
+    };
+
     explicit ThreadPool(int threads, HybridCores cores = hybrid_cores(), std::vector<NumaNode> nodes = {});
     ~ThreadPool();
     ThreadPool(const ThreadPool&) = delete;
@@ -38,6 +46,10 @@ public:
 
     // From now on, adds each job of several tasks to `log`, unless that is null.
     void log_jobs(std::vector<Job>* log) { log_ = log; }
+
+    // From now on, a thread that waits fetches its own of `by_thread` into its cache. That is null, or a list
+    // that outlives the pool.
+    void read_ahead(const Reading* by_thread) { upcoming_.store(by_thread, std::memory_order_release); }
 
     // Calls task(index, thread) for each index below `count`, with thread < size(), and rethrows the
     // first exception. One job at a time: a task may not start another.
@@ -56,6 +68,12 @@ private:
         std::atomic<uint64_t> tasks;
     };
 
+    struct Fetched {
+        const Reading* reading = nullptr;
+        int64_t bytes = 0;
+    };
+
+    bool fetch_some(int thread, Fetched& fetched) const;
     void run(int64_t count, const void* context, Call call);
     void share_out(int64_t count, const void* context, Call call);
     void serve(int thread);
@@ -67,7 +85,9 @@ private:
     HybridCores cores_;
     std::vector<NumaNode> nodes_;
     std::vector<Job>* log_ = nullptr;
+    alignas(128) Fetched fetched_by_caller_;
     alignas(128) std::atomic<uint32_t> job_number_ = 0;
+    std::atomic<const Reading*> upcoming_ = nullptr;
     std::atomic<bool> stopping_ = false;
     std::atomic<bool> fast_cores_suffice_ = false;
     std::atomic<bool> failed_ = false;

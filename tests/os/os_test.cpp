@@ -120,6 +120,23 @@ TEST(ThreadPool, RunsEachTaskOnceWithMoreThreadsThanCores) {
     }
 }
 
+TEST(ThreadPool, ReadingAheadGivesWayToTasks) {
+    // Fetching all of this would take years.
+    const std::byte byte{};
+    const std::vector<ThreadPool::Reading> readings(3, {&byte, 0, int64_t{1} << 60});
+    ThreadPool pool(3);
+    pool.read_ahead(readings.data());
+    std::atomic<int> count = 0;
+    for (int job = 0; job < 5; ++job) {
+        testing::Latch all_threads(3);
+        pool.for_each(3, [&](int64_t, int) {
+            all_threads.arrive_and_wait();
+            ++count;
+        });
+    }
+    EXPECT_EQ(count, 15);
+}
+
 TEST(ThreadPool, PassesOnAFailureAndGoesOn) {
     ThreadPool pool(3);
     const auto failing = [](int64_t index, int) {

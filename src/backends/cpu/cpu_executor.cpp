@@ -5,6 +5,7 @@
 
 #include "backends/cpu/expert_cache.h"
 #include "backends/cpu/expert_prefetcher.h"
+#include "backends/cpu/read_ahead.h"
 #include "backends/cpu/step.h"
 
 namespace taruca::cpu {
@@ -46,6 +47,7 @@ public:
         for (const Buffer& buffer : plan.buffers)
             step_.buffers.push_back(buffer_memory_.take<float>(capacity.floats(buffer)));
         for (const Rope& rope : plan.ropes) step_.rotations.emplace_back(rope, capacity.rows);
+        read_ahead_.fill(plan, weights_, processor.threads);
         if (expert_cache_) {
             step_.expert_cache = expert_cache_.get();
             step_.prefetcher = &prefetcher_.emplace(plan, *expert_cache_);
@@ -62,6 +64,7 @@ public:
             const Stopwatch stopwatch;
             const Operation& operation = step_.plan.operations[index];
             workspace_.scratch.release_all();
+            step_.upcoming = read_ahead_.after(index);
             std::visit([this](const auto& one) { cpu::run(step_, one); }, operation);
             if (std::holds_alternative<KeepOutputRows>(operation)) {
                 for (Rotation& rotation : step_.rotations) rotation.keep_output_rows(batch.rows);
@@ -96,6 +99,7 @@ private:
 
     Capacity capacity_;
     PageLayout layout_;
+    ReadAhead read_ahead_;  // outlives the threads
     Workspace workspace_;
     std::unique_ptr<ExpertCache> expert_cache_;
     std::optional<ExpertPrefetcher> prefetcher_;

@@ -341,6 +341,7 @@ void multiply(Step& step, const Source& source, std::span<const Matmul> matmuls,
         if (matmul.up != nullptr) factors[count++] = factor_of(step, source, *matmul.up, grouping);
     }
     prepare(step, source, factors.first(count), grouping);
+    step.workspace.pool.read_ahead(step.upcoming);
     run_jobs(step.workspace, list_jobs(step.workspace.scratch, matmuls, factors.data(), grouping));
 }
 

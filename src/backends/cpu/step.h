@@ -23,6 +23,7 @@ struct Step {
     InputObserver observer;
     ExpertCache* expert_cache = nullptr;  // both null if all experts are held
     ExpertPrefetcher* prefetcher = nullptr;
+    const ThreadPool::Reading* upcoming = nullptr;  // by thread, for the next projection
 
     int row_count() const { return static_cast<int>(batch.rows.size()); }
     Rows rows(ValueId value) const {
