@@ -90,6 +90,7 @@ Calibration calibrate(Model& model, const Checkpoint& checkpoint, const Windows&
         const std::span<const Token> own = windows.tokens.subspan(window * windows.length, windows.length);
         std::vector<Token> tokens(own.begin(), own.end());
         if (windows.first_token) tokens.front() = *windows.first_token;
+        if (moments) moments->start_text(windows.length);
         run_window(model, tokens);
         progress((window + 1) * windows.length);
     }

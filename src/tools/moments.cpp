@@ -9,9 +9,13 @@
 namespace taruca {
 namespace {
 
-// Over the median. A text's first token can have inputs a thousand times the others', and would be all that
-// the quantizer cared for. Its outputs are as large, so it needs only the same relative precision.
-constexpr float max_row_power = 16;
+// Over the median. A few rows can be a thousand times the others, and would be all that the quantizer cared
+// for.
+constexpr double max_row_power = 16;
+constexpr double max_first_row_power = 64;
+
+// Every later token attends to a text's first, so its errors count as those of this share of the text.
+constexpr double first_token_share = 0.2;
 
 // The most columns to relate, or 0 for none.
 struct Spans {
@@ -45,10 +49,11 @@ MomentCollector::MomentCollector(const Plan& plan, const Table<MatrixId, InputSq
                                                 .count = count,
                                                 .pooled = count == 1 || (experts != nullptr && !is_down),
                                                 .squares = std::vector<double>(count * matrix.row_length())});
+                group->first_squares = group->squares;
             }
             group->names.push_back(matrix.name);
-            // At most the caller's sums, the group's, and the result.
-            square_bytes += group->squares.size() * (2 * sizeof(double) + sizeof(float));
+            // At most the caller's sums, the group's two, and those in the result.
+            square_bytes += group->squares.size() * (3 * sizeof(double) + 2 * sizeof(float));
             const int64_t uses = group->pooled ? 1 : is_down ? plan.width(experts->choices) : group->count;
             step_values = std::max<uint64_t>(step_values, step_rows * uses * group->width);
         }
@@ -96,6 +101,11 @@ void MomentCollector::make_correlations(uint64_t taken, uint64_t bytes) {
     });
 }
 
+void MomentCollector::start_text(int64_t tokens) {
+    add_waiting();
+    for (Group& group : groups_) group.first_weight = first_token_share * static_cast<double>(tokens);
+}
+
 void MomentCollector::add(MatrixId matrix, int place, std::span<const float> input) {
     Group* const group = leads_[matrix];
     if (group != waiting_) add_waiting();
@@ -106,6 +116,18 @@ void MomentCollector::add(MatrixId matrix, int place, std::span<const float> inp
                            std::ranges::equal(input, std::span(rows_).last(input.size()));
     if (!is_repeat) rows_.insert(rows_.end(), input.begin(), input.end());
     uses_.push_back({static_cast<int>(rows_.size() / input.size()) - 1, place});
+}
+
+// Those of a text's first token. The experts' down matrices are shown each expert's rows in turn.
+std::vector<bool> MomentCollector::find_first_rows(const Group& group) {
+    std::vector<bool> is_first(rows_.size() / group.width);
+    if (group.first_weight == 0) return is_first;
+    if (group.pooled) first_experts_.clear();
+    for (const auto [row, place] : uses_) {
+        is_first[row] = group.pooled ? row == 0 : std::erase(first_experts_, place) > 0;
+        if (group.pooled && group.count > 1 && row == 0) first_experts_.push_back(place);
+    }
+    return is_first;
 }
 
 void MomentCollector::add_waiting() {
@@ -120,19 +142,24 @@ void MomentCollector::add_waiting() {
     if (std::ranges::all_of(powers, [](double power) { return std::isfinite(power); })) {
         std::vector<double> sorted = powers;
         std::ranges::nth_element(sorted, sorted.begin() + std::ssize(sorted) / 2);
-        const double limit = max_row_power * sorted[sorted.size() / 2];
+        const std::vector<bool> is_first = find_first_rows(group);
         for (int64_t row = 0; row < std::ssize(powers); ++row) {
-            if (powers[row] <= limit) continue;
-            for (float& value : row_at(row)) value *= static_cast<float>(std::sqrt(limit / powers[row]));
+            const double limit =
+                (is_first[row] ? max_first_row_power : max_row_power) * sorted[sorted.size() / 2];
+            const double weight =
+                (is_first[row] ? group.first_weight : 1) * (powers[row] > limit ? limit / powers[row] : 1);
+            if (weight == 1) continue;
+            for (float& value : row_at(row)) value *= static_cast<float>(std::sqrt(weight));
         }
         std::vector<int> places(powers.size());
         for (const auto [row, place] : uses_) {
-            double* sum = &group.squares[place * group.width];
+            double* sum = &(is_first[row] ? group.first_squares : group.squares)[place * group.width];
             for (const double value : row_at(row)) *sum++ += value * value;
             if (!group.pooled) places[row] = place;
         }
         if (group.correlations) group.correlations->add(rows_, places, pool_);
     }
+    group.first_weight = 0;
     rows_.clear();
     uses_.clear();
 }
@@ -144,6 +171,7 @@ MomentsByName MomentCollector::finish() {
     ThreadPool(factoring_threads_).for_each(std::ssize(results), [&](int64_t index, int) {
         auto& [group, moments] = results[index];
         moments->squares.assign(group->squares.begin(), group->squares.end());
+        moments->first_squares.assign(group->first_squares.begin(), group->first_squares.end());
         if (group->correlations) moments->feedback = group->correlations->feedback(group->names.front());
         group->correlations.reset();
     });

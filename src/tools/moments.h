@@ -17,6 +17,8 @@ public:
     MomentCollector(const Plan& plan, const Table<MatrixId, InputSquares*>& counted, int step_rows,
                     uint64_t bytes, ThreadPool& pool);
 
+    // Call it before the step that starts a text of so many tokens.
+    void start_text(int64_t tokens);
     void add(MatrixId matrix, int place, std::span<const float> input);
     MomentsByName finish();
 
@@ -28,6 +30,8 @@ private:
         int count;    // in each one's stack
         bool pooled;  // those of a stack take their inputs from one source, and share its correlations
         std::vector<double> squares;
+        std::vector<double> first_squares;
+        double first_weight = 0;  // for the next token, if that starts a text
         std::optional<Correlations> correlations;
     };
 
@@ -37,6 +41,7 @@ private:
     };
 
     void make_correlations(uint64_t taken, uint64_t bytes);
+    std::vector<bool> find_first_rows(const Group& group);
     void add_waiting();
 
     ThreadPool& pool_;
@@ -46,6 +51,7 @@ private:
     Group* waiting_ = nullptr;
     std::vector<float> rows_;  // of that group, in this step
     std::vector<Use> uses_;
+    std::vector<int> first_experts_;  // that a text's first token chose, in the layer under way
 };
 
 }  // namespace taruca

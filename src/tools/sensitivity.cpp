@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/units.h"
 #include "os/thread_pool.h"
 #include "runtime/load/mixes.h"
 
@@ -50,7 +51,7 @@ float mean_square(const Tensor& tensor) {
 }
 
 // The pieces of text, each with pages of its own. Their first tokens are fed once, with no noise: attention
-// rests on them, and the quantizer keeps their outsize values well.
+// rests on them, and the quantizer takes special care of them.
 class Pieces {
 public:
     Pieces(Model& model, const Windows& windows) : model_(model) {
@@ -61,8 +62,10 @@ public:
             const PageTables& tables = tables_[piece] =
                 model.plan().paging().tables_in_order(length, model.capacity().pages.windowed, taken);
             for (const PageKind kind : page_kinds) taken[kind] += static_cast<int>(tables[kind].size());
+            // Within one window, since the start of another is unlike anything in the middle of a text.
+            const int64_t even = (std::ssize(windows.tokens) - length) * (2 * piece + 1) / (2 * pieces);
             const auto tokens =
-                windows.tokens.subspan((windows.tokens.size() - length) * (2 * piece + 1) / (2 * pieces));
+                windows.tokens.subspan(std::min(even, round_up(even + 1, windows.length) - length));
             start.sequences.push_back({spans_of(tables)});
             start.rows.push_back(text_row(windows.first_token.value_or(tokens[0]), piece, 0, false));
             start.rows.back().saved_state = piece;

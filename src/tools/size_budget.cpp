@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <charconv>
 
 #include "base/error.h"
 #include "base/units.h"
@@ -67,8 +68,8 @@ float largest_signal(std::vector<float> importance) {
 
 // The error's share of the power of the matrix's outputs, were its inputs independent. A measured sensitivity
 // knows which inputs are signal, and wants the share of the weights' own power.
-double relative_error(const Tensor& tensor, const Tensor& converted,
-                      const Quantizer::Importance& importance_of, bool is_measured) {
+double relative_error(const Tensor& tensor, const Tensor& converted, const Quantizer& quantizer) {
+    const bool is_measured = quantizer.calibration().sensitivities.contains(tensor.name);
     const int64_t rows = std::min(run_rows, tensor.row_count());
     std::vector<float> values(rows * tensor.row_length());
     std::vector<float> rounded(values.size());
@@ -76,7 +77,8 @@ double relative_error(const Tensor& tensor, const Tensor& converted,
     double power = 0;
     for (int64_t run = 0; run < sample_runs; ++run) {
         const int64_t first = (tensor.row_count() - rows) * (2 * run + 1) / (2 * sample_runs);
-        const std::vector<float> importance = importance_of(first / tensor.shape[1]);
+        const std::vector<float> costs = quantizer.importance_of(tensor)(first / tensor.shape[1]);
+        const std::vector<float> importance = quantizer.importance_of(tensor, false)(first / tensor.shape[1]);
         read_floats(tensor, first, values);
         read_floats(converted, first, rounded);
         const std::vector<float> noise = input_noise(importance, type_info(converted.type).block_values);
@@ -85,7 +87,7 @@ double relative_error(const Tensor& tensor, const Tensor& converted,
             const size_t column = index % importance.size();
             const double value = values[index];
             const double miss = rounded[index] - value;
-            error += importance[column] * miss * miss + noise[column] * value * value;
+            error += costs[column] * miss * miss + noise[column] * value * value;
             power += (is_measured ? 1 : std::min(importance[column], signal)) * value * value;
         }
     }
@@ -94,17 +96,39 @@ double relative_error(const Tensor& tensor, const Tensor& converted,
 
 std::vector<Option> list_options(const Tensor& tensor, const Quantizer& quantizer, double weight) {
     const auto bytes_of = [](const Tensor& form) { return round_up(form.bytes(), 32); };
-    const bool is_measured = quantizer.calibration().sensitivities.contains(tensor.name);
     std::vector<Option> options{{tensor.type, bytes_of(tensor), 0}};
     for (const TensorType type : fitted_types) {
         if (tensor.row_length() % type_info(type).block_values != 0) continue;
         const Tensor converted = quantizer.convert(tensor, type, false);
         if (converted.bytes() >= tensor.bytes()) continue;
-        options.push_back(
-            {type, bytes_of(converted),
-             weight * relative_error(tensor, converted, quantizer.importance_of(tensor), is_measured)});
+        options.push_back({type, bytes_of(converted), weight * relative_error(tensor, converted, quantizer)});
     }
     return options;
+}
+
+// One measurement is often off by half, so each gives way to the median of its kind in the nearest layers.
+// Only one that is far above those is believed.
+Sensitivities steadied(const Sensitivities& measured) {
+    constexpr std::string_view prefix = "blk.";
+    constexpr int reach = 2;
+    constexpr float max_cut = 8;
+    Sensitivities result = measured;
+    for (auto& [name, sensitivity] : result) {
+        if (!name.starts_with(prefix)) continue;
+        int16_t layer = 0;
+        const std::string_view kind =
+            std::from_chars(name.data() + prefix.size(), name.data() + name.size(), layer).ptr;
+        std::vector<float> around{sensitivity};
+        for (int step = 1; step <= reach; ++step) {
+            const auto before = measured.find(fmt::format("{}{}{}", prefix, layer - step, kind));
+            const auto after = measured.find(fmt::format("{}{}{}", prefix, layer + step, kind));
+            if (before != measured.end() && after != measured.end())
+                around.insert(around.end(), {before->second, after->second});
+        }
+        std::ranges::sort(around);
+        sensitivity = std::max(around[around.size() / 2], sensitivity / max_cut);
+    }
+    return result;
 }
 
 // Estimates stand in for what was not measured, on the same scale: the embedding, and MTP layers.
@@ -160,7 +184,7 @@ TypesByName types_within(uint64_t bytes, const Checkpoint& checkpoint, const Qua
         if (role_of(checkpoint, name) != TensorRole::exact && !fixed.contains(name))
             choices.push_back({name});
     }
-    set_sensitivities(choices, checkpoint, quantizer.calibration().sensitivities);
+    set_sensitivities(choices, checkpoint, steadied(quantizer.calibration().sensitivities));
     ThreadPool(threads).for_each(std::ssize(choices), [&](int64_t index, int) {
         Choice& choice = choices[index];
         choice.options = list_options(checkpoint.tensors.at(choice.name), quantizer, choice.sensitivity);

@@ -7,7 +7,7 @@ from families import VARIANTS
 from random_adapters import write_gguf
 from random_models import LLAMA, QWEN3_MOE, TOKENS, random_weights, write_folder
 from test_adapters import ONE_OF_EACH
-from test_convert import LLAMA_CPP_ERRORS, WIDE, add_tokenizer, read, types, values, write_letters
+from test_convert import LETTERS, LLAMA_CPP_ERRORS, WIDE, add_tokenizer, read, types, values, write_letters
 
 KEYS = "blk.0.attn_k.weight"
 
@@ -61,7 +61,9 @@ def test_feedback_is_the_factor_of_each_spans_correlations(taruca, text, tmp_pat
     taruca("imatrix", folder, "-f", text, "-c", 50, "--full", "--quant", "f32", "-o", out)
     tiles = read(out)[f"{KEYS}.in_feedback"].data.reshape(-1, 32)
     assert "blk.0.attn_q.weight.in_feedback" not in read(out)
-    for inputs in np.split(first_inputs(random_weights(config)), [2048], axis=1):
+    rows = first_inputs(random_weights(config))
+    rows[::50] *= np.sqrt(50 / 5)  # each window's first counts as a fifth of it
+    for inputs in np.split(rows, [2048], axis=1):
         size, units = inputs.shape[1], inputs / np.linalg.norm(inputs, axis=0)
         trust = 0.8 * 100 / (100 + size)
         factor = np.linalg.cholesky(np.linalg.inv(trust * units.T @ units + (1 - trust) * np.eye(size))).T
@@ -84,17 +86,45 @@ def test_feedback_cuts_the_error_of_the_outputs(taruca, wide, full, text, tmp_pa
     assert errors[0] < 0.7 * errors[1]
 
 
-def test_an_outsize_row_counts_as_sixteen_usual_ones(taruca, text, tmp_path, out):
+def test_outsize_rows_are_capped_and_the_first_counts_apart(taruca, text, tmp_path, out):
     weights = random_weights(WIDE)
     weights["model.embed_tokens.weight"] *= 1e-4  # so that the norm's epsilon keeps them small
-    weights["model.embed_tokens.weight"][TOKENS[0]] *= 1e3
+    weights["model.embed_tokens.weight"][TOKENS[:2]] *= 1e3
     folder = add_tokenizer(write_folder(tmp_path / "model", WIDE, weights))
     taruca("imatrix", folder, "-f", text, "-c", 100, "--full", "--quant", "f32", "-o", out)
     powers = np.square(first_inputs(weights)).sum(axis=1)
-    expected = np.minimum(powers, 16 * np.sort(powers)[50]).sum()
+    median = np.sort(powers)[50]
+    expected = np.minimum(powers[1:], 16 * median).sum()
+    assert np.isclose(read(out)[f"{KEYS}.in_first"].data.sum(), 100 / 5 * 64 * median, rtol=1e-3)
     assert np.isclose(read(out)[f"{KEYS}.in_capped"].data.sum(), expected, rtol=1e-3)
     assert np.isclose(read(out)[f"{KEYS}.in_sum2"].data.sum(), powers.sum(), rtol=1e-3)
     assert powers.sum() > 100 * expected
+
+
+def test_the_first_token_is_spared_though_no_other_is_like_it(taruca, tmp_path, out):
+    weights, rng = random_weights(WIDE), np.random.default_rng(2)
+    embedding = weights["model.embed_tokens.weight"]
+    embedding[1:, ::64], embedding[0] = 0, np.arange(256) % 64 == 0
+    folder, text = add_tokenizer(write_folder(tmp_path / "model", WIDE, weights)), tmp_path / "text.txt"
+    letters, errors = list(rng.choice(LETTERS[1:], 511)), []
+    for place in (0, 100):
+        text.write_text("".join([*letters[:place], LETTERS[0], *letters[place:]]))
+        taruca("imatrix", folder, "-f", text, "-c", 512, "--full", "-o", tmp_path / "data.gguf")
+        taruca("quantize", folder, out, "q4_k_m", "--pure", "--imatrix", tmp_path / "data.gguf")
+        misses = values(read(out)["blk.0.attn_v.weight"]) - weights["model.layers.0.self_attn.v_proj.weight"]
+        errors.append(np.square(misses[:, ::64]).mean())
+    assert errors[0] < 0.3 * errors[1]
+
+
+def test_no_sensitivity_is_measured_across_the_start_of_a_window(taruca, tmp_path, out):
+    folder, text = add_tokenizer(write_folder(tmp_path / "model", LLAMA)), tmp_path / "text.txt"
+    letters, found = np.random.default_rng(3).choice(LETTERS, 6 * 64), []
+    for first in "AB":
+        letters[::64] = first
+        text.write_text("".join(letters))
+        taruca("imatrix", folder, "-f", text, "-c", 64, "--full", "-o", out)
+        found.append(gguf.GGUFReader(out).fields[f"taruca.sensitivity.{KEYS}"].contents())
+    assert found[0] == found[1] > 1e-6
 
 
 def test_experts_share_the_correlations_of_their_input(taruca, text, tmp_path, out):
@@ -103,7 +133,15 @@ def test_experts_share_the_correlations_of_their_input(taruca, text, tmp_path, o
     found = {name: tensor.data for name, tensor in read(out).items()}
     gate, down, router = (f"blk.1.ffn_{part}.weight" for part in ("gate_exps", "down_exps", "gate_inp"))
     assert np.array_equal(found[f"{gate}.in_feedback"], found[f"{router}.in_feedback"])
-    assert np.allclose(found[f"{gate}.in_capped"], found[f"{gate}.in_sum2"].ravel(), rtol=1e-4)
+    unweighted = found[f"{gate}.in_capped"] + found[f"{gate}.in_first"] / 10
+    assert np.allclose(unweighted, found[f"{gate}.in_sum2"].ravel(), rtol=1e-4)
+    chosen_first = [found[f"{name}.in_first"].reshape(7, -1).any(axis=1) for name in (gate, down)]
+    assert np.array_equal(*chosen_first) and 3 <= chosen_first[0].sum() <= 6
+    text_of_firsts = tmp_path / "firsts.txt"
+    text_of_firsts.write_text(text.read_text()[0] * 50 + text.read_text()[50] * 50)
+    taruca("imatrix", folder, "-f", text_of_firsts, "-c", 50, "--full", "-o", tmp_path / "firsts.gguf")
+    alone = read(tmp_path / "firsts.gguf")[f"{down}.in_first"].data
+    assert np.allclose(found[f"{down}.in_first"], alone, rtol=1e-4)
     assert len({expert.tobytes() for expert in found[f"{down}.in_feedback"]}) == 7
 
 
@@ -123,6 +161,21 @@ def test_bits_go_where_they_matter_within_the_mixs_size(taruca, tmp_path, out):
     for flags, kind in [(["q4_k_m", "--pure"], "Q4_K"), (["q4_0"], "Q4_0")]:
         taruca("quantize", folder, out, *flags, "--imatrix", data)
         assert types(out)["blk.1.ffn_up.weight"] == types(out)["blk.0.ffn_up.weight"] == kind
+
+
+def test_a_sensitivity_gives_way_to_its_neighbours_unless_it_is_far_above(taruca, tmp_path, out):
+    rows = np.random.default_rng(4).normal(size=(64, 256)).astype(np.float32)
+    measured = {
+        f"blk.{layer}.ffn_up.weight": value for layer, value in enumerate([1, 1, 0.01, 1, 1, 1000.0, 1])
+    }
+    source = write_gguf(tmp_path / "in.gguf", "unknown", {}, dict.fromkeys(measured, rows))
+    settings = {f"taruca.sensitivity.{name}": float(value) for name, value in measured.items()}
+    sums = {f"{name}.in_sum2": np.ones((1, 256), np.float32) for name in measured}
+    sums |= {f"{name}.counts": np.ones((1, 1), np.float32) for name in measured}
+    data = write_gguf(tmp_path / "data.gguf", "", settings | {"general.type": "imatrix"}, sums)
+    taruca("quantize", source, out, "--size", "70K", "--imatrix", data)
+    sizes = [bits(read(out)[name]) for name in measured]
+    assert sizes.pop(5) > 6 and min(sizes) > 4 and max(sizes) < 6
 
 
 def test_every_way_gives_the_same_bits(taruca, wide, full, text, tmp_path, out):
@@ -181,7 +234,7 @@ def test_a_small_budget_relates_fewer_columns(taruca, text, tmp_path, out):
     assert "does not fit" in taruca("imatrix", folder, *flags, "--memory", "10M", status=1).stderr
 
 
-@pytest.mark.parametrize("part", ["in_feedback", "in_capped"])
+@pytest.mark.parametrize("part", ["in_feedback", "in_capped", "in_first"])
 def test_damaged_data_are_refused(taruca, wide, full, tmp_path, out, part):
     data = tmp_path / "damaged.gguf"
     content, start = bytearray(full.read_bytes()), read(full)[f"{KEYS}.{part}"].data_offset

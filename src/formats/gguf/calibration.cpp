@@ -16,6 +16,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view sums_suffix = ".in_sum2";
 constexpr std::string_view squares_suffix = ".in_capped";
+constexpr std::string_view first_suffix = ".in_first";
 constexpr std::string_view feedback_suffix = ".in_feedback";
 // Settings, each before a weight's name.
 constexpr std::string_view same_input_prefix = "taruca.same_input.";
@@ -39,6 +40,8 @@ void read_full_parts(const Checkpoint& file, Calibration& calibration) {
             moments = std::make_shared<InputMoments>(InputMoments{read_floats(capped->second)});
             const auto feedback = file.tensors.find(owner + std::string(feedback_suffix));
             if (feedback != file.tensors.end()) moments->feedback = feedback->second;
+            const auto first = file.tensors.find(owner + std::string(first_suffix));
+            if (first != file.tensors.end()) moments->first_squares = read_floats(first->second);
         }
         calibration.moments[name] = moments;
     }
@@ -55,6 +58,9 @@ void add_full_parts(const Calibration& calibration, Checkpoint& file) {
         }
         file.tensors[name + std::string(squares_suffix)] =
             tensor_from_floats(name, {std::ssize(moments->squares)}, moments->squares);
+        if (const std::vector<float>& first = moments->first_squares; !first.empty())
+            file.tensors[name + std::string(first_suffix)] =
+                tensor_from_floats(name, {std::ssize(first)}, first);
         if (moments->feedback) file.tensors[name + std::string(feedback_suffix)] = *moments->feedback;
     }
 }
@@ -186,9 +192,12 @@ Calibration read_calibration(const fs::path& path) {
         fail("{} is damaged: its sums for {:.200} must be finite, and not negative", path.string(), name);
     }
     for (const auto& [name, moments] : calibration.moments) {
-        if (moments->squares.size() != calibration.matrices.at(name).sums.size() ||
-            !std::ranges::all_of(moments->squares, is_sound))
-            fail("{} is damaged: its two kinds of sums for {:.200} do not match", path.string(), name);
+        const auto matches = [&, size = calibration.matrices.at(name).sums.size()](const auto& squares) {
+            return squares.size() == size && std::ranges::all_of(squares, is_sound);
+        };
+        if (!matches(moments->squares) ||
+            !(moments->first_squares.empty() || matches(moments->first_squares)))
+            fail("{} is damaged: its kinds of sums for {:.200} do not match", path.string(), name);
     }
     for (const auto& [name, sensitivity] : calibration.sensitivities) {
         if (!std::isnormal(sensitivity) || sensitivity < 0)

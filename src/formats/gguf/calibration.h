@@ -19,8 +19,9 @@ struct InputSquares {
 
 // Likewise, but with outsize rows scaled down. Matrices that take one input share one of these.
 struct InputMoments {
-    std::vector<float> squares;      // [matrices][inputs]
-    std::optional<Tensor> feedback;  // from Correlations, for each matrix of a stack or one for them all
+    std::vector<float> squares;        // [matrices][inputs]
+    std::optional<Tensor> feedback;    // from Correlations, for each matrix of a stack or one for them all
+    std::vector<float> first_squares;  // what each text's first token adds to the squares, or nothing
 };
 using MomentsByName = std::map<std::string, std::shared_ptr<const InputMoments>, std::less<>>;
 

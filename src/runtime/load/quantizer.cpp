@@ -26,14 +26,17 @@ constexpr float guessed_floor = 1;
 constexpr int64_t piece_values = 1 << 16;
 
 // A text cannot show that a column never matters, so each gets a share of the usual importance.
-std::vector<float> tempered(std::vector<float> importance, float share) {
+// `extra` is empty, or is added on the same scale.
+std::vector<float> tempered(std::vector<float> importance, float share, std::span<const float> extra = {}) {
     std::vector<float> sorted = importance;
     std::ranges::nth_element(sorted, sorted.begin() + std::ssize(sorted) / 2);
     const double mean =
         std::accumulate(sorted.begin(), sorted.end(), 0.0) / static_cast<double>(sorted.size());
     const double min = share * std::max<double>(sorted[sorted.size() / 2], 1e-3 * mean);
-    for (float& value : importance)
-        value = std::isnormal(mean) ? static_cast<float>((value + min) / (mean + min)) : 1;
+    for (size_t column = 0; column < importance.size(); ++column) {
+        const double value = importance[column] + min + (extra.empty() ? 0 : extra[column]);
+        importance[column] = std::isnormal(mean) ? static_cast<float>(value / (mean + min)) : 1;
+    }
     return importance;
 }
 
@@ -161,21 +164,23 @@ Quantizer::Quantizer(const Checkpoint& checkpoint, const Quantization& quantizat
                 lacking.size(), lacking.front());
 }
 
-Quantizer::Importance Quantizer::importance_of(const Tensor& tensor) const {
+Quantizer::Importance Quantizer::importance_of(const Tensor& tensor, bool with_first_token) const {
     // A rotation spreads each input over many columns.
     if (is_stored_rotated(checkpoint_.settings, tensor.name))
         return [width = tensor.row_length()](int64_t) { return std::vector<float>(width, 1); };
     Importance by_input = [calibration = calibration_, name = tensor.name, width = tensor.row_length(),
-                           norm = norm_before(checkpoint_, tensor)](int64_t matrix) {
-        const auto measured = [&](const auto& sums) {
+                           norm = norm_before(checkpoint_, tensor), with_first_token](int64_t matrix) {
+        const auto measured = [&](const auto& sums, std::span<const float> extra = {}) {
             const auto first = sums.begin() + matrix * width % std::ssize(sums);
-            return tempered({first, first + width}, measured_floor);
+            if (!extra.empty()) extra = extra.subspan(first - sums.begin(), width);
+            return tempered({first, first + width}, measured_floor, extra);
         };
         if (const auto squares = calibration->matrices.find(name);
             squares != calibration->matrices.end() && std::ssize(squares->second.sums) % width == 0) {
             const auto moments = calibration->moments.find(name);
-            return moments != calibration->moments.end() ? measured(moments->second->squares)
-                                                         : measured(squares->second.sums);
+            if (moments == calibration->moments.end()) return measured(squares->second.sums);
+            const InputMoments& own = *moments->second;
+            return with_first_token ? measured(own.squares, own.first_squares) : measured(own.squares);
         }
         // With no text to go by, a norm's weights say how large its outputs are.
         std::vector<float> squares(width);

@@ -22,10 +22,10 @@ public:
     // value is not finite, or is too large for the type.
     Tensor convert(const Tensor& tensor, TensorType type, bool with_feedback = true) const;
 
-    // For each column of the tensor's matrix at a place in its stack: what an error there costs, 1 on
-    // average.
+    // For each column of the tensor's matrix at a place in its stack: what an error there costs. That is 1 on
+    // average, before a full calibration adds the cost to a text's first token.
     using Importance = std::function<std::vector<float>(int64_t matrix)>;
-    Importance importance_of(const Tensor& tensor) const;
+    Importance importance_of(const Tensor& tensor, bool with_first_token = true) const;
 
     const Calibration& calibration() const { return *calibration_; }
 
