@@ -18,17 +18,17 @@ Matrix matrix_with_tiles(int tiles, int nodes, Arena& memory) {
 
 TEST(ReadAhead, ThreadsStartOnEqualRunsOfTilesNodeByNode) {
     Arena memory(1 << 20);
-    const Matrix large = matrix_with_tiles(8, 2, memory);
-    const Matrix small = matrix_with_tiles(4, 2, memory);
-    const auto readings = first_readings(std::vector{&large, &small}, 4);
+    const Matrix wide = matrix_with_tiles(8, 2, memory);
+    const Matrix narrow = matrix_with_tiles(4, 2, memory);
+    const auto readings = first_readings(std::vector{&wide, &narrow}, 4);
     // Each has three tiles, but a reading ends with its shard.
     for (int thread = 0; const auto& [tile, tiles] : {std::pair{0, 3}, {3, 1}, {4, 3}, {7, 1}}) {
-        const Tile expected = large.tile(0, tile * tile_vectors, false);
+        const Tile expected = wide.tile(0, tile * tile_vectors, false);
         EXPECT_EQ(readings[thread].start, expected.first_strip);
         EXPECT_EQ(readings[thread].stride, expected.strip_stride);
-        EXPECT_EQ(readings[thread++].bytes, tiles * large.strip_bytes);
+        EXPECT_EQ(readings[thread++].bytes, tiles * wide.strip_bytes);
     }
-    EXPECT_EQ(first_readings(std::vector{&large, &small}, 6)[2].start, small.strip(0, 0));
+    EXPECT_EQ(first_readings(std::vector{&wide, &narrow}, 6)[2].start, narrow.strip(0, 0));
 }
 
 TEST(ReadAhead, ManyThreadsTakeAStripEachOrNothing) {
