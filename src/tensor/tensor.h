@@ -21,6 +21,7 @@ struct Tensor {
     TensorType type;
     std::vector<int64_t> shape;  // fastest first, as in GGUF: a linear layer is [inputs, outputs]
     Reader read;
+    bool from_fp8 = false;  // if it is f16: every value is an E4M3 number, so a back end may keep bytes
 
     int64_t row_length() const { return shape.front(); }
     int64_t row_count() const;  // over all the other dimensions

@@ -183,7 +183,8 @@ Tensor interleave_halves(const Tensor& tensor, int64_t group) {
              tensor.name, format_shape(tensor.shape), group);
     }
     return {tensor.name, tensor.type, tensor.shape,
-            rearranged(tensor, [=](const Tensor& matrix) { return interleave_rows(matrix, group); })};
+            rearranged(tensor, [=](const Tensor& matrix) { return interleave_rows(matrix, group); }),
+            tensor.from_fp8};
 }
 
 Tensor stack(std::vector<Tensor> matrices) {
@@ -191,7 +192,9 @@ Tensor stack(std::vector<Tensor> matrices) {
     Tensor stacked = *std::find_if_not(matrices.begin(), matrices.end() - 1, is_stand_in);
     if (is_stand_in(stacked)) return stacked;
     for (Tensor& matrix : matrices) {
-        if (is_stand_in(matrix)) matrix = {matrix.name, stacked.type, stacked.shape, matrix.read};
+        if (is_stand_in(matrix))
+            matrix = {matrix.name, stacked.type, stacked.shape, matrix.read, stacked.from_fp8};
+        stacked.from_fp8 &= matrix.from_fp8;
         if (matrix.type == stacked.type && matrix.shape == stacked.shape) continue;
         fail("the tensor {} is {} {}, but must be {} {} like {}", matrix.name, type_info(matrix.type).name,
              format_shape(matrix.shape), type_info(stacked.type).name, format_shape(stacked.shape),
@@ -255,7 +258,7 @@ Tensor gather_columns(const Tensor& tensor, const std::vector<int64_t>& order, i
 
 Tensor reshaped(const Tensor& tensor, const std::vector<int64_t>& shape) {
     if (is_stand_in(tensor)) return tensor;
-    Tensor result{tensor.name, tensor.type, shape, tensor.read};
+    Tensor result{tensor.name, tensor.type, shape, tensor.read, tensor.from_fp8};
     if (result.value_count() != tensor.value_count()) {
         fail("the tensor {} has the shape {}, but the model's settings call for {}", tensor.name,
              format_shape(tensor.shape), format_shape(shape));

@@ -1,6 +1,7 @@
 """Folders with FP8 and NVFP4 weights, against the same folders dequantized by numpy."""
 
 import json
+import platform
 import re
 from dataclasses import replace
 
@@ -152,6 +153,35 @@ def test_a_gguf_file_may_keep_fp8(taruca, tmp_path):
     (stored,) = (tensor for tensor in gguf.GGUFReader(narrow, "r+").tensors if tensor.name == name)
     stored.field.parts[4][0] = 43  # the type, which the gguf package may not know yet
     assert relative_error(logits(taruca, narrow), logits(taruca, tmp_path / "wide.gguf")) < 1e-4
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen3moe"])
+def test_fp8_takes_a_byte_on_the_cpu_and_has_the_bits_of_f16(taruca, tmp_path, family):
+    plain = tmp_path / "plain.gguf"
+    taruca("convert", VARIANTS[family].write(tmp_path / "model"), plain, "--type", "f32", "-t", 1)
+    reader = gguf.GGUFReader(plain)
+    settings = {key: field.contents() for key, field in reader.fields.items() if key.startswith(family)}
+    tensors = {tensor.name: tensor.data for tensor in reader.tensors}
+    rounded = {name: round_to(E4M3, array, 128) for name, array in tensors.items() if array.ndim > 1}
+    halves = {name: np.float16(values) for name, (_, values) in rounded.items()}
+    wide = write_gguf(tmp_path / "wide.gguf", family, settings, tensors | halves)
+    stored = {name: codes.view(np.int8) for name, (codes, _) in rounded.items()}
+    narrow = write_gguf(tmp_path / "narrow.gguf", family, settings, tensors | stored)
+    for tensor in gguf.GGUFReader(narrow, "r+").tensors:
+        if tensor.name in stored:
+            tensor.field.parts[4][0] = 43
+
+    def on_cpu(model):
+        path = model.with_suffix(".npy")
+        taruca("logits", model, "--tokens", ",".join(map(str, TOKENS[:20])), "-o", path, "--device", "cpu")
+        placement = json.loads(taruca("inspect", model, "--json", "--device", "cpu").stdout)["placement"]
+        return np.load(path), placement["weight_bytes"]
+
+    (found, narrow_bytes), (expected, wide_bytes) = on_cpu(narrow), on_cpu(wide)
+    assert expected.std() > 0
+    assert (found == expected).all()
+    if platform.machine() == "x86_64":
+        assert wide_bytes - narrow_bytes > 0.9 * sum(codes.size for codes in stored.values())
 
 
 def test_deepseek_v4_as_it_is_published(taruca, tmp_path):

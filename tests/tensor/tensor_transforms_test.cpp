@@ -99,5 +99,18 @@ TEST(TensorTransforms, NamesATensorThatDoesNotSuit) {
     EXPECT_TRUE(fails_with([] { slice_rows({"bias", TensorType::q8_0, {64}}, 0, 32); }, {"bias", "q8_0"}));
 }
 
+// A wrong claim would have a back end cut the values to four bits.
+TEST(TensorTransforms, ClaimFp8OnlyWhereEveryValueWas) {
+    const Tensor plain = converted(counting({2, 4}), TensorType::f16);
+    Tensor fp8 = plain;
+    fp8.from_fp8 = true;
+    for (const Tensor& moved : {interleave_halves(fp8, 4), reshaped(fp8, {4, 2}), transposed(fp8),
+                                slice_rows(fp8, 1, 2), stack({stand_in(""), fp8, stand_in(""), fp8})})
+        EXPECT_TRUE(moved.from_fp8) << format_shape(moved.shape);
+    for (const Tensor& other : {stack({fp8, plain}), stack({plain, fp8}), converted(fp8, TensorType::bf16),
+                                map_values(fp8, [](float value) { return value / 3; })})
+        EXPECT_FALSE(other.from_fp8) << format_shape(other.shape);
+}
+
 }  // namespace
 }  // namespace taruca

@@ -211,6 +211,54 @@ TEST(Matmuls, OfHalvesNeverOverflow) {
     }
 }
 
+// Row r has E4M3's first r + 1 sizes, with either sign, so every code meets many scales. One row has a NaN.
+Tensor every_fp8_value(int width) {
+    constexpr int sizes = 127;
+    std::vector<float> values;
+    for (int row = 0; row < sizes; ++row) {
+        for (int column = 0; column < width; ++column) {
+            // The first chunk has one large value, which takes the highest levels.
+            const int code = column < 256 && column != row ? column % (row / 4 + 1) : column % (row + 1);
+            const auto size = code < 8 ? std::ldexp(code, -9) : std::ldexp(8 + code % 8, code / 8 - 10);
+            values.push_back(static_cast<float>((column + row) % 3 == 0 ? -size : size));
+        }
+    }
+    values[5 * width] = NAN;
+    Tensor halves = converted(tensor_from_floats("", {width, sizes}, values), TensorType::f16);
+    halves.from_fp8 = true;
+    return halves;
+}
+
+TEST(Matmuls, OfFp8HaveTheBitsOfHalves) {
+    constexpr int width = 2 * 256 + 37;
+    const Tensor fp8 = every_fp8_value(width);
+    Tensor halves = fp8;
+    halves.from_fp8 = false;
+    // The matrix is an embedding too, and those rows are its inputs.
+    const auto run = [](const Tensor& matrix, int rows, int threads, const cpu::InstructionSet& set) {
+        Plan plan;
+        const MatrixId id = plan.matrices.add(matrix);
+        const ValueId input = plan.add_value(width);
+        const ValueId output = plan.add_value(matrix.row_count());
+        plan.operations.emplace_back(Embed{id, input});
+        plan.operations.emplace_back(Project{{input}, {{{id}, output}}});
+        plan.finish(output);
+        Batch batch{.sequences = {{}}};
+        for (int row = 0; row < rows; ++row) batch.rows.push_back(text_row(126 - 2 * row, 0, row, true));
+        std::vector<float> result = run_once(plan, *make_cpu_backend(threads, set), batch);
+        const auto is_nan = [](float value) { return std::isnan(value); };
+        EXPECT_EQ(std::ranges::count_if(result, is_nan), rows);
+        std::ranges::replace_if(result, is_nan, 0.0F);
+        return result;
+    };
+    for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
+        for (const auto& [rows, threads] : {std::pair(1, 1), {1, 16}, {7, 2}, {60, 1}}) {
+            EXPECT_TRUE(same_bits(run(fp8, rows, threads, set), run(halves, rows, threads, set)))
+                << set.name << ", " << rows << " rows";
+        }
+    }
+}
+
 // Token 0's keys and values are NaN.
 Plan attention_plan(int group, int window) {
     RandomTensors random;

@@ -197,6 +197,7 @@ struct ScanBlock {
 struct Kernels {
     int tile_columns;
     MatmulKernels (*matmul)(TensorType weights);
+    MatmulKernels (*fp8_matmul)();  // for f16 weights that came from FP8; null where those are not integers
 
     // For sums of [rows][tile columns].
     void (*add_bias)(float* sums, int rows, const float* bias);

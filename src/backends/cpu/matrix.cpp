@@ -6,15 +6,24 @@
 #include "os/weight_file.h"
 
 namespace taruca::cpu {
+namespace {
+
+bool keeps_fp8(const Tensor& tensor, const Kernels& kernels) {
+    return tensor.from_fp8 && tensor.type == TensorType::f16 && kernels.fp8_matmul != nullptr;
+}
+
+}  // namespace
 
 Matrix::Matrix(const Tensor& tensor, const Kernels& all_kernels, int nodes, std::optional<int> slots)
-    : kernels(all_kernels.matmul(tensor.type)),
+    : kernels(keeps_fp8(tensor, all_kernels) ? all_kernels.fp8_matmul() : all_kernels.matmul(tensor.type)),
       inputs(static_cast<int>(tensor.shape[0])),
       outputs(static_cast<int>(tensor.shape[1])),
       experts(static_cast<int>(tensor.row_count() / outputs)),
       tiles(static_cast<int>(divide_rounding_up(outputs, all_kernels.tile_columns))),
       strip_columns(all_kernels.tile_columns / tile_vectors),
-      strip_bytes(packed_column_bytes(tensor.type, inputs) * strip_columns) {
+      strip_bytes(strip_columns * (keeps_fp8(tensor, all_kernels)
+                                       ? fp8_column_bytes(inputs)
+                                       : packed_column_bytes(tensor.type, inputs))) {
     for (int node = 0; node < nodes; ++node) {
         const int first = tiles * node / nodes;
         const int count = tiles * (node + 1) / nodes - first;

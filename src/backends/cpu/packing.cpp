@@ -209,6 +209,10 @@ int64_t packed_column_bytes(TensorType type, int64_t inputs) {
     return inputs / scheme.block_values * BlockLayout(scheme).column_bytes();
 }
 
+int64_t fp8_column_bytes(int64_t inputs) {
+    return sizeof(float) * divide_rounding_up(inputs, chunk_values) + round_up(inputs, int16_multiple);
+}
+
 void pack_strip(TensorType type, const std::byte* rows, int64_t inputs, int columns, std::byte* strip) {
     with_type(type, [&]<TensorType known>() {
         if constexpr (is_quantized(known)) {

@@ -13,7 +13,8 @@
 // through tiles thus reads four long streams, which draws more bandwidth than one does.
 //
 // A float strip is [inputs][columns]. A strip of 16-bit integers has, for each chunk of inputs, [columns]
-// float scales and then [inputs / 2][columns][2] levels.
+// float scales and then [inputs / 2][columns][2] levels. One of FP8 has [inputs / 4][columns][4] bytes in
+// their place.
 //
 // A quantized strip is a list of blocks. A block holds each column's
 // scale, then each column's offset or flags, then "lines" of one 32-bit word for each column. A word carries
@@ -81,6 +82,7 @@ struct BlockLayout {
 
 // The size of a strip, over its number of columns.
 int64_t packed_column_bytes(TensorType type, int64_t inputs);
+int64_t fp8_column_bytes(int64_t inputs);
 
 // Packs `columns` rows (a multiple of 4) of a file's matrix, each `inputs` long, into one strip.
 void pack_strip(TensorType type, const std::byte* rows, int64_t inputs, int columns, std::byte* strip);

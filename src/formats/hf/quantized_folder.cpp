@@ -320,8 +320,11 @@ void require_supported_quantization(const HuggingFaceConfig& config) {
 }
 
 Tensor tensor_from_fp8(const std::string& name, const ByteTensor& stored) {
-    const Tensor floats = widened(name, stored);
-    return stored.shape.size() > 1 ? converted(floats, TensorType::f16) : floats;
+    Tensor floats = widened(name, stored);
+    if (stored.shape.size() < 2) return floats;
+    Tensor halves = converted(floats, TensorType::f16);
+    halves.from_fp8 = true;
+    return halves;
 }
 
 JoinedWeights join_quantized_weights(const HuggingFaceFolder& folder) {

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <cmath>
 
+#include "tensor/quantize.h"
 #include "tensor/scheme.h"
 #include "tools/cases/case_builder.h"
 
@@ -20,6 +22,21 @@ int input_block(TensorType type) {
     return is_quantized(type) ? scheme_of(type).block_values : 16;
 }
 
+// Rounds the f16 matrices to E4M3, which has four significant bits and no step under 2^-9.
+Plan with_fp8_weights(Plan plan) {
+    for (Tensor& matrix : plan.matrices) {
+        if (matrix.type != TensorType::f16) continue;
+        std::vector<float> values = read_floats(matrix);
+        for (float& value : values) {
+            const float step = std::exp2(std::max(std::logb(value) - 3, -9.0F));
+            value = std::round(value / step) * step;
+        }
+        matrix = converted(tensor_from_floats(matrix.name, matrix.shape, values), TensorType::f16);
+        matrix.from_fp8 = true;
+    }
+    return plan;
+}
+
 class MatmulBuilder : CaseBuilder {
 public:
     explicit MatmulBuilder(TensorType type) : type_(type), width_(awkward_width(type)) {}
@@ -35,6 +52,10 @@ public:
         append(Project{{input}, {{linear(TensorType::f32), other}, {linear(type_), output, true}}});
         return finish(side_by_side(output, other));
     }
+
+    Plan fp8_embedding() { return with_fp8_weights(embedding()); }
+    Plan fp8_projection() { return with_fp8_weights(projection()); }
+    Plan fp8_experts() { return with_fp8_weights(experts_gate_and_up()); }
 
     Plan normalized_projection() {
         const Input input = with_norm(exact_inputs(width_));
@@ -219,6 +240,11 @@ void add_matmul_cases(Cases& cases) {
         if (type == TensorType::int4_32)
             add("experts, in activation order", &MatmulBuilder::reordered_experts);
         if (type == TensorType::f32) add("project, rotated", &MatmulBuilder::rotated_projection);
+        if (type == TensorType::f16) {
+            add("embed, from fp8", &MatmulBuilder::fp8_embedding);
+            add("project, from fp8", &MatmulBuilder::fp8_projection);
+            add("experts, from fp8", &MatmulBuilder::fp8_experts);
+        }
         // The rest add nothing that depends on the type, so one of each family stands for all.
         if (type != TensorType::f16 && type != TensorType::q8_0 && type != TensorType::q4_k) continue;
         add("project_heads", &MatmulBuilder::heads);

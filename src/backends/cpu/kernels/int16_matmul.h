@@ -26,32 +26,37 @@ inline void prepare_int16(const float* values, int count, PreparedRows row) {
     }
 }
 
+// The chunk that starts at input `first`. `strip` is its place.
+template <TensorType type>
+void pack_int16_chunk(const std::byte* rows, int inputs, int first, std::byte* strip) {
+    const int length = smaller(inputs - first, chunk_values);
+    alignas(64) int16_t levels[lanes][chunk_values] = {};
+    for (int64_t column = 0; column < lanes; ++column, strip += sizeof(float)) {
+        alignas(64) std::byte stored[2 * chunk_values];
+        alignas(64) float values[chunk_values];
+        const std::byte* source = rows + 2 * (column * inputs + first);
+        // Whole vectors could reach past the rows' end.
+        if (length % lanes != 0)
+            source = static_cast<std::byte*>(__builtin_memcpy(stored, source, 2 * length));
+        for (int index = 0; index < length; index += lanes)
+            store(values + index, load_floats<type>(source + 2 * index));
+        store(strip, round_to_int16<Exact::halves>(values, length, max_matmul_level, levels[column]));
+    }
+    const int pairs = int16_padded(length) / 2;
+    for (int pair = 0; pair < pairs; pair += lanes) {
+        Floats square[lanes];
+        TARUCA_UNROLL for (int row = 0; row < lanes; ++row) square[row] =
+            load<Floats>(levels[row] + 2 * pair);
+        transpose(square);
+        for (int row = 0; row < smaller(lanes, pairs - pair); ++row, strip += vector_bytes)
+            store(strip, square[row]);
+    }
+}
+
 template <TensorType type>
 void pack_int16_strip(const std::byte* rows, int inputs, std::byte* strip) {
-    for (int first = 0; first < inputs; first += chunk_values) {
-        const int length = smaller(inputs - first, chunk_values);
-        alignas(64) int16_t levels[lanes][chunk_values] = {};
-        for (int64_t column = 0; column < lanes; ++column, strip += sizeof(float)) {
-            alignas(64) std::byte stored[2 * chunk_values];
-            alignas(64) float values[chunk_values];
-            const std::byte* source = rows + 2 * (column * inputs + first);
-            // Whole vectors could reach past the rows' end.
-            if (length % lanes != 0)
-                source = static_cast<std::byte*>(__builtin_memcpy(stored, source, 2 * length));
-            for (int index = 0; index < length; index += lanes)
-                store(values + index, load_floats<type>(source + 2 * index));
-            store(strip, round_to_int16<Exact::halves>(values, length, max_matmul_level, levels[column]));
-        }
-        const int pairs = int16_padded(length) / 2;
-        for (int pair = 0; pair < pairs; pair += lanes) {
-            Floats square[lanes];
-            TARUCA_UNROLL for (int row = 0; row < lanes; ++row) square[row] =
-                load<Floats>(levels[row] + 2 * pair);
-            transpose(square);
-            for (int row = 0; row < smaller(lanes, pairs - pair); ++row, strip += vector_bytes)
-                store(strip, square[row]);
-        }
-    }
+    for (int first = 0; first < inputs; first += chunk_values, strip += int16_chunk_bytes)
+        pack_int16_chunk<type>(rows, inputs, first, strip);
 }
 
 // `chunk` is the strip's, which starts with its scales.

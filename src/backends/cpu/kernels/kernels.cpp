@@ -5,6 +5,7 @@
 #include "backends/cpu/kernels/codebook_row.h"
 #include "backends/cpu/kernels/float_attention.h"
 #include "backends/cpu/kernels/float_matmul.h"
+#include "backends/cpu/kernels/fp8_matmul.h"
 #include "backends/cpu/kernels/int16_attention.h"
 #include "backends/cpu/kernels/int16_matmul.h"
 #include "backends/cpu/kernels/pack_k_quants.h"
@@ -105,6 +106,7 @@ template <MatmulKernels (*matmul)(TensorType)>
 constexpr Kernels table{
     .tile_columns = tile_columns,
     .matmul = matmul,
+    .fp8_matmul = is_int16(TensorType::f16) ? fp8_matmul_kernels<matmul> : nullptr,
     .add_bias = add_bias,
     .store_tile = store_tile,
     .normalize = normalize,
