@@ -178,16 +178,20 @@ ModelOptions fit_to_cases(ModelOptions options, std::span<const BenchCase> cases
     return options;
 }
 
-BenchResult run_bench_case(Model& model, const BenchCase& bench_case, int repetitions) {
+BenchResult run_bench_case(Model& model, const BenchCase& bench_case, int repetitions, bool profile) {
     assert(repetitions > 0);
     const Plan& plan = model.plan();
     Workload workload(model, bench_case);
     std::vector<Work> work(plan.operations.size());
+    const auto clocks = [&] {
+        std::vector<double> seconds(plan.operations.size());
+        if (profile) std::ranges::copy(model.executor().operation_seconds(), seconds.begin());
+        return seconds;
+    };
     workload.run(std::min(bench_case.tokens, warm_up_tokens), work);
 
     std::ranges::fill(work, Work{});
-    const std::span<const double> warm = model.executor().operation_seconds();
-    const std::vector<double> before(warm.begin(), warm.end());
+    const std::vector<double> before = clocks();
     BenchResult result{};
     const JobLog log(model.executor().threads());
     const int64_t warm_steps = workload.steps();
@@ -198,7 +202,7 @@ BenchResult run_bench_case(Model& model, const BenchCase& bench_case, int repeti
     const double seconds = std::reduce(result.repetitions.begin(), result.repetitions.end());
     result.scaling = log.scaling(workload.steps() - warm_steps, seconds);
 
-    const std::span<const double> after = model.executor().operation_seconds();
+    const std::vector<double> after = clocks();
     double unaccounted = seconds / repetitions;
     for (size_t index = 0; index < plan.operations.size(); ++index) {
         const ProfileEntry entry{std::string(name_of(plan.operations[index])),

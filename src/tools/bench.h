@@ -52,7 +52,8 @@ struct BenchResult {
     std::optional<Scaling> scaling;
 };
 
-// Times the engine's steps on random tokens, after a warm-up. The depth is filled once, untimed.
-BenchResult run_bench_case(Model& model, const BenchCase& bench_case, int repetitions);
+// Times the engine's steps on random tokens, after a warm-up. The depth is filled once, untimed. A profile
+// slows a GPU, whose kernels cannot overlap across a reading of its clock.
+BenchResult run_bench_case(Model& model, const BenchCase& bench_case, int repetitions, bool profile);
 
 }  // namespace taruca

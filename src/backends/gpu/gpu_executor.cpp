@@ -128,7 +128,7 @@ public:
         pages_.write(kind, page, bytes);
     }
 
-    // Clocks cost a little, so they start when someone first looks.
+    // Clocks keep kernels from overlapping, so they start when someone first looks.
     std::span<const double> operation_seconds() const override {
         timed_ = true;
         return seconds_;

@@ -57,14 +57,14 @@ struct Report {
     std::optional<Ceilings> ceilings;
 };
 
-Report measure(Placement placement, std::span<const BenchCase> cases, int repetitions) {
+Report measure(Placement placement, std::span<const BenchCase> cases, int repetitions, bool profile) {
     const Stopwatch stopwatch;
     Model model(std::move(placement));
     Report report{.device = model.device_description(), .load_seconds = stopwatch.seconds()};
     log_info("loaded in {:.2f} s", report.load_seconds);
     for (const BenchCase& bench_case : cases) {
         log_info("timing {}", bench_case.name);
-        report.measurements.push_back({bench_case, run_bench_case(model, bench_case, repetitions)});
+        report.measurements.push_back({bench_case, run_bench_case(model, bench_case, repetitions, profile)});
     }
     report.peak_bytes = peak_memory();
     log_info("peak memory {}", format_size(report.peak_bytes));
@@ -195,7 +195,7 @@ void bench_command(CommandLine& line) {
     const Checkpoint checkpoint = open_model(name, options);
     Placement placement = place(checkpoint, options.model);
     const std::shared_ptr<Backend> backend = placement.backend;
-    Report report = measure(std::move(placement), cases, repetitions);
+    Report report = measure(std::move(placement), cases, repetitions, profile);
     // Only now, so that this neither counts in the peak nor needs memory beside the model's.
     if (!no_ceilings) report.ceilings = backend->measure_ceilings();
     if (report.ceilings) {
