@@ -8,7 +8,6 @@ namespace taruca::vulkan {
 // to be sound get to use them. `mixed_dots` is whether dot products of signed with unsigned bytes are native.
 constexpr bool has_sound_matrices(VkDriverId driver, bool mixed_dots, int min_subgroup_size) {
     switch (driver) {
-        case VK_DRIVER_ID_NVIDIA_PROPRIETARY:
         case VK_DRIVER_ID_MESA_RADV:
         case VK_DRIVER_ID_MESA_LLVMPIPE:
             return true;
@@ -18,7 +17,7 @@ constexpr bool has_sound_matrices(VkDriverId driver, bool mixed_dots, int min_su
         case VK_DRIVER_ID_INTEL_PROPRIETARY_WINDOWS:
         case VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA:
             return min_subgroup_size >= 16;  // Xe2 and later
-        default:
+        default:  // NVIDIA's are right, but on an H100 our kernel is slower with them than with dot products
             return false;
     }
 }

@@ -229,6 +229,7 @@ TEST(VulkanDrivers, OnlySoundOnesUseCooperativeMatrices) {
     EXPECT_TRUE(vulkan::has_sound_matrices(VK_DRIVER_ID_AMD_PROPRIETARY, true, 32));
     EXPECT_FALSE(vulkan::has_sound_matrices(VK_DRIVER_ID_AMD_PROPRIETARY, false, 32));
     EXPECT_FALSE(vulkan::has_sound_matrices(VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA, true, 8));
+    EXPECT_FALSE(vulkan::has_sound_matrices(VK_DRIVER_ID_NVIDIA_PROPRIETARY, true, 32));
     EXPECT_FALSE(vulkan::has_sound_matrices(VK_DRIVER_ID_QUALCOMM_PROPRIETARY, true, 64));
 }
 
