@@ -28,6 +28,9 @@ endif()
 # nvcc compiles this one file, and is called directly: CMake 3.25 cannot ask it for C++20. The host's flags say
 # why nothing may be fused. A card that is newer than nvcc gets earlier code, for its driver to adapt.
 set(nvcc_flags --x=cu -std=c++20 -O2 --fmad=false --expt-relaxed-constexpr --threads 0 -Xcompiler=-fPIC)
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.4)
+    list(APPEND nvcc_flags --split-compile=0)
+endif()
 if(TARUCA_WARNINGS_AS_ERRORS)
     list(APPEND nvcc_flags --Werror=all-warnings)
 endif()

@@ -234,7 +234,7 @@ def test_the_check_launches_every_kernel_that_the_module_has(on_card, program):
     kernels = re.findall(r" void taruca::cuda::entry<.*int\)$", symbols, re.MULTILINE)
     log = on_card("ops", "--check", status=1, env={"MOCK_CUDA_LIST": "1"}).stderr
     hopper = {"MOCK_CUDA_LIST": "1", "MOCK_CUDA_MAJOR": "9"}
-    log += on_card("ops", "--check", "--only", "project q", status=1, env=hopper).stderr
+    log += on_card("ops", "--check", "--only", "_k", status=1, env=hopper).stderr
     assert len(set(re.findall(r"mock CUDA loads (\S+)", log))) == len(kernels) > 90
 
 

@@ -20,7 +20,7 @@ using Command = std::variant<Launch, Copy, TimeMark>;
 // can.
 class CommandList : public gpu::Commands {
 public:
-    explicit CommandList(bool has_wgmma) : has_wgmma_(has_wgmma) {}
+    explicit CommandList(const Card& card) : card_(card) {}
 
     void copy(const gpu::Region& from, const gpu::Region& to, gpu::Order /*order*/) final {
         if (from.bytes > 0) commands_.emplace_back(Copy{from.address(), to.address(), from.bytes});
@@ -36,11 +36,11 @@ private:
                        gpu::Order order) final {
         const bool may_join = order == gpu::Order::alongside && !commands_.empty();
         Launch* const before = may_join ? std::get_if<Launch>(&commands_.back()) : nullptr;
-        if (std::optional<Launch> launch = plan_launch(kernel, arguments, workgroups, before, has_wgmma_))
+        if (std::optional<Launch> launch = plan_launch(kernel, arguments, workgroups, before, card_))
             commands_.emplace_back(std::move(*launch));
     }
 
-    bool has_wgmma_;
+    Card card_;
     std::vector<Command> commands_;
 };
 

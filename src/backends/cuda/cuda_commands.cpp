@@ -115,7 +115,7 @@ private:
 
 class CudaCommands final : public CommandList {
 public:
-    explicit CudaCommands(CudaDevice& device) : CommandList(device.has_wgmma()), device_(device) {}
+    explicit CudaCommands(CudaDevice& device) : CommandList(device.card()), device_(device) {}
 
     // A submission that failed half-way has no event to wait for.
     ~CudaCommands() override {

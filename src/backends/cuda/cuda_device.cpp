@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "backends/cuda/cuda_commands.h"
-#include "backends/cuda/launch.h"
 #include "backends/gpu/gpu_backend.h"
 #include "base/error.h"
 #include "base/units.h"
@@ -81,7 +80,7 @@ CudaDevice::CudaDevice(const ModuleOptions& options) : number_(choose_card(optio
     // A module that has no code for this card should say so before a model is loaded.
     const gpu::KeepArguments nothing{};
     const std::optional<Launch> any =
-        plan_launch({gpu::KernelName::keep_rows}, std::as_bytes(std::span(&nothing, 1)), 1, nullptr, false);
+        plan_launch({gpu::KernelName::keep_rows}, std::as_bytes(std::span(&nothing, 1)), 1, nullptr, card_);
     cudaFuncAttributes attributes{};
     check(cudaFuncGetAttributes(&attributes, any->entry), "load a kernel");
     const auto may_use = [&](std::string_view feature) {
@@ -90,11 +89,13 @@ CudaDevice::CudaDevice(const ModuleOptions& options) : number_(choose_card(optio
     };
     // Code that was compiled for an earlier card has neither. The build makes all code for 90 as 90a.
     overlaps_kernels_ = attributes.ptxVersion >= 90 && may_use("overlap");
-    has_wgmma_ = attributes.ptxVersion == 90 && may_use("wgmma");
 
     const cudaDeviceProp card = properties_of(number_);
+    // As one multiprocessor, a card gives the small cases of a check the grids of large models.
+    card_ = {options.checking ? 1 : card.multiProcessorCount, static_cast<int>(card.sharedMemPerBlockOptin),
+             attributes.ptxVersion == 90 && may_use("wgmma")};
     traits_ = {.description = fmt::format("cuda ({}, sm_{}{}{})", card.name, card.major, card.minor,
-                                          has_wgmma_ ? ", wgmma" : ""),
+                                          card_.has_wgmma ? ", wgmma" : ""),
                .max_allocation = card.totalGlobalMem,
                .shares_memory = card.integrated != 0,
                .has_extras = true,
@@ -103,6 +104,7 @@ CudaDevice::CudaDevice(const ModuleOptions& options) : number_(choose_card(optio
                .variant = fmt::format("{} {}.{}", card.name, card.major, card.minor)};
     // These cards are fast, and can interrupt a kernel to draw the desktop.
     traits_.work_at_once = traits_.shares_memory ? 1e12 : 1e13;
+    traits_.ample_workgroups = card.multiProcessorCount * 7 / 8;
     if (options.checking) traits_.prepare_for_checks();
 }
 
@@ -133,7 +135,7 @@ void CudaDevice::prepare(const void* entry) {
     cudaFuncAttributes attributes{};
     check(cudaFuncGetAttributes(&attributes, entry), "load a kernel");
     check(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               max_shared_bytes - static_cast<int>(attributes.sharedSizeBytes)),
+                               card_.shared_bytes - static_cast<int>(attributes.sharedSizeBytes)),
           "give a kernel its shared memory");
     prepared_.insert(entry);
 }

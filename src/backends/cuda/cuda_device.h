@@ -4,7 +4,7 @@
 #include <set>
 
 #include "backends/cuda/api.h"
-#include "backends/gpu/device.h"
+#include "backends/cuda/launch.h"
 #include "backends/module.h"
 
 namespace taruca::cuda {
@@ -29,14 +29,14 @@ public:
 
     // Whether a kernel may start while the one before it runs: programmatic dependent launch.
     bool overlaps_kernels() const { return overlaps_kernels_; }
-    bool has_wgmma() const { return has_wgmma_; }
+    const Card& card() const { return card_; }
 
 private:
     int number_;
     Stream stream_;
     gpu::DeviceTraits traits_{};
     bool overlaps_kernels_ = false;
-    bool has_wgmma_ = false;
+    Card card_{};
     std::mutex mutex_;
     std::set<const void*> prepared_;
 };

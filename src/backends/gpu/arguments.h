@@ -34,12 +34,12 @@ struct RowEntry {
     int run_first;  // the first row of its Run
 };
 
-// Up to `max_run` rows with consecutive indices in one sequence, which read keys and values together.
+// Up to DeviceTraits::max_run() rows with consecutive indices in one sequence, which read keys and values
+// together.
 struct Run {
     int first;
     int count;
 };
-const int max_run = 16;
 
 struct SequenceEntry {
     Address state;
@@ -163,6 +163,7 @@ struct Matrix {
     int unused;
 };
 const int strip_outputs = 8;
+const int line_bytes = 128;  // of a cache
 
 // An output is the sum, in order, of this many slices, and a slice is the sum of its groups, in order.
 const int slices = 16;

@@ -8,9 +8,9 @@ namespace taruca::gpu {
 namespace {
 
 // With fewer workgroups than this, a large GPU would idle, so each segment gets one of its own.
-constexpr int64_t ample_workgroups = 256;
+constexpr int64_t ample_attending = 256;
 constexpr int64_t partial_floats = 4 << 20;
-static_assert(ample_workgroups <= arrival_counts);
+static_assert(ample_attending <= arrival_counts);
 // Beyond so many segments, one workgroup would take longer to merge them than a launch does.
 constexpr int max_merged_in_place = 64;
 
@@ -90,7 +90,7 @@ void add_rope(const Step& step, HeadArguments& arguments, std::optional<RopeId> 
 int segments_seen(const Step& step, const Attend& attend) {
     const int window = step.plan.caches[attend.cache].window;
     if (window == 0 || attend.cross) return step.tables.segments;
-    const auto behind = divide_rounding_up(int64_t{window} + max_run, segment_positions);
+    const auto behind = divide_rounding_up(int64_t{window} + step.traits.max_run(), segment_positions);
     return static_cast<int>(std::min<int64_t>(step.tables.segments, behind + 1 + step.tables.segments_ahead));
 }
 
@@ -176,7 +176,7 @@ void record(Step& step, const Attend& attend) {
     const int64_t busy = std::max(queries / kernel.size, int64_t{step.rows.run_count} * cache.heads);
     const double run_work = static_cast<double>(run_queries) * cache.heads *
                             (cache.key_size + cache.value_size) * segments * segment_positions;
-    const bool by_segment = wave >= 2 && busy < ample_workgroups;
+    const bool by_segment = wave >= 2 && busy < ample_attending;
     const double segment_work = step.rows.run_count * run_work / segments;
     if (by_segment)
         wave = static_cast<int>(std::clamp<double>(step.traits.work_at_once / segment_work, 1, wave));

@@ -29,6 +29,7 @@ TableWriter::TableWriter(Device& device, const Plan& plan, DevicePages& pages)
     : plan_(plan),
       pages_(pages),
       adapter_count_(adapter_count(plan)),
+      max_run_(device.traits().max_run()),
       arrivals_(device.traits().has_extras ? arrival_counts : 0),
       mirror_(device) {}
 
@@ -116,7 +117,7 @@ RowTables TableWriter::add_rows(const Batch& batch, std::vector<RowEntry> entrie
     for (int number = 0; number < tables.count; ++number) {
         const Row& row = batch.rows[entries[number].batch_row];
         const bool follows = previous != nullptr && row.sequence == previous->sequence &&
-                             row.index == previous->index + 1 && runs.back().count < max_run;
+                             row.index == previous->index + 1 && runs.back().count < max_run_;
         if (!follows) runs.push_back({number, 0});
         tables.max_run = std::max(tables.max_run, ++runs.back().count);
         entries[number].run_first = runs.back().first;

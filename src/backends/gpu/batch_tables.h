@@ -57,6 +57,7 @@ private:
     const Plan& plan_;
     DevicePages& pages_;
     int adapter_count_;
+    int max_run_;
     std::vector<int> arrivals_;
     Mirror mirror_;
 };

@@ -126,10 +126,16 @@ struct DeviceTraits {
     // multiply-adds. The smallest integrated GPUs may do only 5e10 a second.
     double work_at_once = shares_memory ? 2e10 : 2e11;
 
-    // A memory checker then sees each buffer's end, and small steps are cut as large ones would be.
+    // With fewer workgroups than this the GPU would idle, so each slice of a fused matmul gets its own.
+    int ample_workgroups = 128;
+
+    int max_run() const { return has_extras ? 64 : 16; }
+
+    // A memory checker then sees each buffer's end, and small steps are cut and tiled as large ones would be.
     void prepare_for_checks() {
         pooled_bytes = 0;
         work_at_once = 4e6;
+        ample_workgroups = 2;
     }
 };
 

@@ -8,9 +8,6 @@
 namespace taruca::gpu {
 namespace {
 
-// With fewer workgroups than this, a large GPU would idle, so each slice of a fused matmul gets its own.
-constexpr int ample_fused_workgroups = 128;
-
 // Floats that matmuls read. They are prepared once for each form that the matrices want.
 class Operand {
 public:
@@ -43,7 +40,8 @@ public:
         const bool usable_as_it_is = !extras && in_place_ && block == 0 && norm_.size == 0 &&
                                      stride_ == 8 * groups && stride_ == width_;
         if (!is_new || usable_as_it_is) return form;
-        if (extras && step.rows.count == 1 && in_place_ && input_bytes(groups) <= max_prepared_bytes) {
+        if (extras && step.rows.count == 1 && in_place_ && is_in_quads(form) &&
+            input_bytes(groups) <= max_prepared_bytes) {
             form.words = 0;
             return form;
         }
@@ -135,6 +133,7 @@ public:
         MatrixId matrix;
         MatmulArguments arguments;
         InputArguments inputs;
+        int outputs_beside = 0;
     };
 
     // With `by_row`, the operand has rows and not items.
@@ -161,6 +160,22 @@ public:
         return ready;
     }
 
+    void note_shared_grids(std::span<Ready> all, const auto& is_independent) const {
+        for (size_t first = 0, end = 0; first < all.size(); first = end) {
+            const TensorType type = type_of(all[first].matrix);
+            const auto joins = [&](size_t index) {
+                const TensorType own = type_of(all[index].matrix);
+                return is_independent(index) && index < first + max_fused_parts &&
+                       type_of(all[index - 1].matrix) == type &&
+                       (own == type || (own == TensorType::q6_k && takes_q6_beside(type)));
+            };
+            int outputs = outputs_of(all[end++].matrix);
+            while (end < all.size() && joins(end)) outputs += outputs_of(all[end++].matrix);
+            for (Ready& ready : all.subspan(first, end - first))
+                ready.outputs_beside = outputs - outputs_of(ready.matrix);
+        }
+    }
+
     void launch(const Ready& ready, const Target& target, const MatmulArguments* fused_up = nullptr) {
         start(ready, target, Order::after, fused_up);
         finish();
@@ -181,10 +196,12 @@ public:
                                                      common_.items_per_row * arguments.matrix.inputs);
         if (step_.traits.has_extras) {
             step_.before_work(output_work * outputs * (fused_up != nullptr ? 2 : 1));
-            FusedMatmulArguments fused{
-                arguments,           fused_up != nullptr ? *fused_up : MatmulArguments{},
-                ready.inputs,        0,
-                fused_up != nullptr, arguments.words == 0};
+            FusedMatmulArguments fused{.matmul = arguments,
+                                       .up = fused_up != nullptr ? *fused_up : MatmulArguments{},
+                                       .inputs = ready.inputs,
+                                       .pairs_beside = ready.outputs_beside / pair_outputs,
+                                       .gated = fused_up != nullptr,
+                                       .prepares = arguments.words == 0};
             fused.partials = take_partials(fused);
             if (fused.partials != 0) unfinished_.push_back(fused);
             step_.commands->launch({KernelName::fused_matmul, type_of(ready.matrix), tile_size_}, fused,
@@ -231,12 +248,13 @@ private:
     // 0 unless the matmul has too few workgroups without them.
     Address take_partials(const FusedMatmulArguments& fused) const {
         const int pairs = fused_pairs(fused);
-        const int64_t workgroups = divide_rounding_up(pairs, many_fused_pairs);  // for each tile
-        if (!has_plain_rows_ || workgroups >= ample_fused_workgroups ||
+        const int64_t workgroups =
+            divide_rounding_up(pairs + fused.pairs_beside, many_fused_pairs);  // for each tile
+        if (!has_plain_rows_ || workgroups >= step_.traits.ample_workgroups ||
             fused.matmul.matrix.groups <= chunk_groups)
             return 0;
         const int64_t row_words = int64_t{fused_slices} * pairs * pair_outputs;
-        const int64_t most_rows = (ample_fused_workgroups - 1) / workgroups * many_fused_items;
+        const int64_t most_rows = (step_.traits.ample_workgroups - 1) / workgroups * many_fused_items;
         const bool splits = tile_size_ > few_fused_items && common_.row_count <= most_rows;
         const Address partials =
             step_.take_words(splits ? row_words * common_.row_count : 0,
@@ -275,9 +293,13 @@ void record(Step& step, const Project& project) {
     ready.reserve(project.projections.size());
     for (const Projection& projection : project.projections)
         ready.push_back(matmuls.prepare(projection.linear, operand));
+    const auto is_independent = [&](size_t index) {
+        return index > 0 && writers(project.projections[index].output) == 1;
+    };
+    matmuls.note_shared_grids(ready, is_independent);
     for (size_t index = 0; index < ready.size(); ++index) {
         const Projection& projection = project.projections[index];
-        const bool independent = index > 0 && writers(projection.output) == 1;
+        const bool independent = is_independent(index);
         if (!independent) matmuls.finish();
         matmuls.start(ready[index],
                       {.address = step.value(projection.output), .accumulate = projection.accumulate},

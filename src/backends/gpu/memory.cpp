@@ -43,8 +43,16 @@ Uploader::Uploader(Device& device)
 std::span<std::byte> Uploader::stage(const Region& target) {
     assert(target.bytes <= largest_piece_);
     if (target.allocation->mapped != nullptr) return target.mapped();
-    if (!buffer_) buffer_ = device_.allocate(largest_piece_, Place::upload);
-    if (used_ + target.bytes > largest_piece_) finish();
+    if (!buffer_ || used_ + target.bytes > buffer_->bytes) {
+        finish();
+        // Pinning memory is slow, so a small model gets only a little.
+        const uint64_t wanted = std::min(
+            largest_piece_, 8 * std::max<uint64_t>(target.bytes, buffer_ ? buffer_->bytes : 1 << 17));
+        if (!buffer_ || buffer_->bytes < wanted) {
+            buffer_.reset();
+            buffer_ = device_.allocate(wanted, Place::upload);
+        }
+    }
     if (!commands_) commands_ = device_.make_commands();
     const Region staged{buffer_.get(), used_, target.bytes};
     commands_->copy(staged, target, used_ == 0 ? Order::after : Order::alongside);

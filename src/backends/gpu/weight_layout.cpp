@@ -187,6 +187,8 @@ Matrix outline_of(TensorType type, int64_t inputs, int64_t outputs) {
     matrix.sub_scales_at = add_plane(planes.sub_scales, groups);
     matrix.scales_at = add_plane(planes.scales, blocks);
     if (type == TensorType::f16 || type == TensorType::bf16) matrix.row_scales_at = add_plane(32, 1);
+    if (matrix.strip_bytes >= 24 * line_bytes)
+        matrix.strip_bytes = static_cast<int>(round_up(matrix.strip_bytes, line_bytes));
     return matrix;
 }
 

@@ -10,8 +10,9 @@
 
 // One layout for every type of weights.
 //
-// A matrix is a list of strips of 8 outputs, and each layer of a stack starts a new strip. A row is cut into
-// groups that unpack into eight words: 32 signed bytes, or 8 floats. A cell is one output's group.
+// A matrix is a list of strips of 8 outputs, and each layer of a stack starts a new strip. All but short
+// strips are padded to whole cache lines. A row is cut into groups that unpack into eight words: 32 signed
+// bytes, or 8 floats. A cell is one output's group.
 //
 // A strip holds each part of a Scheme's formula as a plane of [groups][8 outputs] cells, so neighbouring
 // threads read neighbouring words. Cells of 32 bytes are two pieces: [groups][2][8 outputs][16 bytes].

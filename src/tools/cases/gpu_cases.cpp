@@ -24,16 +24,28 @@ Plan faint_projection(TensorType type) {
     return builder.finish(output);
 }
 
-// As the queries and values of q4_k_m and q5_k_m are.
+// As the queries and values of q4_k_m and q5_k_m are. They are small enough to stay in one submission.
 Plan projection_beside_q6_k(TensorType type) {
     CaseBuilder builder;
-    Project project{{builder.embed(builder.random.exact_inputs(1280, cases::vocabulary, 256))}};
+    Project project{{builder.embed(builder.random.exact_inputs(512, cases::vocabulary, 256))}};
     for (const TensorType own : {type, TensorType::q6_k}) {
-        project.projections.push_back({{builder.plan.matrices.add(builder.random.weights(own, {1280, 24}))},
+        project.projections.push_back({{builder.plan.matrices.add(builder.random.weights(own, {512, 24}))},
                                        builder.plan.add_value(24)});
     }
     builder.append(project);
     return builder.finish(builder.side_by_side(project.projections[0].output, project.projections[1].output));
+}
+
+// Of whole quads, which a matmul of one row prepares itself.
+Plan gated_projection_of_quads(TensorType type) {
+    CaseBuilder builder;
+    const ValueId input = builder.embed(builder.random.exact_inputs(96, cases::vocabulary, 16));
+    const ValueId output = builder.plan.add_value(24);
+    const auto linear = [&] {
+        return Linear{builder.plan.matrices.add(builder.random.weights(type, {96, 24}))};
+    };
+    builder.append(GatedProject{{input}, linear(), linear(), output});
+    return builder.finish(output);
 }
 
 // Rows from far below a half's range to far above it. A row's own sizes differ too.
@@ -61,8 +73,7 @@ Plan projection_of_any_size() {
 }
 
 // With 40 heads, a workgroup takes all of its queries' segments. Quantized values get subnormal scales.
-Plan attention_of_many_heads(TensorType type, int heads) {
-    constexpr int size = 32;
+Plan attention_of_many_heads(TensorType type, int heads, int size = 32) {
     CaseBuilder builder;
     const PrepareAttention prepare{.queries = builder.normal_inputs(heads * size),
                                    .keys = builder.normal_inputs(size),
@@ -70,7 +81,7 @@ Plan attention_of_many_heads(TensorType type, int heads) {
                                    .cache = builder.plan.caches.add({1, size, size})};
     const ValueId output = builder.plan.add_value(heads * size);
     builder.append(prepare);
-    builder.append(Attend{prepare.queries, prepare.cache, 0.2F, output});
+    builder.append(Attend{prepare.queries, prepare.cache, 1 / std::sqrt(static_cast<float>(size)), output});
     return builder.finish(output);
 }
 
@@ -118,9 +129,17 @@ std::vector<OperationCase> gpu_cases() {
     }
     for (const TensorType type : {q4_k, q5_k})
         all.push_back({"project beside q6_k", type, [=] { return projection_beside_q6_k(type); }, {1}});
+    for (const TensorType type : {f16, bf16})
+        all.push_back(
+            {"gated_project, in quads", type, [=] { return gated_projection_of_quads(type); }, {1}});
     for (const TensorType type : {f32, f16, q8_0, q4_0})
         all.push_back({"attend, many heads", type, [=] { return attention_of_many_heads(type, 40); }, {3}});
     all.push_back({"attend, 32 heads", f16, [] { return attention_of_many_heads(f16, 32); }, {3}});
+    for (const int size : {128, 256})
+        all.push_back({fmt::format("attend, heads of {}", size),
+                       f16,
+                       [=] { return attention_of_many_heads(f16, 40, size); },
+                       {3}});
     all.push_back({"project, rows of any size", bf16, projection_of_any_size, {3}});
     all.push_back({"route, 384 experts", f32, [] { return large_router(384); }, {2}});
     all.push_back({"route, most experts", f32, [] { return large_router(gpu::max_experts); }, {2}});

@@ -246,7 +246,8 @@ TEST_F(Cuda, WgmmaGivesTheBitsOfTheOtherKernels) {
         const Plan plan = check.build();
         check.sequence_lengths = {70};
         const auto results = [&](bool has_wgmma, bool spoiled) {
-            device->has_wgmma = has_wgmma;
+            device->card = cuda::EmulatedDevice::hopper;
+            device->card.has_wgmma = has_wgmma;
             cuda::emulator::spoil_wgmma(spoiled);
             return run_case(check, plan, *backend, 70, true);
         };
@@ -256,9 +257,25 @@ TEST_F(Cuda, WgmmaGivesTheBitsOfTheOtherKernels) {
     }
 }
 
+// One multiprocessor takes long tiles, and a block many pairs. Three hundred take a pair each.
+TEST_F(Cuda, TheCardDoesNotShowInAMatmulsBits) {
+    for (OperationCase check : {case_named("gated_project, adapted", q4_k),
+                                case_named("project with norm", q6_k), case_named("project", f16)}) {
+        SCOPED_TRACE(fmt::format("{}, {}", check.operation, type_info(check.type).name));
+        const Plan plan = check.build();
+        check.sequence_lengths = {79};
+        const auto results = [&](const cuda::Card& card) {
+            device->card = card;
+            device->set_ample_workgroups(card.multiprocessors);
+            return run_case(check, plan, *backend, std::array{70, 1, 8}, true);
+        };
+        EXPECT_TRUE(same_bits(results(cuda::EmulatedDevice::hopper), results({.multiprocessors = 300})));
+    }
+}
+
 // Long rows go round the rings many times, and with many outputs a block takes several pairs of strips.
 TEST_F(Cuda, MatmulsTakeTheShapesOfRealModels) {
-    device->has_wgmma = true;
+    device->card = cuda::EmulatedDevice::hopper;
     for (const auto& [type, width, outputs, max_rows] :
          {std::tuple{q4_k, 14336, 19, 49}, {q8_0, 33024, 9, 8}, {bf16, 2880, 21, 49}, {q5_0, 64, 24601, 2}}) {
         SCOPED_TRACE(type_info(type).name);
@@ -421,6 +438,36 @@ TEST_F(Cuda, AttentionPreparesItsHeadsOnlyWhereThatIsSafe) {
         const auto found = executor->run({{rows.batch.rows.back()}, rows.batch.sequences});
         EXPECT_EQ(device->grids, grids);
         EXPECT_TRUE(same_bits(found, rows.results(finished, *backend)));
+    }
+}
+
+// The usual heads of one row take a shorter way.
+TEST_F(Cuda, HeadsKeepTheirBitsWhenDecoding) {
+    using enum Rope::Pairing;
+    for (const auto& [size, group, rope] :
+         {std::tuple{128, 8, Rope{half, Floats(64, 0.1F)}},
+          {96, 3, Rope{.pairing = half, .frequencies = Floats(12, 0.2F), .first = 8}},
+          {64, 11, Rope{adjacent, Floats(16, 0.3F)}},
+          {32, 1, Rope{half, Floats(7, 0.4F)}}}) {
+        SCOPED_TRACE(size);
+        cases::CaseBuilder builder;
+        Plan& plan = builder.plan;
+        const PrepareAttention prepare{
+            .queries = builder.normal_inputs(2 * group * size),
+            .keys = builder.normal_inputs(2 * size),
+            .values = builder.normal_inputs(2 * size),
+            .query_norm = Norm{size, 1e-2F, builder.vector(2 * group * size, 1, 0.2F)},
+            .key_norm = Norm{size, 1e-3F, builder.vector(size, 1, 0.2F)},
+            .value_norm = Norm{size, 1e-2F},
+            .rope = plan.ropes.add(rope),
+            .cache = plan.caches.add({2, size, size})};
+        const ValueId output = plan.add_value(2 * group * size);
+        builder.append(prepare);
+        builder.append(Attend{prepare.queries, prepare.cache, 0.1F, output});
+        const Plan finished = builder.finish(output);
+        const OperationCase check{.type = f16, .sequence_lengths = {35}};
+        EXPECT_TRUE(same_bits(run_case(check, finished, *backend, std::array{1, 1, 29, 1, 1, 1, 1}, true),
+                              run_case(check, finished, *backend, 35, true)));
     }
 }
 

@@ -22,7 +22,7 @@ struct EmulatedAllocation final : gpu::Allocation {
 
 class EmulatedCommands final : public CommandList {
 public:
-    EmulatedCommands(bool has_wgmma, int& grids) : CommandList(has_wgmma), grids_(grids) {}
+    EmulatedCommands(const Card& card, int& grids) : CommandList(card), grids_(grids) {}
 
     void submit() override {
         for (const Command& command : commands()) {
@@ -52,7 +52,7 @@ std::unique_ptr<gpu::Allocation> EmulatedDevice::allocate(uint64_t bytes, gpu::P
 }
 
 std::unique_ptr<gpu::Commands> EmulatedDevice::make_commands() {
-    return std::make_unique<EmulatedCommands>(has_wgmma, grids);
+    return std::make_unique<EmulatedCommands>(card, grids);
 }
 
 }  // namespace taruca::cuda

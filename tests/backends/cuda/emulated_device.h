@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/gpu/device.h"
+#include "backends/cuda/launch.h"
 
 namespace taruca::cuda {
 
@@ -10,11 +10,14 @@ class EmulatedDevice final : public gpu::Device {
 public:
     const gpu::DeviceTraits& traits() const override { return traits_; }
     void cut_work_at(double multiply_adds) { traits_.work_at_once = multiply_adds; }
+    void set_ample_workgroups(int count) { traits_.ample_workgroups = count; }
     uint64_t free_bytes() const override { return 1 << 30; }
     std::unique_ptr<gpu::Allocation> allocate(uint64_t bytes, gpu::Place place) override;
     std::unique_ptr<gpu::Commands> make_commands() override;
 
-    bool has_wgmma = false;
+    static constexpr Card hopper{1, hopper_shared_bytes, true};
+
+    Card card{.multiprocessors = 2};
     int grids = 0;  // that have run
 
 private:

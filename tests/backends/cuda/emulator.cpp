@@ -64,11 +64,13 @@ private:
 };
 
 // What a thread stops for.
-enum class Stop { end, block, warp, shuffle, bytes_32, bytes_16, halves, tf32, wide };
+enum class Stop { end, block, warp, shuffle, largest, transpose, bytes_32, bytes_16, halves, tf32, wide };
 
 struct PendingCopy {
     void* to;
     const void* from;
+    size_t bytes;
+    size_t real_bytes;
     int batch;
 };
 
@@ -103,7 +105,7 @@ struct Machine {
     const Launch* launch = nullptr;
     const void* argument = nullptr;
     int block = 0;
-    std::byte* shared = arena.take(max_shared_bytes);
+    std::byte* shared = arena.take(hopper_shared_bytes);
     bool backwards = false;
     bool spoils_wgmma = false;
     std::exception_ptr error;
@@ -173,15 +175,16 @@ void check_bounds(const void* place, size_t bytes, size_t alignment) {
         fail("an access of {} bytes is misaligned", bytes);
 }
 
-// The fields are those of CUTLASS's GmmaDescriptor, and the layout its K-major one without swizzling.
+// The fields are those of CUTLASS's GmmaDescriptor, and the layout its K-major one with the 128-byte swizzle.
 std::array<std::array<int8_t, 32>, 64> described_items(uint64_t descriptor) {
-    if ((descriptor & ~uint64_t{0x3FFF'3FFF'3FFF}) != 0) fail("a matrix descriptor has unknown bits");
+    if ((descriptor & ~uint64_t{0x3FFF'3FFF'3FFF}) != uint64_t{1} << 62)
+        fail("a matrix descriptor has unknown bits");
     const auto field = [&](int first) { return 16 * (descriptor >> first & 0x3FFF); };
     std::array<std::array<int8_t, 32>, 64> items;
     for (int index = 0; index < 128; ++index) {
         const int item = index / 2;
-        const std::byte* const piece =
-            machine.shared + field(0) + item / 8 * field(32) + item % 8 * 16 + index % 2 * field(16);
+        const uint64_t plain = field(0) + item / 8 * field(32) + item % 8 * 128 + index % 2 * 16;
+        const std::byte* const piece = machine.shared + (plain ^ (plain >> 7 & 7) << 4);
         check_bounds(piece, 16, 16);
         std::memcpy(&items[item][16 * ((index + (machine.spoils_wgmma ? 1 : 0)) % 2)], piece, 16);
     }
@@ -190,7 +193,7 @@ std::array<std::array<int8_t, 32>, 64> described_items(uint64_t descriptor) {
 
 // A warp's quarter of each wgmma, as late as it may come. CUTLASS has the fragments as ALayout_64x32 and
 // CLayout_64x64.
-void multiply_widely(const Warp& lanes) {
+void multiply_pending(const Warp& lanes) {
     if (std::ranges::any_of(machine.threads, &Thread::has_hidden_copies))
         fail("wgmma may not see some copies");
     for (size_t number = 0; number < lanes[0]->multiplies.size(); ++number) {
@@ -227,10 +230,22 @@ void work_together(const Warp& lanes, Stop reason) {
     if (reason == Stop::bytes_32) multiply<int, 8, 4>(lanes, byte, add_integer);
     if (reason == Stop::bytes_16) multiply<int, 4, 4>(lanes, byte, add_integer);
     if (reason == Stop::halves) multiply<double, 8, 2>(lanes, half, add_float);
-    if (reason == Stop::wide) multiply_widely(lanes);
+    if (reason == Stop::wide) multiply_pending(lanes);
     if (reason == Stop::tf32) multiply<double, 8, 1>(lanes, tf32, add_float);
     for (int lane = 0; reason == Stop::shuffle && lane < warp_size; ++lane)
         lanes[lane]->a[2] = lanes[lane ^ lanes[lane]->a[1]]->a[0];
+    if (reason == Stop::largest) {
+        const uint32_t largest =
+            std::ranges::max(lanes, {}, [](const Thread* own) { return own->a[0]; })->a[0];
+        for (Thread* const own : lanes) own->a[2] = largest;
+    }
+    for (int index = 0; reason == Stop::transpose && index < 4 * warp_size; ++index) {
+        const int lane = index / 4;
+        const auto half_in = [&](int row) -> uint32_t {
+            return lanes[index % 4 * 8 + lane % 4 * 2 + row]->a[lane / 8] >> lane / 4 % 2 * 16 & 0xFFFF;
+        };
+        static_cast<uint32_t*>(lanes[lane]->sums)[index % 4] = half_in(0) | half_in(1) << 16;
+    }
 }
 
 // Every other block runs its warps and lanes backwards, so that a missing barrier is likely to show.
@@ -264,11 +279,22 @@ void run_block(int warps) {
         for (int turn = 0; turn < warps; ++turn) ended += run_warp(in_turn(turn, warps)) == Stop::end ? 1 : 0;
         if (ended != 0 && ended != warps) fail("a warp ended while others waited at a barrier");
         for (int number = 0; number < warps * warp_size; ++number) {
-            const Thread& own = machine.threads[number];
-            if (!own.multiplies.empty() || own.descriptors != machine.threads[number / 128 * 128].descriptors)
-                fail("the threads of a warpgroup disagree about wgmma, or have not waited for it");
+            if (machine.threads[number].descriptors != machine.threads[number / 128 * 128].descriptors)
+                fail("the threads of a warpgroup disagree about wgmma");
         }
     }
+}
+
+float flushed(float number) {
+    return std::fpclassify(number) == FP_SUBNORMAL ? 0 * number : number;
+}
+
+// What was there is lost at once, and the new bytes come as late as they may.
+void start_copy_of(size_t bytes, void* to, const void* from, size_t real_bytes) {
+    check_bounds(to, bytes, bytes);
+    if (real_bytes > 0) check_bounds(from, real_bytes, bytes);
+    std::memset(to, 0xFF, bytes);
+    machine.current->copies.push_back({to, from, bytes, real_bytes, machine.current->batches});
 }
 
 void stop_to_multiply(Stop reason, void* sums, const Words4& a, const Words2& b) {
@@ -299,7 +325,7 @@ void emulator::require_memory(gpu::Address address, uint64_t bytes) {
 
 void emulator::run(const Launch& launch, const void* argument) {
     if (launch.blocks < 1 || launch.threads > 1024 || launch.threads % warp_size != 0 ||
-        launch.shared_bytes > max_shared_bytes || launch.argument.size() > 4096)
+        launch.shared_bytes > hopper_shared_bytes || launch.argument.size() > 4096)
         fail("CUDA would refuse {} blocks of {} threads with {} shared bytes", launch.blocks, launch.threads,
              launch.shared_bytes);
     while (std::ssize(machine.threads) < launch.threads)
@@ -307,7 +333,7 @@ void emulator::run(const Launch& launch, const void* argument) {
     machine.launch = &launch;
     machine.argument = argument;
     for (Thread& own : machine.threads) own.has_hidden_copies = false;
-    machine.arena.allow(machine.shared, max_shared_bytes, false);
+    machine.arena.allow(machine.shared, hopper_shared_bytes, false);
     machine.arena.allow(machine.shared, launch.shared_bytes, true);
     try {
         for (machine.block = 0; machine.block < launch.blocks; ++machine.block) {
@@ -328,6 +354,10 @@ void sync_block() {
     stop_for(Stop::block);
 }
 
+void sync_block_anywhere() {
+    stop_for(Stop::block);
+}
+
 void sync_warp() {
     stop_for(Stop::warp);
 }
@@ -335,6 +365,12 @@ void sync_warp() {
 uint32_t shuffle_word(uint32_t value, int mask) {
     machine.current->a = {{value, static_cast<uint32_t>(mask)}};
     stop_for(Stop::shuffle);
+    return machine.current->a[2];
+}
+
+uint32_t largest_in_warp(uint32_t value) {
+    machine.current->a = {{value}};
+    stop_for(Stop::largest);
     return machine.current->a[2];
 }
 
@@ -350,21 +386,36 @@ void await_earlier_kernel() {
     machine.current->has_awaited = true;
 }
 
+void admit_next_kernel() {
+    if (!machine.current->has_awaited) fail("a kernel admits the next before the earlier one has ended");
+}
+
 // Blocks run one after another here.
 void fence_memory() {}
 
-void check_access(const void* place, size_t bytes, size_t alignment) {
+void check_access(const void* place, size_t bytes, size_t alignment, bool is_hosts) {
     check_bounds(place, bytes, alignment);
-    if (!machine.current->has_awaited) fail("an access comes before the earlier kernel has ended");
+    if (machine.current->has_awaited || is_hosts) return;
+    if (std::bit_cast<uint64_t>(place) - std::bit_cast<uint64_t>(machine.shared) >= hopper_shared_bytes)
+        fail("an access comes before the earlier kernel has ended");
 }
 
-// What was there is lost at once, and the new bytes come as late as they may.
+void touch_argument(const int& /*word*/) {}
+
+void prefetch(const void* place) {
+    check_bounds(place, 1, 1);
+}
+
 void start_copy(void* to, const void* from, bool is_real) {
-    static constexpr Words4 zeros{};
-    check_bounds(to, 16, 16);
-    if (is_real) check_bounds(from, 16, 16);
-    std::memset(to, 0xFF, 16);
-    machine.current->copies.push_back({to, is_real ? from : &zeros, machine.current->batches});
+    start_copy_of(16, to, from, is_real ? 16 : 0);
+}
+
+void start_streaming_copy(void* to, const void* from, bool is_real) {
+    start_copy_of(16, to, from, is_real ? 16 : 0);
+}
+
+void start_word_copy(void* to, const void* from) {
+    start_copy_of(4, to, from, 4);
 }
 
 void end_copy_batch() {
@@ -372,10 +423,10 @@ void end_copy_batch() {
 }
 
 void wait_for_copies(int latest_batches_left) {
-    if (latest_batches_left > 2) fail("ptx.h cannot leave {} batches of copies", latest_batches_left);
+    if (latest_batches_left > 3) fail("ptx.h cannot leave {} batches of copies", latest_batches_left);
     std::erase_if(machine.current->copies, [&](const PendingCopy& copy) {
         const bool due = copy.batch < machine.current->batches - latest_batches_left;
-        if (due) std::memcpy(copy.to, copy.from, 16);
+        if (due) std::memcpy(std::memset(copy.to, 0, copy.bytes), copy.from, copy.real_bytes);
         machine.current->has_hidden_copies |= due;
         return due;
     });
@@ -385,12 +436,44 @@ int atomic_add(int& target, int value) {
     return std::exchange(target, target + value);
 }
 
-uint64_t atomic_add(uint64_t& target, uint64_t value) {
+uint32_t atomic_add(uint32_t& target, uint32_t value) {
     return std::exchange(target, target + value);
 }
 
 uint32_t atomic_or(uint32_t& target, uint32_t value) {
     return std::exchange(target, target | value);
+}
+
+void add_in_memory(float& target, float value) {
+    target = flushed(flushed(target) + flushed(value));
+}
+
+void add_in_memory(Quad& target, const Quad& values) {
+    for (int index = 0; index < 4; ++index) add_in_memory(target[index], values[index]);
+}
+
+float power_of_two(float exponent) {
+    return flushed(std::exp2(exponent));
+}
+
+float reciprocal(float value) {
+    return flushed(1 / flushed(value));
+}
+
+float reciprocal_root(float value) {
+    return 1 / std::sqrt(flushed(value));
+}
+
+int sum_of_bytes(uint32_t word) {
+    const auto bytes = std::bit_cast<std::array<int8_t, 4>>(word);
+    return std::accumulate(bytes.begin(), bytes.end(), 0);
+}
+
+Words4 load_transposed(const void* row) {
+    check_bounds(row, 16, 16);
+    Words4 words{};
+    stop_to_multiply(Stop::transpose, words.data(), *static_cast<const Words4*>(row), {});
+    return words;
 }
 
 float from_half(uint32_t bits) {
@@ -437,14 +520,13 @@ void show_copies_to_warpgroups() {
     machine.current->has_hidden_copies = false;
 }
 
-template <bool adds>
-void start_wide_multiplies(std::array<WideSums, 2>& sums, std::array<Words4, 2> a, uint64_t b) {
-    for (int index = 0; index < 2; ++index)
-        machine.current->multiplies.push_back({&sums[index], a[index], b, adds});
-    machine.current->descriptors = machine.current->descriptors * 31 + b;
+void start_wide_multiplies(std::array<WideSums, 2>& sums, WideOperands& a, uint64_t first_b) {
+    for (int index = 0; index < 16; ++index) {
+        machine.current->multiplies.push_back(
+            {&sums[index % 2], a[index / 2][index % 2], first_b + wide_step(index / 2), index >= 2});
+    }
+    machine.current->descriptors = machine.current->descriptors * 31 + first_b;
 }
-template void start_wide_multiplies<false>(std::array<WideSums, 2>&, std::array<Words4, 2>, uint64_t);
-template void start_wide_multiplies<true>(std::array<WideSums, 2>&, std::array<Words4, 2>, uint64_t);
 
 void wait_for_wide_multiplies(std::array<WideSums, 2>& /*sums*/) {
     stop_for(Stop::wide);

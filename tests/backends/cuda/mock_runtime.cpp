@@ -164,6 +164,9 @@ cudaError_t cudaGetDeviceCount(int* count) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*number*/) {
     *properties = {.name = "Mock card", .totalGlobalMem = total_memory};
     properties->major = static_cast<int>(setting("MOCK_CUDA_MAJOR", 8));
+    properties->multiProcessorCount = 3;
+    properties->sharedMemPerBlockOptin =
+        properties->major == 9 ? taruca::cuda::hopper_shared_bytes : taruca::cuda::least_shared_bytes;
     return cudaSuccess;
 }
 cudaError_t cudaSetDevice(int number) {

@@ -24,8 +24,9 @@ struct Slot {
 
 // The start of a head, in the page that holds `index`.
 TARUCA_DEVICE Bytes head_in(const CachePart& part, const RowEntry& row, int head, int index) {
-    const Pointer<Address> pages = global<Address>(part.windowed != 0 ? row.window_pages : row.full_pages);
-    return line_of<std::byte>(pages[index / page_positions] + part.at, head, part.head_bytes);
+    const Address pages = part.windowed != 0 ? row.window_pages : row.full_pages;
+    return line_of<std::byte>(table_entry<Address>(pages, index / page_positions) + part.at, head,
+                              part.head_bytes);
 }
 
 // Four values: halves as they are stored, and any other type as the bits of floats.

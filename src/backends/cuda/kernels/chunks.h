@@ -9,7 +9,7 @@ namespace taruca::cuda {
 
 // What a lane needs at the end of a block of 256, by strip.
 struct BlockFactors {
-    Words2 sub_offsets;  // a byte for each half of groups 2t and 2t + 1
+    Words4 sub_offsets;  // [group 2t and the next][strip][half], as halves
     std::array<float, 2> scales;
     std::array<float, 2> offsets;
 };
@@ -34,12 +34,14 @@ TARUCA_DEVICE void read_block_factors(BlockFactors& block, const Strip& strip, i
     block.scales[side] = from_half(scales) * format.unit;
     block.offsets[side] = from_half(scales >> 16);
     if constexpr (format.has_offset) {
-        block.sub_offsets[side] = 0;
         TARUCA_UNROLL()
-        for (int half = 0; half < 4; ++half)
-            block.sub_offsets[side] |=
-                read_sub_field<type>(strip, 2 * seat.quarter + half / 2, seat.output, half % 2, 1)
-                << 8 * half;
+        for (int own = 0; own < 2; ++own) {
+            const auto of_half = [&](int half) {
+                return static_cast<float>(
+                    read_sub_field<type>(strip, 2 * seat.quarter + own, seat.output, half, 1));
+            };
+            block.sub_offsets[2 * own + side] = to_halves(of_half(0), of_half(1));
+        }
     }
 }
 
@@ -63,7 +65,7 @@ TARUCA_DEVICE PairChunk read_chunk(Bytes staged, Address codebook) {
     PairChunk chunk{};
     TARUCA_UNROLL()
     for (int side = 0; side < 2; ++side) {
-        const Strip strip = staged_strip<type>(staged + side * format.chunk_bytes());
+        const Strip strip = staged_strip<type>(staged + side * format.staged_bytes());
         if constexpr (format.input_block == 256) read_whole_block<type>(chunk, strip, side);
         TARUCA_UNROLL()
         for (int group = 0; group < chunk_groups; ++group) {
@@ -84,17 +86,23 @@ TARUCA_DEVICE PairChunk read_chunk(Bytes staged, Address codebook) {
     return chunk;
 }
 
-// An item's chunk in shared memory. Its pieces of factors are shuffled by its place in the tile, which puts
+// An item's chunk in shared memory. Its pieces of 16 bytes are shuffled by its place in the tile, which puts
 // those that are read together in different banks.
-struct StagedItem {
-    Bytes start;
+struct StagedItem : InputChunk {
     int place;
 
+    TARUCA_DEVICE Bytes word_piece(int number) const { return words + 16 * (number ^ (place & 1) * 4); }
     TARUCA_DEVICE Bytes piece(int number) const {
-        const int shuffled = number ^ ((place & 2) | (place >> 2 & 1));
-        return start + (chunk_word_bytes + 16 * shuffled);
+        return factors + 16 * (number ^ ((place & 2) | (place >> 2 & 1)));
     }
 };
+
+// Room for a chunk of so many items, of which `place` is one.
+TARUCA_DEVICE StagedItem staged_item(Bytes items, int count, int place) {
+    return {
+        {items + place * chunk_word_bytes, items + (count * chunk_word_bytes + place * chunk_factor_bytes)},
+        place};
+}
 
 // What a lane reads of eight items: the words of item g, and the factors of items 2t and 2t + 1.
 struct Octet {
@@ -103,7 +111,7 @@ struct Octet {
 
     // Those of groups 2 * index and the next, or for halves of the four from 4 * index.
     TARUCA_DEVICE Words4 words_at(int index) const {
-        return words.start.as<Words4>()[4 * index + lane() % 4];
+        return words.word_piece(4 * index + lane() % 4).as<Words4>()[0];
     }
 };
 
@@ -137,18 +145,15 @@ TARUCA_DEVICE void finish_block(Quad& sums, const IntegerSums& scaled, const Blo
                                 const Pieces& piece_at) {
     constexpr bool has_offset = format_of(type).has_offset;
     const Seat seat = own_seat();
-    IntegerSums shifted{};
+    Quad shifted{};  // whole numbers under 2^21, and so exact
     if constexpr (has_offset) {
-        const Words2 parts = piece_at(seat.output, seat.quarter / 2).template as<Words2>()[lane() % 2];
-        multiply_bytes(shifted, weights.sub_offsets, parts[0]);
-        TARUCA_UNROLL()
-        for (int index = 0; index < 4; ++index) shifted[index] *= 16;
-        multiply_bytes(shifted, weights.sub_offsets, parts[1]);
+        multiply_halves(shifted, weights.sub_offsets,
+                        piece_at(seat.output, seat.quarter / 2).template as<Words2>()[lane() % 2]);
     }
     TARUCA_UNROLL()
     for (int index = 0; index < 4; ++index) {
         float sum = static_cast<float>(scaled[index]) * weights.scales[index / 2];
-        if (has_offset) sum = fmaf(static_cast<float>(shifted[index]), weights.offsets[index / 2], sum);
+        if (has_offset) sum = fmaf(shifted[index], weights.offsets[index / 2], sum);
         const float scale = piece_at(2 * seat.quarter + index % 2, 2).template as<float>()[0];
         sums[index] = fmaf(sum, scale, sums[index]);
     }
@@ -174,6 +179,44 @@ TARUCA_DEVICE void add_whole_block(Quad& sums, const PairChunk& weights, const I
     }
     finish_block<type>(sums, scaled, weights.block,
                        [&](int place, int number) { return item_at(place).piece(number); });
+}
+
+// The same integers for one item, with half the instructions. Each group takes the place of one of the eight
+// items, so a lane has only two groups' sums to scale.
+template <TensorType type>
+TARUCA_DEVICE void add_whole_block_of_one(Quad& sums, Bytes staged, Address codebook, InputChunk item) {
+    constexpr Format format = format_of(type);
+    const Seat seat = own_seat();
+    const PairChunk weights = read_chunk<type>(staged, codebook);
+    const Words2 own = words_in(item.words, seat.output, seat.quarter);
+    std::array<IntegerSums, 2> dots{};
+    TARUCA_UNROLL()
+    for (int group = 0; group < chunk_groups; ++group) {
+        const Words4& a = weights.words[group];
+        const Words2 b = group == seat.output ? own : Words2{};
+        if constexpr (format.in_halves) {
+            multiply_bytes(dots[0], Words2{{a[0], a[1]}}, b[0]);
+            multiply_bytes(dots[1], Words2{{a[2], a[3]}}, b[1]);
+        } else {
+            multiply_bytes(dots[group % 2], a, b);  // two chains, which wait less than one
+        }
+    }
+    IntegerSums scaled{};
+    TARUCA_UNROLL()
+    for (int side = 0; side < 2; ++side) {
+        const Strip strip = staged_strip<type>(staged + side * format.staged_bytes());
+        int sum = 0;
+        TARUCA_UNROLL()
+        for (int index = 0; index < (format.in_halves ? 4 : 2); ++index) {
+            int dot = dots[format.in_halves ? index / 2 : index][2 * side + index % 2];
+            if constexpr (format.bits[sub_scales_plane] > 0)
+                dot *= read_sub_scale<type>(strip, 2 * seat.quarter + index % 2, seat.output, index / 2);
+            sum += dot;
+        }
+        scaled[2 * side] = over_lanes<Sum, 1, 4>(sum);
+    }
+    finish_block<type>(sums, scaled, weights.block,
+                       [&](int /*place*/, int number) { return StagedItem{item, 0}.piece(number); });
 }
 
 template <TensorType type>

@@ -130,7 +130,8 @@ TARUCA_DEVICE float element(Address vector, int index, float otherwise) {
 }
 
 TARUCA_DEVICE void store(Floats target, int index, float value, int accumulate) {
-    target[index] = accumulate != 0 ? target[index] + value : value;
+    if (accumulate != 0) return add_in_memory(target[index], value);
+    target[index] = value;
 }
 
 // Four values from `first`, a multiple of 4, with zeros from `count` on.
@@ -151,7 +152,8 @@ TARUCA_DEVICE Quad plus(const Quad& left, const Quad& right) {
 TARUCA_DEVICE void store_quad(Floats target, int first, int count, const Quad& values, int accumulate) {
     if (first + 4 <= count && reinterpret_cast<uintptr_t>(target.raw) % sizeof(Quad) == 0) {
         Quad& own = (target + first).as<Quad>()[0];
-        own = accumulate != 0 ? plus(own, values) : values;
+        if (accumulate != 0) return add_in_memory(own, values);
+        own = values;
         return;
     }
     TARUCA_UNROLL()
@@ -160,8 +162,24 @@ TARUCA_DEVICE void store_quad(Floats target, int first, int count, const Quad& v
     }
 }
 
+// Only the host writes weights and a batch's tables, so they may be read before the earlier kernel has ended.
+template <class Item>
+TARUCA_DEVICE const Item& table_entry(Address table, int index) {
+    const Item* const entry = global<Item>(table).raw + index;
+    check_access(entry, sizeof(Item), alignof(Item), true);
+    return *entry;
+}
+
 TARUCA_DEVICE const RowEntry& row_entry(Address rows, int row) {
-    return global<RowEntry>(rows)[row];
+    return table_entry<RowEntry>(rows, row);
+}
+
+// Each first use of a cache line of them would otherwise stall a kernel that has no time to lose.
+template <class Arguments>
+TARUCA_DEVICE void touch_arguments(const Arguments& the) {
+    TARUCA_UNROLL()
+    for (size_t word = 0; word < sizeof the / 4 + 15; word += 16)
+        touch_argument(reinterpret_cast<const int*>(&the)[smaller(word, sizeof the / 4 - 1)]);
 }
 
 TARUCA_DEVICE float lora_scale_of(Address rows, int row, int adapter) {

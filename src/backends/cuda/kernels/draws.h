@@ -21,6 +21,27 @@ public:
         sync_block();
     }
 
+    // Calls `visit(token, logit)` for this thread's share of the tokens, with many loads in flight.
+    template <int threads, class Visit>
+    TARUCA_DEVICE void for_each(int first, int end, const Visit& visit) const {
+        constexpr int in_flight = 8;
+        int token = first + thread();
+        if (draw_.allowed == 0 && draw_.adjustment_count == 0) {
+            TARUCA_UNROLL(1)
+            for (; token + (in_flight - 1) * threads < end; token += in_flight * threads) {
+                std::array<float, in_flight> logits;
+                TARUCA_UNROLL()
+                for (int turn = 0; turn < in_flight; ++turn) logits[turn] = logits_[token + turn * threads];
+                TARUCA_UNROLL()
+                for (int turn = 0; turn < in_flight; ++turn)
+                    visit(token + turn * threads, fminf(logits[turn], infinity));
+            }
+        }
+        TARUCA_UNROLL(4)
+        for (; token < end; token += threads) visit(token, (*this)[token]);
+    }
+
+private:
     TARUCA_DEVICE float operator[](int token) const {
         float logit = logits_[token];
         const int word = token >> 5;
@@ -33,7 +54,6 @@ public:
         return logit < infinity ? logit : infinity;
     }
 
-private:
     // A bit that several tokens share, set if any of them has an adjustment. It spares the others the search.
     static constexpr int mark_words = 1024;
     static TARUCA_DEVICE std::array<uint32_t, mark_words>& marks() {
@@ -76,9 +96,9 @@ struct GreedyKernel : KernelOf<DrawArguments, 4 * workgroup_size> {
             the.draws != 0 ? global<DrawEntry>(the.draws)[block / spans] : DrawEntry{.row = block / spans};
         const AdjustedLogits logits(draw, the.logits, the.vocabulary, threads);
         uint64_t best = 0;
-        for (int token = first + thread(); token < smaller(first + draw_span, the.vocabulary);
-             token += threads)
-            best = larger(best, ranking_key(logits[token], token));
+        logits.for_each<threads>(
+            first, smaller(first + draw_span, the.vocabulary),
+            [&](int token, float logit) { best = larger(best, ranking_key(logit, token)); });
         best = over_block<Largest, threads>(best);
         if (thread() == 0) global<Candidate>(the.candidates)[block] = {value_in(best), index_in(best)};
     }
@@ -91,17 +111,33 @@ template <int threads>
 class Contenders {
 public:
     TARUCA_DEVICE Contenders(const AdjustedLogits& logits, int vocabulary)
-        : logits_(logits), vocabulary_(vocabulary) {}
+        : logits_(logits), vocabulary_(vocabulary) {
+        Candidate best{-infinity, thread()};
+        logits.template for_each<threads>(0, vocabulary, [&](int token, float logit) {
+            if (logit > best.logit) best = {logit, token};
+        });
+        if (thread() < vocabulary) own_best_ = ranking_key(best.logit, best.token);
+    }
 
     // In no order, and each on one thread.
     template <class Visit>
     TARUCA_DEVICE void for_each(const Visit& visit) const {
-        TARUCA_UNROLL(4)
-        for (int index = thread(); index < (listed_ < 0 ? vocabulary_ : listed_); index += threads) {
-            const uint64_t key = listed_ < 0 ? ranking_key(logits_[index], index) : list()[index];
-            if (key >= floor_) visit(key);
+        if (listed_ >= 0) {
+            for (int index = thread(); index < listed_; index += threads) {
+                if (list()[index] >= floor_) visit(list()[index]);
+            }
+        } else if (own_best_ >= floor_) {
+            // Most logits are turned away before they have a key. A floor of 0 reads as NaN, which none is
+            // below.
+            const float least = value_in(floor_);
+            logits_.template for_each<threads>(0, vocabulary_, [&](int token, float logit) {
+                if (!(logit < least) && ranking_key(logit, token) >= floor_) visit(ranking_key(logit, token));
+            });
         }
     }
+
+    // Of the tokens that this thread reads, or 0.
+    TARUCA_DEVICE uint64_t own_best() const { return own_best_; }
 
     TARUCA_DEVICE void raise_floor(uint64_t floor) { floor_ = larger(floor_, floor); }
 
@@ -129,6 +165,7 @@ private:
     const AdjustedLogits& logits_;
     int vocabulary_;
     int listed_ = -1;
+    uint64_t own_best_ = 0;
     uint64_t floor_ = 0;
 };
 
@@ -141,27 +178,45 @@ TARUCA_DEVICE uint64_t floor_for(uint64_t goal, const Keys& for_each) {
         int count;
         uint64_t above;
     };
-    TARUCA_SHARED std::array<uint64_t, 256> amounts;
+    TARUCA_SHARED std::array<Words2, 256> amounts;
+    TARUCA_SHARED std::array<uint64_t, 16> sixteens;
     TARUCA_SHARED std::array<int, 256> counts;
     TARUCA_SHARED Found found;
     uint64_t floor = 0;
     for (int shift = 56; shift >= 0; shift -= 8) {
         sync_block();
-        if (thread() < 256) amounts[thread()] = counts[thread()] = 0;
+        if (thread() < 256) {
+            amounts[thread()] = {};
+            counts[thread()] = 0;
+        }
         if (thread() == 0) found = {};
         sync_block();
         for_each([&](uint64_t key, uint64_t amount) {
             const uint64_t digit = (key ^ floor) >> shift;
             if (digit >= 256) return;
-            atomic_add(amounts[digit], amount);
+            // Shared memory adds only 32 bits at a time.
+            Words2& sum = amounts[digit];
+            const auto low = static_cast<uint32_t>(amount);
+            const auto high =
+                static_cast<uint32_t>(amount >> 32) + (atomic_add(sum[0], low) + low < low ? 1 : 0);
+            if (high != 0) atomic_add(sum[1], high);
             atomic_add(counts[digit], 1);
         });
         sync_block();
-        if (thread() < 256 && counts[thread()] > 0) {
+        const uint64_t own = thread() < 256 ? bits_as<uint64_t>(amounts[thread()]) : 0;
+        if (thread() < 256) {
+            const uint64_t sum = over_lanes<Sum, 1, 16>(own);
+            if (thread() % 16 == 0) sixteens[thread() / 16] = sum;
+        }
+        sync_block();
+        if (own > 0) {
             uint64_t above = 0;
-            for (int digit = thread() + 1; digit < 256; ++digit) above += amounts[digit];
-            if (above < goal && goal <= above + amounts[thread()])
-                found = {thread(), counts[thread()], above};
+            TARUCA_UNROLL()
+            for (int other = 1; other < 16; ++other) {
+                if (other > thread() / 16) above += sixteens[other];
+                if (other > thread() % 16) above += bits_as<uint64_t>(amounts[thread() / 16 * 16 + other]);
+            }
+            if (above < goal && goal <= above + own) found = {thread(), counts[thread()], above};
         }
         sync_block();
         floor |= static_cast<uint64_t>(found.digit) << shift;
@@ -203,8 +258,8 @@ struct SampleKernel : KernelOf<SampleArguments, 1024> {
     }
 
     // The k best of the threads' own best tokens are no better than the k best of all, and seldom much worse.
-    static TARUCA_DEVICE void keep_top_k(Contenders<threads>& contenders, int k, uint64_t own_best) {
-        contenders.raise_floor(floor_for(k, [&](const auto& add) { add(own_best, 1); }));
+    static TARUCA_DEVICE void keep_top_k(Contenders<threads>& contenders, int k) {
+        contenders.raise_floor(floor_for(k, [&](const auto& add) { add(contenders.own_best(), 1); }));
         contenders.list_if_few();
         contenders.raise_floor(
             floor_for(k, [&](const auto& add) { contenders.for_each([&](uint64_t key) { add(key, 1); }); }));
@@ -248,16 +303,15 @@ struct SampleKernel : KernelOf<SampleArguments, 1024> {
         const SampleEntry entry = global<SampleEntry>(the.draws)[block];
         const AdjustedLogits logits(entry.draw, the.logits, the.vocabulary, threads);
         Contenders<threads> contenders(logits, the.vocabulary);
-        uint64_t own_best = 0;
-        contenders.for_each([&](uint64_t key) { own_best = larger(own_best, key); });
-        const Weights weights{value_in(over_block<Largest, threads>(own_best)), entry.temperature};
+        const Weights weights{value_in(over_block<Largest, threads>(contenders.own_best())),
+                              entry.temperature};
 
         int token = -1;
         if (fabsf(weights.best) < infinity) {
             // Top-p is a share of all the weight, so it needs even the tokens that min-p drops.
             const float min_weight = larger(entry.min_p, negligible_weight);
             contenders.raise_floor(weights.floor_below(entry.top_p < 1 ? negligible_weight : min_weight));
-            if (entry.top_k > 0) keep_top_k(contenders, entry.top_k, own_best);
+            if (entry.top_k > 0) keep_top_k(contenders, entry.top_k);
             if (entry.top_p < 1) keep_top_p(contenders, weights, entry.top_p, the.vocabulary);
             token = race(contenders, weights, min_weight, entry.key);
         }

@@ -6,8 +6,13 @@
 // Activations and norms.
 namespace taruca::cuda {
 
+// It is off by up to |x| last places, which matters little in a sum with 1.
+TARUCA_DEVICE float exponential(float x) {
+    return power_of_two(x * 1.44269504F);
+}
+
 TARUCA_DEVICE float sigmoid(float x) {
-    return 1 / (1 + expf(-x));
+    return reciprocal(1 + exponential(-x));
 }
 
 TARUCA_DEVICE float softplus(float x) {
@@ -44,10 +49,36 @@ TARUCA_DEVICE float evaluate(int function, float x, float slope = 1) {
     return x;
 }
 
+// Every function's code would otherwise be in each kernel many times.
+TARUCA_CALLED float call_function(int function, float x, float slope) {
+    return evaluate(function, x, slope);
+}
+
+// Four of the commonest function overlap, with no branch between them.
+TARUCA_DEVICE Quad evaluate(int function, Quad values, float slope = 1) {
+    constexpr auto commonest = static_cast<int>(Function::silu);
+    if (function == commonest) {
+        TARUCA_UNROLL()
+        for (int index = 0; index < 4; ++index) values[index] = evaluate(commonest, values[index], slope);
+    } else {
+        TARUCA_UNROLL()
+        for (int index = 0; index < 4; ++index) values[index] = call_function(function, values[index], slope);
+    }
+    return values;
+}
+
 struct Moments {
     float mean = 0;
     float scale = 1;
 };
+
+TARUCA_DEVICE float mean_for(const NormArguments& norm, float sum) {
+    return sum / static_cast<float>(norm.size);
+}
+
+TARUCA_DEVICE float scale_for(const NormArguments& norm, float sum_of_squares) {
+    return reciprocal_root(sum_of_squares * reciprocal(static_cast<float>(norm.size)) + norm.epsilon);
+}
 
 // The sum of the first `count` values less `mean`, or of their squares.
 template <bool squares, int sharers>
@@ -74,9 +105,8 @@ TARUCA_DEVICE float sum_of(Floats values, int count, float mean) {
 template <int sharers = workgroup_size>
 TARUCA_DEVICE Moments moments_of(const NormArguments& norm, Floats values) {
     if (norm.size == 0) return {};
-    const auto size = static_cast<float>(norm.size);
-    const float mean = norm.centered != 0 ? sum_of<false, sharers>(values, norm.size, 0) / size : 0;
-    return {mean, 1 / sqrtf(sum_of<true, sharers>(values, norm.size, mean) / size + norm.epsilon)};
+    const float mean = norm.centered != 0 ? mean_for(norm, sum_of<false, sharers>(values, norm.size, 0)) : 0;
+    return {mean, scale_for(norm, sum_of<true, sharers>(values, norm.size, mean))};
 }
 
 TARUCA_DEVICE float normalized(const NormArguments& norm, Moments moments, float value, int column) {
@@ -84,22 +114,6 @@ TARUCA_DEVICE float normalized(const NormArguments& norm, Moments moments, float
     if (norm.weights != 0) value *= global(norm.weights)[column % norm.weight_count];
     if (norm.bias != 0) value += global(norm.bias)[column % norm.bias_count];
     return value;
-}
-
-// Four values of a norm that covers all `count`, with zeros from there on.
-TARUCA_DEVICE Quad normalized_quad(const NormArguments& norm, Moments moments, Floats values, int first,
-                                   int count) {
-    Quad quad = load_quad(values, first, count);
-    if (norm.size == 0) return quad;
-    const Quad weights =
-        norm.weights != 0 ? load_quad(global(norm.weights), first, count) : Quad{{1, 1, 1, 1}};
-    const Quad bias = norm.bias != 0 ? load_quad(global(norm.bias), first, count) : Quad{};
-    TARUCA_UNROLL()
-    for (int index = 0; index < 4; ++index) {
-        const float value = (quad[index] - moments.mean) * moments.scale;
-        quad[index] = first + index < count ? fmaf(value, weights[index], bias[index]) : 0;
-    }
-    return quad;
 }
 
 }  // namespace taruca::cuda

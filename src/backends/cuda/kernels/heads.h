@@ -64,6 +64,11 @@ TARUCA_DEVICE uint32_t saturated_half(float value) {
     return to_half(larger(smaller(value, 65504.0F), -65504.0F));
 }
 
+TARUCA_DEVICE Words2 saturated_halves(const Quad& quad) {
+    return {{saturated_half(quad[0]) | saturated_half(quad[1]) << 16,
+             saturated_half(quad[2]) | saturated_half(quad[3]) << 16}};
+}
+
 // Blocks of 32 are rounded as tensor/quantize.cpp does.
 template <bool nibbles>
 TARUCA_DEVICE void store_blocks(const HeadArguments& the, Slot slot, Floats values) {
@@ -95,9 +100,7 @@ TARUCA_DEVICE void store_head(const HeadArguments& the, int line, Floats values)
             if constexpr (type == TensorType::f32) {
                 slot.head.as<Quad>()[slot.cell(the.part, cell)] = quad;
             } else {
-                slot.head.as<Words2>()[slot.cell(the.part, cell)] = {
-                    {saturated_half(quad[0]) | saturated_half(quad[1]) << 16,
-                     saturated_half(quad[2]) | saturated_half(quad[3]) << 16}};
+                slot.head.as<Words2>()[slot.cell(the.part, cell)] = saturated_halves(quad);
             }
         }
     } else {

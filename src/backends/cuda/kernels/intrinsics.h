@@ -43,11 +43,15 @@ using Words4 = Vector<uint32_t, 4>;
 
 TARUCA_INTRINSIC int thread();  // within the block
 TARUCA_INTRINSIC void sync_block();
+TARUCA_INTRINSIC void sync_block_anywhere();  // whole warps may call it from different places
 TARUCA_INTRINSIC void sync_warp();
 
 // From sm_90 on, a kernel may start while the one before it still runs. Until a thread has called this, it
-// may touch no global memory, but for starting to copy weights. Every thread must call it before it ends.
+// may touch nothing that kernels write. Every thread must call it before it ends.
 TARUCA_INTRINSIC void await_earlier_kernel();
+
+// The next kernel may start once every thread has called this, or has ended.
+TARUCA_INTRINSIC void admit_next_kernel();
 
 // No other block sees this thread's later accesses before its earlier ones.
 TARUCA_INTRINSIC void fence_memory();
@@ -55,30 +59,58 @@ TARUCA_INTRINSIC void fence_memory();
 // The value of lane (own ^ mask). Like the matmuls below, it needs every lane of the warp.
 TARUCA_INTRINSIC uint32_t shuffle_word(uint32_t value, int mask);
 
+TARUCA_INTRINSIC uint32_t largest_in_warp(uint32_t value);
+
 // ---- Memory ----
 
 TARUCA_INTRINSIC std::byte* global_memory(uint64_t address);
-TARUCA_INTRINSIC std::byte* shared_memory();  // Launch::shared_bytes of it
+TARUCA_INTRINSIC std::byte* shared_memory();  // Launch::shared_bytes of it, from a multiple of 1,024
 
-// Does nothing on a GPU. The emulator stops at an access that is out of bounds or misaligned.
-TARUCA_INTRINSIC void check_access(const void* place, size_t bytes, size_t alignment);
+// Does nothing on a GPU. The emulator stops at an access that is out of bounds or misaligned, or too early,
+// unless only the host writes there.
+TARUCA_INTRINSIC void check_access(const void* place, size_t bytes, size_t alignment, bool is_hosts = false);
+
+// A hint that this will soon be read.
+TARUCA_INTRINSIC void prefetch(const void* place);
+
+// Reads some of a kernel's arguments for the sake of their cache.
+TARUCA_INTRINSIC void touch_argument(const int& word);
 
 // Copies 16 bytes from global to shared memory, at some time before this thread has waited for their batch.
-// Unless `is_real`, it reads nothing, and writes zeros.
+// Unless `is_real`, it reads nothing, and writes zeros. A warp's copies make one request for each cache line
+// only if that goes to one aligned line of shared memory, so such memory is swizzled and never padded.
 TARUCA_INTRINSIC void start_copy(void* to, const void* from, bool is_real);
+// The same, for what is read only once, and should push nothing else out of the cache.
+TARUCA_INTRINSIC void start_streaming_copy(void* to, const void* from, bool is_real);
+TARUCA_INTRINSIC void start_word_copy(void* to, const void* from);  // 4 bytes
 TARUCA_INTRINSIC void end_copy_batch();
-TARUCA_INTRINSIC void wait_for_copies(int latest_batches_left);  // 0 to 2
+TARUCA_INTRINSIC void wait_for_copies(int latest_batches_left);  // 0 to 3
+
+// Four matrices of 8 by 8 halves in shared memory, transposed. Lane 8i + r gives row r of matrix i, and lane
+// (g, t) gets, in word i, column g of rows 2t and 2t + 1. It needs every lane.
+TARUCA_INTRINSIC Words4 load_transposed(const void* row);
 
 // These return the old value. Only integers are added, so the order never shows in a sum.
 TARUCA_INTRINSIC int atomic_add(int& target, int value);
-TARUCA_INTRINSIC uint64_t atomic_add(uint64_t& target, uint64_t value);
+TARUCA_INTRINSIC uint32_t atomic_add(uint32_t& target, uint32_t value);
 TARUCA_INTRINSIC uint32_t atomic_or(uint32_t& target, uint32_t value);
+
+// Global memory does the adding, so the thread waits for no load. Subnormals count as zero. No other thread
+// may add to the same place, or the order would show.
+TARUCA_INTRINSIC void add_in_memory(float& target, float value);
+TARUCA_INTRINSIC void add_in_memory(Quad& target, const Quad& values);
 
 // ---- Numbers ----
 
 TARUCA_INTRINSIC float from_half(uint32_t bits);  // the low 16
 TARUCA_INTRINSIC uint32_t to_half(float value);   // to nearest even
 TARUCA_INTRINSIC uint32_t to_halves(float low, float high);
+TARUCA_INTRINSIC int sum_of_bytes(uint32_t word);  // signed
+
+// Within two last places, and without a branch. Subnormals count as zero.
+TARUCA_INTRINSIC float power_of_two(float exponent);  // exactly 1 for 0
+TARUCA_INTRINSIC float reciprocal(float value);
+TARUCA_INTRINSIC float reciprocal_root(float value);
 
 // Byte i of the result is byte (nibble i of `selector`, at most 7) of high:low.
 TARUCA_INTRINSIC uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector);
@@ -98,7 +130,7 @@ TARUCA_INTRINSIC void multiply_halves(Quad& sums, const Words4& a, const Words2&
 TARUCA_INTRINSIC void multiply_tf32(Quad& sums, const Words4& a, const Words2& b);          // k = 8
 
 // ---- Hopper's wgmma ----
-// sums[16][64] (+)= a[16][32] * b[64][32], in signed bytes. A lane holds `a` as above, and sums[i] for items
+// sums[16][64] = a[16][32] * b[64][32], in signed bytes. A lane holds `a` as above, and sums[i] for items
 // 8i to 8i + 7. `b` lies in shared memory. The four warps from a multiple of four, a warpgroup, must all make
 // the same calls, with the same `b`.
 
@@ -109,10 +141,15 @@ TARUCA_INTRINSIC uint32_t shared_address(const void* place);
 // After its copies have arrived, and before the barrier after which they serve as a `b`.
 TARUCA_INTRINSIC void show_copies_to_warpgroups();
 
-// Two with one `b`, which is a matrix descriptor. Until the wait, nothing else may touch `sums`.
-template <bool adds>
-TARUCA_INTRINSIC void start_wide_multiplies(std::array<WideSums, 2>& sums, std::array<Words4, 2> a,
-                                            uint64_t b);
+// sums[i] = the sum over 8 steps of a[step][i] times that step's `b`, whose matrix descriptor is
+// first_b + wide_step(step): 128 bytes of each item lie together, as in the 128-byte swizzle.
+using WideOperands = std::array<std::array<Words4, 2>, 8>;
+constexpr int wide_step(int step) {
+    return (step / 4 * 64 * 128 + step % 4 * 32) / 16;
+}
+
+// Between the two, nothing may touch `sums` or change `a`.
+TARUCA_INTRINSIC void start_wide_multiplies(std::array<WideSums, 2>& sums, WideOperands& a, uint64_t first_b);
 TARUCA_INTRINSIC void wait_for_wide_multiplies(std::array<WideSums, 2>& sums);
 
 }  // namespace taruca::cuda

@@ -2,20 +2,39 @@
 
 #include "backends/cuda/kernels/chunks.h"
 
-// What the matmul kernels share: which items and weights a block has, how they reach shared memory, and what
-// follows the sums.
+// What the matmul kernels share: which items and weights a block has, and how they reach shared memory.
 //
 // A warp multiplies a pair of strips by eight items at a time. The pair is 16 outputs of one matrix, or in a
 // gated matmul the same 8 of the gate and of `up`. An output is the sum, in order, of four slices, and a
 // slice is the sum of its chunks, in order. Only the matrix's width decides where they are cut.
 namespace taruca::cuda {
 
+// What follows the sums. The first two write whole, aligned quads, and have no adapter or weights for items.
+enum class Ending { linear, gated, any };
+
 struct MatmulLaunch : FusedMatmulArguments {
     int tile_size;
     int pairs;        // of strips, in a matrix
     int block_pairs;  // that one block takes
-    int stages;       // of a ring, if the kernel has those
     TensorType type;
+    Ending ending;
+    // Only for few items:
+    int teams;
+    int batch_pairs;  // that a block finishes together
+    int stages;       // of a ring
+};
+
+// Queries, keys and values share a grid.
+template <int threads>
+using MatmulKernel = KernelOf<MatmulLaunch, threads, max_fused_parts>;
+
+// The usual mixes give some layers' values more bits than their queries and keys.
+template <class Kernel, class Q6Kernel>
+struct BesideQ6Kernel : Kernel {
+    static TARUCA_DEVICE void run(const MatmulLaunch& the, int block) {
+        if (the.type == TensorType::q6_k) return Q6Kernel::run(the, block);
+        Kernel::run(the, block);
+    }
 };
 
 constexpr int chunks_of(const Matrix& matrix) {
@@ -47,10 +66,17 @@ TARUCA_DEVICE int item_of(const MatmulArguments& the, Tile tile, int place) {
 template <TensorType type>
 class WeightFetcher {
 public:
-    static constexpr int strip_bytes = format_of(type).chunk_bytes();
+    static constexpr int staged_bytes = 2 * format_of(type).staged_bytes();
 
-    TARUCA_DEVICE explicit WeightFetcher(const Matrix& matrix) {
+    TARUCA_DEVICE WeightFetcher(const MatmulLaunch& the, int layer)
+        : gated_(the.gated),
+          last_strip_(parts_of(the.matmul.matrix.outputs, strip_outputs) - 1),
+          stride_(the.matmul.matrix.strip_bytes) {
         constexpr Format format = format_of(type);
+        const Matrix& matrix = the.matmul.matrix;
+        starts_ = {line_of<std::byte>(matrix.address, layer * (last_strip_ + 1), stride_),
+                   line_of<std::byte>(gated_ ? the.up.matrix.address : matrix.address,
+                                      layer * (last_strip_ + 1), stride_)};
         const std::array<int, plane_count> starts{0,
                                                   matrix.high_codes_at,
                                                   matrix.indices_at,
@@ -73,34 +99,37 @@ public:
     }
 
     // A strip past the end repeats the last.
-    TARUCA_DEVICE void aim(const MatmulLaunch& the, int layer, int pair) {
-        const Matrix& matrix = the.matmul.matrix;
-        const int strips = parts_of(matrix.outputs, strip_outputs);
+    TARUCA_DEVICE void aim(int pair) {
         TARUCA_UNROLL()
-        for (int side = 0; side < 2; ++side) {
-            const int number = smaller(the.gated ? pair : 2 * pair + side, strips - 1);
+        for (int side = 0; side < 2; ++side)
             strips_[side] =
-                line_of<std::byte>(side == 1 && the.gated ? the.up.matrix.address : matrix.address,
-                                   layer * strips + number, matrix.strip_bytes);
-        }
+                starts_[side] + int64_t{smaller(gated_ ? pair : 2 * pair + side, last_strip_)} * stride_;
     }
 
     // Groups past a row's end are zeros.
+    template <auto copy = start_copy>
     TARUCA_DEVICE void fetch(Bytes to, int chunk) const {
+        constexpr int code_bytes = format_of(type).bytes_before(codes_plane + 1);
         constexpr bool whole_chunks = format_of(type).input_block == 256;
         TARUCA_UNROLL()
         for (int turn = 0; turn < turns; ++turn) {
             const int at = turn * turn_bytes + 16 * lane();
             if ((turn + 1) * turn_bytes > strip_bytes && at >= strip_bytes) continue;
-            const int from = pieces_[turn].first + chunk * pieces_[turn].step;
+            // Turns that lie within the codes differ by a constant.
+            const bool is_codes = (turn + 1) * turn_bytes <= code_bytes;
+            const Piece& piece = pieces_[is_codes ? 0 : turn];
+            const int from = piece.first + chunk * piece.step;
+            const int further = is_codes ? turn * turn_bytes : 0;
             TARUCA_UNROLL()
             for (int side = 0; side < 2; ++side)
-                start_copy((to + (side * strip_bytes + at)).raw, (strips_[side] + from).raw,
-                           whole_chunks || from < pieces_[turn].end);
+                copy((to + (side * staged_bytes / 2 + at)).raw,
+                     (strips_[side] + static_cast<uint32_t>(from) + further).raw,
+                     whole_chunks || from + further < piece.end);
         }
     }
 
 private:
+    static constexpr int strip_bytes = format_of(type).chunk_bytes();
     static constexpr int turn_bytes = 16 * warp_size;
     static constexpr int turns = parts_of(strip_bytes, turn_bytes);
 
@@ -112,115 +141,54 @@ private:
     };
 
     std::array<Piece, turns> pieces_{};
+    bool gated_;
+    int last_strip_;
+    int stride_;
+    std::array<Bytes, 2> starts_{};
     std::array<Bytes, 2> strips_{};
 };
 
-// Where an item's chunks start.
-TARUCA_DEVICE Bytes inputs_of(const MatmulArguments& the, Tile tile, int place, bool is_real) {
-    const int line = is_real ? item_of(the, tile, place) / the.items_per_input : 0;
-    return line_of<std::byte>(the.words, line, input_bytes(the.matrix.groups));
-}
-
-// Four threads copy a chunk of one item. `own` counts the threads that share the tile.
-template <int block>
+// Copies a chunk of a tile's items. Eight lanes take an item, so that they ask for whole cache lines. `own`
+// counts the threads that share the tile, which take `turns` at it.
+template <int block, int sharers, int turns>
 class InputFetcher {
 public:
     TARUCA_DEVICE InputFetcher(const MatmulArguments& the, Tile tile, int own)
-        : place_(own >> 2),
-          is_real_(place_ < tile.count && the.words != 0),
-          from_(inputs_of(the, tile, place_, is_real_) + 16 * (lane() % 4)) {}
-
-    TARUCA_DEVICE void fetch(Bytes items, int chunk) const {
-        if (!is_real_) return;
-        const StagedItem to{items + place_ * input_chunk_bytes, place_};
-        const Bytes from = from_ + chunk * input_chunk_bytes;
+        : first_place_(own / 8),
+          count_(tile.count),
+          groups_(the.matrix.groups),
+          start_(global<std::byte>(the.words) + 16 * (lane() % 8)) {
         TARUCA_UNROLL()
-        for (int at = 0; at < used_word_bytes(block); at += 64)
-            start_copy((to.start + (at + 16 * (lane() % 4))).raw, (from + at).raw, true);
-        if (lane() % 4 < factor_pieces(block))
-            start_copy(to.piece(lane() % 4).raw, (from + chunk_word_bytes).raw, true);
+        for (int turn = 0; turn < turns; ++turn)
+            lines_[turn] = place(turn) < count_ ? item_of(the, tile, place(turn)) / the.items_per_input : 0;
+    }
+
+    // `item_at` gives a place's StagedItem, or the like.
+    template <class Items>
+    TARUCA_DEVICE void fetch(int chunk, const Items& item_at) const {
+        TARUCA_UNROLL()
+        for (int turn = 0; turn < turns; ++turn) {
+            const auto to = item_at(place(turn));
+            const InputChunk from =
+                chunk_in(start_ + int64_t{lines_[turn]} * input_bytes(groups_), groups_, chunk);
+            TARUCA_UNROLL()
+            for (int piece = 0; 16 * piece < used_word_bytes(block); piece += 8) {
+                if (place(turn) < count_)
+                    start_copy(to.word_piece(piece + lane() % 8).raw, (from.words + 16 * piece).raw, true);
+            }
+            if (place(turn) < count_ && lane() % 8 < factor_pieces(block))
+                start_copy(to.piece(lane() % 4).raw, from.factors.raw, true);
+        }
     }
 
 private:
-    int place_;
-    bool is_real_;
-    Bytes from_;
+    TARUCA_DEVICE int place(int turn) const { return first_place_ + turn * sharers / 8; }
+
+    int first_place_;
+    int count_;
+    int groups_;
+    Bytes start_;
+    std::array<int, turns> lines_{};
 };
-
-// All of MatmulArguments' formula that comes before the activation, for four columns.
-TARUCA_DEVICE Quad linear_values(const MatmulArguments& the, int layer, int item, int column, Quad values) {
-    const int outputs = the.matrix.outputs;
-    const float scale = element(the.layer_scales, layer, 1);
-    const float lora_scale =
-        the.adapter < 0 ? 1
-                        : lora_scale_of(the.rows, item / the.items_per_row, the.adapter) * the.adapter_scale;
-    const float weight = element(the.item_weights, item, 1);
-    const Quad addends =
-        the.addends != 0 ? load_quad(line_of(the.addends, item, outputs), column, outputs) : Quad{};
-    const Quad bias = the.bias != 0 ? load_quad(line_of(the.bias, layer, outputs), column, outputs) : Quad{};
-    const Quad row_scales = the.matrix.row_scales_at != 0
-                                ? row_scales_of(the.matrix, layer, column).as<Quad>()[0]
-                                : Quad{{1, 1, 1, 1}};
-    TARUCA_UNROLL()
-    for (int index = 0; index < 4; ++index) {
-        const float value = lora_scale == 0 ? 0 : values[index] * row_scales[index] * scale * lora_scale;
-        values[index] = (value + addends[index]) * weight + bias[index];
-    }
-    return values;
-}
-
-// Every function's code would otherwise be in each kernel four times.
-TARUCA_CALLED float activated(int function, float value, float slope) {
-    return evaluate(function, value, slope);
-}
-
-// A block finishes its outputs. `sums_at(place, row)` gives an item's sums for four rows from 16 * pair +
-// 8 * side + output, where pairs count from `first_pair`.
-template <int threads, class Sums>
-TARUCA_DEVICE void finish_outputs(const MatmulLaunch& launch, Tile tile, int first_pair,
-                                  const Sums& sums_at) {
-    const MatmulArguments& the = launch.matmul;
-    const ActivationArguments& activation = the.activation;
-    const int outputs = the.matrix.outputs;
-    const int pair_columns = launch.gated ? strip_outputs : pair_outputs;
-    const int first = first_pair * pair_columns;
-    const int quads = parts_of(smaller(launch.block_pairs * pair_columns, outputs - first), 4);
-    TARUCA_UNROLL(1)
-    for (int index = thread(); index < tile.count * quads; index += threads) {
-        const int place = index / quads;
-        const int own = index % quads * 4;
-        const int row = launch.gated ? own + own / strip_outputs * strip_outputs : own;
-        const int item = item_of(the, tile, place);
-        const int column = first + own;
-        Quad values = linear_values(the, tile.layer, item, column, sums_at(place, row));
-        if (activation.function >= 0) {
-            TARUCA_UNROLL()
-            for (int part = 0; part < 4; ++part) {
-                const float gate = smaller(values[part], activation.gate_limit);
-                values[part] =
-                    smaller(activated(activation.function, gate, activation.slope), activation.result_limit);
-            }
-        }
-        if (launch.gated || the.ups != 0) {
-            const Quad ups = launch.gated ? linear_values(launch.up, tile.layer, item, column,
-                                                          sums_at(place, row + strip_outputs))
-                                          : load_quad(line_of(the.ups, item, outputs), column, outputs);
-            TARUCA_UNROLL()
-            for (int part = 0; part < 4; ++part)
-                values[part] *= larger(smaller(ups[part], activation.up_limit), -activation.up_limit) +
-                                activation.up_offset;
-        }
-        store_quad(line_of(the.target, item, the.target_stride), column, outputs, values, the.accumulate);
-    }
-}
-
-// `slice_at` gives a slice's Quad.
-template <class Slices>
-TARUCA_DEVICE Quad sum_of_slices(const Slices& slice_at) {
-    Quad total{};
-    TARUCA_UNROLL()
-    for (int slice = 0; slice < fused_slices; ++slice) total = plus(total, slice_at(slice));
-    return total;
-}
 
 }  // namespace taruca::cuda

@@ -13,14 +13,22 @@ TARUCA_INTRINSIC void sync_block() {
     __syncthreads();
 }
 
+TARUCA_INTRINSIC void sync_block_anywhere() {
+    __barrier_sync(0);
+}
+
 TARUCA_INTRINSIC void sync_warp() {
     __syncwarp();
 }
 
-// The next kernel may start only now, so that no more than one waits for room.
 TARUCA_INTRINSIC void await_earlier_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+TARUCA_INTRINSIC void admit_next_kernel() {
+#if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
@@ -33,6 +41,10 @@ TARUCA_INTRINSIC uint32_t shuffle_word(uint32_t value, int mask) {
     return __shfl_xor_sync(0xFFFFFFFFU, value, mask);
 }
 
+TARUCA_INTRINSIC uint32_t largest_in_warp(uint32_t value) {
+    return __reduce_max_sync(0xFFFFFFFFU, value);
+}
+
 // With __cvta_global_to_generic() instead, nvcc 13.0 never finishes.
 TARUCA_INTRINSIC std::byte* global_memory(uint64_t address) {
     auto* const place = reinterpret_cast<std::byte*>(address);
@@ -41,16 +53,43 @@ TARUCA_INTRINSIC std::byte* global_memory(uint64_t address) {
 }
 
 TARUCA_INTRINSIC std::byte* shared_memory() {
-    extern __shared__ __align__(128) std::byte dynamic_bytes[];
+    extern __shared__ __align__(1024) std::byte dynamic_bytes[];
     return dynamic_bytes;
 }
 
-TARUCA_INTRINSIC void check_access(const void* /*place*/, size_t /*bytes*/, size_t /*alignment*/) {}
+TARUCA_INTRINSIC void check_access(const void* /*place*/, size_t /*bytes*/, size_t /*alignment*/,
+                                   bool /*is_hosts*/) {}
+
+// A load that had no effect at all would be dropped.
+TARUCA_INTRINSIC void touch_argument(const int& word) {
+    asm volatile("{.reg .pred rare; setp.eq.s32 rare, %0, 0x7ABCDEF1; @rare nanosleep.u32 0;}" ::"r"(word));
+}
+
+TARUCA_INTRINSIC void prefetch(const void* place) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(place)));
+}
+
+TARUCA_INTRINSIC uint32_t shared_address(const void* place) {
+    return static_cast<uint32_t>(__cvta_generic_to_shared(place));
+}
 
 TARUCA_INTRINSIC void start_copy(void* to, const void* from, bool is_real) {
-    const auto shared = static_cast<uint32_t>(__cvta_generic_to_shared(to));
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared),
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
                  "l"(__cvta_generic_to_global(from)), "r"(is_real ? 16 : 0)
+                 : "memory");
+}
+
+TARUCA_INTRINSIC void start_streaming_copy(void* to, const void* from, bool is_real) {
+    uint64_t policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(shared_address(to)),
+                 "l"(__cvta_generic_to_global(from)), "r"(is_real ? 16 : 0), "l"(policy)
+                 : "memory");
+}
+
+TARUCA_INTRINSIC void start_word_copy(void* to, const void* from) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(to)),
+                 "l"(__cvta_generic_to_global(from))
                  : "memory");
 }
 
@@ -58,22 +97,72 @@ TARUCA_INTRINSIC void end_copy_batch() {
     asm volatile("cp.async.commit_group;" ::: "memory");
 }
 
+// With predicates, since a branch would part the code around it.
 TARUCA_INTRINSIC void wait_for_copies(int latest_batches_left) {
-    if (latest_batches_left == 0) asm volatile("cp.async.wait_group 0;" ::: "memory");
-    if (latest_batches_left == 1) asm volatile("cp.async.wait_group 1;" ::: "memory");
-    if (latest_batches_left == 2) asm volatile("cp.async.wait_group 2;" ::: "memory");
+    asm volatile(
+        "{.reg .pred fewer; cp.async.wait_group 3;"
+        "setp.lt.s32 fewer, %0, 3; @fewer cp.async.wait_group 2;"
+        "setp.lt.s32 fewer, %0, 2; @fewer cp.async.wait_group 1;"
+        "setp.lt.s32 fewer, %0, 1; @fewer cp.async.wait_group 0;}" ::"r"(latest_batches_left)
+        : "memory");
+}
+
+TARUCA_INTRINSIC Words4 load_transposed(const void* row) {
+    Words4 words;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(shared_address(row))
+                 : "memory");
+    return words;
 }
 
 TARUCA_INTRINSIC int atomic_add(int& target, int value) {
     return atomicAdd(&target, value);
 }
 
-TARUCA_INTRINSIC uint64_t atomic_add(uint64_t& target, uint64_t value) {
-    return atomicAdd(reinterpret_cast<unsigned long long*>(&target), static_cast<unsigned long long>(value));
+TARUCA_INTRINSIC uint32_t atomic_add(uint32_t& target, uint32_t value) {
+    return atomicAdd(&target, value);
 }
 
 TARUCA_INTRINSIC uint32_t atomic_or(uint32_t& target, uint32_t value) {
     return atomicOr(&target, value);
+}
+
+TARUCA_INTRINSIC void add_in_memory(float& target, float value) {
+    asm volatile("red.global.add.f32 [%0], %1;" ::"l"(__cvta_generic_to_global(&target)), "f"(value)
+                 : "memory");
+}
+
+TARUCA_INTRINSIC void add_in_memory(Quad& target, const Quad& values) {
+#if __CUDA_ARCH__ >= 900 && (__CUDACC_VER_MAJOR__ > 12 || __CUDACC_VER_MINOR__ >= 1)
+    asm volatile("red.global.add.v4.f32 [%0], {%1,%2,%3,%4};" ::"l"(__cvta_generic_to_global(&target)),
+                 "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3])
+                 : "memory");
+#else
+    for (int index = 0; index < 4; ++index) add_in_memory(target[index], values[index]);
+#endif
+}
+
+TARUCA_INTRINSIC float power_of_two(float exponent) {
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+    return power;
+}
+
+TARUCA_INTRINSIC float reciprocal(float value) {
+    float result;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
+    return result;
+}
+
+TARUCA_INTRINSIC float reciprocal_root(float value) {
+    float result;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
+    return result;
+}
+
+TARUCA_INTRINSIC int sum_of_bytes(uint32_t word) {
+    return __dp4a(static_cast<int>(word), 0x01010101, 0);
 }
 
 TARUCA_INTRINSIC float from_half(uint32_t bits) {
@@ -125,10 +214,6 @@ TARUCA_INTRINSIC void multiply_tf32(Quad& sums, const Words4& a, const Words2& b
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 }
 
-TARUCA_INTRINSIC uint32_t shared_address(const void* place) {
-    return static_cast<uint32_t>(__cvta_generic_to_shared(place));
-}
-
 TARUCA_INTRINSIC void show_copies_to_warpgroups() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
@@ -166,18 +251,25 @@ TARUCA_INTRINSIC void pin(WideSums& sums) {
     asm volatile("" : TARUCA_SUMS("+r")::"memory");
 }
 
-template <bool adds>
-TARUCA_INTRINSIC void start_wide_multiplies(std::array<WideSums, 2>& sums, std::array<Words4, 2> a,
-                                            uint64_t b) {
-    pin(a[0]);
-    pin(a[1]);
+TARUCA_INTRINSIC void start_wide_multiplies(std::array<WideSums, 2>& sums, WideOperands& a,
+                                            uint64_t first_b) {
+    TARUCA_UNROLL()
+    for (int index = 0; index < 16; ++index) pin(a[index / 2][index % 2]);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-    wide_multiply<adds>(sums[0], a[0], b);
-    wide_multiply<adds>(sums[1], a[1], b);
+    TARUCA_UNROLL()
+    for (int index = 0; index < 16; ++index) {
+        const uint64_t b = first_b + wide_step(index / 2);
+        if (index < 2) {
+            wide_multiply<false>(sums[index], a[0][index], b);
+        } else {
+            wide_multiply<true>(sums[index % 2], a[index / 2][index % 2], b);
+        }
+    }
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
 TARUCA_INTRINSIC void wait_for_wide_multiplies(std::array<WideSums, 2>& sums) {
-    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
     pin(sums[0]);
     pin(sums[1]);
 }

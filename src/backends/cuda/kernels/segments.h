@@ -1,8 +1,8 @@
 #pragma once
 
-#include "backends/cuda/kernels/common.h"
+#include "backends/cuda/kernels/functions.h"
 
-// Merging attention's segments. AttentionTeam does it as it goes, or leaves it to the last of its blocks, or
+// Merging attention's segments. A team does it as it goes, or leaves it to the last of its blocks, or
 // to MergeKernel. All use the same expressions in the same order, so a query's bits do not depend on which.
 namespace taruca::cuda {
 
@@ -51,12 +51,13 @@ struct Total {
     // A segment that the query cannot see changes nothing.
     TARUCA_DEVICE Shares merge(Total segment) {
         const float both = larger(largest, segment.largest);
-        const Shares shares{expf(largest - both), expf(segment.largest - both)};
+        const Shares shares{exponential(largest - both), exponential(segment.largest - both)};
         *this = {both, shares.blend(weight, segment.weight)};
         return shares;
     }
 
-    TARUCA_DEVICE float average(float sum) const { return weight == 0 ? 0 : sum / weight; }
+    // What turns a weighted sum into an average.
+    TARUCA_DEVICE float share() const { return weight == 0 ? 0 : reciprocal(weight); }
 };
 
 TARUCA_DEVICE Total& total_in(const AttendArguments& the, Floats partial) {
@@ -64,7 +65,7 @@ TARUCA_DEVICE Total& total_in(const AttendArguments& the, Floats partial) {
 }
 
 TARUCA_DEVICE Total first_total(const AttendArguments& the, int head) {
-    return the.sinks != 0 ? Total{global(the.sinks)[head], 1} : Total{unseen, 0};
+    return the.sinks != 0 ? Total{table_entry<float>(the.sinks, head), 1} : Total{unseen, 0};
 }
 
 // `sharers` threads, of which this is `own`, merge one query's partial results into the target.
@@ -98,7 +99,7 @@ TARUCA_DEVICE Total merge_wave(const AttendArguments& the, int line, int own) {
         }
         TARUCA_UNROLL()
         for (int index = 0; index < columns; ++index)
-            target[column_at(index)] = the.last_wave != 0 ? total.average(sums[index]) : sums[index];
+            target[column_at(index)] = the.last_wave != 0 ? sums[index] * total.share() : sums[index];
     }
     return total;
 }

@@ -46,6 +46,7 @@ struct Format {
         return bytes;
     }
     constexpr int chunk_bytes() const { return bytes_before(plane_count); }
+    constexpr int staged_bytes() const { return parts_of(chunk_bytes(), line_bytes) * line_bytes; }
 };
 
 consteval Format format_of(TensorType type) {
