@@ -20,8 +20,9 @@ constexpr int own_text_tokens = 16384;
 
 // In 8 bits, which is twice as fast as 16 and as good a guide, or else in whatever fits. Only weights that
 // are as stored can stay on disk.
-Placement place_smaller(const Checkpoint& checkpoint, ModelOptions options, const Placer& place_it = place) {
-    if (options.quantize) return place_it(checkpoint, options);
+Placement place_smaller(const Checkpoint& checkpoint, CalibrationOptions options,
+                        const Placer& place_it = place) {
+    if (options.quantize || !options.may_quantize) return place_it(checkpoint, options);
     for (const char* mix : {"q8_0", "q4_0", "q3_k_s"}) {
         options.quantize = {mix};
         if (Placement placement = place_it(checkpoint, options); placement.fits()) return placement;
@@ -33,7 +34,7 @@ Placement place_smaller(const Checkpoint& checkpoint, ModelOptions options, cons
 }
 
 // With as many texts at once as the precision of one alone leaves room for.
-Placement place_for_writing(const Checkpoint& checkpoint, ModelOptions options) {
+Placement place_for_writing(const Checkpoint& checkpoint, CalibrationOptions options) {
     options.context = std::min(256, trained_context(checkpoint));
     options.speculation = Speculation::off;
     Placement one = place_smaller(checkpoint, options);
@@ -46,7 +47,7 @@ Placement place_for_writing(const Checkpoint& checkpoint, ModelOptions options) 
 }
 
 // With its MTP head, if it has one. A head of another kind is no part of the model.
-Placement place_for_reading(const Checkpoint& checkpoint, ModelOptions options, bool full) {
+Placement place_for_reading(const Checkpoint& checkpoint, CalibrationOptions options, bool full) {
     const auto place_it = [&] {
         return full ? place_smaller(checkpoint, options) : place(checkpoint, options);
     };
@@ -63,14 +64,15 @@ struct Weighing {
 };
 
 // The noise takes memory too, so it has a say in the precision.
-Weighing place_for_weighing(const Checkpoint& checkpoint, const ModelOptions& options) {
+Weighing place_for_weighing(const Checkpoint& checkpoint, const CalibrationOptions& options) {
     std::vector<std::string> names;
     const auto with_noise = [&](const Checkpoint& model, const ModelOptions& own) {
         Placement placement = place(model, own);
         names = add_noise_adapters(placement, model);
         return placement;
     };
-    Placement placement = place_smaller(checkpoint, for_sensitivities(options), with_noise);
+    Placement placement =
+        place_smaller(checkpoint, {for_sensitivities(options), options.may_quantize}, with_noise);
     require_fit(placement);
     return {std::move(placement), std::move(names)};
 }
@@ -107,7 +109,7 @@ void warn_of_unseen_experts(const Calibration& calibration) {
 
 }  // namespace
 
-Calibration run_calibration(const Checkpoint& checkpoint, ModelOptions options, TextWindows& text,
+Calibration run_calibration(const Checkpoint& checkpoint, CalibrationOptions options, TextWindows& text,
                             bool full) {
     if (options.device == Device::automatic) options.device = Device::cpu;  // only it shows its inputs
     if ((full || !text.path()) && options.device != Device::cpu)
@@ -118,7 +120,7 @@ Calibration run_calibration(const Checkpoint& checkpoint, ModelOptions options, 
     options.memory = budget;
     const Tokenizer tokenizer(checkpoint.settings);
 
-    ModelOptions reading = options;
+    CalibrationOptions reading = options;
     if (full) {
         reading.memory = budget / 8 * 7;     // the rest is for correlations, with whatever the model leaves
         reading.output_rows = reading.rows;  // which are read and written once for each step

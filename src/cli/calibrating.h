@@ -5,9 +5,14 @@
 
 namespace taruca {
 
+struct CalibrationOptions : ModelOptions {
+    bool may_quantize = true;  // to run sooner, or to fit
+};
+
 // Loads the model and calibrates it, with progress shown. With no file for `text`, the model writes its own.
 // A `full` calibration has the inputs' correlations and the matrices' sensitivities too. Each stage loads the
 // model anew, so as to have the whole budget.
-Calibration run_calibration(const Checkpoint& checkpoint, ModelOptions options, TextWindows& text, bool full);
+Calibration run_calibration(const Checkpoint& checkpoint, CalibrationOptions options, TextWindows& text,
+                            bool full);
 
 }  // namespace taruca

@@ -147,7 +147,7 @@ std::shared_ptr<const Calibration> own_calibration(const Checkpoint& model, cons
     try {
         machine.context = std::min(512, trained_context(model));
         TextWindows text;
-        return std::make_shared<const Calibration>(run_calibration(model, text.fit(machine), text, true));
+        return std::make_shared<const Calibration>(run_calibration(model, {text.fit(machine)}, text, true));
     } catch (const Error& error) {
         if (flags.calibrate) throw;
         log_warning("the file will be worse for having no calibration: {}", error.what());

@@ -38,7 +38,7 @@ void imatrix_command(CommandLine& line) {
     {
         const OutputFile can_be_written(output);
     }
-    Calibration calibration = run_calibration(checkpoint, options.model, text, full);
+    Calibration calibration = run_calibration(checkpoint, {options.model, options.may_quantize}, text, full);
     const int64_t window_tokens = calibration.window_tokens;
     if (!earlier.empty()) add_calibration(std::exchange(calibration, std::move(before)), calibration);
     write_calibration(calibration, output);
