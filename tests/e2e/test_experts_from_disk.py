@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 
+import gguf
 import numpy as np
 import pytest
 from families import VARIANTS
@@ -118,6 +119,30 @@ def test_experts_without_a_gate_stay_on_disk_too(taruca, tmp_path, name):
     budget = report["placement"]["total_bytes"] - report["placement"]["expert_bytes"] // 3
     assert "stay on disk" in taruca(*command, tmp_path / "read.npy", "--memory", budget).stderr
     assert (tmp_path / "read.npy").read_bytes() == (tmp_path / "held.npy").read_bytes()
+
+
+def test_calibration_sees_the_same_inputs(taruca, folder, tmp_path):
+    text, found = tmp_path / "text.txt", []
+    text.write_text("".join(np.random.default_rng(1).choice(list("abcdefgh "), 100)))
+    command = [
+        "imatrix",
+        folder,
+        "-f",
+        text,
+        "-c",
+        32,
+        "--full",
+        "--quant",
+        "none",
+        "-o",
+        tmp_path / "out.gguf",
+    ]
+    for flags in ([], ["--memory", "150M"]):
+        log = taruca(*command, *flags).stderr
+        assert ("stay on disk" in log) == bool(flags)
+        tensors = gguf.GGUFReader(tmp_path / "out.gguf").tensors
+        found.append({one.name: one.data.tobytes() for one in tensors if "in_feedback" not in one.name})
+    assert found[0] == found[1] and "blk.3.ffn_down_exps.weight.in_first" in found[0]
 
 
 def request(prompt, **fields):

@@ -61,11 +61,11 @@ Grouping group_by_expert(Arena& scratch, Rows choices, int experts) {
     return {firsts, places, rows};
 }
 
-// Fills `results`, which has a row for each slot.
-void apply(Step& step, const Experts& experts, Rows input, const Grouping& grouping, Rows results) {
-    const Matmul hidden{&experts.gate,
-                        step.workspace.take_rows(results.count, step.weights[experts.down.matrix].inputs),
-                        false, &experts.activation, experts.up ? &*experts.up : nullptr};
+// Fills `middle` and `results`, which have a row for each slot.
+void apply(Step& step, const Experts& experts, Rows input, const Grouping& grouping, Rows middle,
+           Rows results) {
+    const Matmul hidden{&experts.gate, middle, false, &experts.activation,
+                        experts.up ? &*experts.up : nullptr};
     multiply(step, {input, experts.input.norm}, {&hidden, 1}, grouping);
     const Matmul down{&experts.down, results};
     multiply(step, {hidden.output}, {&down, 1}, {.firsts = grouping.firsts, .rows = grouping.rows});
@@ -74,7 +74,7 @@ void apply(Step& step, const Experts& experts, Rows input, const Grouping& group
 // The same, for a few experts at a time, as the cache has them. A slot's result does not depend on its
 // company, so the bits are the same. Returns the row of `results` that each choice's result is in.
 std::span<const int> apply_as_they_arrive(Step& step, const Experts& experts, const Grouping& all,
-                                          Rows results) {
+                                          Rows middle, Rows results) {
     Arena& scratch = step.workspace.scratch;
     const Rows input = step.rows(experts.input.value);
     const auto firsts = scratch.make<int>(std::ssize(all.firsts));
@@ -82,6 +82,8 @@ std::span<const int> apply_as_they_arrive(Step& step, const Experts& experts, co
     const auto scales = scratch.make<float>(results.count);
     const auto result_rows = scratch.make<int>(results.count);  // by slot of `all`
     const int64_t mark = scratch.used();
+    // It sees everything at the end, in an order that does not depend on the cache.
+    InputObserver observer = std::exchange(step.observer, {});
 
     for (int done = 0; done < results.count;) {
         std::ranges::fill(firsts, 0);
@@ -101,9 +103,18 @@ std::span<const int> apply_as_they_arrive(Step& step, const Experts& experts, co
             count, [&](int slot, int) { std::ranges::copy(input.whole(rows[slot]), gathered[slot]); });
         apply(step, experts, gathered,
               {.firsts = firsts, .rows = rows, .scales = all.scales != nullptr ? scales.data() : nullptr},
-              {results[done], count, results.width});
+              {middle[done], count, middle.width}, {results[done], count, results.width});
         scratch.release_since(mark);
         done += count;
+    }
+    step.observer = std::move(observer);
+    if (step.observer) {
+        show_inputs(step, {input, experts.input.norm}, experts.gate.matrix, all);
+        if (experts.up) show_inputs(step, {input, experts.input.norm}, experts.up->matrix, all);
+        for (int expert = 0; expert + 1 < std::ssize(all.firsts); ++expert) {
+            for (int slot = all.firsts[expert]; slot < all.firsts[expert + 1]; ++slot)
+                step.observer(experts.down.matrix, expert, middle.whole(result_rows[slot]));
+        }
     }
     const auto places = scratch.make<int>(results.count);
     std::ranges::transform(all.places, places.begin(), [&](int slot) { return result_rows[slot]; });
@@ -190,11 +201,12 @@ void run(Step& step, const Experts& experts) {
         grouping.scales = scales;
     }
 
+    const Rows middle = workspace.take_rows(slots, down.inputs);
     const Rows results = workspace.take_rows(slots, result_width(step.plan, experts));
     if (cached_layer) {
-        grouping.places = apply_as_they_arrive(step, experts, grouping, results);
+        grouping.places = apply_as_they_arrive(step, experts, grouping, middle, results);
     } else {
-        apply(step, experts, step.rows(experts.input.value), grouping, results);
+        apply(step, experts, step.rows(experts.input.value), grouping, middle, results);
     }
 
     const Rows output = step.rows(experts.output);

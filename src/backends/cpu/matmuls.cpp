@@ -280,20 +280,6 @@ Factor apply_down(Step& step, const Source& source, const Lora& update, Grouping
     return up;
 }
 
-void show_inputs(const Step& step, const Source& source, MatrixId matrix, const Grouping& grouping) {
-    std::vector<float> normalized(source.rows.width);
-    const size_t copies = grouping.places.empty() ? 1 : grouping.places.size() / source.rows.count;
-    for (int row = 0; row < source.rows.count; ++row) {
-        if (source.norm) normalize(step, *source.norm, source.rows.whole(row), normalized.data());
-        const std::span<const float> input(source.norm ? normalized.data() : source.rows[row],
-                                           step.weights[matrix].inputs);
-        for (size_t copy = 0; copy < copies; ++copy) {
-            const int slot = grouping.places.empty() ? row : grouping.places[row * copies + copy];
-            step.observer(matrix, layer_of(grouping, slot), input);
-        }
-    }
-}
-
 Factor factor_of(Step& step, const Source& source, const Linear& linear, const Grouping& grouping) {
     if (step.observer) show_inputs(step, source, linear.matrix, grouping);
     const std::span<Factor> updates = step.workspace.scratch.make<Factor>(std::ssize(linear.updates));
@@ -321,6 +307,20 @@ int64_t matrix_scratch_bytes(const Sizes& sizes, MatrixId id, int64_t slots) {
 }
 
 }  // namespace
+
+void show_inputs(const Step& step, const Source& source, MatrixId matrix, const Grouping& grouping) {
+    std::vector<float> normalized(source.rows.width);
+    const size_t copies = grouping.places.empty() ? 1 : grouping.places.size() / source.rows.count;
+    for (int row = 0; row < source.rows.count; ++row) {
+        if (source.norm) normalize(step, *source.norm, source.rows.whole(row), normalized.data());
+        const std::span<const float> input(source.norm ? normalized.data() : source.rows[row],
+                                           step.weights[matrix].inputs);
+        for (size_t copy = 0; copy < copies; ++copy) {
+            const int slot = grouping.places.empty() ? row : grouping.places[row * copies + copy];
+            step.observer(matrix, layer_of(grouping, slot), input);
+        }
+    }
+}
 
 int64_t multiply_scratch_bytes(const Sizes& sizes, const Linear& linear, int64_t slots) {
     int64_t bytes = matrix_scratch_bytes(sizes, linear.matrix, slots);

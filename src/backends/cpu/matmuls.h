@@ -35,6 +35,9 @@ struct Matmul {
 void multiply(Step& step, const Source& source, std::span<const Matmul> matmuls,
               const Grouping& grouping = {});
 
+// To the step's observer, as multiply() does.
+void show_inputs(const Step& step, const Source& source, MatrixId matrix, const Grouping& grouping);
+
 // What each of the matmuls' linear layers adds to the scratch that multiply() takes.
 int64_t multiply_scratch_bytes(const Sizes& sizes, const Linear& linear, int64_t slots);
 
