@@ -36,7 +36,8 @@ bool same_bits(std::span<const float> left, std::span<const float> right) {
 }
 
 OperationCase case_named(std::string_view name, TensorType type) {
-    const auto cases = operation_cases();
+    auto cases = operation_cases();
+    std::ranges::move(gpu_cases(), std::back_inserter(cases));
     const auto found = std::ranges::find_if(
         cases, [&](const auto& one) { return one.operation == name && one.type == type; });
     return cases.at(found - cases.begin());
@@ -259,8 +260,9 @@ TEST_F(Cuda, WgmmaGivesTheBitsOfTheOtherKernels) {
 
 // One multiprocessor takes long tiles, and a block many pairs. Three hundred take a pair each.
 TEST_F(Cuda, TheCardDoesNotShowInAMatmulsBits) {
-    for (OperationCase check : {case_named("gated_project, adapted", q4_k),
-                                case_named("project with norm", q6_k), case_named("project", f16)}) {
+    for (OperationCase check :
+         {case_named("gated_project, adapted", q4_k), case_named("project with norm", q6_k),
+          case_named("project", f16), case_named("project beside q6_k", q5_k)}) {
         SCOPED_TRACE(fmt::format("{}, {}", check.operation, type_info(check.type).name));
         const Plan plan = check.build();
         check.sequence_lengths = {79};
@@ -269,7 +271,9 @@ TEST_F(Cuda, TheCardDoesNotShowInAMatmulsBits) {
             device->set_ample_workgroups(card.multiprocessors);
             return run_case(check, plan, *backend, std::array{70, 1, 8}, true);
         };
-        EXPECT_TRUE(same_bits(results(cuda::EmulatedDevice::hopper), results({.multiprocessors = 300})));
+        const Floats expected = results({.multiprocessors = 300});
+        EXPECT_TRUE(same_bits(results(cuda::EmulatedDevice::hopper), expected));
+        EXPECT_TRUE(same_bits(results({.multiprocessors = 1}), expected));
     }
 }
 
