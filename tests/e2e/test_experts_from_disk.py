@@ -141,7 +141,7 @@ def test_calibration_sees_the_same_inputs(taruca, folder, tmp_path):
         log = taruca(*command, *flags).stderr
         assert ("stay on disk" in log) == bool(flags)
         tensors = gguf.GGUFReader(tmp_path / "out.gguf").tensors
-        found.append({one.name: one.data.tobytes() for one in tensors if "in_feedback" not in one.name})
+        found.append({one.name: hash(one.data.tobytes()) for one in tensors if "in_feedback" not in one.name})
     assert found[0] == found[1] and "blk.3.ffn_down_exps.weight.in_first" in found[0]
 
 

@@ -136,7 +136,7 @@ std::vector<OperationCase> gpu_cases() {
         all.push_back({"attend, many heads", type, [=] { return attention_of_many_heads(type, 40); }, {3}});
     all.push_back({"attend, 32 heads", f16, [] { return attention_of_many_heads(f16, 32); }, {3}});
     for (const int size : {128, 256})
-        all.push_back({fmt::format("attend, heads of {}", size),
+        all.push_back({"attend, heads of " + std::to_string(size),
                        f16,
                        [=] { return attention_of_many_heads(f16, 40, size); },
                        {3}});
