@@ -23,6 +23,7 @@ void imatrix_command(CommandLine& line) {
     line.add("--full", full, "Measure all that 'quantize --calibrate' does, in a far larger file");
     TextWindows text(line, TextWindows::Source::file_or_model);
     LlmOptions options;
+    options.may_quantize = true;
     add_options(line, options, {OptionGroup::device, OptionGroup::loading});
     parse_with_foreign_flags(line);
     if (full && (!earlier.empty() || output.ends_with(".dat")))
